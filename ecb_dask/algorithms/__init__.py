@@ -1,0 +1,1 @@
+"""The methods, each written to read like its paper."""

@@ -1,0 +1,19 @@
+"""Map, reduce and take rows. All scheduling is here, apart from the algebra."""
+
+from ecb_dask.blocks.executor import Executor
+from ecb_dask.blocks.rows import Rows, Source, block_bounds
+from ecb_dask.blocks.tasks import Lazy, as_dask_array, share, task, tree_reduce
+from ecb_dask.blocks.threads import single_thread
+
+__all__ = [
+    "Executor",
+    "Lazy",
+    "Rows",
+    "Source",
+    "as_dask_array",
+    "block_bounds",
+    "share",
+    "single_thread",
+    "task",
+    "tree_reduce",
+]

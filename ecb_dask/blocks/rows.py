@@ -1,0 +1,180 @@
+"""A data set as blocks of rows, whatever holds it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+
+from ecb_dask.blocks.tasks import Lazy, share, task, tree_reduce
+from ecb_dask.kernels.arrays import Array, Matrix, stack_rows
+
+BLOCK_BYTES = 2**24
+MAX_BLOCK_ROWS = 2**16
+MIN_SPLIT_ROWS = 2**12  # smaller blocks are made only to stay within BLOCK_BYTES
+SPARSE_ROW_VALUES = 1024  # the most that a sparse row is assumed to weigh, in float32 values
+
+
+def block_bounds(n_rows: int, n_features: int, sparse: bool = False) -> Array:
+    """Where blocks start and end. It depends on the shape alone, so that chunking cannot change a result."""
+    width = min(n_features, SPARSE_ROW_VALUES) if sparse else n_features
+    most = min(BLOCK_BYTES // (4 * max(width, 1)), MAX_BLOCK_ROWS, max(n_rows // 4, MIN_SPLIT_ROWS))
+    return np.append(np.arange(0, n_rows, 1 << max(most.bit_length() - 1, 0)), n_rows)
+
+
+class Source(ABC):
+    """Rows that can be read by range. It travels to the workers, so it is small and holds no open file."""
+
+    n_rows: int
+    n_features: int
+    sparse: bool = False
+
+    def chunk_bounds(self) -> Array | None:
+        """The bounds, from 0 to `n_rows`, of the stretches that can only be decoded whole, if any."""
+        return None
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Matrix:
+        """Rows `start:stop` in their own numeric type, dense or CSR, with NaN for a missing cell."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A lazy matrix. Every `map` is one pass, which decodes each of the input's chunks once.
+
+    `fingerprint` changes whenever the data may have; without one, no stored stage is reused.
+    """
+
+    n_rows: int
+    n_features: int
+    sparse: bool = False
+    in_memory: bool = False
+    fingerprint: str | None = None
+    feature_names: tuple[str, ...] | None = None
+    source: Source | None = None
+    chunks: Sequence[Lazy] = ()  # in place of a source
+    chunk_bounds: Array | None = None
+
+    @classmethod
+    def from_source(cls, source: Source, **facts: Any) -> "Rows":
+        shape = source.n_rows, source.n_features
+        return cls(*shape, source.sparse, source=source, chunk_bounds=source.chunk_bounds(), **facts)
+
+    @classmethod
+    def from_matrix(cls, X: Matrix, **facts: Any) -> "Rows":
+        """From a NumPy or SciPy array. Its blocks can also be sent to a cluster, one a task."""
+        X = _as_matrix(X)
+        bounds = block_bounds(X.shape[0], X.shape[1], sp.issparse(X))
+        chunks = [share(X[start:stop], "read") for start, stop in pairwise(bounds)]
+        return cls.from_chunks(chunks, bounds, X.shape[1], sparse=sp.issparse(X), in_memory=True, **facts)
+
+    @classmethod
+    def from_dask(cls, X: da.Array, **facts: Any) -> "Rows":
+        if np.isnan(X.shape).any():
+            X = X.copy().compute_chunk_sizes()
+        grid = X.to_delayed()
+        chunks = [row[0] if len(row) == 1 else task("read", _join_columns, list(row)) for row in grid]
+        bounds = np.cumsum([0, *X.chunks[0]])
+        return cls.from_chunks(chunks, bounds, int(X.shape[1]), sparse=sp.issparse(X._meta), **facts)
+
+    @classmethod
+    def from_chunks(cls, chunks: Sequence[Lazy], bounds: Array, n_features: int, **facts: Any) -> "Rows":
+        """From lazy matrices, of which `chunks[i]` holds rows `bounds[i]:bounds[i + 1]`."""
+        return cls(int(bounds[-1]), n_features, chunks=chunks, chunk_bounds=np.asarray(bounds), **facts)
+
+    @property
+    def bounds(self) -> Array:
+        return block_bounds(self.n_rows, self.n_features, self.sparse)
+
+    def map(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        *shared: Any,
+        blocks: Iterable[int] | None = None,
+        each: Sequence[Any] | None = None,
+    ) -> list[Lazy]:
+        """`function(block, first_row, *shared)` for every block, or for those numbered in `blocks`.
+
+        The graph holds each of `shared` once. `each` has one more argument, passed last, for every task.
+        """
+        bounds = self.bounds.tolist()
+        numbers = range(len(bounds) - 1) if blocks is None else list(blocks)
+        constants = [value if isinstance(value, Lazy) else share(value) for value in shared]
+        source = None if self.source is None else share(self.source, "source")
+        decoded: dict[int, Lazy] = dict(enumerate(self.chunks))
+        tasks = []
+        for position, number in enumerate(numbers):
+            start, stop = bounds[number], bounds[number + 1]
+            spans, chunks = self._pieces(start, stop, source, decoded)
+            own = [] if each is None else [each[position]]
+            tasks.append(task(name, _apply, function, source, spans, chunks, start, *constants, *own))
+        return tasks
+
+    def take(self, name: str, rows: Array) -> Lazy:
+        """The given rows, which are sorted, as one matrix."""
+        cuts = np.searchsorted(rows, self.bounds)
+        blocks = np.flatnonzero(np.diff(cuts))
+        parts = self.map(name, _select, blocks=blocks, each=[rows[cuts[i] : cuts[i + 1]] for i in blocks])
+        return tree_reduce(name, stack_rows, parts)
+
+    def _pieces(
+        self, start: int, stop: int, source: Lazy | None, decoded: dict[int, Lazy]
+    ) -> tuple[list[tuple[int, int]], list[Lazy | None]]:
+        """A block as slices of decoded chunks, and ranges (with no chunk) that its own task reads."""
+        if self.chunk_bounds is None:
+            return [(start, stop)], [None]
+        spans: list[tuple[int, int]] = []
+        chunks: list[Lazy | None] = []
+        first = int(np.searchsorted(self.chunk_bounds, start, "right")) - 1
+        for i in range(first, int(np.searchsorted(self.chunk_bounds, stop))):
+            low, high = int(self.chunk_bounds[i]), int(self.chunk_bounds[i + 1])
+            if low == high:
+                continue
+            if source is None or low < start or high > stop:
+                if i not in decoded:
+                    decoded[i] = task("read", _read, source, low, high)
+                spans.append((max(start, low) - low, min(stop, high) - low))
+                chunks.append(decoded[i])
+            elif chunks and chunks[-1] is None:
+                spans[-1] = (spans[-1][0], high)
+            else:
+                spans.append((low, high))
+                chunks.append(None)
+        return spans, chunks
+
+
+def _as_matrix(X: Any) -> Matrix:
+    return sp.csr_array(X) if sp.issparse(X) else np.asarray(X)
+
+
+def _join_columns(parts: list[Matrix]) -> Matrix:
+    return sp.hstack(parts, format="csr") if sp.issparse(parts[0]) else np.hstack(parts)
+
+
+def _read(source: Source, start: int, stop: int) -> Matrix:
+    return _as_matrix(source.read(start, stop))
+
+
+def _apply(
+    function: Callable[..., Any],
+    source: Source,
+    spans: list[tuple[int, int]],
+    chunks: list[Matrix | None],
+    *arguments: Any,
+) -> Any:
+    parts = [
+        _read(source, low, high) if chunk is None else _as_matrix(chunk)[low:high]
+        for (low, high), chunk in zip(spans, chunks, strict=True)
+    ]
+    block = stack_rows(parts)
+    # BLAS rounds differently for each memory order.
+    return function(block if sp.issparse(block) else np.ascontiguousarray(block), *arguments)
+
+
+def _select(block: Matrix, start: int, rows: Array) -> Matrix:
+    return block[rows - start]

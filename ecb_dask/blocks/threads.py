@@ -1,0 +1,36 @@
+"""One thread a task: BLAS rounds differently with each thread count, and tasks already fill the cores."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS before the libraries are listed.
+from threadpoolctl import ThreadpoolController
+
+_lock = threading.Lock()
+_blas_limit = ExitStack()
+_users = 0
+
+
+@cache
+def _libraries(api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=api)
+
+
+@contextmanager
+def single_thread() -> Iterator[None]:
+    """BLAS's limit is the process's, so the last thread out restores it; OpenMP's is each thread's own."""
+    global _users
+    with _lock:
+        if _users == 0:
+            _blas_limit.enter_context(_libraries("blas").limit(limits=1))
+        _users += 1
+    try:
+        with _libraries("openmp").limit(limits=1):
+            yield
+    finally:
+        with _lock:
+            _users -= 1
+            if _users == 0:
+                _blas_limit.close()

@@ -1,0 +1,1 @@
+"""Thin scikit-learn fronts on the algorithms."""

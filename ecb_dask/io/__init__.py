@@ -1,0 +1,1 @@
+"""Readers, label tables and stores."""

@@ -1,0 +1,65 @@
+"""The few operations that differ between dense and sparse rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a 2-D NumPy array or a SciPy CSR array
+
+TILE_VALUES = 2**17  # float32 values that stay in a core's L2 cache
+
+
+def tiles(n_rows: int, width: int, values: int = TILE_VALUES) -> Iterator[slice]:
+    """Slices of rows, each small enough that a temporary of `width` columns stays in cache."""
+    step = max(values // max(width, 1), 64)
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def stack_rows(parts: Sequence[Matrix]) -> Matrix:
+    if len(parts) == 1:
+        return parts[0]
+    return sp.vstack(parts, format="csr") if sp.issparse(parts[0]) else np.concatenate(parts)
+
+
+def dense(X: Matrix) -> Array:
+    """For products and narrow selections, which are small; never for the data itself."""
+    return X.toarray() if sp.issparse(X) else X
+
+
+def squared_norms(X: Matrix) -> Array:
+    return np.asarray(X.multiply(X).sum(axis=1)).ravel() if sp.issparse(X) else np.einsum("ij,ij->i", X, X)
+
+
+def scale_rows(X: Matrix, factors: Array) -> Matrix:
+    if sp.issparse(X):
+        data = X.data * np.repeat(factors, np.diff(X.indptr)).astype(X.dtype)
+        return sp.csr_array((data, X.indices, X.indptr), shape=X.shape)
+    return X * factors[:, None].astype(X.dtype)
+
+
+def unit_rows(X: Matrix) -> Matrix:
+    """Rows of length 1; a row of zeros stays so."""
+    lengths = np.sqrt(squared_norms(X))
+    return scale_rows(X, 1 / np.where(lengths > 0, lengths, 1))
+
+
+def row_sums(X: Matrix) -> Array:
+    # A product is several times faster than `sum` along a short last axis.
+    return X @ np.ones(X.shape[1], X.dtype)
+
+
+def stochastic_rows(X: Matrix) -> Matrix:
+    """Rows that sum to 1; a row of zeros stays so."""
+    totals = row_sums(X)
+    return scale_rows(X, 1 / np.where(totals > 1e-30, totals, 1))
+
+
+def weights_matrix(index: Array, weights: Array, n_columns: int) -> Matrix:
+    """The CSR array with `weights[n, j]` at row n and column `index[n, j]`."""
+    n, k = index.shape
+    offsets = np.arange(n + 1, dtype=np.int32) * k
+    return sp.csr_array((weights.ravel(), index.ravel().astype(np.int32), offsets), shape=(n, n_columns))

@@ -1,0 +1,45 @@
+"""Lloyd's k-means on one thread, so that a seed fixes it to the bit."""
+
+import numpy as np
+
+from ecb_dask.kernels.arrays import Array, squared_norms, weights_matrix
+from ecb_dask.kernels.distances import nearest
+
+
+def spread_seeds(points: Array, k: int, rng: np.random.Generator) -> Array:
+    """k-means++ in up to 32 batches. Fewer than k come back if there are fewer distinct points."""
+    chosen = [rng.integers(len(points), size=1)]
+    gaps, count = np.full(len(points), np.inf), 1
+    while count < k:
+        latest = points[chosen[-1]]
+        closest = nearest(points, latest, 1)[0][:, 0]
+        gaps = np.minimum(gaps, squared_norms(points - latest[closest]))  # exactly 0 on a repeat
+        if not gaps.any():
+            break
+        size = min(-(-k // 32), k - count, np.count_nonzero(gaps))
+        batch = rng.choice(len(points), size, replace=False, p=gaps / gaps.sum())
+        chosen.append(batch[np.sort(np.unique(points[batch], axis=0, return_index=True)[1])])
+        count += len(chosen[-1])
+    return points[np.concatenate(chosen)]
+
+
+def kmeans(
+    points: Array, k: int, rng: np.random.Generator, iterations: int = 10, restarts: int = 1
+) -> Array:
+    """At most k centres, from the restart with the least squared error."""
+    runs = [_lloyd(points, spread_seeds(points, k, rng), iterations) for _ in range(restarts)]
+    return min(runs, key=lambda run: run[0])[1]
+
+
+def _lloyd(points: Array, centres: Array, iterations: int) -> tuple[float, Array]:
+    owners, error = None, 0.0
+    for _ in range(iterations):
+        index, d2 = nearest(points, centres, 1)
+        error = float(d2.sum(dtype=np.float64))
+        if owners is not None and np.array_equal(index, owners):
+            break
+        owners = index
+        counts = np.bincount(index[:, 0], minlength=len(centres))
+        sums = weights_matrix(index, np.ones_like(d2), len(centres)).T @ points
+        centres[counts > 0] = sums[counts > 0] / counts[counts > 0, None]
+    return error, centres

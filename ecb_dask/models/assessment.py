@@ -1,0 +1,25 @@
+"""What a fit knows about itself."""
+
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.stored import stored
+
+
+@stored("assessment")
+class Assessment:
+    estimated_error: float
+    error_interval: tuple[float, float]  # 90%
+    supervised_error: float  # the same estimate, from the labelled rows alone
+    view_weights: dict[str, float]
+    judged: Labels  # the labels that were held out in turn
+    held_out: Array  # their class probabilities while each was held out
+    trust: float  # how far the rounds followed the neighbours, from 0 to 1
+
+
+@stored("history")
+class History:
+    """One entry a learner."""
+
+    losses: Array  # the loss on rows that it was not trained on, after it joined
+    changed: Array  # the share of those rows whose class it changed
+    stop_reason: str
