@@ -1,0 +1,1 @@
+"""A run folder: its inputs, checkpoints and outputs."""

@@ -1,0 +1,49 @@
+"""Stopping on SIGTERM and Ctrl-C, in bounded time."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+RESUMABLE = 75  # EX_TEMPFAIL
+GRACE_SECONDS = 7
+
+
+@contextmanager
+def stop_on_signals() -> Iterator[None]:
+    """The first signal raises KeyboardInterrupt, so that clusters close; if that hangs, the process ends anyway.
+
+    Every write is atomic, so ending at any moment loses nothing that was finished.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    deadline = threading.Timer(GRACE_SECONDS, _end_now)
+    deadline.daemon = True
+
+    def stop(*_: object) -> None:
+        # Schedulers often signal twice, and the second must not break into the closing of the cluster.
+        if not deadline.is_alive():
+            deadline.start()
+            raise KeyboardInterrupt
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    except Exception as error:
+        if deadline.is_alive():  # whatever broke, the stop broke it
+            raise KeyboardInterrupt from error
+        raise
+    finally:
+        # After a stop the deadline stays, as the interpreter's own exit waits for threads.
+        if not deadline.is_alive():
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+def _end_now() -> None:
+    for child in multiprocessing.active_children():
+        child.kill()
+    os._exit(RESUMABLE)
