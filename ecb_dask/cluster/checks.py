@@ -1,0 +1,89 @@
+"""What every worker must have before the work starts: our version, the data and the output folder."""
+
+import posixpath
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from distributed import Client
+from fsspec import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+
+from ecb_dask import __version__
+from ecb_dask.errors import InputError
+
+
+def check_workers(client: Client, read: Iterable[str | Path] = (), write: str | Path | None = None) -> None:
+    """Raise `InputError` unless each worker has this version, sees `read` and can write in `write`.
+
+    Give the absolute paths or URLs that tasks will use. `write` need not exist, and is left as it was.
+    """
+    _check_versions(client)
+    for path in map(str, read):
+        # A web server may hide a folder from everyone, and still serve the files in it.
+        if _sees(path) and (worker := _first_to_fail(client, _sees, path)):
+            raise InputError(
+                f"The worker {worker} cannot see {path}. Put the data on storage that all nodes share."
+            )
+    if write is not None:
+        _check_output(client, str(write))
+
+
+def _check_versions(client: Client) -> None:
+    # The function comes from the standard library, since ours may be missing there.
+    found = {f"worker {k}": v for k, v in client.run(version, "ecb-dask", on_error="return").items()}
+    try:
+        found["scheduler"] = client.run_on_scheduler(version, "ecb-dask")
+    except ModuleNotFoundError as error:
+        found["scheduler"] = error
+    for who, theirs in found.items():
+        if theirs != __version__ and not isinstance(theirs, OSError):
+            has = f"ecb-dask {theirs}" if isinstance(theirs, str) else "no ecb-dask"
+            raise InputError(f"The {who} has {has}. Install version {__version__} there, as here.")
+
+
+def _check_output(client: Client, folder: str) -> None:
+    """Workers must find a file made here: a node's own disk may have a folder of the same name."""
+    fs, path = url_to_fs(folder)
+    while isinstance(fs, LocalFileSystem) and not fs.isdir(path):
+        path = posixpath.dirname(path)
+    probe = f"{path}/.ecb-probe-{uuid4().hex}"
+    try:
+        fs.touch(probe)
+    except OSError as error:
+        raise InputError(f"Cannot write in {folder} ({error}). Choose another --out.") from error
+    try:
+        if worker := _first_to_fail(client, _rewrites, fs.unstrip_protocol(probe)):
+            raise InputError(
+                f"The worker {worker} cannot write in {folder}. Put --out on storage that all nodes share."
+            )
+    finally:
+        fs.rm_file(probe)
+
+
+def _first_to_fail(client: Client, check: Any, path: str) -> str | None:
+    """A worker that is lost meanwhile gives an `OSError`, and has not failed: its tasks go elsewhere."""
+    for worker, answer in client.run(check, path, on_error="return").items():
+        if answer is not True and not isinstance(answer, OSError):
+            return worker if answer is False else f"{worker} ({answer})"
+    return None
+
+
+def _sees(url: str) -> bool:
+    fs, path = url_to_fs(url)
+    try:
+        return bool(fs.exists(path) or fs.glob(path))
+    except OSError:
+        return False
+
+
+def _rewrites(url: str) -> bool:
+    fs, path = url_to_fs(url)
+    try:
+        fs.cat_file(path)
+        fs.touch(path)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,80 @@
+"""From the command line's choice of cluster to a client with workers."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask
+from distributed import Client
+
+from ecb_dask.cluster.files import read_cluster_file
+from ecb_dask.cluster.local import local_cluster
+from ecb_dask.errors import InputError
+
+WORKER_WAIT = 600.0
+SCHEDULER_WAIT = 30.0
+
+
+@contextmanager
+def connect(
+    workers: int | None = None,
+    memory_per_worker: str | None = None,
+    scheduler: str | None = None,
+    cluster_file: str | Path | None = None,
+    wait: float = WORKER_WAIT,
+) -> Iterator[Client]:
+    """A client with at least one worker. What was started here is closed on leaving.
+
+    `scheduler` is the address or scheduler file of a running cluster, and `cluster_file` describes one to
+    start. With neither, a local cluster starts. `wait` bounds the seconds spent with no worker.
+    """
+    local = {"n_workers": workers, "memory_limit": memory_per_worker}
+    local = {name: value for name, value in local.items() if value is not None}
+    if bool(local) + (scheduler is not None) + (cluster_file is not None) > 1:
+        raise InputError("Choose one of --workers (with --memory-per-worker), --scheduler and --cluster.")
+    if not 0 < wait < float("inf"):
+        raise InputError(f"--worker-wait is {wait:g}; give a number of seconds above 0.")
+
+    with ExitStack() as stack:
+        if scheduler is not None:
+            client = _join(scheduler, min(wait, SCHEDULER_WAIT))
+        else:
+            kind, options = ("local", local) if cluster_file is None else read_cluster_file(cluster_file)
+            stack.enter_context(dask.config.set(_scheduler_settings(wait)))
+            client = Client(stack.enter_context(_start(kind, options, wait)))
+        stack.enter_context(client)
+        _await_worker(client, wait)
+        yield client
+
+
+def _scheduler_settings(wait: float) -> dict[str, Any]:
+    return {"distributed.scheduler.no-workers-timeout": f"{wait}s"}
+
+
+def _start(kind: str, options: dict[str, Any], wait: float) -> AbstractContextManager[Any]:
+    return local_cluster(options)
+
+
+def _join(scheduler: str, wait: float) -> Client:
+    where = "scheduler_file" if os.path.isfile(scheduler) else "address"
+    try:
+        return Client(**{where: scheduler}, timeout=wait)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot join the scheduler {scheduler} ({error}). Check that it runs there, "
+            "and for tls:// that Dask's configuration names its keys."
+        ) from error
+
+
+def _await_worker(client: Client, wait: float) -> None:
+    deadline = time.monotonic() + wait
+    while not client.nthreads():
+        if time.monotonic() > deadline:
+            raise InputError(
+                f"No worker reached {client.scheduler.address} within {wait:g} s. If they are still queued, "
+                "raise --worker-wait; if they started, read their logs and check the network `interface`."
+            )
+        time.sleep(0.1)
