@@ -63,3 +63,12 @@ def weights_matrix(index: Array, weights: Array, n_columns: int) -> Matrix:
     n, k = index.shape
     offsets = np.arange(n + 1, dtype=np.int32) * k
     return sp.csr_array((weights.ravel(), index.ravel().astype(np.int32), offsets), shape=(n, n_columns))
+
+
+def append_columns(X: Matrix, *columns: Array) -> Matrix:
+    extra = np.column_stack(columns).astype(X.dtype)
+    return sp.hstack([X, sp.csr_array(extra)], format="csr") if sp.issparse(X) else np.hstack([X, extra])
+
+
+def one_hot(codes: Array, n_classes: int) -> Array:
+    return (codes[:, None] == np.arange(n_classes)).astype(np.float32)

@@ -1,0 +1,116 @@
+"""Radial basis function networks: their design matrix, their centres and their weights."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from ecb_dask.kernels.arrays import (
+    Array,
+    Matrix,
+    append_columns,
+    dense,
+    row_sums,
+    scale_rows,
+    squared_norms,
+    tiles,
+)
+from ecb_dask.kernels.distances import squared_distances
+from ecb_dask.kernels.loss import cross_entropy, gradient, softmax
+
+
+def design_tiles(X: Matrix, centres: Matrix, gammas: Array) -> Iterator[tuple[slice, Array]]:
+    """exp(−γ‖x − c‖²), a tile of rows at a time. One product gives the whole exponent."""
+    left = append_columns(X, squared_norms(X), np.ones(X.shape[0]))
+    right = append_columns(scale_rows(centres, 2 * gammas), -gammas, -gammas * squared_norms(centres)).T
+    if sp.issparse(right):
+        right = right.tocsr()
+    for tile in tiles(X.shape[0], centres.shape[0], 2**19):
+        exponent = dense(left[tile] @ right)
+        np.clip(exponent, -40, 0, out=exponent)  # subnormal values would slow the next product
+        yield tile, np.exp(exponent, out=exponent)
+
+
+def design_matrix(X: Matrix, centres: Matrix, gammas: Array) -> Array:
+    return np.concatenate([part for _, part in design_tiles(X, centres, gammas)])
+
+
+def median_squared_distance(X: Matrix, rng: np.random.Generator) -> float:
+    """Between distinct rows, from at most 300 of them."""
+    some = X[rng.permutation(X.shape[0])[:300]]
+    d2 = squared_distances(some, some)
+    apart = d2[d2 > 1e-5 * d2.max()]
+    return float(np.median(apart)) if apart.size else 1.0
+
+
+def independent_centres(
+    points: Array, gamma: float, most: int, need: Array, rng: np.random.Generator, threshold: float = 0.01
+) -> Array:
+    """Which rows become centres, by approximate linear dependence (Engel et al. 2004).
+
+    Rows are offered in a random order that favours those of great `need`. One is taken if
+    k(x, x) − kᵀK⁻¹k > `threshold`, which is the next pivot of a Cholesky factorisation.
+    """
+    offered = np.argsort(rng.exponential(size=len(points)) / (need + 1e-30))[: 3 * most]
+    candidates = points[offered].astype(np.float64)
+    factor = np.empty((min(most, len(offered)), len(offered)))
+    pivots, norms = np.ones(len(offered)), squared_norms(candidates)
+    taken: list[int] = []
+    for i in range(len(offered)):
+        if pivots[i] <= threshold:
+            continue
+        m = len(taken)
+        kernel = np.exp(gamma * (2 * (candidates[i:] @ candidates[i]) - norms[i:] - norms[i]))
+        factor[m, i:] = (kernel - factor[:m, i] @ factor[:m, i:]) / np.sqrt(pivots[i])
+        pivots[i:] -= factor[m, i:] ** 2
+        taken.append(i)
+        if len(taken) == most:
+            break
+    return offered[taken]
+
+
+def newton_weights(
+    design: Array, targets: Array, weights: Array, alpha: float, steps: int, start: Array | None = None
+) -> Array:
+    """Minimise `cross_entropy(design @ W) + α‖W‖²/2` (eq. 3.11) by Newton steps.
+
+    IRLS factorises an MC × MC Hessian at each step. Here all classes share one M × M Hessian, that of
+    uniform outputs, factorised once; conjugate directions and the true curvature along each make up the rest.
+    """
+    weights = weights.astype(design.dtype)
+    rooted = design * np.sqrt(weights)[:, None]
+    hessian = (rooted.T @ rooted).astype(np.float64) / targets.shape[1]
+    rounding = np.finfo(design.dtype).eps * np.trace(hessian)
+    factor = scipy.linalg.cho_factor(hessian + (alpha + rounding) * np.eye(len(hessian)), check_finite=False)
+
+    W = np.zeros((design.shape[1], targets.shape[1])) if start is None else start.astype(np.float64)
+    scores = design @ W.astype(design.dtype)
+    loss = cross_entropy(scores, targets, weights) + alpha * np.vdot(W, W) / 2
+    direction, last_newton, last_size = np.zeros_like(W), np.zeros_like(W), 1.0
+    for _ in range(steps):
+        slope = design.T @ gradient(scores, targets, weights).astype(design.dtype) + alpha * W
+        newton = scipy.linalg.cho_solve(factor, slope, check_finite=False)
+        size = float(np.vdot(slope, newton))
+        if size < 1e-16:
+            break
+        direction = max((size - np.vdot(slope, last_newton)) / last_size, 0) * direction - newton
+        last_newton, last_size = newton, size
+        change = design @ direction.astype(design.dtype)
+        moved = softmax(scores) * change
+        curvature = weights @ (row_sums(moved * change) - row_sums(moved) ** 2)
+        length = float(
+            -np.vdot(slope, direction) / (max(curvature, 0) + alpha * np.vdot(direction, direction))
+        )
+        for _ in range(10):
+            tried = W + length * direction
+            after = (
+                cross_entropy(scores + length * change, targets, weights) + alpha * np.vdot(tried, tried) / 2
+            )
+            if after < loss:
+                break
+            length /= 2
+        else:
+            break
+        W, scores, loss = tried, scores + length * change, after
+    return W

@@ -1,0 +1,42 @@
+"""A fitted ECB model."""
+
+import numpy as np
+
+from ecb_dask.kernels.arrays import Array, Matrix, tiles
+from ecb_dask.kernels.loss import softmax
+from ecb_dask.models.assessment import Assessment, History
+from ecb_dask.models.inputs import Inputs
+from ecb_dask.models.landmarks import Landmarks
+from ecb_dask.models.novelty import Novelty
+from ecb_dask.models.prediction import Prediction
+from ecb_dask.models.scorers import Blend, RBFNetwork
+from ecb_dask.models.space import Space
+from ecb_dask.models.stored import stored
+
+
+@stored("ecb")
+class ECBModel:
+    """softmax(sharpness · (start + ensemble) + offsets)."""
+
+    space: Space
+    landmarks: Landmarks
+    start: Blend
+    ensemble: RBFNetwork | None  # all the learners, each times its ηβ
+    sharpness: float
+    offsets: Array
+    novelty: Novelty
+    assessment: Assessment
+    history: History
+
+    def predict(self, block: Matrix, first_row: int = 0) -> Prediction:
+        proba = np.empty((block.shape[0], len(self.offsets)), np.float32)
+        novelty = np.empty(block.shape[0], np.float32)
+        for tile in tiles(block.shape[0], len(self.offsets), 2**19):
+            features, answered = self.space.scaling.features(block[tile], first_row + tile.start)
+            inputs = Inputs(features, self.space, self.landmarks.points)
+            scores = self.start.scores(inputs)
+            if self.ensemble is not None:
+                scores += self.ensemble.scores(inputs)
+            proba[tile] = np.where(answered[:, None], softmax(self.sharpness * scores + self.offsets), np.nan)
+            novelty[tile] = np.where(answered, self.novelty.of(inputs), np.nan)
+        return Prediction(proba, novelty)

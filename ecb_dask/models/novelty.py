@@ -1,0 +1,42 @@
+"""How far a row is from anything that a label reaches."""
+
+import numpy as np
+
+from ecb_dask.kernels.arrays import Array, squared_norms
+from ecb_dask.kernels.distances import nearest
+from ecb_dask.kernels.graphs import widest_gaps
+from ecb_dask.models.inputs import Inputs
+from ecb_dask.models.stored import stored
+
+
+def _rising(ratio: Array) -> Array:
+    """0.1 at the usual limit of a squared distance, 0.5 at 3 times that and 0.9 at 9 times."""
+    return 1 - 1 / (1 + np.minimum(ratio, 1e12) ** 2 / 9)
+
+
+def _distances(inputs: Inputs, to_landmark: Array) -> Array:
+    """Squared: to a landmark, to the data's mean, and to the span of its principal axes."""
+    lengths = inputs.space.squared_lengths(inputs.features)
+    return np.stack([to_landmark, lengths, np.maximum(lengths - squared_norms(inputs.coordinates), 0)])
+
+
+@stored("novelty")
+class Novelty:
+    limits: Array  # what 99% of rows stay within, for each of the three distances
+    unreached: Array  # for each landmark, from 0 to 1: how wide a gap parts it from every label
+
+    @classmethod
+    def learn(cls, sample: Inputs, labelled: Inputs) -> "Novelty":
+        # Landmarks were fitted to the sample, so its second nearest is more like a new row's nearest.
+        d2 = nearest(sample.points, sample.landmarks, min(2, len(sample.landmarks)))[1][:, -1]
+        limits = np.quantile(_distances(sample, d2), 0.99, axis=1)
+        # With few rows or features, the axes span the sample and leave only rounding.
+        limits = np.maximum(limits, [1e-4 * squared_norms(sample.points).mean(), 0, 0.05 * limits[1]]) + 1e-12
+        gaps, hops = widest_gaps(sample.landmarks, labelled.among_landmarks[1])
+        usual = max(np.quantile(hops, 0.9, method="lower") ** 2 if len(hops) else 0, limits[0])
+        return cls(limits.astype(np.float32), _rising(gaps**2 / usual).astype(np.float32))
+
+    def of(self, inputs: Inputs) -> Array:
+        _, landmark, d2 = inputs.among_landmarks
+        outlying = _rising((_distances(inputs, d2) / self.limits[:, None].astype(np.float64)).max(axis=0))
+        return (1 - (1 - outlying) * (1 - self.unreached[landmark])).astype(np.float32)

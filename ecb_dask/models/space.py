@@ -1,0 +1,88 @@
+"""How raw rows become float32 features, and features become points in a few dimensions."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from ecb_dask.errors import InputError
+from ecb_dask.kernels.arrays import Array, Matrix, squared_norms, unit_rows
+from ecb_dask.kernels.cells import filled, missing_cells
+from ecb_dask.models.stored import stored
+
+FARTHEST = 1e12  # scaled cells are held within this, so that their squares stay finite in float32
+
+
+def missing_cell_error(row: int, column: int | str) -> InputError:
+    return InputError(
+        f"X has NaN or infinity, first at row {row}, column {column!r}: "
+        'set missing="impute" to fill such cells, or missing="skip" to leave their rows unanswered'
+    )
+
+
+@stored("scaling")
+class Scaling:
+    """Dense and sparse rows give the same features: only columns that are hardly ever 0 are shifted."""
+
+    missing: str
+    fill: Array
+    shift: Array  # float64
+    scale: Array  # float64
+    rooted: bool  # signed square roots come first, which tames counts
+    unit: bool  # rows end with length 1
+    names: tuple[str, ...] | None = None
+
+    def features(self, block: Matrix, first_row: int = 0) -> tuple[Matrix, Array]:
+        """Scaled rows with missing cells filled, and which of the rows are to be answered."""
+        answered = np.ones(block.shape[0], bool)
+        rows, columns = missing_cells(block)
+        if len(rows):
+            if self.missing == "error":
+                column = int(columns[0])
+                raise missing_cell_error(
+                    first_row + int(rows[0]), self.names[column] if self.names else column
+                )
+            answered[rows] = self.missing == "impute"
+            block = filled(block, self.fill)
+        X = self._scaled_sparse(block) if sp.issparse(block) else self._scaled(block, self.shift, self.scale)
+        return (unit_rows(X) if self.unit else X), answered
+
+    def _scaled(self, values: Array, shift: Array, scale: Array) -> Array:
+        exact = np.result_type(values.dtype, np.float32)
+        if self.rooted:
+            values = np.copysign(np.sqrt(np.abs(values, dtype=exact)), values)
+        if shift.any():
+            values = values - shift.astype(exact)
+        with np.errstate(over="ignore"):
+            values = np.multiply(values, scale.astype(exact), dtype=exact)
+        return np.clip(values, -FARTHEST, FARTHEST, out=values).astype(np.float32, copy=False)
+
+    def _scaled_sparse(self, block: Matrix) -> Matrix:
+        if self.shift.any():
+            ones = sp.csr_array(np.ones((block.shape[0], 1)))
+            block = block - ones @ sp.csr_array(self.shift[None])
+        elif not block.has_canonical_format:
+            block = block.copy()
+            block.sum_duplicates()
+        data = self._scaled(block.data, np.zeros(1), self.scale[block.indices])
+        return sp.csr_array((data, block.indices, block.indptr), shape=block.shape)
+
+
+@stored("space")
+class Space:
+    scaling: Scaling
+    mean: Array  # of the features
+    axes: Array  # principal axes, as columns
+    angular: bool  # points keep only their direction from the mean
+
+    def coordinates(self, features: Matrix) -> Array:
+        return features @ self.axes - self.mean @ self.axes
+
+    def place(self, coordinates: Array) -> Array:
+        return unit_rows(coordinates) if self.angular else coordinates
+
+    def points(self, block: Matrix, first_row: int = 0) -> Array:
+        """Where raw rows lie for landmarks, neighbours and RBF networks."""
+        return self.place(self.coordinates(self.scaling.features(block, first_row)[0]))
+
+    def squared_lengths(self, features: Matrix) -> Array:
+        """From the mean."""
+        return np.maximum(squared_norms(features) - 2 * (features @ self.mean) + self.mean @ self.mean, 0)
