@@ -1,0 +1,93 @@
+"""The search among as many rows as one task may hold, by whichever method is cheapest for them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.spatial import KDTree
+
+from ecb_dask.algorithms.neighbors.descent import descend, descent_seconds
+from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.cells import Cells
+from ecb_dask.kernels.draws import generator
+from ecb_dask.kernels.neighbors import Exhaustive, Neighbors, assured_recall, pair_distances
+
+FEW_ROWS = 2**11
+FEW_FEATURES = 4
+TRIAL_QUERIES = 256
+
+# Seconds on one core. Only their ratios to those in descent.py matter.
+DENSE_PAIR, DENSE_TERM = 0.6e-9, 0.03e-9
+SPARSE_PAIR, SPARSE_TERM = 8e-9, 3e-9
+
+
+@dataclass(frozen=True)
+class Search:
+    """What is asked. `total_rows` share the cost of starting pynndescent; 0 rules it out."""
+
+    k: int
+    method: str
+    recall: float
+    effort: int | None
+    seed: int
+    total_rows: int
+
+
+class Index:
+    """Finds k + 1 of `points` for a query, since one of them may be the query itself."""
+
+    def __init__(self, points: Matrix, search: Search) -> None:
+        self.points = points = points.astype(np.float32, copy=False)
+        n = points.shape[0]
+        self.k = min(search.k + 1, n)
+        self.graph: Array | None = None
+        self.finder: Exhaustive | Cells | KDTree
+        if search.method == "pynndescent":
+            self.graph = descend(points, self.k, search.seed)
+        elif n <= FEW_ROWS:
+            self.finder = Exhaustive(points, self.k)
+        elif points.shape[1] <= FEW_FEATURES and not sp.issparse(points):
+            self.finder = KDTree(points, balanced_tree=False)
+        else:
+            self._prepare_products(search)
+
+    def neighbors(self, queries: Matrix, members: Array | slice) -> Neighbors:
+        """Unsorted. `members` says which of the points the queries are; only pynndescent needs them to be any."""
+        queries = queries.astype(np.float32, copy=False)
+        if self.graph is not None:
+            found = self.graph[members]
+        elif isinstance(self.finder, KDTree):
+            found = self.finder.query(queries, self.k)[1]
+        else:
+            found = self.finder.query(queries)
+        return found, pair_distances(queries, self.points, found)
+
+    def _prepare_products(self, search: Search) -> None:
+        points, (n, width) = self.points, self.points.shape
+        rng = generator(search.seed, "neighbours")
+        trial = np.sort(rng.choice(n, TRIAL_QUERIES, replace=False))
+        if sp.issparse(points):
+            self.finder = Exhaustive(points, self.k)
+            terms = np.square(np.bincount(points.indices), dtype=float).sum() / n
+            seconds = n * SPARSE_PAIR + terms * SPARSE_TERM
+        else:
+            self.finder = Cells(points, self.k, rng)
+            if search.recall == 1:
+                return
+            pairs = self.finder.calibrate(points[trial], search.recall, search.effort)
+            seconds = pairs * (DENSE_PAIR + width * DENSE_TERM)
+        if (
+            search.recall < 1
+            and search.total_rows
+            and seconds > descent_seconds(points, self.k, search.total_rows)
+        ):
+            self._try_descent(trial, search)
+
+    def _try_descent(self, trial: Array, search: Search) -> None:
+        """pynndescent promises no recall, so its graph is kept only if it passes on the trial queries."""
+        queries = self.points[trial]
+        truth = pair_distances(queries, self.points, Exhaustive(self.points, self.k).query(queries))
+        graph = descend(self.points, self.k, search.seed)
+        found = np.sort(pair_distances(queries, self.points, graph[trial]), axis=1)
+        if assured_recall(found[:, 1:] <= truth.max(axis=1, keepdims=True)) >= search.recall:
+            self.graph = graph

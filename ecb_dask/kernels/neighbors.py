@@ -1,0 +1,64 @@
+"""Lists of neighbours: found by comparing every pair, measured exactly, and put in order."""
+
+from typing import TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from ecb_dask.kernels.arrays import Array, Matrix, dense, squared_norms, tiles
+
+Neighbors: TypeAlias = tuple[Array, Array]  # indices and distances, one row a query
+
+DOUBTS = 1.5  # standard errors by which a recall measured on a sample is marked down
+
+
+class Exhaustive:
+    """Compares a query with every point, in float64."""
+
+    def __init__(self, points: Matrix, k: int) -> None:
+        self.k = k
+        points = points.astype(np.float64)
+        self.norms = squared_norms(points)
+        self.columns = (-2 * points.T).tocsr() if sp.issparse(points) else -2 * points.T
+
+    def query(self, queries: Matrix) -> Array:
+        found = np.empty((queries.shape[0], self.k), np.int32)
+        for tile in tiles(len(found), 2 * len(self.norms)):
+            partial = dense(queries[tile].astype(np.float64) @ self.columns)
+            partial += self.norms
+            found[tile] = np.argpartition(partial, self.k - 1, axis=1)[:, : self.k]
+        return found
+
+
+def pair_distances(queries: Matrix, points: Matrix, found: Array) -> Array:
+    """From each query to `points[found]`. They come from differences, so a repeated row is at exactly 0."""
+    n, k = found.shape
+    squared = np.empty((n, k), np.float32)
+    sparse = sp.issparse(points)
+    for tile in tiles(n, k * (points.nnz // points.shape[0] // 8 if sparse else points.shape[1])):
+        if sparse:
+            steps = points[found[tile].ravel()] - queries[np.arange(tile.start, tile.stop).repeat(k)]
+        else:
+            steps = points.take(found[tile], axis=0)
+            steps -= queries[tile, None]
+            steps = steps.reshape(-1, points.shape[1])
+        squared[tile] = squared_norms(steps).reshape(-1, k)
+    return np.sqrt(squared, out=squared)
+
+
+def closest(lists: list[Neighbors], k: int, without: Array | None = None) -> Neighbors:
+    """The k nearest of lists that share no point, nearest first; query n never gets `without[n]`."""
+    indices, distances = (np.hstack(side) for side in zip(*lists, strict=True))
+    if without is not None:
+        distances[indices == without[:, None]] = np.inf
+    # Floats that are not negative sort as their bits do, and the column in the low half settles ties.
+    keys = distances.view(np.int32).astype(np.int64) << 32 | np.arange(indices.shape[1])
+    keys.sort(axis=1)
+    order = keys[:, :k] & 0xFFFFFFFF
+    return np.take_along_axis(indices, order, 1), np.take_along_axis(distances, order, 1)
+
+
+def assured_recall(hits: Array) -> float:
+    """A recall that all queries probably reach, from the true neighbours that a sample of them found."""
+    shares = hits.mean(axis=1)
+    return float(shares.mean() - DOUBTS * shares.std() / np.sqrt(len(shares)))
