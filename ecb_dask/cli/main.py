@@ -10,9 +10,14 @@ from typing import Any, NoReturn
 
 from ecb_dask import __version__
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.workflow.signals import RESUMABLE, stop_on_signals
+from ecb_dask.workflow.signals import RESUMABLE, Stopped, stop_on_signals
 
-COMMANDS = []
+COMMANDS = [
+    "demo",
+    "fit",
+    "predict",
+    "evaluate",
+]
 
 BAD_INPUT = 2
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -33,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(BAD_INPUT, f"error: {error}")
     except KeyboardInterrupt:
         return _fail(RESUMABLE, "stopped; run the same command again to resume")
+    except Stopped as error:
+        return _fail(RESUMABLE, f"stopped: {error}, then run the same command to resume")
     except OSError as error:
         if error.errno not in NO_SPACE:
             raise

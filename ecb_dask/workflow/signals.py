@@ -11,6 +11,10 @@ RESUMABLE = 75  # EX_TEMPFAIL
 GRACE_SECONDS = 7
 
 
+class Stopped(Exception):
+    """The run cannot go on now, but can be resumed. The message says why."""
+
+
 @contextmanager
 def stop_on_signals() -> Iterator[None]:
     """The first signal raises KeyboardInterrupt, so that clusters close; if that hangs, the process ends anyway.

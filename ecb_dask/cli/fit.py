@@ -1,0 +1,72 @@
+"""Label every row of DATA from a few labels.
+
+If it is stopped or killed, the same command resumes it.
+"""
+
+import argparse
+
+from ecb_dask.cli import connection, inputs
+from ecb_dask.cli.config import apply_config, setting
+
+METHODS = ("ecb", "clusterreg", "cboost", "consistency", "harmonic", "lds")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    # No flag has a default here, so that --config can tell which were given.
+    add = parser.add_argument
+    add("data", nargs="?", metavar="DATA", help="a path or URL")
+    add(
+        "--labels",
+        nargs="+",
+        action="extend",
+        help="an array as long as DATA, a name inside it, or a table `row,label` or `id,label`; later ones correct earlier",
+    )
+    add("--out", metavar="RUN", help="the run folder: new, or an earlier run's")
+    add("--method", choices=METHODS, help="the estimator (ecb)")
+    add("--seed", type=seed, metavar="N", help="fixes the result (0)")
+    add(
+        "--set",
+        type=setting,
+        action="append",
+        metavar="NAME=VALUE",
+        help="a parameter of the method; repeatable",
+    )
+    add("--config", metavar="FILE", help="YAML whose keys are these flags' names; flags override it")
+    add("--dry-run", action="store_true", default=None, help="print what the run needs, and write nothing")
+    add("--quiet", action="store_true", default=None, help="show no progress")
+    inputs.add_data_arguments(parser)
+    inputs.add_unlabelled_argument(parser)
+    connection.add_arguments(parser)
+    parser.set_defaults(parser=parser)
+
+
+def seed(text: str) -> int:
+    if not 0 <= int(text) < 2**32:
+        raise argparse.ArgumentTypeError(f"give a number from 0 to {2**32 - 1}, not {text}")
+    return int(text)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.config:
+        apply_config(args, args.parser)
+    needed = {"DATA": args.data, "--labels": args.labels, "--out": args.out or args.dry_run}
+    if absent := [name for name, value in needed.items() if not value]:
+        args.parser.error(f"give {' and '.join(absent)}")
+
+    from ecb_dask.cli.text import summary_text
+    from ecb_dask.estimators.progress import live_progress
+    from ecb_dask.io.locations import locate
+    from ecb_dask.workflow.fit import fit
+    from ecb_dask.workflow.folder import RunFolder
+    from ecb_dask.workflow.job import Inputs, open_job
+
+    given = Inputs(args.data, args.labels, args.features, args.id, args.unlabelled, args.encoding)
+    job = open_job(given, args.method or "ecb", dict(args.set or ()), args.seed or 0)
+    folder = RunFolder(locate(args.out))
+    with (
+        folder.claim(job.key),
+        connection.executor(args, [job.dataset.path], folder.url) as executor,
+        live_progress(not args.quiet, executor.client) as progress,
+    ):
+        summary = fit(job, folder, executor, progress)
+    print(summary_text(summary, args.out))

@@ -1,0 +1,28 @@
+"""The flags that say how to read the data and the labels."""
+
+import argparse
+
+
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--features",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="what to use inside DATA: columns, bands or an array",
+    )
+    parser.add_argument("--id", metavar="COLUMN", help="the column of DATA that names its rows")
+    add_encoding_argument(parser)
+
+
+def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", metavar="NAME", help="of text files that are not UTF-8, such as cp1252")
+
+
+def add_unlabelled_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--unlabelled",
+        action="append",
+        metavar="VALUE",
+        help="a label that means no label, in place of -1; repeatable",
+    )

@@ -1,0 +1,35 @@
+"""Label new data with a run's model."""
+
+import argparse
+
+from ecb_dask.cli import connection, inputs
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="RUN", help="the folder of a finished `ecb fit`")
+    parser.add_argument("data", metavar="DATA", help="a path or URL, with the fitted data's features")
+    parser.add_argument(
+        "--out", required=True, help="a zarr group like predictions.zarr: new, or an earlier OUT"
+    )
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
+    inputs.add_data_arguments(parser)
+    connection.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ecb_dask.cli.text import prediction_text
+    from ecb_dask.estimators.progress import live_progress
+    from ecb_dask.io.locations import locate
+    from ecb_dask.workflow.predict import Output
+    from ecb_dask.workflow.run import Run
+
+    fitted = Run(args.folder)
+    dataset = fitted.open_like(args.data, args.features, args.id, args.encoding)
+    output = Output(fitted, dataset, locate(args.out))
+    with (
+        output.claim(),
+        connection.executor(args, [dataset.path], output.folder) as executor,
+        live_progress(not args.quiet, executor.client) as progress,
+    ):
+        tally = output.write(executor, progress)
+    print(prediction_text(fitted.summary["classes"], tally, args.out))

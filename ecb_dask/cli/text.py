@@ -1,0 +1,103 @@
+"""What the subcommands print when they finish."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ecb_dask.io.predictions import Tally
+
+MOST_CLASSES = 6
+
+Line = tuple[str, str]
+
+
+def summary_text(summary: dict[str, Any], out: str) -> str:
+    inputs, stages = summary["inputs"], summary["stages"]
+    lines = _estimates(summary)
+    if summary["n_estimators"] or summary["stop_reason"]:
+        reason = f" ({summary['stop_reason']})" if summary["stop_reason"] else ""
+        lines.append(("learners", f"{summary['n_estimators']}{reason}"))
+    lines += _answers(
+        summary["classes"], summary["class_counts"], summary["n_unanswered"], summary["n_novel"]
+    )
+    if inputs["n_corrected"]:
+        lines.append(("corrected", f"{count(inputs['n_corrected'], 'label')} changed by later tables"))
+    if reused := [name for name, stage in stages.items() if stage["reused"]]:
+        lines.append(("reused", ", ".join(reused)))
+    lines.append(("result", f"{out.rstrip('/')}/predictions.zarr"))
+    title = f"Labelled {sum(summary['class_counts']):,} rows from {inputs['n_labels']:,} labels"
+    return block(f"{title} in {summary['seconds']:.1f} s", lines)
+
+
+def prediction_text(classes: Sequence[Any], tally: "Tally", out: str) -> str:
+    lines = _answers(classes, tally.counts.tolist(), tally.unanswered, tally.novel)
+    return block(f"Labelled {count(int(tally.counts.sum()), 'row')}", [*lines, ("result", out)])
+
+
+def evaluation_text(scores: dict[str, Any]) -> str:
+    if "error" not in scores:
+        return block("From the given labels, each held out in turn", _estimates(scores))
+    lines = [
+        ("error", f"{scores['error']:.2%}"),
+        ("balanced error", f"{scores['balanced_error']:.2%} (the mean of the classes' errors)"),
+        ("left out", f"{count(scores['n_fitted'], 'row')} whose labels were fitted"),
+    ]
+    if scores["n_unanswered"]:
+        lines.append(("no answer", f"{count(scores['n_unanswered'], 'row')}, counted as wrong"))
+    classes = [
+        (name, f"{own['error']:7.2%} of {own['rows']:,}" + ("" if own["fitted"] else " (no label was given)"))
+        for name, own in scores["classes"].items()
+    ]
+    overall = block(f"Scored {count(scores['n_scored'], 'row')}", lines + _estimates(scores)[:1])
+    return f"{overall}\n{block('Error by true class', classes)}"
+
+
+def block(title: str, lines: Sequence[Line]) -> str:
+    width = max(len(name) for name, _ in lines)
+    return "\n".join([title, *(f"  {_shown(name):<{width}}  {_shown(text)}" for name, text in lines)])
+
+
+def count(n: int, thing: str) -> str:
+    return f"{n:,} {thing}{'' if n == 1 else 's'}"
+
+
+def _estimates(summary: dict[str, Any]) -> list[Line]:
+    lines = []
+    if summary["estimated_error"] is not None:
+        low, high = summary["error_interval"]
+        lines.append(
+            ("estimated error", f"{summary['estimated_error']:.1%} (90% interval {low:.1%} to {high:.1%})")
+        )
+    if summary["supervised_error"] is not None:
+        lines.append(
+            (
+                "labels alone",
+                f"{summary['supervised_error']:.1%} (the same estimate, with no unlabelled rows)",
+            )
+        )
+    if summary["view_weights"]:
+        lines.append(("views", _shares(summary["view_weights"].items(), len(summary["view_weights"]))))
+    return lines
+
+
+def _answers(classes: Sequence[Any], counts: Sequence[int], unanswered: int, novel: int) -> list[Line]:
+    total = max(sum(counts), 1)
+    lines = [("classes", _shares(zip(classes, (n / total for n in counts), strict=True), MOST_CLASSES))]
+    if novel:
+        lines.append(("novel", f"{count(novel, 'row')} far from anything that a label reaches"))
+    if unanswered:
+        lines.append(("no answer", f"{count(unanswered, 'row')} with missing cells"))
+    return lines
+
+
+def _shares(pairs: Iterable[tuple[Any, float]], most: int) -> str:
+    ranked = sorted(pairs, key=lambda pair: -pair[1])
+    shown = ", ".join(
+        f"{name}: {'<1%' if 0 < share < 0.005 else f'{share:.0%}'}" for name, share in ranked[:most]
+    )
+    return shown + (f", and {len(ranked) - most} more" if len(ranked) > most else "")
+
+
+def _shown(text: str) -> str:
+    """A class's name must not reach the terminal as a control sequence."""
+    return text if text.isprintable() else repr(text)[1:-1]

@@ -1,0 +1,61 @@
+"""Checkpoints in a folder: one file a key, which is a checksum and then an `.npz` of JSON and arrays."""
+
+import io
+import json
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ecb_dask import __version__
+from ecb_dask.io.locations import remove
+from ecb_dask.models.stored import pack, unpack
+from ecb_dask.workflow import files
+
+FORMAT_VERSION = 1
+CHECKSUM_BYTES = 4
+
+
+@dataclass(frozen=True)
+class CheckpointFolder:
+    url: str
+
+    def has(self, key: str) -> bool:
+        return self._body(key) is not None
+
+    def load(self, key: str) -> Any:
+        body = self._body(key)
+        if body is None:
+            raise FileNotFoundError(f"the checkpoint {self.url}/{key} is gone or damaged")
+        with np.load(io.BytesIO(body), allow_pickle=False) as arrays:
+            return unpack(json.loads(arrays["tree"].tobytes()), arrays)
+
+    def save(self, key: str, value: Any) -> None:
+        tree, arrays = pack(value)
+        arrays["tree"] = np.frombuffer(json.dumps(tree).encode(), np.uint8)
+        body = io.BytesIO()
+        np.savez(body, allow_pickle=False, **arrays)
+        files.write(f"{self.url}/{key}", _checksum(key, body.getbuffer()) + body.getbuffer())
+
+    def prune(self, keys: Iterable[str]) -> None:
+        """Remove every file whose name starts with none of `keys`."""
+        wanted = tuple(keys)
+        for name in files.names_in(self.url):
+            if not name.startswith(wanted):
+                remove(f"{self.url}/{name}")
+
+    def _body(self, key: str) -> memoryview | None:
+        try:
+            content = memoryview(files.read(f"{self.url}/{key}"))
+        except FileNotFoundError:
+            return None
+        body = content[CHECKSUM_BYTES:]
+        return body if content[:CHECKSUM_BYTES] == _checksum(key, body) else None
+
+
+def _checksum(key: str, body: memoryview) -> bytes:
+    """It covers the key and the versions too, so a renamed file, or another version's, counts as damaged."""
+    start = zlib.crc32(f"{FORMAT_VERSION} {__version__} {key}".encode())
+    return zlib.crc32(body, start).to_bytes(CHECKSUM_BYTES)

@@ -1,0 +1,36 @@
+"""Whole-file reads and writes, the same on a disk and in an object store."""
+
+import os
+from pathlib import Path
+from uuid import uuid4
+
+from ecb_dask.io.locations import filesystem, is_url
+
+
+def names_in(folder: str) -> list[str]:
+    fs, path = filesystem(folder)
+    try:
+        return [entry.rstrip("/").rpartition("/")[2] for entry in fs.ls(path, detail=False)]
+    except FileNotFoundError:
+        return []
+
+
+def read(url: str) -> bytes:
+    fs, path = filesystem(url)
+    return bytes(fs.cat_file(path))
+
+
+def write(url: str, content: bytes) -> None:
+    """A reader sees the earlier content or the new, never a part. An object store's put is so already."""
+    if is_url(url):
+        fs, path = filesystem(url)
+        fs.pipe_file(path, content)
+        return
+    target = Path(url)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid4().hex}.partial")
+    try:
+        draft.write_bytes(content)
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)

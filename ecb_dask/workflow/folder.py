@@ -1,0 +1,102 @@
+"""The layout of a run folder, and how a new result takes the place of the last.
+
+On a disk a result is written in `unfinished/`. One rename, to `finished/`, makes it the folder's result, and
+its parts then move up. Readers look in `finished/` first, so a kill at any moment leaves one whole result.
+An object store cannot rename or lock, so a folder there belongs to one fit, which writes in place.
+"""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ecb_dask.errors import InputError
+from ecb_dask.io.locations import exists, is_url, remove
+from ecb_dask.workflow import files
+from ecb_dask.workflow.lock import locked
+
+PREDICTIONS, MODEL, SUMMARY = RESULT = "predictions.zarr", "model.zarr", "summary.json"
+CHECKPOINTS, UNFINISHED, FINISHED = "checkpoints", "unfinished", "finished"
+MARKER = ".ecb-run"  # the lock on a disk; in an object store, the key of the fit
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    url: str
+
+    @property
+    def checkpoints(self) -> str:
+        return f"{self.url}/{CHECKPOINTS}"
+
+    def current(self, name: str) -> str:
+        """Where a part of the last whole result is."""
+        moving = f"{self.url}/{FINISHED}/{name}"
+        return moving if exists(moving) else f"{self.url}/{name}"
+
+    def draft(self, name: str) -> str:
+        """Where a part of the next result is written."""
+        return f"{self.url}/{name}" if is_url(self.url) else f"{self.url}/{UNFINISHED}/{name}"
+
+    def check(self, fit_key: str) -> None:
+        """Refuse a folder that this fit may not write to. Changes nothing."""
+        names = files.names_in(self.url)
+        if names and MARKER not in names and not self._has_our_summary():
+            raise InputError(f"{self.url} holds something other than a run; choose a new or empty --out")
+        marker = f"{self.url}/{MARKER}"
+        if names and is_url(self.url) and (MARKER not in names or files.read(marker) != fit_key.encode()):
+            raise InputError(
+                f"{self.url} holds a run with other data, labels or settings, and in an object store a run"
+                " can only be resumed; choose a new --out"
+            )
+
+    @contextmanager
+    def claim(self, fit_key: str) -> Iterator[None]:
+        self.check(fit_key)
+        if is_url(self.url):
+            files.write(f"{self.url}/{MARKER}", fit_key.encode())
+            yield
+            return
+        root = Path(self.url)
+        new = not root.exists()
+        with locked(root / MARKER, self.url):
+            self._move_up()
+            try:
+                yield
+            except InputError:
+                if new and files.names_in(self.url) == [MARKER]:
+                    shutil.rmtree(root)
+                raise
+
+    def discard_drafts(self) -> None:
+        remove(f"{self.url}/{UNFINISHED}")
+
+    def publish(self) -> None:
+        """Make the drafts the folder's result. A part with no draft stays as it is."""
+        if not is_url(self.url):
+            Path(self.url, UNFINISHED).rename(Path(self.url, FINISHED))
+            self._move_up()
+
+    def _move_up(self) -> None:
+        finished = Path(self.url, FINISHED)
+        for name in RESULT:
+            if (finished / name).exists():
+                replace(Path(self.url, name), finished / name)
+        remove(str(finished))
+
+    def _has_our_summary(self) -> bool:
+        """A copy of a run may lack its hidden files."""
+        try:
+            return "ecb-dask" in json.loads(files.read(self.current(SUMMARY)))["versions"]
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+
+
+def replace(old: Path, new: Path) -> None:
+    """Move `new` to `old`'s place. A folder cannot be renamed over, so it is left beside where `new` was."""
+    if old.is_dir():
+        aside = new.with_name(f"{new.name}.replaced")
+        remove(str(aside))
+        old.rename(aside)
+    new.replace(old)

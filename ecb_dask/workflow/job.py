@@ -1,0 +1,51 @@
+"""What a fit is asked to do, opened and checked before any long work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from ecb_dask.algorithms.stages import checkpoint_key
+from ecb_dask.io.label_sources import read_labels
+from ecb_dask.io.readers import Dataset, open_data
+from ecb_dask.models.labels import Labels
+from ecb_dask.workflow.methods import make_estimator, parameters
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """As the flags of the same names give them."""
+
+    data: str
+    labels: Sequence[str]
+    features: Sequence[str] | None = None
+    id: str | None = None
+    unlabelled: Sequence[str] | None = None
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    inputs: Inputs
+    dataset: Dataset
+    labels: Labels
+    n_corrected: int  # labels that a later table changed
+    method: str
+    estimator: Any
+    key: str  # equal for jobs that must give the same result
+
+
+def open_job(inputs: Inputs, method: str, settings: dict[str, Any], seed: int) -> Job:
+    dataset = open_data(inputs.data, inputs.features, inputs.id, inputs.encoding, labels=inputs.labels)
+    estimator = make_estimator(method, settings, {"random_state": seed, "missing": dataset.missing})
+    labels, n_corrected = read_labels(inputs.labels, dataset, inputs.unlabelled, inputs.encoding)
+    if inputs.unlabelled and "unlabelled" in estimator.get_params():
+        # The saved model gives the first marker to a row with no answer, and -1 may be a class here.
+        estimator.set_params(unlabelled=[_marker(text, labels) for text in inputs.unlabelled])
+    data = dataset.rows.fingerprint or uuid4().hex
+    key = checkpoint_key("fit", data, dataset.id, labels, method, parameters(estimator))
+    return Job(inputs, dataset, labels, n_corrected, method, estimator, key)
+
+
+def _marker(text: str, labels: Labels) -> str | int:
+    return int(text) if labels.classes.dtype.kind in "iuf" and text.removeprefix("-").isdecimal() else text

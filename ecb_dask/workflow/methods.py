@@ -1,0 +1,41 @@
+"""From a method's name and the user's settings to an estimator."""
+
+from difflib import get_close_matches
+from typing import Any
+
+from ecb_dask.errors import InputError
+
+# Parameters that a flag stands for, since the estimator is not the one that reads or schedules here.
+FLAGS = {"n_jobs": "--workers", "unlabelled": "--unlabelled", "verbose": "--quiet"}
+
+
+def make_estimator(method: str, settings: dict[str, Any], defaults: dict[str, Any]) -> Any:
+    """Every one of `settings` must be a parameter of the method; `defaults` apply where it has them."""
+    estimator = _estimator_class(method)()
+    names = [name for name in estimator.get_params() if name not in FLAGS]
+    for name in settings:
+        if name in FLAGS:
+            raise InputError(f"{name} has no effect in `ecb fit`; use {FLAGS[name]}")
+        if name not in names:
+            close = get_close_matches(name, names, n=1)
+            remedy = f"did you mean {close[0]}?" if close else f"it has {', '.join(names)}"
+            raise InputError(f"--set: the method {method} has no parameter {name!r}; {remedy}")
+    usable = {name: value for name, value in defaults.items() if name in names and value is not None}
+    estimator.set_params(**usable | settings)
+    estimator._check_parameters()
+    return estimator
+
+
+def parameters(estimator: Any) -> dict[str, Any]:
+    """Those that bear on the result."""
+    return {name: value for name, value in estimator.get_params().items() if name not in FLAGS}
+
+
+def _estimator_class(method: str) -> Any:
+    if method == "ecb":
+        from ecb_dask.estimators.ecb import ECBClassifier
+
+        return ECBClassifier
+    from ecb_dask.classic import METHODS
+
+    return METHODS[method]

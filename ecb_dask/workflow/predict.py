@@ -1,0 +1,70 @@
+"""`ecb predict`: a run's model on new data."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from ecb_dask.algorithms.stages import Event, Stages, checkpoint_key
+from ecb_dask.blocks import Executor
+from ecb_dask.errors import InputError
+from ecb_dask.io.locations import is_url, remove
+from ecb_dask.io.predictions import Predictions, Tally, write_predictions
+from ecb_dask.io.readers import Dataset
+from ecb_dask.workflow import files
+from ecb_dask.workflow.folder import MARKER, PREDICTIONS, UNFINISHED, replace
+from ecb_dask.workflow.lock import locked
+from ecb_dask.workflow.run import Run
+
+
+class Output:
+    """OUT, which is the zarr group itself. On a disk it is written in `OUT.unfinished`, and moved when whole."""
+
+    def __init__(self, run: Run, dataset: Dataset, url: str) -> None:
+        self.run, self.dataset, self.url = run, dataset, url
+        data = dataset.rows.fingerprint or uuid4().hex
+        self.key = checkpoint_key("predict", run.summary["key"], data, dataset.id)
+        self.folder = url if is_url(url) else f"{url}.{UNFINISHED}"
+        self.draft = url if is_url(url) else f"{self.folder}/{PREDICTIONS}"
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        self._check()
+        if is_url(self.url):
+            yield
+            return
+        with locked(Path(self.folder, MARKER), self.url):
+            try:
+                yield
+            except InputError:
+                remove(self.folder)
+                raise
+            replace(Path(self.url), Path(self.draft))
+            remove(self.folder)
+
+    def write(self, executor: Executor, progress: Callable[[Event], None] | None) -> Tally:
+        model = self.run.model
+        with Stages(executor, progress=progress).stage("predict"):
+            return write_predictions(
+                self.draft, self.dataset, model.model_, model.classes_, executor, key=self.key
+            )
+
+    def _check(self) -> None:
+        drafts = files.names_in(self.folder)
+        if drafts and MARKER not in drafts and not is_url(self.url):
+            raise InputError(f"{self.folder} is in the way; move it, or choose another --out")
+        if not files.names_in(self.url):
+            return
+        try:
+            key = Predictions(self.url, complete=False).attrs.get("key", "")
+        except InputError:
+            key = ""
+        # A run's own predictions have another kind of key, and belong with its model and summary.
+        if not key.startswith("predict-"):
+            raise InputError(
+                f"{self.url} holds something that `ecb predict` did not write; choose a new --out"
+            )
+        if is_url(self.url) and key != self.key:
+            raise InputError(
+                f"{self.url} holds other predictions, and is in an object store; choose a new --out"
+            )

@@ -1,0 +1,78 @@
+"""The content of `summary.json`."""
+
+import math
+import platform
+import time
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ecb_dask.io.locations import exists, is_url, locate
+from ecb_dask.workflow.methods import parameters
+
+if TYPE_CHECKING:
+    from ecb_dask.algorithms.stages import Stages
+    from ecb_dask.io.predictions import Tally
+    from ecb_dask.workflow.job import Job
+
+FORMAT_VERSION = 1
+LIBRARIES = ("ecb-dask", "dask", "distributed", "numpy", "scipy", "scikit-learn", "zarr")
+ESTIMATES = ("estimated_error", "error_interval", "supervised_error", "view_weights")
+
+
+def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: float) -> dict[str, Any]:
+    estimator, labels, client = job.estimator, job.labels, stages.executor.client
+    history = getattr(estimator.model_, "history", None)
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "key": key,
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+        "method": job.method,
+        "seed": parameters(estimator).get("random_state"),
+        "parameters": parameters(estimator),
+        "inputs": _inputs(job),
+        "classes": labels.classes,
+        "label_counts": np.bincount(labels.codes, minlength=labels.n_classes),
+        "class_counts": tally.counts,
+        "n_unanswered": tally.unanswered,
+        "n_novel": tally.novel,
+        "mean_confidence": tally.mean_confidence,
+        **{name: getattr(estimator, f"{name}_", None) for name in ESTIMATES},
+        "n_estimators": getattr(estimator, "n_estimators_", 0),
+        "stop_reason": getattr(history, "stop_reason", None),
+        "started": datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds"),
+        "seconds": time.time() - start,
+        "n_workers": 0 if client is None else len(client.nthreads()),
+        "stages": {name: vars(record) for name, record in stages.records.items()},
+    }
+    return dict(_plain(summary))
+
+
+def _inputs(job: "Job") -> dict[str, Any]:
+    dataset, rows = job.dataset, job.dataset.rows
+    return {
+        "data": dataset.path,
+        "features": dataset.features,
+        "id": dataset.id,
+        "encoding": job.inputs.encoding,
+        "fingerprint": rows.fingerprint,
+        "n_rows": rows.n_rows,
+        "n_features": rows.n_features,
+        "labels": [locate(spec) if is_url(spec) or exists(spec) else spec for spec in job.inputs.labels],
+        "unlabelled": job.inputs.unlabelled,
+        "n_labels": len(job.labels.rows),
+        "n_corrected": job.n_corrected,
+    }
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON has no NumPy values and no NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
