@@ -1,0 +1,102 @@
+"""One value a row, read lazily: ids, labels and groups."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ecb_dask.blocks import Executor, share, task
+from ecb_dask.kernels.arrays import Array
+
+BATCH_ROWS = 2**16
+
+
+class Column(ABC):
+    """It travels to the workers, so it is small and holds no open file. Empty cells are masked."""
+
+    name: str
+    n_rows: int
+
+    def bounds(self) -> Array:
+        """The rows, from 0 to `n_rows`, at which reading can start without decoding earlier ones."""
+        return even_bounds(self.n_rows, 4 * BATCH_ROWS)
+
+    @abstractmethod
+    def batches(self, start: int, stop: int) -> Iterator[Array]:
+        """Rows `start:stop`, in pieces of bounded size."""
+
+    def read(self, start: int, stop: int) -> Array:
+        return np.ma.concatenate(list(self.batches(start, stop)))
+
+    def scan(self, name: str, executor: Executor, function: Callable[..., Any], shared: Any) -> list[Any]:
+        """`function(values, first_row, shared)` for every batch, in order. Its results should be small."""
+        column, constant = share(self, "source"), share(shared)
+        spans = pairwise(merge_bounds(self.bounds(), BATCH_ROWS).tolist())
+        parts = executor.compute([task(name, _scan, column, *span, function, constant) for span in spans])
+        return [result for part in parts for result in part]
+
+    def take(self, rows: Array, executor: Executor | None = None) -> Array:
+        """The values on the given rows, in the order given."""
+        wanted, places = np.unique(rows, return_inverse=True)
+        return np.ma.concatenate(self.scan("ids", executor or Executor.choose(False), _pick, wanted))[places]
+
+
+def even_bounds(n_rows: int, step: int) -> Array:
+    return np.append(np.arange(0, n_rows, max(step, 1)), n_rows)
+
+
+def merge_bounds(bounds: Array, least: int) -> Array:
+    """Some of `bounds`, the first and last among them, that lie about `least` rows apart or more."""
+    return np.union1d(bounds[np.unique(bounds // least, return_index=True)[1]], bounds[-1])
+
+
+def recut(batches: Iterable[Any], sizes: Iterable[int]) -> Iterator[list[Any]]:
+    """For each of `sizes`, the slices of `batches` that hold the next so many rows."""
+    stream, rest = iter(batches), None
+    for size in sizes:
+        pieces = []
+        while size:
+            batch = next(stream) if rest is None else rest
+            pieces.append(batch[:size])
+            rest = batch[size:] if batch.shape[0] > size else None
+            size -= pieces[-1].shape[0]
+        yield pieces
+
+
+def window(batches: Iterable[Any], start: int, stop: int) -> Iterator[Any]:
+    """Rows `start:stop` of a stream of arrays, frames or record batches."""
+    position = 0
+    for batch in batches:
+        end = position + batch.shape[0]
+        if end > max(start, position):
+            yield batch[max(start - position, 0) : stop - position]
+        if (position := end) >= stop:
+            return
+
+
+def masked(values: Any) -> Array:
+    """A pandas column with its empty cells masked, so that whole numbers beside them stay whole."""
+    series = pd.Series(values)
+    empty = series.isna().to_numpy()
+    if isinstance(series.dtype, pd.CategoricalDtype) and len(series.cat.categories):
+        return np.ma.array(series.cat.categories.to_numpy()[series.cat.codes.to_numpy()], mask=empty)
+    if series.dtype.kind not in "biuf":
+        return np.ma.array(series.to_numpy(object, na_value=""), mask=empty)
+    dtype = getattr(series.dtype, "numpy_dtype", series.dtype)
+    return np.ma.array(series.to_numpy(dtype, na_value=dtype.type(0)), mask=empty)
+
+
+def _scan(column: Column, start: int, stop: int, function: Callable[..., Any], shared: Any) -> list[Any]:
+    results = []
+    for values in column.batches(start, stop):
+        results.append(function(values, start, shared))
+        start += len(values)
+    return results
+
+
+def _pick(values: Array, first_row: int, rows: Array) -> Array:
+    low, high = np.searchsorted(rows, [first_row, first_row + len(values)])
+    return values[rows[low:high] - first_row]

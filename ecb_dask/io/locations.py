@@ -1,0 +1,89 @@
+"""Paths and URLs. Credentials come from each process's environment, so no task or record holds any."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import fsspec
+
+from ecb_dask.errors import InputError
+
+_VERSION_KEYS = ("size", "mtime", "LastModified", "ETag", "etag")
+
+
+def is_url(location: str) -> bool:
+    return "://" in location
+
+
+def locate(path: str | os.PathLike[str]) -> str:
+    """An absolute path, or a URL that is safe to print and to record."""
+    location = os.fspath(path).removeprefix("file://")
+    if not is_url(location):
+        return os.path.abspath(Path(location).expanduser())
+    url = urlsplit(location)
+    if "@" in url.netloc or "@" in url.path and ":" in url.netloc or "=" in url.query:
+        raise InputError(
+            f"The {url.scheme}:// URL holds credentials or a query, which would be recorded; give the plain "
+            "URL, and set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        )
+    if url.scheme == "s3":
+        require("s3fs", "s3")
+    return location.rstrip("/")
+
+
+def filesystem(location: str) -> tuple[Any, str]:
+    """The fsspec file system and the path in it. A cached listing would miss what the workers wrote."""
+    if not is_url(location):
+        return fsspec.filesystem("file", auto_mkdir=True), location
+    return fsspec.url_to_fs(location, use_listings_cache=False)
+
+
+def open_file(location: str, mode: str = "rb", **options: Any) -> Any:
+    fs, path = filesystem(location)
+    return fs.open(path, mode, **options)
+
+
+def exists(location: str) -> bool:
+    fs, path = filesystem(location)
+    return bool(fs.exists(path))
+
+
+def remove(location: str) -> None:
+    fs, path = filesystem(location)
+    if fs.exists(path):
+        fs.rm(path, recursive=True)
+
+
+def listing(location: str) -> dict[str, tuple[str, ...]]:
+    """The file at `location`, or those below it or that match it, each with its size and time or ETag."""
+    fs, path = filesystem(location)
+    found = fs.find(path, detail=True) if fs.exists(path) else fs.glob(path, detail=True)
+    files = {}
+    for name, info in found.items():
+        if info.get("islink"):  # it is the target that changes
+            info = fs.info(os.path.realpath(name))
+        name = fs.unstrip_protocol(name) if is_url(location) else name
+        if info["type"] == "directory":
+            files |= listing(name + "/")
+        else:
+            files[name] = tuple(str(info[key]) for key in _VERSION_KEYS if key in info)
+    return files
+
+
+def digest(facts: Iterable[Any]) -> str:
+    hashed = hashlib.sha256()
+    for fact in facts:
+        hashed.update(repr(fact).encode())
+    return hashed.hexdigest()[:32]
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional library, or say how to get it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(f"This format needs {module}; run: pip install 'ecb-dask[{extra}]'") from error
