@@ -1,185 +1,32 @@
-"""Neighbours among dense points that fit in memory, by matrix products inside k-means cells."""
-
-from bisect import bisect_left
-from collections.abc import Iterator
+"""Cells that are NaN or infinite."""
 
 import numpy as np
+import scipy.sparse as sp
 
-from ecb_dask.kernels.arrays import Array, squared_norms, tiles
-from ecb_dask.kernels.distances import nearest, squared_distances
-from ecb_dask.kernels.kmeans import _lloyd
-from ecb_dask.kernels.neighbors import assured_recall
-
-BATCH = 2**15  # queries searched together
-TRAINING_POINTS = 32  # a cell
-ITERATIONS = 4
-ROUNDING = 2.0**-21  # of a float32 product, relative to the squared norms
+from ecb_dask.kernels.arrays import Array, Matrix
 
 
-class Cells:
-    """A query searches its own cell, which gives a radius that holds k points, and then each cell whose
-    border lies within `reach` times that radius. A reach of 1 is exact; `calibrate` lowers it.
-    """
-
-    def __init__(self, points: Array, k: int, rng: np.random.Generator) -> None:
-        self.k, self.reach = k, 1.0
-        self.origin = points.mean(axis=0, dtype=np.float64).astype(np.float32)
-        kept = _thin_repeats(points, k, rng)
-        centred = points[kept] - self.origin
-        self.centres, owners = _partition(centred, k, rng)
-        order = np.argsort(owners, kind="stable")
-        self.members, self.owners = kept[order].astype(np.int32), owners[order]
-        self.starts = np.searchsorted(self.owners, np.arange(len(self.centres) + 1)).tolist()
-        # Offsets from a cell's own centre keep float32 precise where neighbours are very close.
-        self.columns = [
-            _as_columns(centred[order[start:stop]] - centre)
-            for centre, start, stop in zip(self.centres, self.starts, self.starts[1:], strict=False)
-        ]
-        exact = self.centres.astype(np.float64)
-        self.spans = 2 * np.sqrt(squared_distances(exact, exact)).astype(np.float32) + np.float32(1e-18)
-
-    def query(self, queries: Array) -> Array:
-        """The numbers of each query's k nearest points."""
-        centred = queries - self.origin
-        homes = _owners(centred, self.centres)
-        order = np.argsort(homes, kind="stable")
-        found = np.empty((len(queries), self.k), np.int32)
-        for batch in np.array_split(order, -(-len(order) * max(self.k // 32, 1) // BATCH)):
-            found[batch] = self.members[self._search(centred[batch], homes[batch])[0]]
-        return found
-
-    def calibrate(self, queries: Array, recall: float, effort: int | None) -> float:
-        """Take the least reach that gives these points the recall, or that costs them `effort` comparisons.
-
-        Returns the comparisons a query.
-        """
-        centred = queries - self.origin
-        homes = _owners(centred, self.centres)
-        order = np.argsort(homes, kind="stable")
-        centred, homes = centred[order], homes[order]
-        truth, radii = self._search(centred, homes)
-        borders = self._borders(centred, homes) / np.maximum(radii, 1e-18)[:, None]
-        needed = np.take_along_axis(borders, self.owners[truth[:, 1:]], 1)  # the first is the query itself
-        sizes = np.diff(self.starts)
-
-        def cost(reach: float) -> float:
-            return float(((borders <= reach) @ sizes).mean())
-
-        def enough(reach: float) -> bool:
-            return assured_recall(needed <= reach) >= recall or (effort is not None and cost(reach) >= effort)
-
-        steps = np.linspace(0, 1, 513).tolist()
-        self.reach = steps[min(bisect_left(steps, True, key=enough), len(steps) - 1)]
-        return cost(self.reach)
-
-    def _search(self, queries: Array, homes: Array) -> tuple[Array, Array]:
-        """Positions in `members`, nearest first, and the radii at home, for queries sorted by their homes."""
-        best = _Shortlist(len(queries), self.k, len(self.members))
-        cuts = np.searchsorted(homes, np.arange(len(self.centres) + 1))
-        for cell in np.flatnonzero(np.diff(cuts)):
-            for who, squared in self._compare(queries, np.arange(cuts[cell], cuts[cell + 1]), cell):
-                best.bounds[who] = bounds = np.partition(squared, self.k - 1, axis=1)[:, self.k - 1]
-                best.add(who, self.starts[cell], squared, squared <= bounds[:, None])
-        radii = np.sqrt(np.maximum(best.bounds, 0))
-
-        visits = np.empty((len(self.centres), len(queries)), bool)
-        for tile in tiles(len(queries), len(self.centres)):
-            visits[:, tile] = (self._borders(queries[tile], homes[tile]) <= self.reach * radii[tile, None]).T
-        visits[homes, np.arange(len(queries))] = False
-        for cell in np.flatnonzero(visits.any(axis=1)):
-            for who, squared in self._compare(queries, np.flatnonzero(visits[cell]), cell):
-                best.add(who, self.starts[cell], squared, squared < best.bounds[who, None])
-        return best.positions(), radii
-
-    def _compare(self, queries: Array, who: Array, cell: int) -> Iterator[tuple[Array, Array]]:
-        """Tiles of squared distances from `queries[who]` to a cell's points."""
-        columns = self.columns[cell]
-        for tile in tiles(len(who), columns.shape[1], 2**18):
-            offsets = queries.take(who[tile], axis=0)
-            offsets -= self.centres[cell]
-            rows = np.empty((len(offsets), len(columns)), np.float32)
-            rows[:, :-2], rows[:, -2], rows[:, -1] = offsets, 1, squared_norms(offsets)
-            yield who[tile], rows @ columns
-
-    def _borders(self, queries: Array, homes: Array) -> Array:
-        """How far each query is, at least, from the plane between its home and each other cell."""
-        norms = squared_norms(self.centres)
-        gaps = queries @ (-2 * self.centres.T)
-        gaps += norms
-        gaps -= (gaps[np.arange(len(gaps)), homes] + 4 * ROUNDING * norms[homes])[:, None]
-        gaps /= self.spans.take(homes, axis=0)
-        return gaps
+def missing_cells(X: Matrix) -> tuple[Array, Array]:
+    """Their rows and columns, by row."""
+    values = X.data if sp.issparse(X) else X
+    if values.dtype.kind != "f" or np.isfinite(values).all():
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    if sp.issparse(X):
+        where = np.flatnonzero(~np.isfinite(values))
+        return np.searchsorted(X.indptr, where, "right") - 1, X.indices[where]
+    rows, columns = np.nonzero(~np.isfinite(X))
+    return rows, columns
 
 
-class _Shortlist:
-    """Candidates packed as (query, squared distance, position) in 64 bits, so that one sort ranks them all."""
-
-    def __init__(self, n_queries: int, k: int, n_points: int) -> None:
-        self.k = k
-        self.bounds = np.empty(n_queries, np.float32)  # no point beyond can be among a query's k nearest
-        self.position_bits = n_points.bit_length()
-        self.query_shift = 63 - n_queries.bit_length()
-        self.lost_bits = max(31 + self.position_bits - self.query_shift, 0)
-        self.keys: list[Array] = []
-        self.count = 0
-
-    def add(self, who: Array, first: int, squared: Array, chosen: Array) -> None:
-        flat = np.flatnonzero(chosen)
-        rows = flat // squared.shape[1]
-        keys = np.maximum(squared.ravel().take(flat).view(np.int32), 0).astype(np.int64)
-        keys >>= self.lost_bits
-        keys <<= self.position_bits
-        keys += flat
-        keys += ((who << self.query_shift) + (first - np.arange(len(who)) * squared.shape[1])).take(rows)
-        self.keys.append(keys)
-        self.count += len(keys)
-        if self.count > 4 * self.k * len(self.bounds):
-            self._prune()
-
-    def positions(self) -> Array:
-        self._prune()
-        return self.keys[0].reshape(-1, self.k) & ((1 << self.position_bits) - 1)
-
-    def _prune(self) -> None:
-        """Keep the k best of each query that has begun, and tighten its bound."""
-        keys = np.concatenate(self.keys)
-        keys.sort()
-        begun = np.arange((keys[-1] >> self.query_shift) + 1)
-        best = keys[np.searchsorted(keys, begun << self.query_shift)[:, None] + np.arange(self.k)]
-        bits = (best[:, -1] & ((1 << self.query_shift) - 1)) >> self.position_bits << self.lost_bits
-        self.bounds[begun] = bits.astype(np.int32).view(np.float32)
-        self.keys, self.count = [best.ravel()], best.size
+def filled(X: Matrix, values: Array) -> Matrix:
+    """A copy with each column's value in its missing cells."""
+    if sp.issparse(X):
+        data = np.where(np.isfinite(X.data), X.data, values[X.indices]).astype(X.dtype)
+        return sp.csr_array((data, X.indices, X.indptr), shape=X.shape)
+    return np.where(np.isfinite(X), X, values.astype(X.dtype))
 
 
-def _thin_repeats(points: Array, k: int, rng: np.random.Generator) -> Array:
-    """The points to keep: no query needs more than k copies of one, and no cell could divide them."""
-    hashes = np.einsum(
-        "ij,j->i", points.view(np.uint32), rng.integers(2**64, size=points.shape[1], dtype="u8")
-    )
-    order = np.argsort(hashes)
-    spare = np.flatnonzero(hashes[order[k:]] == hashes[order[:-k]])
-    spare = spare[(points[order[spare + k]] == points[order[spare]]).all(axis=1)]
-    return np.delete(np.arange(len(points)), order[spare + k])
-
-
-def _partition(points: Array, k: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """About √n centres, each the nearest to at least k points, and each point's own."""
-    count = max(min(int(np.sqrt(len(points))), len(points) // (4 * k)), 1)
-    sample = points[rng.choice(len(points), min(TRAINING_POINTS * count, len(points)), replace=False)]
-    # Uniform seeds follow the density, so that cells stay even on skewed data.
-    centres = _lloyd(sample, sample[:count].copy(), ITERATIONS)[1]
-    owners = _owners(points, centres)
-    large = np.bincount(owners, minlength=count) >= k
-    orphans = ~large[owners]
-    owners = (np.cumsum(large) - 1).astype(np.int16)[owners]
-    owners[orphans] = _owners(points[orphans], centres[large])
-    return centres[large], owners
-
-
-def _owners(points: Array, centres: Array) -> Array:
-    return nearest(points, centres, 1)[0][:, 0].astype(np.int16)  # 16 bits are sorted by radix
-
-
-def _as_columns(offsets: Array) -> Array:
-    """The matrix that takes (x, 1, ‖x‖²) to the squared distances from x."""
-    return np.vstack([-2 * offsets.T, squared_norms(offsets), np.ones(len(offsets), np.float32)])
+def observed_means(X: Matrix) -> Array:
+    """Each column's mean over the cells that are there, or 0 if none is."""
+    counts = X.shape[0] - np.bincount(missing_cells(X)[1], minlength=X.shape[1])
+    return filled(X, np.zeros(X.shape[1])).astype(np.float64).sum(axis=0) / np.maximum(counts, 1)

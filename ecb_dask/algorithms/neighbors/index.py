@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 
 from ecb_dask.algorithms.neighbors.descent import descend, descent_seconds
 from ecb_dask.kernels.arrays import Array, Matrix
-from ecb_dask.kernels.cells import Cells
 from ecb_dask.kernels.draws import generator
+from ecb_dask.kernels.inverted_lists import InvertedLists
 from ecb_dask.kernels.neighbors import Exhaustive, Neighbors, assured_recall, pair_distances
 
 FEW_ROWS = 2**11
@@ -41,7 +41,7 @@ class Index:
         n = points.shape[0]
         self.k = min(search.k + 1, n)
         self.graph: Array | None = None
-        self.finder: Exhaustive | Cells | KDTree
+        self.finder: Exhaustive | InvertedLists | KDTree
         if search.method == "pynndescent":
             self.graph = descend(points, self.k, search.seed)
         elif n <= FEW_ROWS:
@@ -71,7 +71,7 @@ class Index:
             terms = np.square(np.bincount(points.indices), dtype=float).sum() / n
             seconds = n * SPARSE_PAIR + terms * SPARSE_TERM
         else:
-            self.finder = Cells(points, self.k, rng)
+            self.finder = InvertedLists(points, self.k, rng)
             if search.recall == 1:
                 return
             pairs = self.finder.calibrate(points[trial], search.recall, search.effort)
