@@ -1,0 +1,39 @@
+# Needs only Python 3.11 or later. Each target installs what it uses into .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test test-slow lint docs clean
+
+demo: $(VENV)/.has-core
+	"$(BIN)/ecb" demo
+
+test: $(VENV)/.has-test
+	"$(BIN)/pytest" -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.has-test
+	"$(BIN)/pytest" -m slow $(ARGS)
+
+lint: $(VENV)/.has-dev
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+docs: $(VENV)/.has-docs
+	NO_MKDOCS_2_WARNING=1 "$(BIN)/mkdocs" build --strict
+
+clean:
+	rm -rf "$(VENV)" site dist
+
+$(VENV)/bin/uv:
+	$(PYTHON) -m venv "$(VENV)"
+	"$(BIN)/python" -m pip install --quiet uv
+
+# uv is far quicker, but does not read the pip settings that name a site's own mirror.
+$(VENV)/.has-%: PACKAGE = .$(if $(filter core,$*),,[$*])
+$(VENV)/.has-%: pyproject.toml | $(VENV)/bin/uv
+	"$(BIN)/uv" pip install --quiet --compile-bytecode --python "$(BIN)/python" --editable "$(PACKAGE)" \
+		|| "$(BIN)/python" -m pip install --quiet --editable "$(PACKAGE)"
+	touch $@
