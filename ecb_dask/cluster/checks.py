@@ -1,10 +1,10 @@
-"""What every worker must have before the work starts: our version, the data and the output folder."""
+"""Before the work starts: workers arrive, have our version, and see the data and the output folder."""
 
 import posixpath
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 from distributed import Client
@@ -13,6 +13,17 @@ from fsspec.implementations.local import LocalFileSystem
 
 from ecb_dask import __version__
 from ecb_dask.errors import InputError
+
+
+def await_workers(arrived: Callable[[], bool], scheduler: str, wait: float) -> None:
+    deadline = time.monotonic() + wait
+    while not arrived():
+        if time.monotonic() > deadline:
+            raise InputError(
+                f"The workers did not reach {scheduler} within {wait:g} s. If they are still queued, raise "
+                "--worker-wait; if they started, read their logs and check the network `interface`."
+            )
+        time.sleep(0.1)
 
 
 def check_workers(client: Client, read: Iterable[str | Path] = (), write: str | Path | None = None) -> None:
@@ -63,7 +74,7 @@ def _check_output(client: Client, folder: str) -> None:
         fs.rm_file(probe)
 
 
-def _first_to_fail(client: Client, check: Any, path: str) -> str | None:
+def _first_to_fail(client: Client, check: Callable[[str], bool], path: str) -> str | None:
     """A worker that is lost meanwhile gives an `OSError`, and has not failed: its tasks go elsewhere."""
     for worker, answer in client.run(check, path, on_error="return").items():
         if answer is not True and not isinstance(answer, OSError):

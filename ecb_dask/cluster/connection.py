@@ -1,7 +1,6 @@
 """From the command line's choice of cluster to a client with workers."""
 
 import os
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -9,9 +8,13 @@ from typing import Any
 
 import dask
 from distributed import Client
+from distributed.deploy import Cluster
 
+from ecb_dask.cluster.allocation import allocation_cluster
+from ecb_dask.cluster.checks import await_workers
 from ecb_dask.cluster.files import read_cluster_file
 from ecb_dask.cluster.local import local_cluster
+from ecb_dask.cluster.queues import queue_cluster
 from ecb_dask.errors import InputError
 
 WORKER_WAIT = 600.0
@@ -40,26 +43,27 @@ def connect(
 
     with ExitStack() as stack:
         if scheduler is not None:
-            client = _join(scheduler, min(wait, SCHEDULER_WAIT))
+            client = stack.enter_context(_join(scheduler, min(wait, SCHEDULER_WAIT)))
         else:
             kind, options = ("local", local) if cluster_file is None else read_cluster_file(cluster_file)
-            stack.enter_context(dask.config.set(_scheduler_settings(wait)))
-            client = Client(stack.enter_context(_start(kind, options, wait)))
-        stack.enter_context(client)
-        _await_worker(client, wait)
+            stack.enter_context(dask.config.set({"distributed.scheduler.no-workers-timeout": f"{wait}s"}))
+            client = stack.enter_context(Client(stack.enter_context(_start(kind, options, wait))))
+        await_workers(lambda: bool(client.nthreads()), client.scheduler.address, wait)
         yield client
 
 
-def _scheduler_settings(wait: float) -> dict[str, Any]:
-    return {"distributed.scheduler.no-workers-timeout": f"{wait}s"}
-
-
-def _start(kind: str, options: dict[str, Any], wait: float) -> AbstractContextManager[Any]:
-    return local_cluster(options)
+def _start(kind: str, options: dict[str, Any], wait: float) -> AbstractContextManager[Cluster]:
+    if kind == "local":
+        return local_cluster(options)
+    if kind == "slurm-runner":
+        return allocation_cluster(options, wait)
+    return queue_cluster(kind, options)
 
 
 def _join(scheduler: str, wait: float) -> Client:
     where = "scheduler_file" if os.path.isfile(scheduler) else "address"
+    if where == "address" and ":" not in scheduler:
+        raise InputError(f"The scheduler {scheduler} is neither a file nor an address like tcp://host:8786.")
     try:
         return Client(**{where: scheduler}, timeout=wait)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -67,14 +71,3 @@ def _join(scheduler: str, wait: float) -> Client:
             f"Cannot join the scheduler {scheduler} ({error}). Check that it runs there, "
             "and for tls:// that Dask's configuration names its keys."
         ) from error
-
-
-def _await_worker(client: Client, wait: float) -> None:
-    deadline = time.monotonic() + wait
-    while not client.nthreads():
-        if time.monotonic() > deadline:
-            raise InputError(
-                f"No worker reached {client.scheduler.address} within {wait:g} s. If they are still queued, "
-                "raise --worker-wait; if they started, read their logs and check the network `interface`."
-            )
-        time.sleep(0.1)

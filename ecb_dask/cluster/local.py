@@ -2,49 +2,66 @@
 
 import logging
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import dask
 from dask.utils import parse_bytes
-from distributed import LocalCluster
+from distributed import LocalCluster, Nanny, Security, Worker
 
+from ecb_dask.cluster.files import check_names
+from ecb_dask.cluster.network import ANY_LOOPBACK_PORT, DASHBOARD, LOOPBACK, dashboard_at, tls_settings
+from ecb_dask.cluster.threads import THREAD_LIMITS
 from ecb_dask.errors import InputError
 
-LOOPBACK = "127.0.0.1"
-
 # Ctrl-C reaches the workers too, whose nannies would start them again just as the driver stops.
-IGNORE_INTERRUPT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+IGNORE_INTERRUPT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 
 
 @contextmanager
-def local_cluster(options: dict[str, Any]) -> Iterator[LocalCluster]:
-    options = {
-        "host": LOOPBACK,
-        "dashboard_address": f"{LOOPBACK}:8787",
-        "threads_per_worker": 1,
-        "silence_logs": logging.ERROR,
-        "env": {"NUMBA_NUM_THREADS": 1},
-        "preload": [IGNORE_INTERRUPT],
-    } | options
+def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
+    check_names(given, LocalCluster, Nanny, Worker)
+    options = {"host": LOOPBACK, "dashboard_address": DASHBOARD, "threads_per_worker": 1} | given
     _check_size(options)
-    with _environment_restored():
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"Port \d+ is already in use")
-            cluster = LocalCluster(**options)
-        with cluster:
-            yield cluster
+    _check_loopback(options)
+    options.setdefault("silence_logs", logging.ERROR)
+    options["security"] = Security(**tls_settings(given.get("security")))
+    if options["dashboard_address"] is None:  # the scheduler serves HTTP even so
+        quiet = {"dashboard": False, "dashboard_address": ANY_LOOPBACK_PORT}
+        options["scheduler_kwargs"] = quiet | given.get("scheduler_kwargs", {})
+    if options.get("processes", True):
+        options["env"] = THREAD_LIMITS | given.get("env", {})
+        options.setdefault("preload", [IGNORE_INTERRUPT])
+    with (
+        _environment_restored(),
+        dashboard_at(options["dashboard_address"]),
+        LocalCluster(**options) as cluster,
+    ):
+        yield cluster
 
 
 def _check_size(options: dict[str, Any]) -> None:
-    if options.get("n_workers", 1) < 1:
-        raise InputError(f"A cluster of {options['n_workers']} workers can do no work; ask for 1 or more.")
-    try:
-        parse_bytes(options.get("memory_limit", 0))
-    except ValueError as error:
-        raise InputError(f"{options['memory_limit']!r} is no amount of memory; write it like 4GB.") from error
+    for name in ("n_workers", "threads_per_worker"):
+        if not isinstance(count := options.get(name, 1), int) or count < 1:
+            raise InputError(f"{name} is {count!r}; a local cluster needs a whole number from 1.")
+    if isinstance(memory := options.get("memory_limit"), str) and memory != "auto":
+        try:
+            has_unit = parse_bytes(memory) >= 10**6
+        except ValueError:
+            has_unit = False
+        if not has_unit:
+            raise InputError(f"A worker cannot have {memory!r} of memory; write it with a unit, like 4GB.")
+
+
+def _check_loopback(options: dict[str, Any]) -> None:
+    for name in ("host", "ip", "interface", "dashboard_address", "worker_dashboard_address"):
+        value = options.get(name)
+        if value is not None and str(value).split(":")[0] not in (LOOPBACK, "localhost"):
+            raise InputError(
+                f"`{name}: {value}` would open a local cluster to the network. "
+                f"Name {LOOPBACK}, and reach it through an SSH tunnel."
+            )
 
 
 @contextmanager

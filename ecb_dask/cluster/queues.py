@@ -1,0 +1,137 @@
+"""Workers as jobs of Slurm, PBS, SGE or LSF, through dask-jobqueue."""
+
+import asyncio
+import logging
+import math
+import re
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import dask
+from dask.utils import parse_timedelta
+from distributed import Security, SpecCluster, Status
+
+from ecb_dask.cluster import network
+from ecb_dask.cluster.threads import THREAD_LIMITS
+from ecb_dask.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+NODE_SCRATCH = '"${SLURM_TMPDIR:-${TMPDIR:-/tmp}}"'  # expanded by the job's shell, on its own node
+
+
+@contextmanager
+def queue_cluster(kind: str, options: dict[str, Any]) -> Iterator[SpecCluster]:
+    """Submit enough jobs for `n_workers`, replace those that are lost, and cancel them all on leaving."""
+    options = dict(options)
+    workers = options.pop("n_workers", 1)
+    if not isinstance(workers, int) or workers < 1:
+        raise InputError(f"n_workers is {workers!r}; a cluster needs a whole number from 1.")
+    with empty_queue_cluster(kind, options) as cluster:
+        try:
+            cluster.sync(_submit, cluster, math.ceil(workers / cluster.new_spec["options"]["processes"]))
+        except (RuntimeError, OSError) as error:
+            said = " ".join(str(error).rpartition("stderr:")[2].split())
+            raise InputError(
+                f"{cluster.job_cls.submit_command} did not take the workers' job ({said}). "
+                f"Check the cluster file, and that this machine can submit to {kind}."
+            ) from error
+        keeper = asyncio.run_coroutine_threadsafe(_replace_lost_jobs(cluster), cluster.loop.asyncio_loop)
+        try:
+            yield cluster
+        finally:
+            keeper.cancel()
+
+
+@contextmanager
+def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator[SpecCluster]:
+    """The scheduler, and the recipe of a job, with none submitted."""
+    cluster_class = getattr(_import_jobqueue(), f"{kind.upper()}Cluster")
+
+    class Job(cluster_class.job_cls):  # type: ignore[name-defined]
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed  # closing the cluster asserts this of every job still in memory
+
+    # A site's jobqueue.yaml fills in what the file leaves out.
+    site = dask.config.get(f"jobqueue.{given.get('config_name', kind)}", {})
+    known = {name.replace("-", "_"): value for name, value in site.items() if value is not None} | given
+    with ExitStack() as stack:
+        keys = stack.enter_context(network.private_folder(known.get("shared_temp_directory")))
+        options = given | _safe_defaults(known, keys)
+        stack.enter_context(network.dashboard_at(options["scheduler_options"]["dashboard_address"]))
+        try:
+            cluster = cluster_class(job_cls=Job, **options)
+        except (ValueError, TypeError, RuntimeError, OSError) as error:
+            said = re.split(r"\. Very likely|, for example|\n", str(error))[0]
+            raise InputError(f"The {kind} cluster cannot start: {said}. Correct the cluster file.") from error
+        yield stack.enter_context(cluster)
+
+
+def _safe_defaults(known: dict[str, Any], keys: Path) -> dict[str, Any]:
+    tls = network.tls_settings(known.get("security", True), keys)
+    limits = " ".join(f"{name}={value}" for name, value in THREAD_LIMITS.items())
+    no_open_http = ["--no-dashboard", "--dashboard-address", network.ANY_LOOPBACK_PORT]
+    return {
+        "security": Security(**tls) if tls else None,
+        "processes": known.get("processes", known.get("cores")),
+        "local_directory": known.get("local_directory", NODE_SCRATCH),
+        "job_script_prologue": [*_lines(known, "job_script_prologue"), f"export {limits}"],
+        "worker_extra_args": [*no_open_http, *_lines(known, "worker_extra_args")],
+        "job_extra_directives": _lines(known, "job_extra_directives"),
+        "scheduler_options": network.scheduler_options(
+            known.get("scheduler_options") or {}, known.get("interface")
+        ),
+    }
+
+
+def _lines(known: dict[str, Any], name: str) -> list[str]:
+    value = known.get(name) or []
+    return [value] if isinstance(value, str) else list(value)
+
+
+def _import_jobqueue() -> Any:
+    """Importing it takes over Ctrl-C, which is then given back."""
+    network.require("dask_jobqueue")
+    handler = signal.getsignal(signal.SIGINT)
+    module = import_module("dask_jobqueue")
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, handler)
+    return module
+
+
+async def _submit(cluster: SpecCluster, jobs: int, in_place_of: list[str] | None = None) -> None:
+    """Unlike `cluster.scale`, this raises if the queue refuses a job."""
+    for _ in range(jobs):
+        cluster.worker_spec.update(cluster.new_worker_spec())
+    for job in in_place_of or []:
+        del cluster.worker_spec[job]
+    await cluster
+
+
+async def _replace_lost_jobs(cluster: SpecCluster) -> None:
+    """A job is lost when it has had workers, and then none for longer than a nanny needs to restart one.
+
+    A job that never brings a worker is not replaced, so a broken job script cannot flood the queue.
+    """
+    patience = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
+    last_seen: dict[str, float] = {}
+    while True:
+        await asyncio.sleep(0.5)
+        now = time.monotonic()
+        for worker in cluster.scheduler.workers.values():
+            names = {worker.name, str(worker.name).rpartition("-")[0]}  # one of several is JOB-0, JOB-1...
+            last_seen |= dict.fromkeys(names & cluster.worker_spec.keys(), now)
+        if lost := [job for job, seen in last_seen.items() if now - seen > patience]:
+            last_seen = {job: seen for job, seen in last_seen.items() if job not in lost}
+            logger.warning("Lost %d of the workers' jobs; submitting as many again", len(lost))
+            try:
+                await _submit(cluster, len(lost), in_place_of=lost)
+            except RuntimeError as error:
+                logger.warning("The queue refused a job: %s", error)

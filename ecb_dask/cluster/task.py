@@ -1,0 +1,42 @@
+"""What `srun` runs as each task of an allocation: a worker, sized to the task's share of its node."""
+
+import json
+import logging
+import os
+import sys
+from typing import Any
+
+from ecb_dask.cluster.network import ANY_LOOPBACK_PORT
+
+
+def main(scheduler_file: str, given: dict[str, Any]) -> None:
+    if os.environ["SLURM_PROCID"] == "0":
+        return  # its cores and memory are left to the driver, on the same node
+
+    from dask_jobqueue.slurm import SLURMRunner
+
+    cpus = int(os.environ.get("SLURM_CPUS_PER_TASK", 1))
+    options = {
+        "nthreads": cpus,
+        "memory_limit": _memory_share(cpus),
+        "local_directory": os.environ.get("SLURM_TMPDIR"),
+        "dashboard_address": ANY_LOOPBACK_PORT,
+        "silence_logs": logging.ERROR,
+    }
+    SLURMRunner(
+        scheduler=False,
+        client=False,
+        scheduler_file=scheduler_file,
+        worker_class="distributed.Nanny",
+        worker_options=options | given,
+    )
+
+
+def _memory_share(cpus: int) -> int | str:
+    per_node = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) / int(os.environ["SLURM_CPUS_ON_NODE"])
+    mebibytes = int(os.environ.get("SLURM_MEM_PER_CPU", per_node)) * cpus
+    return mebibytes * 2**20 or "auto"
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], json.loads(sys.argv[2]))
