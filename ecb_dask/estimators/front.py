@@ -1,0 +1,86 @@
+"""What every estimator does around its algorithm: check parameters, read X, and run or defer the tasks."""
+
+import inspect
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ecb_dask.algorithms.stages import Stages
+from ecb_dask.blocks import Executor, Lazy, Rows, as_dask_array
+from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.estimators.parameters import RULES, Rule, as_seed
+from ecb_dask.estimators.progress import live_progress
+from ecb_dask.io.arrays import as_rows
+from ecb_dask.io.encoding import Encoding
+
+
+class Estimator(BaseEstimator):
+    _rules: ClassVar[Mapping[str, Rule]] = {}  # for parameters that `RULES` lacks, or that differ here
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = getattr(self, "missing", "error") != "error"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+    def _check_parameters(self) -> None:
+        """A parameter's default is always allowed."""
+        rules = {**RULES, **self._rules}
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            value, default = getattr(self, name), parameter.default
+            is_default = type(value) is type(default) and value == default
+            if name in rules and not is_default and not rules[name].allows(value):
+                raise InputError(f"{name} is {value!r}, but must be {rules[name].description}.")
+
+    def _seed(self) -> int:
+        return as_seed(getattr(self, "random_state", None))
+
+    def _executor(self, rows: Rows) -> Executor:
+        return Executor.choose(rows.in_memory, getattr(self, "n_jobs", None))
+
+    @contextmanager
+    def _stages(self, rows: Rows) -> Iterator[Stages]:
+        executor = self._executor(rows)
+        with live_progress(getattr(self, "verbose", False), executor.client) as progress:
+            yield Stages(executor, progress=progress)
+
+    def _remember_columns(self, rows: Rows, encoding: Encoding | None) -> None:
+        self.encoding_ = encoding
+        self.n_features_in_ = rows.n_features if encoding is None else len(encoding.columns)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        if getattr(self, "encoding_", None) is None:
+            raise AttributeError(f"This {type(self).__name__} was not fitted on named columns.")
+        return np.array(self.encoding_.names, object)  # type: ignore[union-attr]
+
+    def _new_rows(self, X: Any) -> Rows:
+        """X with the columns that the model was fitted on."""
+        check_is_fitted(self)
+        rows = as_rows(X, self.encoding_)
+        expected = self.n_features_in_ if self.encoding_ is None else len(self.encoding_.feature_names)
+        if rows.n_features != expected:
+            raise InputError(
+                f"X has {rows.n_features} features, but {type(self).__name__} is expecting {expected} "
+                "features as input; give the columns that it was fitted on."
+            )
+        if self.encoding_ is not None and rows.feature_names is None:
+            message = "X does not have valid feature names, so its columns are taken in the fitted order."
+            warnings.warn(message, InputWarning, stacklevel=2)
+        return rows
+
+    def _gather(self, rows: Rows, parts: Sequence[Lazy], trailing: tuple[int, ...], dtype: DTypeLike) -> Any:
+        """One result a block, as a NumPy array if the rows are in memory, or else as a lazy Dask array."""
+        if rows.in_memory:
+            return np.concatenate(self._executor(rows).compute(parts))
+        return as_dask_array(parts, rows.bounds, trailing, dtype, "result")

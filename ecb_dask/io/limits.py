@@ -1,0 +1,30 @@
+"""The most that is accepted, far above ordinary use. Past a limit, input is refused before any work."""
+
+from typing import NamedTuple
+
+from ecb_dask.errors import InputError
+
+
+class Limit(NamedTuple):
+    most: int
+    unit: str
+    remedy: str
+
+    def check(self, count: int, subject: str) -> None:
+        if count > self.most:
+            raise InputError(
+                f"{subject} has {count:,} {self.unit}, and the limit is {self.most:,}; {self.remedy}."
+            )
+
+
+FEATURES = Limit(
+    2_000_000, "features", "select or hash them, and check that rows and columns are not swapped"
+)
+CATEGORIES = Limit(
+    1_000, "categories", "leave it out if it holds ids or free text, or else merge the rare ones"
+)
+CLASSES = Limit(1_000, "classes", "check that these are the labels, and not ids or measurements")
+LABELS = Limit(
+    5_000_000, "labels", "if a value stands for no label, name it with `unlabelled`, or give a sample"
+)
+TABLE_BYTES = Limit(500_000_000, "bytes", "keep only the labelled rows and the columns that are needed")

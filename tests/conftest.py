@@ -1,0 +1,24 @@
+from contextlib import nullcontext
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A real cluster of two worker processes. A fixture that fits on it needs `with client.as_current()`."""
+    from distributed import Client, LocalCluster
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def current_client(request):
+    """The cluster is current in the tests that ask for it, and in no others."""
+    wanted = "client" in request.fixturenames
+    with request.getfixturevalue("client").as_current() if wanted else nullcontext():
+        yield
