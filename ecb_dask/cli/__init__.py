@@ -1,4 +1,4 @@
-"""The `ecb` command. A subcommand is a module with `add_arguments` and `run`, and imports what is slow in `run`."""
+"""The `ecb` command. A subcommand is a module with `add_arguments`, and `run` for all that is slow."""
 
 from ecb_dask.cli.main import main
 

@@ -19,7 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--labels",
         nargs="+",
         action="extend",
-        help="an array as long as DATA, a name inside it, or a table `row,label` or `id,label`; later ones correct earlier",
+        help="an array as long as DATA, a name inside it, or a table `row,label` or `id,label`;"
+        " later ones correct earlier ones",
     )
     add("--out", metavar="RUN", help="the run folder: new, or an earlier run's")
     add("--method", choices=METHODS, help="the estimator (ecb)")

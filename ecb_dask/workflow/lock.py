@@ -1,4 +1,4 @@
-"""One writer a folder. The operating system holds the lock, so it ends with its process, however that dies."""
+"""One writer a folder. The operating system holds the lock, so it ends when its process does."""
 
 import fcntl
 import os

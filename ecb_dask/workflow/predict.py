@@ -18,7 +18,7 @@ from ecb_dask.workflow.run import Run
 
 
 class Output:
-    """OUT, which is the zarr group itself. On a disk it is written in `OUT.unfinished`, and moved when whole."""
+    """OUT is the zarr group itself. On a disk it is written in `OUT.unfinished`, and moved when whole."""
 
     def __init__(self, run: Run, dataset: Dataset, url: str) -> None:
         self.run, self.dataset, self.url = run, dataset, url

@@ -17,7 +17,7 @@ class Stopped(Exception):
 
 @contextmanager
 def stop_on_signals() -> Iterator[None]:
-    """The first signal raises KeyboardInterrupt, so that clusters close; if that hangs, the process ends anyway.
+    """The first signal raises KeyboardInterrupt, so that clusters close. If that hangs, the process ends.
 
     Every write is atomic, so ending at any moment loses nothing that was finished.
     """
