@@ -8,7 +8,7 @@ import numpy as np
 from ecb_dask.kernels.arrays import Array, squared_norms, tiles
 from ecb_dask.kernels.distances import nearest, squared_distances
 from ecb_dask.kernels.kmeans import _lloyd
-from ecb_dask.kernels.neighbors import assured_recall
+from ecb_dask.kernels.neighbors import assured_recall, middle
 
 BATCH = 2**15  # queries searched together
 TRAINING_POINTS = 32  # a cell
@@ -23,7 +23,7 @@ class InvertedLists:
 
     def __init__(self, points: Array, k: int, rng: np.random.Generator) -> None:
         self.k, self.reach = k, 1.0
-        self.origin = points.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self.origin = middle(points).astype(np.float32)
         kept = _thin_repeats(points, k, rng)
         centred = points[kept] - self.origin
         self.centres, owners = _partition(centred, k, rng)
@@ -36,7 +36,9 @@ class InvertedLists:
             for centre, start, stop in zip(self.centres, self.starts, self.starts[1:], strict=False)
         ]
         exact = self.centres.astype(np.float64)
-        self.spans = 2 * np.sqrt(squared_distances(exact, exact)).astype(np.float32) + np.float32(1e-18)
+        self.spans = 2 * np.sqrt(squared_distances(exact, exact)).astype(np.float32)
+        self.spans[self.spans == 0] = 1
+        np.fill_diagonal(self.spans, 1)
 
     def query(self, queries: Array) -> Array:
         """The numbers of each query's k nearest points."""
@@ -58,7 +60,7 @@ class InvertedLists:
         order = np.argsort(homes, kind="stable")
         centred, homes = centred[order], homes[order]
         truth, radii = self._search(centred, homes)
-        borders = self._borders(centred, homes) / np.maximum(radii, 1e-18)[:, None]
+        borders = self._borders(centred, homes) / np.maximum(radii, 1e-30, dtype=float)[:, None]
         needed = np.take_along_axis(borders, self.owners[truth[:, 1:]], 1)  # the first is the query itself
         sizes = np.diff(self.starts)
 

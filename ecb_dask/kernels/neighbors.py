@@ -9,7 +9,7 @@ from ecb_dask.kernels.arrays import Array, Matrix, dense, squared_norms, tiles
 
 Neighbors: TypeAlias = tuple[Array, Array]  # indices and distances, one row a query
 
-DOUBTS = 1.5  # standard errors by which a recall measured on a sample is marked down
+DOUBTS = 2  # standard errors by which a recall measured on a sample is marked down
 
 
 class Exhaustive:
@@ -30,6 +30,12 @@ class Exhaustive:
         return found
 
 
+def middle(points: Array) -> Array:
+    """A float64 centre that outliers do not move. Each value is one of its column's, so integers stay exact."""
+    sample = np.sort(points[:: len(points) // 256 + 1].astype(np.float64), axis=0)
+    return sample[len(sample) // 2]
+
+
 def pair_distances(queries: Matrix, points: Matrix, found: Array) -> Array:
     """From each query to `points[found]`. They come from differences, so a repeated row is at exactly 0."""
     n, k = found.shape
@@ -48,14 +54,19 @@ def pair_distances(queries: Matrix, points: Matrix, found: Array) -> Array:
 
 def closest(lists: list[Neighbors], k: int, without: Array | None = None) -> Neighbors:
     """The k nearest of lists that share no point, nearest first; query n never gets `without[n]`."""
-    indices, distances = (np.hstack(side) for side in zip(*lists, strict=True))
-    if without is not None:
-        distances[indices == without[:, None]] = np.inf
-    # Floats that are not negative sort as their bits do, and the column in the low half settles ties.
-    keys = distances.view(np.int32).astype(np.int64) << 32 | np.arange(indices.shape[1])
-    keys.sort(axis=1)
-    order = keys[:, :k] & 0xFFFFFFFF
-    return np.take_along_axis(indices, order, 1), np.take_along_axis(distances, order, 1)
+    n, width = len(lists[0][0]), sum(indices.shape[1] for indices, _ in lists)
+    k = min(k, width)
+    best, least = np.empty((n, k), lists[0][0].dtype), np.empty((n, k), np.float32)
+    for tile in tiles(n, 4 * width):
+        indices, distances = (np.hstack([part[tile] for part in side]) for side in zip(*lists, strict=True))
+        if without is not None:
+            distances[indices == without[tile, None]] = np.inf
+        # Floats that are not negative sort as their bits do, and the position in the low half settles ties.
+        keys = distances.view(np.int32).astype(np.int64) << 32 | np.arange(indices.size).reshape(-1, width)
+        keys.sort(axis=1)
+        order = keys[:, :k] & 0xFFFFFFFF
+        best[tile], least[tile] = indices.take(order), distances.take(order)
+    return best, least
 
 
 def assured_recall(hits: Array) -> float:

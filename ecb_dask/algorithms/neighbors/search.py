@@ -1,16 +1,19 @@
 """Chooses how the rows are divided among tasks."""
 
+import warnings
 from dataclasses import replace
 
 from ecb_dask.algorithms.neighbors.index import Search
+from ecb_dask.algorithms.neighbors.regions import plan_regions, search_regions
 from ecb_dask.algorithms.neighbors.slabs import search_slabs
 from ecb_dask.blocks import Executor, Lazy, Rows
-from ecb_dask.errors import InputError
+from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.kernels.arrays import Matrix
 
 SEARCHES = ("auto", "exact", "pynndescent")
 TASK_BYTES = 2**26
 TASK_ROWS = 2**18
+MAX_SLABS = 32  # up to which all pairs of them are searched, if regions would lose too much
 
 
 def find_neighbors(
@@ -30,20 +33,32 @@ def find_neighbors(
     """
     if search not in SEARCHES:
         raise InputError(f"The neighbour search {search!r} does not exist: use one of {', '.join(SEARCHES)}.")
-    wanted = Search(
-        min(k, rows.n_rows - 1), search, 1 if search == "exact" else recall, effort, seed, rows.n_rows
-    )
-    capacity = _capacity(rows, executor)
-    if rows.n_rows <= capacity:
-        return search_slabs(rows, wanted, len(rows.bounds))
-    return search_slabs(
-        rows, replace(wanted, total_rows=0, method="auto"), max(capacity // int(rows.bounds[1]), 1)
-    )
-
-
-def _capacity(rows: Rows, executor: Executor) -> int:
-    """The rows that one task may hold."""
+    k, recall = min(k, rows.n_rows - 1), 1 if search == "exact" else recall
+    wanted = Search(k, search, recall, effort, seed, rows.n_rows)
     row_bytes = max(executor.compute(rows.map("weigh", _row_bytes))) if rows.sparse else 4 * rows.n_features
+    blocks, slab_rows = len(rows.bounds) - 1, _capacity(row_bytes)
+    if rows.n_rows <= slab_rows:
+        return search_slabs(rows, wanted, blocks)
+
+    blocks_per_slab = max(slab_rows // int(rows.bounds[1]), 1)
+    if recall < 1 or search == "pynndescent":
+        # A region holds its answers too, and must have neighbours enough to choose from.
+        plan = plan_regions(rows, wanted, max(_capacity(row_bytes + 8 * k), min(16 * k, slab_rows)), executor)
+        if plan.recall > recall:
+            return search_regions(rows, wanted, plan)
+        if blocks > MAX_SLABS * blocks_per_slab or search == "pynndescent":
+            warnings.warn(
+                f"These rows have too little structure to divide, so only about {plan.recall:.0%} of their "
+                "true neighbours can be found: reduce the number of features, or use the exact search.",
+                InputWarning,
+                stacklevel=2,
+            )
+            return search_regions(rows, wanted, plan)
+    return search_slabs(rows, replace(wanted, total_rows=0), blocks_per_slab)
+
+
+def _capacity(row_bytes: float) -> int:
+    """The rows that one task may hold."""
     return min(int(TASK_BYTES / row_bytes), TASK_ROWS)
 
 
