@@ -17,6 +17,7 @@ COMMANDS = [
     "fit",
     "predict",
     "evaluate",
+    "template",
 ]
 
 BAD_INPUT = 2
