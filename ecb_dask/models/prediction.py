@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 from ecb_dask.kernels.arrays import Array, Matrix
 
+NOVEL = 0.5  # a row with a higher novelty is called novel
+
 
 class Prediction(NamedTuple):
     """Both are float32, and NaN on a row with no answer."""
