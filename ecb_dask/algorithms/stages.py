@@ -3,14 +3,14 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 
-from ecb_dask.blocks import Executor, single_thread
+from ecb_dask.blocks import Executor, Lazy, single_thread, task
 from ecb_dask.models.stored import pack
 
 T = TypeVar("T")
@@ -84,6 +84,30 @@ class Stages:
                 value = work()
                 self.keep(key, value)
         return value
+
+    def kept_blocks(self, key: str, count: int) -> list[Lazy] | None:
+        """The blocks of `keep_blocks`, on the workers, if all of them are kept."""
+        if self.checkpoints is None or not all(self.has(f"{key}-{i}") for i in range(count)):
+            return None
+        return self._load_blocks(self.checkpoints, key, count)
+
+    def keep_blocks(
+        self, key: str, blocks: list[Lazy], also: Sequence[Lazy] = (), watch: Sequence[Lazy] = ()
+    ) -> tuple[list[Lazy], list[Any]]:
+        """Compute blocks that stay on the workers, and in the same pass `also`, which come to the driver."""
+        if self.checkpoints is None:
+            kept = self.executor.persist([*blocks, *also], watch)
+            return kept[: len(blocks)], self.executor.compute(kept[len(blocks) :])
+        self.keys.add(key)
+        saves = [task("checkpoint", self.checkpoints.save, f"{key}-{i}", b) for i, b in enumerate(blocks)]
+        values = self.executor.compute([*also, *saves], watch)
+        # A block that is lost later then comes back from its checkpoint, not from a pass over X.
+        return self._load_blocks(self.checkpoints, key, len(blocks)), values[: len(also)]
+
+    def _load_blocks(self, checkpoints: Checkpoints, key: str, count: int) -> list[Lazy]:
+        return self.executor.persist(
+            [task("checkpoint", checkpoints.load, f"{key}-{i}") for i in range(count)]
+        )
 
     def has(self, key: str) -> bool:
         self.keys.add(key)

@@ -7,8 +7,8 @@ import numpy as np
 
 from ecb_dask.kernels.arrays import Array, squared_norms, tiles
 from ecb_dask.kernels.distances import nearest, squared_distances
-from ecb_dask.kernels.kmeans import _lloyd
-from ecb_dask.kernels.neighbors import assured_recall, middle
+from ecb_dask.kernels.kmeans import lloyd
+from ecb_dask.kernels.neighbors import assured_recall, middle, spare_copies
 
 BATCH = 2**15  # queries searched together
 TRAINING_POINTS = 32  # a cell
@@ -24,7 +24,7 @@ class InvertedLists:
     def __init__(self, points: Array, k: int, rng: np.random.Generator) -> None:
         self.k, self.reach = k, 1.0
         self.origin = middle(points).astype(np.float32)
-        kept = _thin_repeats(points, k, rng)
+        kept = np.flatnonzero(~spare_copies(points, k))
         centred = points[kept] - self.origin
         self.centres, owners = _partition(centred, k, rng)
         order = np.argsort(owners, kind="stable")
@@ -114,7 +114,7 @@ class InvertedLists:
 
 
 class _Shortlist:
-    """Candidates packed as (query, squared distance, position) in 64 bits, so that one sort ranks them all."""
+    """Candidates packed as (query, squared distance, position) in 64 bits, so that one sort ranks them."""
 
     def __init__(self, n_queries: int, k: int, n_points: int) -> None:
         self.k = k
@@ -153,23 +153,12 @@ class _Shortlist:
         self.keys, self.count = [best.ravel()], best.size
 
 
-def _thin_repeats(points: Array, k: int, rng: np.random.Generator) -> Array:
-    """The points to keep: no query needs more than k copies of one, and no cell could divide them."""
-    hashes = np.einsum(
-        "ij,j->i", (points + 0).view(np.uint32), rng.integers(2**64, size=points.shape[1], dtype="u8")
-    )
-    order = np.argsort(hashes)
-    spare = np.flatnonzero(hashes[order[k:]] == hashes[order[:-k]])
-    spare = spare[(points[order[spare + k]] == points[order[spare]]).all(axis=1)]
-    return np.delete(np.arange(len(points)), order[spare + k])
-
-
 def _partition(points: Array, k: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """About √n centres, each the nearest to at least k points, and each point's own."""
     count = max(min(int(np.sqrt(len(points))), len(points) // (4 * k)), 1)
     sample = points[rng.choice(len(points), min(TRAINING_POINTS * count, len(points)), replace=False)]
     # Uniform seeds follow the density, so that cells stay even on skewed data.
-    centres = _lloyd(sample, sample[:count].copy(), ITERATIONS)[1]
+    centres = lloyd(sample, sample[:count].copy(), ITERATIONS)[1]
     owners = _owners(points, centres)
     large = np.bincount(owners, minlength=count) >= k
     orphans = ~large[owners]

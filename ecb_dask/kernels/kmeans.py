@@ -23,15 +23,13 @@ def spread_seeds(points: Array, k: int, rng: np.random.Generator) -> Array:
     return points[np.concatenate(chosen)]
 
 
-def kmeans(
-    points: Array, k: int, rng: np.random.Generator, iterations: int = 10, restarts: int = 1
-) -> Array:
+def kmeans(points: Array, k: int, rng: np.random.Generator, iterations: int = 10, restarts: int = 1) -> Array:
     """At most k centres, from the restart with the least squared error."""
-    runs = [_lloyd(points, spread_seeds(points, k, rng), iterations) for _ in range(restarts)]
+    runs = [lloyd(points, spread_seeds(points, k, rng), iterations) for _ in range(restarts)]
     return min(runs, key=lambda run: run[0])[1]
 
 
-def _lloyd(points: Array, centres: Array, iterations: int) -> tuple[float, Array]:
+def lloyd(points: Array, centres: Array, iterations: int) -> tuple[float, Array]:
     owners, error = None, 0.0
     for _ in range(iterations):
         index, d2 = nearest(points, centres, 1)

@@ -6,6 +6,7 @@ from ecb_dask.kernels.arrays import Array, Matrix, stochastic_rows, unit_rows
 from ecb_dask.kernels.distances import nearest, squared_distances
 from ecb_dask.kernels.graphs import gaussian_weights
 from ecb_dask.kernels.loss import softmax
+from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
 
 NEAREST = 5
@@ -33,3 +34,10 @@ class Clusters:
         """Q: each row's probability of each cluster."""
         embedding = unit_rows(Z @ self.projection)
         return softmax(squared_distances(embedding, self.centres) / np.float32(-2 * self.variance))
+
+
+@stored("partition")
+class Partition:
+    space: Space
+    landmarks: Array
+    clusters: Clusters

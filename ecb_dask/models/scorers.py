@@ -1,51 +1,76 @@
 """The plain models that views and learners are made of. Each gives a score for every row and class."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.loss import softmax
 from ecb_dask.kernels.rbf import design_tiles
+from ecb_dask.kernels.trees import vote_shares
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.stored import stored
 
 
-class Scorer(Protocol):
+class Scorer(ABC):
+    """Scores are some basis of the row, times `weights`, plus `bias`."""
+
+    weights: Array
+    bias: Array
+
+    @abstractmethod
     def scores(self, inputs: Inputs) -> Array: ...
+
+    def picked(self: Any, columns: Array, factors: Array) -> Self:
+        """The scorer of `scores[:, columns] * factors`."""
+        weights, bias = self.weights[:, columns] * factors, self.bias[columns] * factors
+        return replace(self, weights=np.ascontiguousarray(weights, np.float32), bias=bias.astype(np.float32))
 
 
 @stored("linear")
-class Linear:
-    """On "features" it is a linear classifier, and on landmark "weights" a landmark table."""
-
-    reads: str
+class Linear(Scorer):
     weights: Array
     bias: Array
 
     def scores(self, inputs: Inputs) -> Array:
-        return getattr(inputs, self.reads) @ self.weights + self.bias
+        return inputs.features @ self.weights + self.bias
 
 
-@stored("gated")
-class Gated:
-    """A table with a row for each component of a mixture whose posterior is linear in the coordinates."""
+@stored("landmark-table")
+class LandmarkTable(Scorer):
+    weights: Array
+    bias: Array
+
+    def outputs(self, Z: Matrix) -> Array:
+        return Z @ self.weights + self.bias
+
+    def scores(self, inputs: Inputs) -> Array:
+        return self.outputs(inputs.weights)
+
+
+@stored("mixture-table")
+class MixtureTable(Scorer):
+    """A row of scores for each component of a mixture whose log posterior is linear in the coordinates."""
 
     gates: Array
     gate_bias: Array
-    table: Array
-
-    def posterior(self, inputs: Inputs) -> Array:
-        return softmax(inputs.coordinates[:, : len(self.gates)] @ self.gates + self.gate_bias)
+    weights: Array
+    bias: Array
 
     def scores(self, inputs: Inputs) -> Array:
-        return self.posterior(inputs) @ self.table
+        return posterior(inputs, self.gates, self.gate_bias) @ self.weights + self.bias
+
+
+def posterior(inputs: Inputs, gates: Array, gate_bias: Array) -> Array:
+    return softmax(inputs.coordinates[:, : len(gates)] @ gates + gate_bias)
 
 
 @stored("rbf")
-class RBFNetwork:
-    """Σ weights·exp(−γ‖x − centre‖²) + bias, on "points" or on "features"."""
+class RBFNetwork(Scorer):
+    """Its basis is exp(−γ‖x − centre‖²), where x is the row's "points" or its "features"."""
 
     reads: str
     centres: Matrix
@@ -56,10 +81,13 @@ class RBFNetwork:
     @classmethod
     def joined(cls, networks: Sequence["RBFNetwork"]) -> "RBFNetwork":
         """Their sum as one network, so that a block needs one distance product."""
-        arrays = (
-            np.concatenate([getattr(n, name) for n in networks]) for name in ("centres", "gammas", "weights")
+        return cls(
+            networks[0].reads,
+            np.concatenate([network.centres for network in networks]),
+            np.concatenate([network.gammas for network in networks]),
+            np.concatenate([network.weights for network in networks]),
+            np.sum([network.bias for network in networks], axis=0),
         )
-        return cls(networks[0].reads, *arrays, np.sum([n.bias for n in networks], axis=0))  # type: ignore[call-arg]
 
     def outputs(self, X: Matrix) -> Array:
         outputs = np.empty((X.shape[0], len(self.bias)), np.float32)
@@ -68,32 +96,46 @@ class RBFNetwork:
         return outputs + self.bias
 
     def scores(self, inputs: Inputs) -> Array:
-        return self.outputs(getattr(inputs, self.reads))
+        return self.outputs(inputs.points if self.reads == "points" else inputs.features)
+
+
+@stored("trees")
+class Trees(Scorer):
+    """Its basis is each class's share of the votes; `kernels.trees` describes the arrays."""
+
+    roots: Array
+    columns: Array
+    thresholds: Array
+    children: Array
+    weights: Array
+    bias: Array
+
+    def scores(self, inputs: Inputs) -> Array:
+        nodes = self.roots, self.columns, self.thresholds, self.children
+        return vote_shares(inputs.features, *nodes, len(self.weights)) @ self.weights + self.bias
 
 
 @stored("blend")
 class Blend:
     """A weighted mean of class probabilities.
 
-    One scorer may hold several members side by side, which then share its products.
+    One scorer may hold several members side by side, which then share its basis.
     """
 
     scorers: tuple[Scorer, ...]
     shares: tuple[Array, ...]  # for each scorer, the weight of each of its members
 
     def proba(self, inputs: Inputs) -> Array:
-        return sum(
-            mixed(scorer.scores(inputs), shares)
-            for scorer, shares in zip(self.scorers, self.shares, strict=True)
-        )
+        parts = zip(self.scorers, self.shares, strict=True)
+        return np.sum([mixed(scorer.scores(inputs), shares) for scorer, shares in parts], axis=0)
 
     def scores(self, inputs: Inputs) -> Array:
         return log_scores(self.proba(inputs))
 
 
 def mixed(scores: Array, shares: Array) -> Array:
-    members = np.split(scores, len(shares), axis=1)
-    return sum(np.float32(share) * softmax(member) for share, member in zip(shares, members, strict=True))
+    members = softmax(scores.reshape(len(scores) * len(shares), scores.shape[1] // len(shares)))
+    return shares.astype(np.float32) @ members.reshape(len(scores), len(shares), members.shape[1])
 
 
 def log_scores(proba: Array) -> Array:

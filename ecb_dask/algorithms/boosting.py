@@ -1,0 +1,160 @@
+"""The rounds of Efficient Cluster-based Boosting (thesis, Algorithm 4, lines 5 to 15)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.stages import Event, Stages
+from ecb_dask.blocks import Executor, Lazy, task
+from ecb_dask.kernels.arrays import Array, Matrix, row_sums, stochastic_rows
+from ecb_dask.kernels.draws import generator
+from ecb_dask.kernels.loss import cross_entropy, loss_weights, newton_multipliers, softmax
+from ecb_dask.kernels.rbf import design_matrix, independent_centres, median_squared_distance, newton_weights
+from ecb_dask.models.assessment import History
+from ecb_dask.models.scorers import RBFNetwork
+from ecb_dask.models.stored import stored
+
+CHECKPOINT_ROUNDS = 5
+PATIENCE = 5
+SETTLED = 0.001  # the share of rows whose class a learner must change to matter
+HOPS = 5
+SHARPENING = 0.15
+
+
+@dataclass(frozen=True)
+class Field:
+    """All that a round needs of one block of the pool, but for the scores.
+
+    `points`, and the scores, have the labelled rows first and the block's rows after them.
+    """
+
+    points: Array
+    targets: Array  # the labels, one-hot
+    places: Array  # each label's place among the block's rows
+    unlabelled: Array  # the places that hold no label
+    walk: Matrix  # between the block's rows: γ-weighted, and each row sums to 1
+    density: Array  # max(q)
+    teacher: Array | None = None  # the views' probabilities, which get the weight 1 − trust
+    trust: float = 1.0
+
+
+@stored("learner")
+class Learner:
+    network: RBFNetwork  # times ηβ
+    loss: float
+    changed: float
+
+
+def estimated_labels(field: Field, scores: Array, wanted: Array) -> Array:
+    """u of eq. 5.2, at the places `wanted`: what their neighbours' pseudo-labels say."""
+    pseudo_labels = softmax(scores[len(field.targets) :])
+    pseudo_labels[field.places] = field.targets
+    if field.teacher is None:
+        return field.walk[wanted] @ pseudo_labels
+    # Plain means blur. So they reach further, are sharpened a little, and keep each class's share.
+    ones = np.ones(len(pseudo_labels), np.float32)
+    shares, pull = ones @ field.teacher, np.float32((1 - field.trust) / field.trust) * field.teacher + 1e-9
+    for _ in range(HOPS):
+        heard = field.walk @ pseudo_labels
+        heard += pull
+        heard **= np.float32(1 + SHARPENING * field.trust)
+        heard *= shares / (ones @ heard)
+        pseudo_labels = stochastic_rows(heard)
+        pseudo_labels[field.places] = field.targets
+    return pseudo_labels[wanted]
+
+
+def train_network(
+    points: Array, targets: Array, weights: Array, n_centers: int, steps: int, rng: np.random.Generator
+) -> RBFNetwork:
+    """An RBF network, with its width and α drawn as in §5.4.1."""
+    gamma = 1 / (rng.uniform(0.2, 0.8) ** 2 * median_squared_distance(points, rng))
+    need = row_sums((targets - 1 / targets.shape[1]) ** 2)
+    centres = points[independent_centres(points, gamma, n_centers, need, rng)]
+    gammas = np.full(len(centres), gamma, np.float32)
+    # The loss is a mean, so α as printed would flatten every network.
+    alpha = rng.uniform(0.2, 0.5) * weights.sum() / (len(points) * targets.shape[1])
+    W = newton_weights(design_matrix(points, centres, gammas), targets, weights, alpha, steps)
+    return RBFNetwork("points", centres, gammas, W.astype(np.float32), np.zeros(W.shape[1], np.float32))
+
+
+def draw_places(field: Field, size: int, rng: np.random.Generator) -> Array:
+    return rng.choice(field.unlabelled, min(size, len(field.unlabelled)), replace=False)
+
+
+def train_round(field: Field, scores: Array, settings: Settings, number: int) -> Learner:
+    """Lines 6 to 12. β comes from a second sample, which the network has not seen."""
+    rng, n_labels = generator(settings.seed, "round", number), len(field.targets)
+    drawn = np.stack([draw_places(field, settings.sample_size, rng) for _ in range(2)])
+    estimates = np.split(estimated_labels(field, scores, drawn.ravel()), 2)
+    sample, check = (np.r_[np.arange(n_labels), n_labels + places] for places in drawn)
+    targets, check_targets = (np.vstack([field.targets, u]) for u in estimates)
+    weight = settings.unlabelled_weight or (1 if field.teacher is None else drawn.shape[1] / n_labels)
+
+    residuals = targets - softmax(scores[sample])
+    weights = loss_weights(field.density[drawn[0]], n_labels, weight * rng.uniform(0.2, 1))
+    network = train_network(field.points[sample], softmax(residuals), weights, settings.n_centers, 2, rng)
+
+    before, outputs = scores[check], network.outputs(field.points[check])
+    weights = loss_weights(field.density[drawn[1]], n_labels, weight)
+    step = (settings.learning_rate * newton_multipliers(before, outputs, check_targets, weights)).astype(
+        np.float32
+    )
+    after = before + step * outputs
+    loss = cross_entropy(after, check_targets, weights / weights.sum())
+    changed = float(np.mean(after.argmax(axis=1) != before.argmax(axis=1)))
+    return Learner(replace(network, weights=network.weights * step), loss, changed)
+
+
+def update_scores(field: Field, scores: Array, networks: Sequence[RBFNetwork]) -> Array:
+    """Line 13. One learner at a time, so that the sums do not depend on when a block catches up."""
+    for network in networks:
+        scores = scores + network.outputs(field.points)
+    return scores
+
+
+class LazyScores:
+    """Each block's scores stay on the workers, and take in new learners only when they are asked for.
+
+    Their tasks hold the learners as constants, so a lost block is rebuilt with no training.
+    """
+
+    def __init__(self, fields: list[Lazy], scores: list[Lazy], executor: Executor) -> None:
+        self.fields, self._scores, self._executor = fields, list(scores), executor
+        self._included = [0] * len(fields)
+
+    def of(self, block: int, learners: Sequence[Learner]) -> Lazy:
+        pending = [learner.network for learner in learners[self._included[block] :]]
+        if pending:
+            updated = task("update-scores", update_scores, self.fields[block], self._scores[block], pending)
+            self._scores[block], self._included[block] = self._executor.persist([updated])[0], len(learners)
+        return self._scores[block]
+
+
+def boost(scores: LazyScores, settings: Settings, stages: Stages, key: str) -> tuple[list[Learner], History]:
+    """Train learners until they no longer help, going on from any that are kept under `key`."""
+    learners: list[Learner] = list(stages.recall(key) or ())
+    while not (reason := _reason_to_stop(learners, settings)):
+        number = len(learners)
+        block = number % len(scores.fields)  # each block is a uniform sample of the rows
+        arguments = scores.fields[block], scores.of(block, learners), settings, number
+        learners += stages.executor.compute([task("train-rbfn", train_round, *arguments)])
+        if len(learners) % CHECKPOINT_ROUNDS == 0:
+            stages.keep(key, learners)
+        note = f"round {len(learners)}, loss {learners[-1].loss:.3f}"
+        stages.report(Event("rounds", "running", len(learners) / settings.n_estimators, note))
+    losses, changed = (np.array([getattr(one, name) for one in learners]) for name in ("loss", "changed"))
+    return learners, History(losses, changed, reason)
+
+
+def _reason_to_stop(learners: list[Learner], settings: Settings) -> str:
+    if len(learners) >= settings.n_estimators:
+        return "n_estimators was reached"
+    recent = [learner.changed for learner in learners[-PATIENCE:]]
+    if settings.structure == "auto" and len(recent) == PATIENCE and np.mean(recent) < SETTLED:
+        return (
+            f"the last {PATIENCE} learners each changed the class of under {SETTLED:.1%} of rows, on average"
+        )
+    return ""

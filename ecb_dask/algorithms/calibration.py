@@ -1,0 +1,28 @@
+"""Make the finished ensemble as sure of itself as the held-out labels allow."""
+
+import numpy as np
+from scipy.optimize import brentq
+
+from ecb_dask.algorithms.boosting import Field
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.loss import share_offsets, softmax
+from ecb_dask.models.assessment import Assessment
+
+
+def calibrate(field: Field, scores: Array, assessment: Assessment, settings: Settings) -> tuple[float, Array]:
+    """The sharpness that makes mean confidence the estimated accuracy, and offsets that meet `class_prior`."""
+    scores = scores[len(field.targets) :]
+    scores = scores[:: -(-len(scores) // 10_000)]
+
+    def excess(log_sharpness: float) -> float:
+        return float(softmax(np.float32(np.exp(log_sharpness)) * scores).max(axis=1).mean()) - accuracy
+
+    n = len(assessment.held_out)
+    accuracy = (n * (1 - assessment.estimated_error) + 0.5) / (n + 1)
+    low, high = np.log(0.1), np.log(4)
+    found = low if excess(low) >= 0 else high if excess(high) <= 0 else brentq(excess, low, high, xtol=0.01)
+    sharpness = float(np.exp(found))
+    if settings.class_prior is None:
+        return sharpness, np.zeros(scores.shape[1], np.float32)
+    return sharpness, share_offsets(np.float32(sharpness) * scores, settings.class_prior)

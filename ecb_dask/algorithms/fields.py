@@ -1,0 +1,92 @@
+"""Bring the start and the labels to each block of the pool, ready for the rounds."""
+
+from operator import itemgetter
+
+import numpy as np
+
+from ecb_dask.algorithms.boosting import Field, LazyScores
+from ecb_dask.algorithms.lesson import attach
+from ecb_dask.algorithms.pool import Membership, Neighbourhood, PoolBlock, collect
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.start import Start
+from ecb_dask.algorithms.structure import Structure
+from ecb_dask.blocks import Executor, Rows, share, task
+from ecb_dask.kernels.arrays import Array, Matrix, one_hot, stochastic_rows
+from ecb_dask.kernels.loss import share_offsets, softmax
+from ecb_dask.kernels.penalties import edge_penalties
+from ecb_dask.models.inputs import Inputs
+from ecb_dask.models.landmarks import Clusters
+from ecb_dask.models.scorers import Blend, LandmarkTable, log_scores, mixed
+from ecb_dask.models.space import Space
+
+
+def lay_fields(
+    rows: Rows, structure: Structure, start: Start, settings: Settings, executor: Executor
+) -> LazyScores:
+    # The pool keeps landmark weights but no features, so other scorers take a pass over X.
+    others = [i for i, scorer in enumerate(start.blend.scorers) if not isinstance(scorer, LandmarkTable)]
+    from_rows: list = [None] * len(structure.pool)
+    if others:
+        blend = Blend(
+            tuple(start.blend.scorers[i] for i in others), tuple(start.blend.shares[i] for i in others)
+        )
+        survey = structure.survey
+        dealt = rows.map(
+            "start-scores", _score_block, blend, survey.space, survey.landmarks, structure.membership
+        )
+        from_rows = collect("start-scores", dealt, len(structure.pool))
+    constants = share(start), share(structure.clusters), settings
+    blocks = zip(structure.pool, structure.neighbourhoods, from_rows, strict=True)
+    laid = [task("penalties", _lay_field, *block, *constants) for block in blocks]
+    kept = executor.persist([task("penalties", itemgetter(i), pair) for i in (0, 1) for pair in laid])
+    return LazyScores(kept[: len(laid)], kept[len(laid) :], executor)
+
+
+def _score_block(
+    block: Matrix, start: int, blend: Blend, space: Space, landmarks: Array, pool: Membership
+) -> list[tuple[Matrix, ...]]:
+    chosen, homes = pool.within(start, start + block.shape[0])
+    if not len(chosen):
+        return pool.deal(homes, np.empty((0, len(blend.scorers[0].bias) // len(blend.shares[0])), np.float32))
+    features, answered = space.scaling.features(block if len(chosen) == block.shape[0] else block[chosen])
+    return pool.deal(homes[answered], blend.proba(Inputs(features, space, landmarks))[answered])
+
+
+def _lay_field(
+    block: PoolBlock,
+    near: Neighbourhood,
+    from_rows: tuple[Array] | None,
+    start: Start,
+    clusters: Clusters,
+    settings: Settings,
+) -> tuple[Field, Array]:
+    proba = teacher = from_rows[0] if from_rows else np.float32(0)
+    for scorer, shares, on_graph in zip(start.blend.scorers, start.blend.shares, start.on_graph, strict=True):
+        if isinstance(scorer, LandmarkTable):
+            part = mixed(scorer.outputs(block.weights), shares)
+            proba = proba + part
+            teacher = teacher + (mixed(on_graph.outputs(near.smoothed), shares) if on_graph else part)
+    if settings.class_prior is not None:
+        teacher = softmax(log_scores(teacher) + share_offsets(log_scores(teacher), settings.class_prior))
+
+    # γ and max(q) count as far as the labels bear the clusters out.
+    belief, graph = start.assessment.view_weights.get("cluster", 0), near.graph
+    density = np.ones(len(block.rows), np.float32)
+    if belief > 0:
+        Q = clusters.memberships(block.weights)
+        graph = graph.copy()
+        graph.data *= 1 - belief + belief * edge_penalties(graph, Q).data + 1e-9
+        density += belief * (Q.max(axis=1) - 1)
+
+    labels = start.labels
+    field = Field(
+        points=np.vstack([start.points, block.points]),
+        targets=one_hot(labels.codes, labels.n_classes),
+        places=attach(block, labels.rows, start.points),
+        unlabelled=np.flatnonzero(~np.isin(block.rows, labels.rows)),
+        walk=stochastic_rows(graph),
+        density=density,
+        teacher=teacher if settings.structure == "auto" else None,
+        trust=start.assessment.trust,
+    )
+    return field, np.vstack([start.scores, log_scores(proba)])

@@ -1,0 +1,80 @@
+"""The pool: a uniform sample of the rows that lives on the workers, in blocks that are samples themselves."""
+
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from ecb_dask.algorithms.neighbors import find_neighbors
+from ecb_dask.blocks import Executor, Lazy, Rows, task, tree_reduce
+from ecb_dask.kernels.arrays import Array, Matrix, stack_rows, weights_matrix
+from ecb_dask.kernels.draws import keyed_integers, sample_members
+from ecb_dask.kernels.graphs import gaussian_weights, smoothed_weights
+from ecb_dask.models.stored import stored
+
+SMOOTHING_STEPS = 3
+
+
+class Membership(NamedTuple):
+    """Which rows are in the pool, and in which of its blocks."""
+
+    n_rows: int
+    size: int
+    n_blocks: int
+    seed: int
+
+    def within(self, start: int, stop: int) -> tuple[Array, Array]:
+        """The pool's rows in `start:stop`, counted from `start`, and each one's block."""
+        members, rows = sample_members(self.seed, "pool", self.n_rows, self.size, start, stop)
+        # Members are dealt out like cards, each deal starting at a random block.
+        first = keyed_integers(self.seed, "deal", members // self.n_blocks) % self.n_blocks
+        return rows - start, (members + first) % self.n_blocks
+
+    def deal(self, blocks: Array, *columns: Matrix) -> list[tuple[Matrix, ...]]:
+        return [tuple(column[blocks == i] for column in columns) for i in range(self.n_blocks)]
+
+
+def collect(name: str, dealt: list[Lazy], n_blocks: int) -> list[Lazy]:
+    """Join what each block of the data dealt to each block of the pool."""
+    return [tree_reduce(name, _join, [task(name, itemgetter(i), d) for d in dealt]) for i in range(n_blocks)]
+
+
+def _join(parts: list[tuple[Matrix, ...]]) -> tuple[Matrix, ...]:
+    return tuple(stack_rows(column) for column in zip(*parts, strict=True))
+
+
+@stored("pool-block")
+class PoolBlock:
+    rows: Array
+    points: Array
+    weights: Matrix  # Z
+
+
+@stored("neighbourhood")
+class Neighbourhood:
+    graph: Matrix
+    smoothed: Matrix | None  # Z, averaged along the graph
+
+
+def link(
+    block: Lazy, shape: tuple[int, int], k: int, search: str, manifold: bool, seed: int, executor: Executor
+) -> Lazy:
+    """A pool block's neighbour graph."""
+    points = Rows.from_chunks([task("neighbours", _points, block)], np.array([0, shape[0]]), shape[1])
+    found = find_neighbors(
+        points, min(k, shape[0] - 1), executor, seed=seed, search=search, recall=0.9, effort=4096
+    )
+    return task("neighbours", _neighbourhood, block, found, manifold)
+
+
+def _points(block: PoolBlock) -> Array:
+    return block.points
+
+
+def _neighbourhood(block: PoolBlock, found: list[tuple[Array, Array]], manifold: bool) -> Neighbourhood:
+    index, distances = _join(found)  # type: ignore[arg-type]
+    if not manifold:  # the thesis's neighbours differ only by γ
+        return Neighbourhood(weights_matrix(index, np.ones_like(distances), len(index)), None)
+    graph = gaussian_weights(index, distances**2, len(index))
+    graph = (graph + graph.T).tocsr()
+    return Neighbourhood(graph, smoothed_weights(block.weights, graph, SMOOTHING_STEPS))

@@ -1,0 +1,97 @@
+"""The stages that need no labels. Each is kept under a key of all that it depends on, for new labels to reuse."""
+
+from dataclasses import dataclass
+
+from ecb_dask.algorithms import lsc
+from ecb_dask.algorithms.pool import Membership, PoolBlock, link
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.stages import Stages, checkpoint_key
+from ecb_dask.algorithms.views import View, learn_views
+from ecb_dask.blocks import Lazy, Rows, task
+from ecb_dask.errors import InputError
+from ecb_dask.kernels.arrays import Matrix
+from ecb_dask.models.landmarks import Clusters, Landmarks
+
+
+@dataclass(frozen=True)
+class Structure:
+    key: str
+    survey: lsc.Survey
+    landmarks: Landmarks
+    clusters: Clusters
+    membership: Membership
+    pool: list[Lazy]  # of PoolBlock
+    neighbourhoods: list[Lazy]  # of Neighbourhood, one for each block of the pool
+    views: tuple[View, ...]
+
+
+def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: int = 5) -> Structure:
+    """Only the clusters and the views depend on `n_classes`."""
+    s, compute = settings, stages.executor.compute
+    data = rows.fingerprint, rows.n_rows, rows.n_features, rows.feature_names
+
+    key = checkpoint_key("sample", data, s.landmarks, s.metric, s.missing, s.seed)
+    survey = stages.run(
+        "sample", key, lambda: compute([lsc.survey(rows, s.landmarks, s.metric, s.missing, s.seed)])[0]
+    )
+
+    membership = Membership(rows.n_rows, s.pool_rows(rows.n_rows), s.pool_blocks(rows.n_rows), s.seed)
+    key = checkpoint_key("landmarks", key, tuple(membership))
+    gram, sizes, pool = _weigh_rows(rows, survey, membership, key, stages)
+
+    n_clusters = s.n_clusters or 2 * n_classes
+    clusters_key = checkpoint_key("clusters", key, n_clusters)
+    clusters = stages.run(
+        "clusters",
+        clusters_key,
+        lambda: compute([task("clusters", lsc.find_clusters, survey, gram, n_clusters, s.seed)])[0],
+    )
+
+    key = checkpoint_key("neighbours", key, s.neighbours, s.neighbor_search, s.structure)
+    neighbourhoods = _link_pool(pool, sizes, survey.landmarks.shape[1], s, key, stages)
+
+    key = checkpoint_key("views", key, n_classes)
+    views = stages.run(
+        "views", key, lambda: compute(learn_views(survey, gram, pool[0], neighbourhoods[0], n_classes, s))
+    )
+    landmarks = Landmarks(survey.landmarks, gram.sum(axis=1))
+    return Structure(
+        clusters_key + key, survey, landmarks, clusters, membership, pool, neighbourhoods, tuple(views)
+    )
+
+
+def _weigh_rows(
+    rows: Rows, survey: lsc.Survey, membership: Membership, key: str, stages: Stages
+) -> tuple[Matrix, tuple[int, ...], list[Lazy]]:
+    with stages.stage("landmarks") as record:
+        kept = stages.recall(key)
+        pool = stages.kept_blocks(key, membership.n_blocks) if kept else None
+        record.reused = pool is not None
+        if pool is None:
+            gram, blocks, watch = lsc.landmark_gram(rows, survey, membership)
+            pool, kept = stages.keep_blocks(
+                key, blocks, [gram, *(task("pool", _size, b) for b in blocks)], watch
+            )
+            stages.keep(key, kept)
+    if min(kept[1:]) < 2:
+        raise InputError(
+            'too few rows of the pool have all their cells: raise pool_size, or set missing="impute"'
+        )
+    return kept[0], tuple(kept[1:]), pool
+
+
+def _size(block: PoolBlock) -> int:
+    return len(block.rows)
+
+
+def _link_pool(
+    pool: list[Lazy], sizes: tuple[int, ...], width: int, s: Settings, key: str, stages: Stages
+) -> list[Lazy]:
+    with stages.stage("neighbours") as record:
+        linked = stages.kept_blocks(key, len(pool))
+        record.reused = linked is not None
+        if linked is None:
+            options = s.neighbours, s.neighbor_search, s.structure == "auto", s.seed, stages.executor
+            graphs = [link(block, (size, width), *options) for block, size in zip(pool, sizes, strict=True)]
+            linked = stages.keep_blocks(key, graphs, watch=graphs)[0]
+    return linked

@@ -1,0 +1,49 @@
+"""What every view takes and gives."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.ridge import Ridges, Spectrum, fit_ridges
+from ecb_dask.models.inputs import Inputs
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.scorers import LandmarkTable, Scorer
+
+MAX_BASIS = 1500  # labels that a kernel is expanded on
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The labelled rows, in a random order. The first `n_judged` are held out in turn."""
+
+    labels: Labels
+    inputs: Inputs
+    targets: Array  # one-hot
+    units: Array  # labels with the same number are held out together
+    folds: list[Array]  # the units of several labels
+    n_judged: int
+    smoothed: Matrix  # each one's landmark weights, averaged along the neighbour graph
+    reference: Inputs  # a sample of all rows
+    smoothed_reference: Matrix
+    seed: int
+
+    def ridges(self, spectrum: Spectrum, design: Array, reference: Array) -> Ridges:
+        return fit_ridges(spectrum, design, reference, self.targets, self.folds, self.n_judged)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """A view's fits to the labels, side by side in one scorer."""
+
+    scorer: Scorer
+    held_out: Array  # judged labels × candidates × classes
+    on_graph: LandmarkTable | None = None  # a better scorer, for rows that have smoothed weights
+
+
+class View(Protocol):
+    """One assumption about the data, with whatever it learnt without labels."""
+
+    name: ClassVar[str]
+    supervised: ClassVar[bool]  # whether it could do without the unlabelled rows
+
+    def fit(self, lesson: Lesson) -> Candidates: ...

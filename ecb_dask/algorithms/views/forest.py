@@ -1,0 +1,68 @@
+"""Classes follow thresholds on single columns, as they often do in tables."""
+
+from typing import ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import config_context
+from sklearn.tree import DecisionTreeClassifier
+
+from ecb_dask.algorithms.views.base import Candidates, Lesson
+from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.draws import generator
+from ecb_dask.models.scorers import Trees
+from ecb_dask.models.stored import stored
+
+N_TREES = 100
+
+
+@stored("forest-view")
+class ForestView:
+    name: ClassVar[str] = "forest"
+    supervised: ClassVar[bool] = True
+
+    def fit(self, lesson: Lesson) -> Candidates:
+        """A random forest whose bootstrap draws whole groups, so that out-of-bag votes are held out."""
+        X, codes = lesson.inputs.features, lesson.targets.argmax(axis=1)
+        n_classes, n_units = lesson.targets.shape[1], lesson.units.max() + 1
+        by_column, judged = _indexed(X, "csc"), _indexed(X[: lesson.n_judged], "csr")
+        rng = generator(lesson.seed, "forest")
+        state = np.random.RandomState(rng.integers(2**32))
+        votes = np.zeros((lesson.n_judged, n_classes), np.float32)
+        flat, offset = [], 0
+        for _ in range(N_TREES):
+            counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[lesson.units]
+            with config_context(skip_parameter_validation=True):
+                tree = DecisionTreeClassifier(max_features="sqrt", random_state=state)
+                tree.fit(by_column, codes, sample_weight=counts.astype(np.float64), check_input=False)
+            winners = tree.classes_[tree.tree_.value[:, 0].argmax(axis=1)]
+            unseen = np.flatnonzero(counts[: lesson.n_judged] == 0)
+            votes[unseen, winners[tree.tree_.apply(judged)[unseen]]] += 1
+            flat.append(_flatten(tree, winners, offset))
+            offset += len(flat[-1][1])
+        roots, columns, thresholds, children = (np.concatenate(arrays) for arrays in zip(*flat, strict=True))
+        identity = np.eye(n_classes, dtype=np.float32), np.zeros(n_classes, np.float32)
+        shares = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
+        return Candidates(Trees(roots, columns, thresholds, children, *identity), shares[:, None])
+
+
+def _indexed(X: Matrix, layout: str) -> Matrix:
+    """scikit-learn's trees take only sorted 32-bit indices."""
+    if not sp.issparse(X):
+        return X
+    X = X.asformat(layout).sorted_indices()
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    return X
+
+
+def _flatten(tree: DecisionTreeClassifier, winners: Array, offset: int) -> tuple[Array, ...]:
+    nodes = tree.tree_
+    splits = nodes.children_left >= 0
+    number = np.where(splits, offset + np.cumsum(splits) - 1, ~winners).astype(np.int32)
+    children = np.column_stack([number[nodes.children_left[splits]], number[nodes.children_right[splits]]])
+    return (
+        number[:1],
+        nodes.feature[splits].astype(np.int32),
+        nodes.threshold[splits].astype(np.float32),
+        children,
+    )

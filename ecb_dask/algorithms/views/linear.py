@@ -1,0 +1,25 @@
+"""Classes are parted by planes."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, Lesson
+from ecb_dask.kernels.arrays import dense
+from ecb_dask.kernels.ridge import kernel_spectrum
+from ecb_dask.models.scorers import Linear
+from ecb_dask.models.stored import stored
+
+
+@stored("linear-view")
+class LinearView:
+    name: ClassVar[str] = "linear"
+    supervised: ClassVar[bool] = True
+
+    def fit(self, lesson: Lesson) -> Candidates:
+        # Through the labels' inner products, so that sparse rows stay sparse. Twice as many as features span them.
+        X = lesson.inputs.features.astype(np.float64)
+        basis = X[: min(MAX_BASIS, 4 * X.shape[1])]
+        kernel = dense(X @ basis.T)
+        ridges = lesson.ridges(kernel_spectrum(kernel), kernel, dense(lesson.reference.features @ basis.T))
+        return Candidates(Linear(basis.T @ ridges.weights, ridges.bias), ridges.held_out)

@@ -1,0 +1,185 @@
+"""Efficient Cluster-based Boosting as a scikit-learn classifier."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ecb_dask.algorithms.ecb import fit_ecb
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.space import METRICS
+from ecb_dask.algorithms.stages import Stages
+from ecb_dask.blocks import Rows
+from ecb_dask.errors import InputError
+from ecb_dask.estimators.base import SemiSupervisedClassifier
+from ecb_dask.estimators.parameters import NONE, Rule, one_of, positive, whole
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.models.ecb import ECBModel
+from ecb_dask.models.labels import Labels
+
+MAX_LANDMARKS = 5000  # their Gram matrix is factorised in one task
+
+
+def _are_shares(value: Any) -> bool:
+    values = list(value.values()) if isinstance(value, Mapping) else value
+    return np.ndim(values) == 1 and all(map(positive().allows, values))
+
+
+LANDMARKS = Rule(
+    f"a whole number from 2 to {MAX_LANDMARKS}", lambda v: whole(2).allows(v) and v <= MAX_LANDMARKS
+)
+
+
+class ECBClassifier(SemiSupervisedClassifier):
+    """Label every row from a few labels, by Efficient Cluster-based Boosting (Soares 2014).
+
+    Parameters
+    ----------
+    structure : {"auto", "lsc"}
+        With "auto", the labels weigh several views of the data. "lsc" is the thesis's own structure.
+    n_estimators : int
+        T, the most learners to train. With "auto", the rounds stop once they no longer help.
+    learning_rate : float
+        η, the share of each learner's Newton step that is taken.
+    unlabelled_weight : float, optional
+        λ, the weight of all unlabelled rows against all labelled ones. By default it is 1 with "lsc", and
+        with "auto" each sampled row counts as much as a label.
+    n_neighbors : int, optional
+        V. By default 10 with "auto", and 30 with "lsc".
+    n_clusters : int, optional
+        K. By default twice the number of classes.
+    n_landmarks : int, optional
+        P, at most half the rows. By default 1,000 with "auto", and 200 with "lsc".
+    sample_size : int
+        B, the unlabelled rows that each learner is trained on.
+    n_centers : int
+        M, the most centres in a learner.
+    pool_size : int or None
+        The rows that get neighbours and that the rounds draw from; None takes all of them.
+    neighbor_search : {"auto", "exact", "pynndescent"}
+    metric : {"auto", "euclidean", "seuclidean", "cosine"}
+        "auto" chooses the scaling from the data, "euclidean" takes the columns as they are, and
+        "seuclidean" standardises them.
+    class_prior : dict or sequence, optional
+        Each class's share of all rows, where it is known: by class, or in the order of `classes_`.
+    missing : {"error", "impute", "skip"}
+        For NaN and infinite cells: refuse them, fill in the column's mean, or leave the row unanswered.
+    unlabelled : number, string or list
+        What marks a row of `y` as unlabelled, besides None, NaN and "".
+    n_jobs : int, optional
+        Threads, where no Dask client does the work. By default, one a core.
+    verbose : bool, optional
+        Whether to show progress. By default, only in Jupyter.
+    random_state : int, optional
+        Fixes the result, on any scheduler and any number of workers.
+
+    Attributes
+    ----------
+    classes_ : the classes, as they were given
+    transduction_ : each fitted row's class
+    label_distributions_ : each fitted row's probabilities
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_moons
+    >>> X, truth = make_moons(1000, noise=0.05, random_state=0)
+    >>> y = np.where(np.arange(1000) < 10, truth, -1)
+    >>> model = ECBClassifier(random_state=0).fit(X, y)
+    >>> float(np.mean(model.transduction_ == truth))
+    1.0
+    """
+
+    model_: ECBModel
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        "unlabelled_weight": positive(),
+        "n_landmarks": LANDMARKS,
+        "pool_size": whole(2) | NONE,
+        "metric": one_of(*METRICS),
+        "class_prior": Rule("a share above 0 for each class, as a dict or a list", _are_shares),
+    }
+
+    def __init__(
+        self,
+        *,
+        structure: str = Settings.structure,
+        n_estimators: int = Settings.n_estimators,
+        learning_rate: float = Settings.learning_rate,
+        unlabelled_weight: float | None = None,
+        n_neighbors: int | None = None,
+        n_clusters: int | None = None,
+        n_landmarks: int | None = None,
+        sample_size: int = Settings.sample_size,
+        n_centers: int = Settings.n_centers,
+        pool_size: int | None = Settings.pool_size,
+        neighbor_search: str = "auto",
+        metric: str = "auto",
+        class_prior: Any = None,
+        missing: str = "error",
+        unlabelled: Any = -1,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.structure = structure
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.unlabelled_weight = unlabelled_weight
+        self.n_neighbors = n_neighbors
+        self.n_clusters = n_clusters
+        self.n_landmarks = n_landmarks
+        self.sample_size = sample_size
+        self.n_centers = n_centers
+        self.pool_size = pool_size
+        self.neighbor_search = neighbor_search
+        self.metric = metric
+        self.class_prior = class_prior
+        self.missing = missing
+        self.unlabelled = unlabelled
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @property
+    def estimated_error_(self) -> float:
+        """The share of unlabelled rows that are expected to be wrong, from labels held out in turn."""
+        return self.model_.assessment.estimated_error
+
+    @property
+    def error_interval_(self) -> tuple[float, float]:
+        """A 90% interval for the error."""
+        return self.model_.assessment.error_interval
+
+    @property
+    def supervised_error_(self) -> float:
+        """The same estimate for models of the labelled rows alone."""
+        return self.model_.assessment.supervised_error
+
+    @property
+    def view_weights_(self) -> dict[str, float]:
+        """How far the labels trusted each view of the data. The weights sum to 1."""
+        return dict(self.model_.assessment.view_weights)
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of learners that were trained."""
+        return len(self.model_.history.losses)
+
+    def _settings(self, classes: Array | None = None) -> Settings:
+        given = {field.name: getattr(self, field.name) for field in fields(Settings) if field.name != "seed"}
+        given["class_prior"] = None if classes is None else _shares(self.class_prior, classes)
+        return Settings(**given, seed=self._seed())
+
+    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> ECBModel:
+        return fit_ecb(rows, labels, self._settings(labels.classes), stages)
+
+
+def _shares(prior: Any, classes: Array) -> Array | None:
+    if prior is None:
+        return None
+    names = classes.tolist()
+    if len(prior) != len(names) or (isinstance(prior, Mapping) and set(prior) != set(names)):
+        raise InputError(f"class_prior does not match the labels; give one share for each of {names}.")
+    shares = np.array([prior[name] for name in names] if isinstance(prior, Mapping) else prior, np.float64)
+    return shares / shares.sum()

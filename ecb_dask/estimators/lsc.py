@@ -1,0 +1,79 @@
+"""Landmark spectral clustering on its own."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+
+from ecb_dask.algorithms.lsc import assign_clusters, cluster_rows
+from ecb_dask.algorithms.space import METRICS
+from ecb_dask.blocks import Rows
+from ecb_dask.errors import InputError
+from ecb_dask.estimators.ecb import LANDMARKS
+from ecb_dask.estimators.front import Estimator
+from ecb_dask.estimators.parameters import Rule, one_of
+from ecb_dask.io.arrays import encoded_rows
+
+
+class LandmarkSpectralClustering(ClusterMixin, Estimator):
+    """Spectral clustering through landmarks (Chen and Cai 2011), in time linear in the rows.
+
+    Parameters
+    ----------
+    n_clusters : int
+        K.
+    n_landmarks : int
+        P, at most half the rows.
+    metric, missing, n_jobs, verbose, random_state
+        As in `ECBClassifier`.
+
+    Attributes
+    ----------
+    labels_ : each fitted row's cluster, or -1 if it was skipped; a lazy Dask array unless X is in memory
+    """
+
+    _rules: ClassVar[Mapping[str, Rule]] = {"n_landmarks": LANDMARKS, "metric": one_of(*METRICS)}
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_landmarks: int = 500,
+        metric: str = "auto",
+        missing: str = "error",
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_landmarks = n_landmarks
+        self.metric = metric
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of X. `y` is there for scikit-learn's pipelines."""
+        self._check_parameters()
+        rows, encoding = encoded_rows(X)
+        if self.n_clusters > self.n_landmarks:
+            raise InputError(f"n_clusters is {self.n_clusters}, more than n_landmarks; raise n_landmarks.")
+        if rows.n_rows < max(self.n_clusters, 2):
+            raise InputError(
+                f"X has {rows.n_rows} sample(s), too few for {self.n_clusters} clusters; add rows."
+            )
+        with self._stages(rows) as stages:
+            options = self.n_clusters, self.n_landmarks, self.metric, self.missing, self._seed()
+            self.model_ = cluster_rows(rows, *options, stages)
+        self._remember_columns(rows, encoding)
+        self.labels_ = self._assign(rows)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Each row's cluster."""
+        return self._assign(self._new_rows(X))
+
+    def _assign(self, rows: Rows) -> Any:
+        return self._gather(rows, rows.map("assign-clusters", assign_clusters, self.model_), (), np.int64)
