@@ -31,7 +31,7 @@ def shuffle(name: str, parts: Sequence[Lazy], n_outputs: int) -> list[Lazy]:
 
     def deliver(sources: list[TaskRef], first: int, stop: int) -> list[TaskRef]:
         if stop - first == 1:
-            return [add(_join, List(*sources))]
+            return [add(join, List(*sources))]
         fan = ceil((stop - first) ** (1 / ceil(log(stop - first, MAX_FAN_OUT))))
         edges = np.linspace(first, stop, fan + 1).round().astype(int)
         splits = [add(_split, source, edges) for source in sources]
@@ -39,7 +39,7 @@ def shuffle(name: str, parts: Sequence[Lazy], n_outputs: int) -> list[Lazy]:
         for i, (low, high) in enumerate(pairwise(edges.tolist())):
             pieces = [add(getitem, split, i) for split in splits]
             if high - low > 1:
-                pieces = [add(_join, List(*pieces[j : j + fan])) for j in range(0, len(pieces), fan)]
+                pieces = [add(join, List(*pieces[j : j + fan])) for j in range(0, len(pieces), fan)]
             outputs += deliver(pieces, low, high)
         return outputs
 
@@ -53,5 +53,5 @@ def _split(records: Records, edges: Matrix) -> list[Records]:
     return [tuple(column[rows] for column in records) for rows in chosen]
 
 
-def _join(pieces: list[Records]) -> Records:
+def join(pieces: list[Records]) -> Records:
     return tuple(stack_rows(column) for column in zip(*pieces, strict=True))

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ecb_dask.kernels.arrays import Array, Matrix, dense, squared_norms, tiles
+from ecb_dask.kernels.draws import generator
 
 Neighbors: TypeAlias = tuple[Array, Array]  # indices and distances, one row a query
 
@@ -31,9 +32,19 @@ class Exhaustive:
 
 
 def middle(points: Array) -> Array:
-    """A float64 centre that outliers do not move. Each value is one of its column's, so integers stay exact."""
+    """A float64 centre that outliers do not move. Its values are the data's, so integers stay exact."""
     sample = np.sort(points[:: len(points) // 256 + 1].astype(np.float64), axis=0)
     return sample[len(sample) // 2]
+
+
+def spare_copies(points: Matrix, k: int) -> Array:
+    """Marks all but about k copies of a repeated row: no query needs more, and no border divides them."""
+    hashes = points @ generator(0, "hashes").random(points.shape[1])
+    order = np.argsort(hashes)
+    later = np.flatnonzero(hashes[order[k:]] == hashes[order[:-k]])
+    spare = np.zeros(len(order), bool)
+    spare[order[later + k]] = squared_norms(points[order[later + k]] - points[order[later]]) == 0
+    return spare
 
 
 def pair_distances(queries: Matrix, points: Matrix, found: Array) -> Array:

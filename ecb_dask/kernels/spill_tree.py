@@ -1,20 +1,26 @@
-"""Divides space into overlapping regions that hold equally many rows, however skewed the data is."""
+"""Divides space into overlapping regions that hold equally many rows, however skewed the data is.
+
+Each row brings a `lot` between 0 and 1 that nudges it, so that even identical rows can be divided.
+Rows marked `spare` stay at home, or a crowd of repeats would take up all the room for guests.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
+import scipy.sparse as sp
 
-from ecb_dask.kernels.arrays import Array, Matrix, squared_norms
+from ecb_dask.kernels.arrays import Array, Matrix, squared_norms, unit_rows
+from ecb_dask.kernels.neighbors import middle
 
 POWER_STEPS = 6
-JITTER = 1e-5  # of a typical norm: above float32's rounding, below any distance that it can tell
+JITTER = 1e-5  # of a typical norm, which is above float32's rounding
+TINY, HUGE = 1e-30, 1e300
 
 
 @dataclass(frozen=True)
 class Plane:
-    """Each row brings a `lot` between 0 and 1 that nudges it, so that a plane can divide identical rows."""
-
     normal: Array
     jitter: float
     offset: float = 0.0
@@ -32,65 +38,68 @@ class SpillTree:
     plane: Plane | None = None
     sides: tuple["SpillTree", ...] = ()
 
-    def route(self, points: Matrix, lots: Array) -> tuple[Array, Array, Array]:
+    def route(self, points: Matrix, lots: Array, spare: Array) -> tuple[Array, Array, Array]:
         """For each copy of a row: its region, the row, and whether that is its home."""
-        visits = self._visit(points, lots, np.arange(len(lots)), np.zeros(len(lots)))
+
+        def visit(node: SpillTree, rows: Array, misses: Array) -> Iterator[tuple[Array, ...]]:
+            near = misses <= node.limit
+            rows, misses = rows[near], misses[near]
+            if node.plane is None:
+                yield np.full(len(rows), node.first, np.int32), rows, misses == 0
+            elif len(rows):
+                heights = node.plane.heights(points[rows], lots[rows])
+                for side, further in zip(node.sides, _misses(misses, heights, spare[rows]), strict=True):
+                    yield from visit(side, rows, further)
+
+        visits = visit(self, np.arange(len(lots)), np.zeros(len(lots)))
         regions, rows, at_home = map(np.concatenate, zip(*visits, strict=True))
         return regions, rows, at_home
 
-    def _visit(self, points: Matrix, lots: Array, rows: Array, misses: Array) -> Iterator[tuple[Array, ...]]:
-        near = misses <= self.limit
-        rows, misses = rows[near], misses[near]
-        if self.plane is None:
-            yield np.full(len(rows), self.first, np.int32), rows, misses == 0
-        elif len(rows):
-            heights = self.plane.heights(points[rows], lots[rows])
-            for side, further in zip(self.sides, _misses(misses, heights), strict=True):
-                yield from side._visit(points, lots, rows, further)
 
-
-def grow_spill_tree(sample: Matrix, regions: int, share: float, rng: np.random.Generator) -> SpillTree:
+def grow_spill_tree(
+    sample: Matrix, spare: Array, regions: int, share: float, rng: np.random.Generator
+) -> SpillTree:
     """A tree whose regions each take `share` of the rows, guests included.
 
     Half of the sample aims the planes and the other half places them, or regions would overflow in
     many dimensions.
     """
-    lots = rng.random(sample.shape[0])
-    quota = share * (len(lots) // 2)
+    lots = rng.random(len(spare))
+    placers = rng.permutation(len(spare)) % 2 == 0
 
     def grow(first: int, count: int, rows: Array, misses: Array) -> SpillTree:
-        placing = rows % 2 == 1
-        ranked, room = np.sort(misses[placing]), int(np.ceil(quota * count))
-        limit = float(ranked[room]) if room < len(ranked) else np.inf
+        ranked, room = np.sort(misses[placers[rows]]), ceil(share * count * len(spare) / 2)
+        limit = min(float(ranked[room]), HUGE) if room < len(ranked) else HUGE
         if count == 1:
             return SpillTree(first, limit)
-        rows, placing, misses = (column[misses <= limit] for column in (rows, placing, misses))
-        plane = _principal_plane(sample[rows[~placing & (misses == 0)]], rng)
+        rows, misses = rows[misses <= limit], misses[misses <= limit]
+        plane = _principal_plane(sample[rows[~placers[rows] & (misses == 0)]], rng)
         heights = plane.heights(sample[rows], lots[rows])
         half = count // 2
-        offset = float(np.quantile(heights[placing & (misses == 0)], half / count))
-        below, above = _misses(misses, heights - offset)
+        offset = float(np.quantile(heights[placers[rows] & (misses == 0)], half / count))
+        below, above = _misses(misses, heights - offset, spare[rows])
         sides = grow(first, half, rows, below), grow(first + half, count - half, rows, above)
-        return SpillTree(first, limit, Plane(plane.normal, plane.jitter, offset), sides)
+        return SpillTree(first, limit, replace(plane, offset=offset), sides)
 
-    return grow(0, regions, np.arange(len(lots)), np.zeros(len(lots)))
+    return grow(0, regions, np.arange(len(spare)), np.zeros(len(spare)))
 
 
-def _misses(misses: Array, heights: Array) -> tuple[Array, Array]:
+def _misses(misses: Array, heights: Array, spare: Array) -> tuple[Array, Array]:
     """By how far rows miss the lower and the upper side. One of the two is always more than 0."""
-    gaps = np.hypot(misses, np.maximum(np.abs(heights), 1e-100))
+    gaps = np.where(spare, np.inf, np.hypot(misses, np.maximum(np.abs(heights), TINY**2)))
     return np.where(heights > 0, gaps, misses), np.where(heights > 0, misses, gaps)
 
 
 def _principal_plane(points: Matrix, rng: np.random.Generator) -> Plane:
-    normal = rng.standard_normal(points.shape[1])
-    normal /= np.linalg.norm(normal)
+    """Across the main axis of the rows' directions from their middle, which outliers cannot turn."""
+    normal = rng.standard_normal(points.shape[1], np.float32)
     if points.shape[0] == 0:
-        return Plane(normal.astype(np.float32), 1e-30)
-    for _ in range(POWER_STEPS):
-        along = points @ normal.astype(np.float32)
-        step = (points.T @ (along - along.mean())).astype(np.float64)
-        if step.any():
-            normal = step / np.linalg.norm(step)
+        return Plane(normal / np.linalg.norm(normal), TINY)
     jitter = JITTER * float(np.sqrt(np.median(squared_norms(points))))
-    return Plane(normal.astype(np.float32), max(jitter, 1e-30))
+    directions = unit_rows(points if sp.issparse(points) else points - middle(points).astype(np.float32))
+    for _ in range(POWER_STEPS):
+        along = directions @ normal
+        step = directions.T @ (along - along.mean())
+        normal = step if np.linalg.norm(step) > 0 else normal
+        normal /= np.linalg.norm(normal)
+    return Plane(normal, max(jitter, TINY))

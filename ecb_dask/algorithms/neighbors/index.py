@@ -52,7 +52,7 @@ class Index:
             self._prepare_products(search)
 
     def neighbors(self, queries: Matrix, members: Array | slice) -> Neighbors:
-        """Unsorted. `members` says which of the points the queries are; only pynndescent needs them to be any."""
+        """Unsorted. A graph from pynndescent answers only for its own points, which `members` numbers."""
         queries = queries.astype(np.float32, copy=False)
         if self.graph is not None:
             found = self.graph[members]

@@ -41,20 +41,19 @@ def find_neighbors(
         return search_slabs(rows, wanted, blocks)
 
     blocks_per_slab = max(slab_rows // int(rows.bounds[1]), 1)
-    if recall < 1 or search == "pynndescent":
-        # A region holds its answers too, and must have neighbours enough to choose from.
-        plan = plan_regions(rows, wanted, max(_capacity(row_bytes + 8 * k), min(16 * k, slab_rows)), executor)
-        if plan.recall > recall:
-            return search_regions(rows, wanted, plan)
-        if blocks > MAX_SLABS * blocks_per_slab or search == "pynndescent":
-            warnings.warn(
-                f"These rows have too little structure to divide, so only about {plan.recall:.0%} of their "
-                "true neighbours can be found: reduce the number of features, or use the exact search.",
-                InputWarning,
-                stacklevel=2,
-            )
-            return search_regions(rows, wanted, plan)
-    return search_slabs(rows, replace(wanted, total_rows=0), blocks_per_slab)
+    # A region holds its answers too, and must have neighbours enough to choose from.
+    region_rows = max(_capacity(row_bytes + 8 * k), 4 * k)
+    plan = plan_regions(rows, wanted, region_rows, executor) if recall < 1 and region_rows < rows.n_rows else None
+    slabs_will_do = blocks <= MAX_SLABS * blocks_per_slab and search == "auto"
+    if plan is None or (plan.recall <= recall and slabs_will_do):
+        return search_slabs(rows, replace(wanted, method="auto", total_rows=0), blocks_per_slab)
+    if plan.recall <= recall:
+        message = (
+            f"These rows have too little structure to divide, so only about {plan.recall:.0%} of their "
+            "true neighbours can be found: reduce the number of features, or use the exact search."
+        )
+        warnings.warn(message, InputWarning, stacklevel=3)
+    return search_regions(rows, wanted, plan)
 
 
 def _capacity(row_bytes: float) -> int:
