@@ -1,5 +1,6 @@
 """One value a row, read lazily: ids, labels and groups."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
@@ -19,6 +20,7 @@ class Column(ABC):
 
     name: str
     n_rows: int
+    typed = True  # False if its text may stand for numbers
 
     def bounds(self) -> Array:
         """The rows, from 0 to `n_rows`, at which reading can start without decoding earlier ones."""
@@ -44,13 +46,41 @@ class Column(ABC):
         return np.ma.concatenate(self.scan("ids", executor or Executor.choose(False), _pick, wanted))[places]
 
 
+class ArrayColumn(Column):
+    """The cells, line after line, of an array that is read when it is sliced."""
+
+    def __init__(self, name: str, array: Any, empty: Any = None) -> None:
+        self.name, self.array, self.empty = name, array, empty
+        self.n_rows, self.width = math.prod(array.shape), math.prod(array.shape[1:])
+        chunk = getattr(array, "chunks", (1,))[0]
+        self.lines = max(BATCH_ROWS // max(self.width * chunk, 1), 1) * chunk
+
+    def bounds(self) -> Array:
+        return even_bounds(self.n_rows, self.lines * self.width)
+
+    def batches(self, start: int, stop: int) -> Iterator[Array]:
+        for i, low, high in overlaps(self.bounds(), start, stop):
+            values = self.array[i * self.lines : (i + 1) * self.lines].ravel()[low:high]
+            if values.dtype.kind in "STU":
+                values = values.astype("T").astype(object)
+            yield values if self.empty is None else np.ma.array(values, mask=values == self.empty)
+
+
 def even_bounds(n_rows: int, step: int) -> Array:
     return np.append(np.arange(0, n_rows, max(step, 1)), n_rows)
 
 
 def merge_bounds(bounds: Array, least: int) -> Array:
-    """Some of `bounds`, the first and last among them, that lie about `least` rows apart or more."""
+    """The ends of `bounds`, and some between them that lie about `least` rows apart or more."""
     return np.union1d(bounds[np.unique(bounds // least, return_index=True)[1]], bounds[-1])
+
+
+def overlaps(bounds: Array, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+    """Each stretch that holds some of rows `start:stop`: its number, and those rows counted from its start."""
+    for i in range(int(np.searchsorted(bounds, start, "right")) - 1, int(np.searchsorted(bounds, stop))):
+        low, high = int(bounds[i]), int(bounds[i + 1])
+        if low < high:
+            yield i, max(start, low) - low, min(stop, high) - low
 
 
 def recut(batches: Iterable[Any], sizes: Iterable[int]) -> Iterator[list[Any]]:

@@ -25,7 +25,7 @@ def locate(path: str | os.PathLike[str]) -> str:
     if not is_url(location):
         return os.path.abspath(Path(location).expanduser())
     url = urlsplit(location)
-    if "@" in url.netloc or "@" in url.path and ":" in url.netloc or "=" in url.query:
+    if "@" in url.netloc or ("@" in url.path and ":" in url.netloc) or "=" in url.query:
         raise InputError(
             f"The {url.scheme}:// URL holds credentials or a query, which would be recorded; give the plain "
             "URL, and set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."

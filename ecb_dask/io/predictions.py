@@ -50,7 +50,9 @@ class Predictions:
             self.arrays: dict[str, Any] = dict(group.arrays())
             label = self.arrays["label"]
         except (OSError, KeyError, ValueError) as error:
-            raise InputError(f"{self.path} holds no predictions; give the --out of a finished run.") from error
+            raise InputError(
+                f"{self.path} holds no predictions; give the --out of a finished run."
+            ) from error
         if version != FORMAT_VERSION:
             raise InputError(f"{self.path} has format version {version}; upgrade ecb-dask to read it.")
         if complete and not self.attrs.get("complete"):
@@ -159,7 +161,9 @@ def _predict(block: Matrix, first_row: int, predictor: Predictor) -> Prediction:
 def _write_chunk(
     result: Predictions, start: int, stop: int, parts: list[Prediction], first_row: int, given: Labels | None
 ) -> Tally:
-    proba, novelty = (np.concatenate(part)[start - first_row : stop - first_row] for part in zip(*parts, strict=True))
+    proba, novelty = (
+        np.concatenate(part)[start - first_row : stop - first_row] for part in zip(*parts, strict=True)
+    )
     answered = ~np.isnan(proba[:, 0])
     label = np.where(answered, proba.argmax(axis=1), NO_ANSWER)
     if given is not None:
@@ -169,7 +173,12 @@ def _write_chunk(
         proba[mine.rows - start] = mine.codes[:, None] == np.arange(proba.shape[1])
     confidence = proba.max(axis=1)
     # Empty chunks are stored too, so that an absent one is known to be unfinished.
-    for name, values in {"proba": proba, "confidence": confidence, "novelty": novelty, "label": label}.items():
+    for name, values in {
+        "proba": proba,
+        "confidence": confidence,
+        "novelty": novelty,
+        "label": label,
+    }.items():
         array = zarr.open_array(zarr_store(f"{result.path}/{name}"), mode="r+", zarr_format=3)
         lines = values.reshape(-1, *array.shape[1:])
         array.with_config({"write_empty_chunks": True})[start // result.width : stop // result.width] = lines

@@ -12,11 +12,18 @@ from ecb_dask.blocks import Lazy, share, task
 from ecb_dask.io.columns import BATCH_ROWS, Column, merge_bounds, recut
 from ecb_dask.io.locations import is_url
 
+INGESTED = "ecb-dask data"
+
 
 def zarr_store(location: str) -> Any:
     if is_url(location):
         return FsspecStore.from_url(location, storage_options={"use_listings_cache": False})
     return LocalStore(location)
+
+
+def dimensions(array: Any) -> tuple[str, ...]:
+    """The names of an array's axes, as xarray writes them in either format; none if it has none."""
+    return tuple(getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS", ()))
 
 
 def seal(path: str, complete: bool) -> None:

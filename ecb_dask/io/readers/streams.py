@@ -20,11 +20,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from ecb_dask.blocks import Lazy, Rows, Source, block_bounds, share, task
-from ecb_dask.io.columns import recut
+from ecb_dask.io.columns import BATCH_ROWS, recut
 from ecb_dask.io.locations import exists, open_file
 from ecb_dask.kernels.arrays import Array, Matrix, stack_rows
 
-WHOLE_BYTES = 2**25  # a stretch up to this size is simply decoded whole
+WHOLE_BYTES = 2**26  # a stretch up to this size is simply decoded whole
 BATCH_VALUES = 2**20
 
 
@@ -72,7 +72,9 @@ class Unpacked(Source):
         return stack_rows([self._chunk(*span) for span in pairwise(self._cuts(start, stop))])
 
     def _cuts(self, start: int, stop: int) -> list[int]:
-        return self.bounds[np.searchsorted(self.bounds, start) : np.searchsorted(self.bounds, stop) + 1].tolist()
+        return self.bounds[
+            np.searchsorted(self.bounds, start) : np.searchsorted(self.bounds, stop) + 1
+        ].tolist()
 
     def _chunk(self, start: int, stop: int) -> Matrix:
         if not any(low <= start < high for low, high in self.stretches):
@@ -86,25 +88,26 @@ class UnpackedRows(Rows):
     def map(self, *arguments: Any, **options: Any) -> list[Lazy]:
         """Each pass waits for the unpacking, which has work to do only the first time."""
         stretches, source = cast(Unpacked, self.source).stretches, share(self.source, "source")
-        ready = task("unpack", _after, source, [task("unpack", Unpacked.unpack, source, *s) for s in stretches])
+        ready = task(
+            "unpack", _after, source, [task("unpack", Unpacked.unpack, source, *s) for s in stretches]
+        )
         return Rows.map(replace(self, source=cast(Source, ready)), *arguments, **options)
 
 
 def source_rows(source: Source, fingerprint: str, scratch: str | None, **facts: Any) -> Rows:
     if isinstance(source, Stream):
         spans = pairwise(source.bounds.tolist())
-        if long := [(start, stop) for start, stop in spans if (stop - start) * source.row_bytes > WHOLE_BYTES]:
+        if long := [
+            (start, stop) for start, stop in spans if (stop - start) * source.row_bytes > WHOLE_BYTES
+        ]:
             unpacked = Unpacked(source, long, f"{scratch or _temporary_folder()}/{fingerprint}")
             return UnpackedRows.from_source(unpacked, fingerprint=fingerprint, **facts)
     return Rows.from_source(source, fingerprint=fingerprint, **facts)
 
 
-def overlaps(bounds: Array, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
-    """Each stretch that holds some of rows `start:stop`: its number, and those rows counted from its start."""
-    for i in range(int(np.searchsorted(bounds, start, "right")) - 1, int(np.searchsorted(bounds, stop))):
-        low, high = int(bounds[i]), int(bounds[i + 1])
-        if low < high:
-            yield i, max(start, low) - low, min(stop, high) - low
+def batch_rows(width: float) -> int:
+    """How many rows of `width` values to decode at a time."""
+    return int(np.clip(BATCH_VALUES // max(width, 1), 16, BATCH_ROWS))
 
 
 def _after(value: Any, _: Any) -> Any:

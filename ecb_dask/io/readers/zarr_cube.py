@@ -1,0 +1,93 @@
+"""A cube that xarray wrote to zarr. Every axis apart from the two spatial ones makes bands."""
+
+import itertools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.io.columns import Column
+from ecb_dask.io.locations import require
+from ecb_dask.io.readers.cube import Layer, LayerColumn, cube_dataset
+from ecb_dask.io.readers.dataset import Dataset, Grid, Request
+from ecb_dask.io.readers.zarr import spatial_dims
+from ecb_dask.io.stores import zarr_store
+from ecb_dask.io.values import some
+from ecb_dask.kernels.arrays import Array
+
+xr = require("xarray", "formats")
+
+NO_DATA = ("_FillValue", "missing_value", "nodata")
+
+
+class ZarrLayer(Layer):
+    def __init__(self, path: str, variable: Any, dims: tuple[str, str]) -> None:
+        self.path, self.name, self.dims = path, str(variable.name), dims
+        self.shape, self.kind = (variable.sizes[dims[0]], variable.sizes[dims[1]]), variable.dtype.kind
+        self.tile_lines = variable.encoding["preferred_chunks"][dims[0]]
+        axes = [_band_names(variable[dim].values) for dim in variable.dims if dim not in dims]
+        self.bands = ["/".join([self.name, *own]) for own in itertools.product(*axes)]
+
+    def grid(self) -> Grid:
+        cube = _open(self.path)
+        coords = {dim: (dim, cube[dim].values, _plain(cube[dim].attrs)) for dim in self.dims if dim in cube}
+        mapping = cube[self.name].attrs.get("grid_mapping", "spatial_ref")
+        if mapping in cube:
+            coords["spatial_ref"] = ((), np.array(0), _plain(cube[mapping].attrs))
+        return Grid(self.dims, self.shape, xr.Dataset(coords=coords))
+
+    def strip(self, top: int, bottom: int, bands: Sequence[int]) -> Array:
+        variable = _open(self.path)[self.name].variable
+        lines = variable.isel({self.dims[0]: slice(top, bottom)}).load().transpose(..., *self.dims).values
+        values, facts = lines.reshape(-1, *lines.shape[-2:])[bands], variable.attrs
+        # xarray's own masking would turn whole-numbered classes into floats.
+        empty = np.isin(values, [facts[key] for key in NO_DATA if facts.get(key) is not None])
+        if "scale_factor" in facts or "add_offset" in facts:
+            scale, offset = facts.get("scale_factor", 1), facts.get("add_offset", 0)
+            values = values if (scale, offset) == (1, 0) else values * float(scale) + float(offset)
+        return np.ma.array(values, mask=empty)
+
+
+def zarr_layers(path: str) -> dict[str, ZarrLayer]:
+    """The numeric variables that lie on the grid of the one with the most axes."""
+    variables = sorted(_open(path).data_vars.values(), key=lambda own: (-own.ndim, str(own.name)))
+    dims = next(filter(None, (spatial_dims(own.dims) for own in variables)), None)
+    on_grid = [own for own in variables if dims and set(dims) <= set(own.dims) and own.dtype.kind in "biuf"]
+    return {str(own.name): ZarrLayer(path, own, dims) for own in on_grid if dims}
+
+
+def open_dataset(request: Request) -> Dataset:
+    layers = zarr_layers(request.path)
+    columns: dict[str, Column] = {
+        name: LayerColumn(own) for name, own in layers.items() if len(own.bands) == 1
+    }
+    free = [name for name in layers if request.is_feature(name)]
+    if any(name not in columns for name in free) and not request.features:
+        # Beside a stack of bands, a map of whole numbers is a mask or somebody's classes.
+        maps = [name for name in free if name in columns and layers[name].kind != "f"]
+        free = [name for name in free if name not in maps]
+        if maps and request.like is None:
+            message = (
+                f"{some(maps)} of {request.path} is not taken as a feature; if it is one, use --features."
+            )
+            warnings.warn(message, InputWarning, stacklevel=2)
+    if not (free or request.features):
+        raise InputError(f"{request.path} has no variable besides labels; give the bands as DATA.")
+    return cube_dataset(request, list(layers.values()), request.features or free, columns)
+
+
+def _open(path: str) -> Any:
+    options = {"mask_and_scale": False, "create_default_indexes": False, "consolidated": False}
+    return xr.open_dataset(zarr_store(path), engine="zarr", cache=False, **options)
+
+
+def _band_names(values: Array) -> list[str]:
+    """Dates are numbered, so that a model serves another year."""
+    numbered = values.dtype.kind == "M" or len(set(values.tolist())) < len(values)
+    return [str(own) for own in (range(len(values)) if numbered else values.tolist())]
+
+
+def _plain(attrs: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in attrs.items() if key not in NO_DATA}
