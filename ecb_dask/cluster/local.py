@@ -8,7 +8,7 @@ from typing import Any
 
 import dask
 from dask.utils import parse_bytes
-from distributed import LocalCluster, Nanny, Security, Worker
+from distributed import LocalCluster, Nanny, Security, Status, Worker
 
 from ecb_dask.cluster.files import check_names
 from ecb_dask.cluster.network import ANY_LOOPBACK_PORT, DASHBOARD, LOOPBACK, dashboard_at, tls_settings
@@ -17,6 +17,18 @@ from ecb_dask.errors import InputError
 
 # Ctrl-C reaches the workers too, whose nannies would start them again just as the driver stops.
 IGNORE_INTERRUPT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+START_ATTEMPTS = 3
+
+
+class _PatientNanny(Nanny):
+    """Dask restarts a worker that is killed at work, but fails the cluster if one is killed as it starts."""
+
+    async def instantiate(self) -> Status:
+        for _ in range(START_ATTEMPTS):
+            status = await super().instantiate()
+            if status == Status.running or self.status not in (Status.init, Status.starting):
+                break
+        return status
 
 
 @contextmanager
@@ -32,6 +44,7 @@ def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
         options["scheduler_kwargs"] = quiet | given.get("scheduler_kwargs", {})
     if options.get("processes", True):
         options["env"] = THREAD_LIMITS | given.get("env", {})
+        options["worker_class"] = _PatientNanny
         options.setdefault("preload", [IGNORE_INTERRUPT])
     with (
         _environment_restored(),

@@ -44,7 +44,7 @@ def private_folder(parent: str | None) -> Iterator[Path]:
 def tls_settings(choice: Any, folder: Path | None = None) -> dict[str, Any]:
     """Arguments of `Security` for a file's `security`: true makes new keys, in `folder` or in memory."""
     if isinstance(choice, dict):
-        return {"require_encryption": True} | choice
+        return _own_keys(choice)
     if not choice:
         return {}
     require("cryptography")
@@ -73,6 +73,19 @@ def dashboard_at(address: str | None) -> Iterator[None]:
         link = link.replace("{host}", LOOPBACK)
     with dask.config.set({"distributed.dashboard.link": link}):
         yield
+
+
+def _own_keys(given: dict[str, Any]) -> dict[str, Any]:
+    settings = {"require_encryption": True}
+    for name, value in given.items():
+        if name not in Security.__slots__:
+            raise InputError(f"`security` has `{name}`, which distributed.Security does not take.")
+        if name.endswith(("_file", "_cert", "_key")):
+            value = os.path.abspath(os.path.expanduser(value))  # jobs start in other folders
+            if not os.path.isfile(value):
+                raise InputError(f"`security` names {value}, which is not there. Use `true` for new keys.")
+        settings[name] = value
+    return settings
 
 
 def _write_private(path: Path, text: str) -> str:

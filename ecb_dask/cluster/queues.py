@@ -52,7 +52,7 @@ def queue_cluster(kind: str, options: dict[str, Any]) -> Iterator[SpecCluster]:
 @contextmanager
 def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator[SpecCluster]:
     """The scheduler, and the recipe of a job, with none submitted."""
-    cluster_class = getattr(_import_jobqueue(), f"{kind.upper()}Cluster")
+    cluster_class = getattr(import_jobqueue(), f"{kind.upper()}Cluster")
 
     class Job(cluster_class.job_cls):  # type: ignore[name-defined]
         async def close(self) -> None:
@@ -77,13 +77,17 @@ def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator[SpecCluste
 def _safe_defaults(known: dict[str, Any], keys: Path) -> dict[str, Any]:
     tls = network.tls_settings(known.get("security", True), keys)
     limits = " ".join(f"{name}={value}" for name, value in THREAD_LIMITS.items())
-    no_open_http = ["--no-dashboard", "--dashboard-address", network.ANY_LOOPBACK_PORT]
+    extra = _lines(known, "worker_extra_args")
+    # Left alone, a worker listens on every address, for HTTP too.
+    ports = ["--no-dashboard", "--dashboard-address", network.ANY_LOOPBACK_PORT]
+    if not known.get("interface") and not re.search("--(interface|host|listen-address)", " ".join(extra)):
+        ports += ["--host", '"$(hostname)"']
     return {
         "security": Security(**tls) if tls else None,
         "processes": known.get("processes", known.get("cores")),
         "local_directory": known.get("local_directory", NODE_SCRATCH),
         "job_script_prologue": [*_lines(known, "job_script_prologue"), f"export {limits}"],
-        "worker_extra_args": [*no_open_http, *_lines(known, "worker_extra_args")],
+        "worker_extra_args": [*ports, *extra],
         "job_extra_directives": _lines(known, "job_extra_directives"),
         "scheduler_options": network.scheduler_options(
             known.get("scheduler_options") or {}, known.get("interface")
@@ -93,10 +97,10 @@ def _safe_defaults(known: dict[str, Any], keys: Path) -> dict[str, Any]:
 
 def _lines(known: dict[str, Any], name: str) -> list[str]:
     value = known.get(name) or []
-    return [value] if isinstance(value, str) else list(value)
+    return [value] if isinstance(value, str) else list(map(str, value))
 
 
-def _import_jobqueue() -> Any:
+def import_jobqueue() -> Any:
     """Importing it takes over Ctrl-C, which is then given back."""
     network.require("dask_jobqueue")
     handler = signal.getsignal(signal.SIGINT)

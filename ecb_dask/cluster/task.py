@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import socket
 import sys
 from typing import Any
 
@@ -20,6 +21,7 @@ def main(scheduler_file: str, given: dict[str, Any]) -> None:
         "nthreads": cpus,
         "memory_limit": _memory_share(cpus),
         "local_directory": os.environ.get("SLURM_TMPDIR"),
+        "host": None if given["interface"] else socket.gethostname(),
         "dashboard_address": ANY_LOOPBACK_PORT,
         "silence_logs": logging.ERROR,
     }

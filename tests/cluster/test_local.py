@@ -1,0 +1,118 @@
+import os
+import signal
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from distributed import Client, Security
+
+from ecb_dask.cluster import check_workers, connect
+from ecb_dask.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def tls_client(tmp_path_factory):
+    file = tmp_path_factory.mktemp("cluster") / "local.yaml"
+    file.write_text("{type: local, n-workers: 1, security: true, dashboard_address: null}")
+    with connect(cluster_file=file) as client:
+        yield client
+
+
+def test_a_local_cluster_is_private_and_tidy(listening, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    environment, handler = dict(os.environ), signal.getsignal(signal.SIGINT)
+    with connect(workers=2, memory_per_worker="1GB") as client:
+        workers = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
+        hosts = listening([psutil.Process(), *workers])
+        assert len(hosts) >= 8  # the scheduler, the dashboard, and each worker, its HTTP server and its nanny
+        assert set(hosts) == {"127.0.0.1"}
+        for worker in client.scheduler_info()["workers"].values():
+            assert (worker["nthreads"], worker["memory_limit"]) == (1, 10**9)
+            assert worker["local_directory"].startswith(tempfile.gettempdir())
+        for name in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+            assert set(client.run(os.getenv, f"{name}_NUM_THREADS").values()) == {"1"}
+    assert not any(worker.is_running() for worker in workers)
+    assert dict(os.environ) == environment
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_a_worker_killed_as_it_starts_is_started_again(eventually):
+    others = set(psutil.Process().children())
+
+    def new_workers():
+        return [p for p in set(psutil.Process().children()) - others if "spawn_main" in str(p.cmdline())]
+
+    with ThreadPoolExecutor() as thread:
+        killed = thread.submit(lambda: eventually(new_workers)[0].kill())
+        with connect(workers=1) as client:
+            killed.result()
+            assert client.submit(abs, -1).result() == 1
+
+
+def test_no_dashboard_still_means_loopback(tls_client, listening):
+    assert set(listening([psutil.Process()])) == {"127.0.0.1"}
+
+
+def test_tls_refuses_a_client_without_the_keys(tls_client):
+    address = tls_client.scheduler.address
+    assert tls_client.submit(abs, -1).result() == 1
+    with pytest.raises(InputError, match="keys"), connect(scheduler=address):
+        pass
+    with (
+        pytest.raises(InputError, match="Cannot join"),
+        connect(scheduler=address.replace("tls", "tcp"), wait=0.3),
+    ):
+        pass
+
+    # The certificate is no secret; this client trusts it, so only the scheduler can refuse.
+    stranger = Security.temporary()
+    stranger.tls_ca_file = tls_client.security.tls_ca_file
+    with pytest.raises(OSError, match=r"TLS|connect"):
+        Client(address, security=stranger, timeout=0.3)
+    with Client(address, security=tls_client.security) as friend:
+        check_workers(friend)
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ({"workers": 0}, "whole number from 1"),
+        ({"memory_per_worker": "lots"}, "like 4GB"),
+        ({"memory_per_worker": "4"}, "like 4GB"),
+        ({"workers": 2, "scheduler": "tcp://127.0.0.1:1"}, "Choose one"),
+        ({"scheduler": "scheduler.json"}, "neither a file nor an address"),
+        ({"cluster_file": "missing.yaml"}, "ecb template"),
+        ({"wait": 0}, "above 0"),
+    ],
+)
+def test_bad_choices_are_refused(choice, message):
+    with pytest.raises(InputError, match=message), connect(**choice):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "needs a line `type"),
+        ("type: condor", "one of local, slurm"),
+        ("type: [", "not YAML"),
+        ("kind: DaskCluster", "kubectl"),
+        ("{type: local, n_wokers: 2}", "n_wokers"),
+        ("{type: local, security: {tls_ca: x}}", "tls_ca"),
+        ("{type: local, security: {tls_ca_file: gone.pem}}", "gone.pem"),
+        ("{type: local, host: 0.0.0.0}", "SSH tunnel"),
+        ("{type: local, dashboard_address: ':8787'}", "SSH tunnel"),
+        ("{type: slurm, cores: 1, memory: 1GB, partition: x}", "partition"),
+        ("{type: slurm, cores: 1}", "cores and memory"),
+        ("{type: slurm, cores: 1, memory: 1GB, n_workers: 0}", "whole number"),
+        ("{type: slurm-runner}", "--ntasks"),
+        ("{type: slurm-runner, cores: 2}", "cores"),
+    ],
+)
+def test_bad_files_are_refused_in_one_line(text, message, tmp_path, monkeypatch):
+    monkeypatch.delenv("SLURM_NTASKS", raising=False)
+    (tmp_path / "cluster.yaml").write_text(text)
+    with pytest.raises(InputError, match=message) as refusal, connect(cluster_file="cluster.yaml"):
+        pass
+    assert "\n" not in str(refusal.value)
