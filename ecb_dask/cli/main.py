@@ -17,6 +17,8 @@ COMMANDS = [
     "fit",
     "predict",
     "evaluate",
+    "report",
+    "suggest",
     "template",
 ]
 

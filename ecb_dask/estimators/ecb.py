@@ -7,12 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ecb_dask.algorithms.ecb import fit_ecb
+from ecb_dask.algorithms.panel import Atlas
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.space import METRICS
 from ecb_dask.algorithms.stages import Stages
+from ecb_dask.algorithms.suggest import suggest
 from ecb_dask.blocks import Rows
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.base import SemiSupervisedClassifier
+from ecb_dask.estimators.html import findings_html
 from ecb_dask.estimators.parameters import NONE, Rule, one_of, positive, whole
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.ecb import ECBModel
@@ -165,6 +168,22 @@ class ECBClassifier(SemiSupervisedClassifier):
     def n_estimators_(self) -> int:
         """The number of learners that were trained."""
         return len(self.model_.history.losses)
+
+    def suggest(self, X: Any, n: int = 20) -> Array:
+        """The numbers of the `n` unlabelled rows of the fitted data X that are most worth labelling, best first.
+
+        They are spread out, go first to regions that no label reaches, and are typical rather than outliers.
+        Labels chosen in this way bias `estimated_error_`.
+        """
+        rows = self._new_rows(X)
+        if not whole(1).allows(n):
+            raise InputError(f"n is {n!r}, but must be {whole(1).description}.")
+        if rows.n_rows != (fitted := len(getattr(self, "transduction_", range(rows.n_rows)))):
+            raise InputError(f"X has {rows.n_rows:,} rows, but {fitted:,} were fitted; give the fitted data.")
+        return suggest(rows, Atlas.of(self.model_), self.labels_, n, self._executor(rows), self._seed()).rows
+
+    def _html_repr(self) -> str:
+        return super()._html_repr() + (findings_html(self) if self.__sklearn_is_fitted__() else "")
 
     def _settings(self, classes: Array | None = None) -> Settings:
         given = {field.name: getattr(self, field.name) for field in fields(Settings) if field.name != "seed"}

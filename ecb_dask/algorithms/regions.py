@@ -1,0 +1,40 @@
+"""Groups of rows that no label reaches."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from ecb_dask.algorithms.panel import Panel
+from ecb_dask.kernels.arrays import Array, squared_norms, weights_matrix
+from ecb_dask.kernels.distances import nearest
+from ecb_dask.models.prediction import NOVEL
+
+LINKS = 10
+MIN_MEMBERS = 5
+
+
+class Region(NamedTuple):
+    members: Array  # places in the panel
+    typical: int  # the member nearest to their middle
+    size: int  # how many of the data's rows they stand for
+
+
+def unreached_regions(panel: Panel) -> list[Region]:
+    """Novel rows that are one another's neighbours, the largest group first. Lone outliers make none."""
+    weights = panel.weights
+    novel = np.flatnonzero((panel.novelty > NOVEL) & ~panel.labelled)
+    if len(novel) < MIN_MEMBERS:
+        return []
+    index = nearest(panel.points[novel], panel.points, min(LINKS, len(weights)))[0]
+    links = weights_matrix(index, np.ones(index.shape), len(weights))[:, novel]
+    names = connected_components(links, directed=False)[1]
+    # The thin edge of a reached group is novel too, but its rows have reached neighbours.
+    enclosed = np.isin(index[:, :MIN_MEMBERS], novel).all(axis=1)
+    regions = []
+    for name in np.flatnonzero(np.bincount(names, enclosed) >= MIN_MEMBERS):
+        members = novel[names == name]
+        points = panel.points[members]
+        typical = squared_norms(points - np.average(points, axis=0, weights=weights[members])).argmin()
+        regions.append(Region(members, int(members[typical]), round(weights[members].sum())))
+    return sorted(regions, key=lambda region: -region.size)

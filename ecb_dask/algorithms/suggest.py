@@ -1,0 +1,135 @@
+"""The rows most worth labelling next."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from ecb_dask.algorithms.panel import Atlas, Panel, draw_panel
+from ecb_dask.algorithms.regions import Region, unreached_regions
+from ecb_dask.blocks import Executor, Rows, single_thread
+from ecb_dask.kernels.arrays import Array, squared_norms, stochastic_rows, tiles
+from ecb_dask.kernels.distances import nearest, squared_distances
+from ecb_dask.kernels.draws import keyed_integers
+from ecb_dask.kernels.graphs import gaussian_weights
+from ecb_dask.models.labels import Labels
+
+PANEL_ROWS = 4000
+LINKS = 11  # a row and its 10 neighbours
+SMOOTHING_STEPS = 3
+LEAST_DOUBT = 0.01  # so that suggestions stay spread out where the model is sure of everything
+UNSURE = 0.5  # the doubt from which a row's reason names two classes
+
+
+class Suggestions(NamedTuple):
+    """The most useful first. There are fewer than were asked for only if no unlabelled row is left."""
+
+    rows: Array
+    reasons: list[str]
+
+
+def suggest(
+    rows: Rows, atlas: Atlas, labels: Labels | None, n: int, executor: Executor, seed: int
+) -> Suggestions:
+    """A typical row of each unreached region, and then the rows that bring a label closest to the most doubt."""
+    panel = draw_panel(rows, atlas, labels, max(PANEL_ROWS, 2 * n), executor, seed)
+    if panel.labelled.all():
+        return Suggestions(np.empty(0, np.int64), [])
+    with single_thread():
+        regions = unreached_regions(panel)
+        first = regions[: -(-n // 2)]
+        doubt, points = _doubt(panel, regions), _along_the_data(panel.points)
+        chosen = _cover(points, panel, doubt, [region.typical for region in first], n)
+        return Suggestions(panel.rows[chosen], _reasons(panel, points, chosen, first, labels))
+
+
+def suggest_at_random(
+    rows: Rows, atlas: Atlas, labels: Labels | None, n: int, executor: Executor, seed: int
+) -> Suggestions:
+    """A uniform sample of the unlabelled rows that have an answer, in random order."""
+    panel = draw_panel(rows, atlas, labels, n, executor, seed, uniform=True)
+    drawn = panel.rows[~panel.labelled]
+    drawn = drawn[np.argsort(keyed_integers(seed, "audit", drawn))]
+    return Suggestions(drawn, ["drawn at random"] * len(drawn))
+
+
+def _margin_doubt(proba: Array) -> Array:
+    """1 where the two likeliest classes tie, and 0 where one is certain."""
+    second, best = np.sort(proba, axis=1)[:, -2:].T
+    return 1 - (best - second)
+
+
+def _doubt(panel: Panel, regions: list[Region]) -> Array:
+    doubt = _margin_doubt(panel.proba) if panel.proba.size else np.ones(len(panel.rows))
+    for region in regions:
+        doubt[region.members] = np.maximum(doubt[region.members], UNSURE)
+    return np.maximum(doubt, LEAST_DOUBT) ** 2
+
+
+def _along_the_data(points: Array) -> Array:
+    """Averaged over neighbours, which draws each cluster together and leaves the gaps between them."""
+    points = points.astype(np.float64)
+    graph = gaussian_weights(*nearest(points, points, min(LINKS, len(points))), len(points))
+    walk = stochastic_rows(graph + graph.T)
+    for _ in range(SMOOTHING_STEPS):
+        points = walk @ points
+    return points
+
+
+def _cover(points: Array, panel: Panel, doubt: Array, chosen: list[int], n: int) -> list[int]:
+    """Add to `chosen` one row at a time, each the one that gains most.
+
+    A row gains, from every row that it brings nearer to a label, that row's doubt times the share of the
+    squared distance that it saves. An outlier is near to few rows, and a row beside a chosen one saves little.
+    """
+    given = points[panel.labelled]
+    if len(given):
+        start = nearest(points, given, 1)[1][:, 0]
+    else:
+        start = squared_norms(points - points.mean(axis=0)) + points.var(axis=0).sum()
+    start += 1e-9 * points.var(axis=0).sum() + 1e-30
+    need, gaps = panel.weights * doubt / start, start.copy()
+
+    def gains(candidates: slice) -> Array:
+        saved = np.maximum(gaps - squared_distances(points[candidates], points), 0)
+        return doubt[candidates] * (saved @ need)
+
+    def close_gaps(row: int) -> None:
+        np.minimum(gaps, squared_norms(points - points[row]), out=gaps)
+
+    for row in chosen:
+        close_gaps(row)
+    first_gains = np.concatenate([gains(tile) for tile in tiles(len(points), len(points))])
+    queue = [(-first_gains[row], row) for row in np.setdiff1d(np.flatnonzero(~panel.labelled), chosen)]
+    heapq.heapify(queue)
+    # Gains only shrink, so a row that still leads once its own is brought up to date is the best.
+    while queue and len(chosen) < n:
+        row = heapq.heappop(queue)[1]
+        entry = -gains(slice(row, row + 1))[0], row
+        if queue and entry > queue[0]:
+            heapq.heappush(queue, entry)
+        else:
+            chosen = [*chosen, row]
+            close_gaps(row)
+    return chosen
+
+
+def _reasons(
+    panel: Panel, points: Array, chosen: list[int], regions: list[Region], labels: Labels | None
+) -> list[str]:
+    owners = nearest(points, np.vstack([points[chosen], points[panel.labelled]]), 1)[0][:, 0]
+    sizes = np.bincount(owners, panel.weights, len(chosen))
+    reasons = [f"no label reaches its region of {_about(region.size)}" for region in regions]
+    for place in range(len(regions), len(chosen)):
+        proba, reason = panel.proba[[chosen[place]]], f"stands for {_about(sizes[place])}"
+        if labels is not None and _margin_doubt(proba)[0] >= UNSURE:
+            second, best = labels.classes[np.argsort(proba[0])[-2:]]
+            reason = f"unsure between {best} and {second}; {reason}"
+        elif labels is not None:
+            reason += " with no nearer label"
+        reasons.append(reason)
+    return reasons
+
+
+def _about(size: float) -> str:
+    return f"about {float(f'{size:.2g}'):,.0f} rows" if size >= 1.5 else "1 row"

@@ -1,0 +1,39 @@
+"""What a fitted model found, for its view in Jupyter."""
+
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from ecb_dask.algorithms.review import gain_in_words, suspect_labels
+from ecb_dask.models.prediction import NOVEL
+
+MOST_LISTED = 8
+
+
+def findings_html(estimator: Any) -> str:
+    model, labels = estimator.model_, estimator.labels_
+    assessment, (low, high) = model.assessment, model.assessment.error_interval
+    given = zip(labels.classes.tolist(), np.bincount(labels.codes, minlength=labels.n_classes), strict=True)
+    views = sorted(assessment.view_weights.items(), key=lambda view: -view[1])
+    unreached = np.average(model.novelty.unreached > NOVEL, weights=model.landmarks.mass)
+    suspects = assessment.judged.rows[suspect_labels(assessment)]
+    facts = {
+        "estimated error": f"{assessment.estimated_error:.1%} (90% interval {low:.1%} to {high:.1%})",
+        "labels alone": f"{assessment.supervised_error:.1%}. {gain_in_words(assessment)}",
+        "labels": f"{len(labels.rows):,}: " + _listed([f"{name} ({count:,})" for name, count in given]),
+        "views trusted": _listed([f"{name} {weight:.0%}" for name, weight in views if weight >= 0.005]),
+        "learners": f"{len(model.history.losses)} ({model.history.stop_reason})",
+        "no label reaches": f"about {unreached:.1%} of the rows; see suggest()" if unreached else "no region",
+        "rows whose label looks wrong": _listed(list(map(str, suspects))) or "none",
+    }
+    cells = "".join(
+        f'<tr><th style="text-align:left">{name}</th><td style="text-align:left">{escape(text)}</td></tr>'
+        for name, text in facts.items()
+    )
+    return f'<table class="tex2jax_ignore mathjax_ignore">{cells}</table>'
+
+
+def _listed(items: list[str]) -> str:
+    more = f" and {len(items) - MOST_LISTED:,} more" if len(items) > MOST_LISTED else ""
+    return ", ".join(items[:MOST_LISTED]) + more

@@ -1,0 +1,54 @@
+"""From a fitted estimator to the values that a plot draws."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from sklearn.utils.validation import check_is_fitted
+
+from ecb_dask.algorithms.panel import Atlas, draw_panel
+from ecb_dask.algorithms.regions import unreached_regions
+from ecb_dask.errors import InputError
+from ecb_dask.plot import charts, maps
+
+
+def data_map(model: Any, X: Any, ax: Axes | None = None) -> Axes:
+    """Some 2,000 rows of the fitted data X by class, with the given labels and the unreached regions marked."""
+    rows, fitted = model._new_rows(X), model.model_
+    panel = draw_panel(rows, Atlas.of(fitted), model.labels_, maps.MAP_ROWS, model._executor(rows), seed=0)
+    return maps.draw_map(ax, panel, fitted.space, model.labels_, unreached_regions(panel))
+
+
+def class_sizes(model: Any, ax: Axes | None = None) -> Axes:
+    """How many of the fitted rows each class has, and how many labels. The 60 largest are drawn."""
+    proba = model.label_distributions_
+    answered, codes = ~np.isnan(proba[:, 0]), proba.argmax(axis=1)
+    sizes = ((codes[:, None] == np.arange(proba.shape[1])) & answered[:, None]).sum(axis=0)
+    return charts.draw_class_sizes(ax, np.asarray(sizes), model.labels_)
+
+
+def confusion(model: Any, ax: Axes | None = None) -> Axes:
+    """The given labels against what was predicted while each was held out, for up to 16 classes."""
+    return charts.draw_confusion(ax, _part(model, "assessment"))
+
+
+def calibration(model: Any, ax: Axes | None = None) -> Axes:
+    """Stated confidence against the share of held-out labels that were right, with 90% intervals."""
+    return charts.draw_calibration(ax, _part(model, "assessment"))
+
+
+def view_weights(model: Any, ax: Axes | None = None) -> Axes:
+    """How far the labels trusted each view of the data."""
+    return charts.draw_view_weights(ax, _part(model, "assessment").view_weights)
+
+
+def rounds(model: Any, ax: Axes | None = None) -> Axes:
+    """The loss after each round of boosting, and the share of rows whose class the round changed."""
+    return charts.draw_rounds(ax, _part(model, "history"))
+
+
+def _part(model: Any, name: str) -> Any:
+    check_is_fitted(model)
+    if not hasattr(model.model_, name):
+        raise InputError(f"{type(model).__name__} keeps no {name} to plot; fit an ECBClassifier.")
+    return getattr(model.model_, name)

@@ -1,0 +1,104 @@
+"""The data as a flat map, and a cube's classes as an image."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
+from sklearn.manifold import TSNE
+
+from ecb_dask.algorithms.panel import Panel
+from ecb_dask.algorithms.regions import Region
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.distances import nearest
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.prediction import NOVEL
+from ecb_dask.models.space import Space
+from ecb_dask.plot.style import ALERT, INK, class_colours, plain_names, prepared
+
+MAP_ROWS = 2000
+MAX_MARKS = 500
+MAX_LEGEND = 20
+MAX_NAMED = 60
+MAX_REGIONS = 10
+UNREACHED = (0.62, 0.64, 0.67)
+HALO = [withStroke(linewidth=3, foreground="white")]
+
+
+def draw_map(ax: Axes | None, panel: Panel, space: Space, labels: Labels, regions: Sequence[Region]) -> Axes:
+    ax, places, colours = prepared(ax, spines=()), _flatten(panel, space), class_colours(labels.n_classes)
+    codes, given = panel.proba.argmax(axis=1), panel.labelled
+    codes[given] = labels.codes[np.searchsorted(labels.rows, panel.rows[given])]
+    novel = (panel.novelty > NOVEL) & ~given
+    fills = np.where(novel[:, None], UNREACHED, colours[codes])
+    size = np.clip(25_000 / len(places), 9, 30)
+    ax.scatter(*places[~given].T, s=size, c=fills[~given], alpha=0.6, linewidths=0, rasterized=True)
+    _mark_labels(ax, places[given], fills[given])
+    if labels.n_classes > MAX_LEGEND // 2:
+        _name_in_place(ax, places[~novel], codes[~novel], labels.classes)
+    for number, region in enumerate(regions[:MAX_REGIONS], 1):
+        _write(ax, places[region.typical], f"region {number}", color=ALERT, fontweight="bold")
+    _legend(ax, labels, list_classes=labels.n_classes <= MAX_LEGEND // 2, novel=bool(novel.any()))
+    ax.set(xticks=[], yticks=[])
+    return ax
+
+
+def draw_image(ax: Axes | None, codes: Array, shape: Sequence[int], labels: Labels) -> Axes:
+    """`codes` are the classes of evenly spaced pixels of a cube of this `shape`, with -1 for no answer."""
+    ax, colours = prepared(ax, spines=()), class_colours(labels.n_classes)
+    extent = (-0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5)
+    ax.imshow(np.vstack([colours, [1, 1, 1]])[codes], interpolation="nearest", extent=extent)
+    marked = labels.subset(np.arange(0, len(labels.rows), -(-len(labels.rows) // MAX_MARKS)))
+    _mark_labels(ax, np.column_stack(np.divmod(marked.rows, shape[1])[::-1]), colours[marked.codes])
+    _legend(ax, labels, list_classes=labels.n_classes <= MAX_LEGEND, novel=False)
+    ax.set(xlabel="column", ylabel="line")
+    return ax
+
+
+def _flatten(panel: Panel, space: Space) -> Array:
+    """One or two features keep their own axes; more are laid out by t-SNE."""
+    width = len(space.axes)
+    if width <= 2:
+        return np.column_stack([panel.points @ space.axes.T, panel.rows])[:, :2]
+    if min(len(np.unique(panel.points, axis=0)) - 3, panel.points.shape[1]) < 2:
+        return np.column_stack([panel.points, panel.rows])[:, :2]
+    perplexity = min(30, (len(panel.rows) - 1) / 3)
+    return TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0).fit_transform(panel.points)
+
+
+def _mark_labels(ax: Axes, places: Array, fills: Array) -> None:
+    size = np.clip(3000 / max(len(places), 1), 10, 40)
+    ax.scatter(*places.T, s=size, c=fills, marker="D", edgecolors="black", linewidths=0.7, rasterized=True)
+
+
+def _name_in_place(ax: Axes, places: Array, codes: Array, classes: Array) -> None:
+    """So many colours cannot be told apart in a legend: write each name where its class is densest."""
+    sizes = np.bincount(codes, minlength=len(classes))
+    for code in np.argsort(-sizes)[: min(MAX_NAMED, np.count_nonzero(sizes))]:
+        own = places[codes == code].astype(np.float64)
+        densest = nearest(own, own, min(10, len(own)))[1][:, -1].argmin()
+        _write(ax, own[densest], plain_names([classes[code]])[0], color=INK, fontsize=8)
+
+
+def _write(ax: Axes, place: Array, text: str, **style: Any) -> None:
+    ax.annotate(
+        text, tuple(place), (0, 9), textcoords="offset points", ha="center", path_effects=HALO, **style
+    )
+
+
+def _legend(ax: Axes, labels: Labels, list_classes: bool, novel: bool) -> None:
+    def dot(colour: Any, marker: str = "o", edge: str = "none") -> Line2D:
+        return Line2D([], [], linestyle="", marker=marker, mfc=colour, mec=edge, markersize=7)
+
+    entries = [(dot("white", "D", "black"), "given label")]
+    if novel:
+        entries.append((dot(UNREACHED), "no label reaches"))
+    if list_classes:
+        dots = map(dot, class_colours(labels.n_classes))
+        entries = [*zip(dots, plain_names(labels.classes), strict=True), *entries]
+        place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+    else:
+        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 2}
+    ax.legend(*zip(*entries, strict=True), frameon=False, handletextpad=0.1, **place)

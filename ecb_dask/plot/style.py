@@ -1,0 +1,43 @@
+"""What all the plots share: colours, axes, and the treatment of the user's own text."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import hsv_to_rgb
+
+from ecb_dask.kernels.arrays import Array
+
+INK, MUTED, FAINT, ACCENT, ALERT = "#1f2937", "#6b7280", "#d1d5db", "#2563a8", "#c2410c"
+MAX_NAME_LENGTH = 24
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+def class_colours(n_classes: int) -> Array:
+    """One RGB colour a class, the same in every plot."""
+    if n_classes <= 10:
+        return colormaps["tab10"](np.arange(n_classes))[:, :3]
+    codes = np.arange(n_classes)
+    shades = np.array([[0.75, 0.9], [0.9, 0.6], [0.4, 0.9]])[codes % 3]
+    return hsv_to_rgb(np.column_stack([(0.6 + codes / GOLDEN_RATIO) % 1, shades]))
+
+
+def plain_names(values: Iterable[Any]) -> list[str]:
+    """On one short line, and with `$` escaped, between two of which matplotlib would read a formula."""
+    lines = (" ".join("".join(c if c.isprintable() else " " for c in str(v)).split()) for v in values)
+    short = (line if len(line) <= MAX_NAME_LENGTH else f"{line[: MAX_NAME_LENGTH - 1]}…" for line in lines)
+    return [line.replace("$", r"\$") for line in short]
+
+
+def prepared(ax: Axes | None, spines: tuple[str, ...] = ("left", "bottom")) -> Axes:
+    """`ax`, or the axes of a new figure, with only the named sides drawn."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    for side, spine in ax.spines.items():
+        spine.set(visible=side in spines, color=FAINT)
+    ax.tick_params(color=FAINT, labelcolor=INK)
+    return ax

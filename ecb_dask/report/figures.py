@@ -1,0 +1,63 @@
+"""The page's plots, as images inside it."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from ecb_dask.plot import charts, maps
+from ecb_dask.report.findings import Findings
+from ecb_dask.workflow.run import Run
+
+FULL, HALF = 9.2, 4.5  # inches
+BAR = 0.26
+CLASSES_A_COLUMN = 20
+# Text stays text, so the reader's own fonts draw any script.
+STYLE = {"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9.5, "font.family": "sans-serif"}
+
+
+def draw_figures(run: Run, found: Findings) -> dict[str, list[str]]:
+    """For each section that this run has, the data URLs of its images."""
+    model, labels, summary = run.model.model_, run.model.labels_, run.summary
+    figures = {}
+    if found.image is not None:
+        shape = run.predictions.shape
+        height = np.clip(0.8 * FULL * shape[0] / shape[1] + 0.6, 2.5, 8)
+        figures["image"] = [_image(FULL, height, maps.draw_image, found.image, shape, labels)]
+    if found.panel is not None:
+        figures["map"] = [_image(FULL, 6, maps.draw_map, found.panel, model.space, labels, found.regions)]
+    sizes = np.array(summary["class_counts"])
+    shown = charts.largest_classes(sizes)
+    width, columns = (HALF, np.array_split(shown, 2)) if len(shown) > CLASSES_A_COLUMN else (FULL, [shown])
+    figures["sizes"] = [
+        _image(width, _bars(len(part)), charts.draw_class_sizes, sizes, labels, part) for part in columns
+    ]
+    if hasattr(model, "assessment"):
+        weights = model.assessment.view_weights
+        figures["confusion"] = [_image(HALF, 4.2, charts.draw_confusion, model.assessment)]
+        figures["calibration"] = [_image(HALF, 4.2, charts.draw_calibration, model.assessment)]
+        figures["views"] = [_image(HALF, _bars(len(weights)), charts.draw_view_weights, weights)]
+    if hasattr(model, "history") and len(model.history.losses):
+        figures["rounds"] = [_image(HALF, 2.6, charts.draw_rounds, model.history)]
+    stages = summary["stages"]
+    figures["times"] = [_image(FULL, _bars(len(stages)), charts.draw_stage_times, stages)]
+    return figures
+
+
+def _bars(count: int) -> float:
+    return BAR * count + 0.2
+
+
+def _image(width: float, height: float, draw: Callable[..., Any], *values: Any) -> str:
+    svg = io.BytesIO()
+    with style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure = Figure((width, height), layout="constrained")
+        draw(figure.subplots(), *values)
+        figure.savefig(svg, format="svg", dpi=160, metadata=dict.fromkeys(["Date", "Creator"]))
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

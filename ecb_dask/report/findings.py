@@ -1,0 +1,88 @@
+"""What the page says beyond the run's summary. None of it grows with the rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ecb_dask.algorithms.panel import Atlas, Panel, draw_panel
+from ecb_dask.algorithms.regions import Region, unreached_regions
+from ecb_dask.algorithms.review import suspect_labels
+from ecb_dask.blocks import Executor
+from ecb_dask.io.readers import Dataset
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.models.assessment import Assessment
+from ecb_dask.plot.maps import MAP_ROWS, MAX_REGIONS
+from ecb_dask.workflow.run import Run
+from ecb_dask.workflow.whereabouts import Columns, whereabouts
+
+MAX_SUSPECTS = 15
+IMAGE_SIDE = 1000
+
+
+@dataclass(frozen=True)
+class Table:
+    """`total` things were found, of which `columns` describe the first few."""
+
+    columns: Columns
+    total: int
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Those that need the data, an assessment or a cube are None without it."""
+
+    panel: Panel | None
+    regions: list[Region]
+    unreached: Table | None
+    suspects: Table | None
+    image: Array | None
+
+
+def gather(run: Run, dataset: Dataset | None, executor: Executor) -> Findings:
+    model, labels = run.model.model_, run.model.labels_
+    panel, regions, unreached, suspects, image = None, [], None, None, None
+    if dataset is not None:
+        panel = draw_panel(dataset.rows, Atlas.of(model), labels, MAP_ROWS, executor, seed=0)
+        regions = unreached_regions(panel)
+        unreached = _unreached(panel, regions, labels.classes, dataset, executor)
+    if hasattr(model, "assessment"):
+        suspects = _suspects(model.assessment, dataset, executor)
+    if len(run.predictions.shape) == 2:
+        step = -(-max(run.predictions.shape) // IMAGE_SIDE)
+        image = run.predictions.arrays["label"][::step, ::step]
+    return Findings(panel, regions, unreached, suspects, image)
+
+
+def _unreached(
+    panel: Panel, regions: list[Region], classes: Array, dataset: Dataset, executor: Executor
+) -> Table:
+    shown = regions[:MAX_REGIONS]
+    typical = np.array([region.typical for region in shown], np.int64)
+    places = whereabouts(panel.rows[typical], dataset, executor)
+    columns = {
+        "region": list(range(1, len(shown) + 1)),
+        "rows": [f"{region.size:,} ({region.size / dataset.rows.n_rows:.1%})" for region in shown],
+        "now guessed to be": [classes[panel.proba[region.members].sum(axis=0).argmax()] for region in shown],
+        **{f"typical {name}": values for name, values in places.items()},
+    }
+    return Table(columns, len(regions))
+
+
+def _suspects(assessment: Assessment, dataset: Dataset | None, executor: Executor) -> Table:
+    doubted = suspect_labels(assessment)
+    shown, proba = (
+        assessment.judged.subset(doubted[:MAX_SUSPECTS]),
+        assessment.held_out[doubted[:MAX_SUSPECTS]],
+    )
+    columns = {
+        **whereabouts(shown.rows, dataset, executor),
+        "given": shown.classes[shown.codes].tolist(),
+        "its chance": [_chance(p) for p in proba[np.arange(len(proba)), shown.codes]],
+        "looks like": shown.classes[proba.argmax(axis=1)].tolist(),
+        "that one's chance": [_chance(p) for p in proba.max(axis=1)],
+    }
+    return Table(columns, len(doubted))
+
+
+def _chance(p: float) -> str:
+    return "under 1%" if p < 0.01 else "over 99%" if p > 0.99 else f"{p:.0%}"

@@ -1,0 +1,52 @@
+"""Fills the page's template, and writes it."""
+
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ecb_dask.algorithms.review import gain_in_words
+from ecb_dask.blocks import Executor
+from ecb_dask.errors import InputError
+from ecb_dask.io.locations import exists, filesystem
+from ecb_dask.io.readers import Dataset
+from ecb_dask.plot.charts import MAX_BARS
+from ecb_dask.report.figures import draw_figures
+from ecb_dask.report.findings import gather
+from ecb_dask.workflow import files
+from ecb_dask.workflow.run import Run
+
+GENERATOR = '<meta name="generator" content="ecb report, format 1">'
+
+
+def check_target(target: str) -> None:
+    """Only an earlier report is replaced."""
+    fs, path = filesystem(target)
+    if exists(target) and (fs.isdir(path) or GENERATOR.encode() not in fs.head(path)):
+        raise InputError(f"{target} is there already, and is not a report; choose another --out")
+
+
+def write_report(run: Run, dataset: Dataset | None, target: str, executor: Executor) -> None:
+    """Without the `dataset`, the page lacks the map, the unreached regions and the ids."""
+    found, summary = gather(run, dataset, executor), run.summary
+    assessment = getattr(run.model.model_, "assessment", None)
+    page = _template().render(
+        generator=GENERATOR,
+        summary=summary,
+        name=PurePosixPath(summary["inputs"]["data"]).name,  # a mailed page should not tell the whole path
+        assessment=assessment,
+        gain=assessment and gain_in_words(assessment),
+        n_lonely=int(np.sum(np.equal(summary["label_counts"], 1))),
+        most_bars=MAX_BARS,
+        found=found,
+        figures=draw_figures(run, found),
+    )
+    files.write(target, page.encode())
+
+
+def _template() -> Any:
+    loader = PackageLoader("ecb_dask.report", ".")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters.update(number="{:,}".format, percent="{:.1%}".format)
+    return environment.get_template("page.html")
