@@ -17,6 +17,8 @@ COMMANDS = [
     "fit",
     "predict",
     "evaluate",
+    "export",
+    "ingest",
     "report",
     "suggest",
     "template",

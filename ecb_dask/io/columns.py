@@ -76,7 +76,7 @@ def merge_bounds(bounds: Array, least: int) -> Array:
 
 
 def overlaps(bounds: Array, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
-    """Each stretch that holds some of rows `start:stop`: its number, and those rows counted from its start."""
+    """Each stretch with some of rows `start:stop`: its number, and those rows counted from its start."""
     for i in range(int(np.searchsorted(bounds, start, "right")) - 1, int(np.searchsorted(bounds, stop))):
         low, high = int(bounds[i]), int(bounds[i + 1])
         if low < high:

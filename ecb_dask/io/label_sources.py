@@ -1,7 +1,7 @@
 """`--labels`: arrays as long as the data, names inside it, and tables. Later ones correct earlier ones."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from ecb_dask.io.columns import ArrayColumn, Column
 from ecb_dask.io.labels import UNLABELLED, is_labelled, make_labels
 from ecb_dask.io.locations import exists, locate
 from ecb_dask.io.readers.cube import Layer, LayerColumn, is_flipped
-from ecb_dask.io.readers.dataset import Dataset, Grid, named
+from ecb_dask.io.readers.dataset import Dataset, Grid
 from ecb_dask.io.readers.formats import reader_for, reading
 from ecb_dask.io.readers.npy import NpyFile
 from ecb_dask.io.readers.zarr import spatial_dims
@@ -132,11 +132,9 @@ def _read_column(column: Column, dataset: Dataset, markers: Any, executor: Execu
     rows, values = map(np.concatenate, zip(*column.scan("labels", executor, _labelled, markers), strict=True))
     if not column.typed and values.dtype == object:
         values = _values(values, markers, typed=False)
-    # Only a table that holds the labels is also a label table; in `obs`, a group is a condition.
-    source = named(dataset.columns, "group") if column in dataset.columns.values() else None
-    if source is None or source is column or f"obs/{source.name}" in dataset.columns:
+    if dataset.groups in (None, column) or column not in dataset.columns.values():
         return _entries(rows, values, None)
-    groups = source.take(rows, executor)
+    groups = cast(Column, dataset.groups).take(rows, executor)
     known = is_labelled(groups, None)
     return _entries(
         rows, values, np.array([as_text(g) if k else None for g, k in zip(groups, known, strict=True)])

@@ -62,7 +62,7 @@ def listing(location: str) -> dict[str, tuple[str, ...]]:
     """The file at `location`, or those below it or that match it, each with its size and time or ETag."""
     fs, path = filesystem(location)
     found = fs.find(path, detail=True) if fs.exists(path) else fs.glob(path, detail=True)
-    files = {}
+    files: dict[str, tuple[str, ...]] = {}
     for name, info in found.items():
         if info.get("islink"):  # it is the target that changes
             info = fs.info(os.path.realpath(name))

@@ -18,11 +18,10 @@ from ecb_dask.io.readers.dataset import Dataset
 from ecb_dask.io.stores import create_column, seal, write_column, zarr_store
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.prediction import Prediction, Predictor
+from ecb_dask.models.prediction import NOVEL, Prediction, Predictor
 
 FORMAT_VERSION = 1
 NO_ANSWER = -1
-NOVEL = 0.5  # the novelty above which a row is counted as novel
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def write_predictions(
         _create(path, dataset, np.asarray(classes), key)
     result = Predictions(path, complete=False)
     spans, target = list(pairwise(result.bounds.tolist())), share(result, "target")
-    found = [None] * len(spans)
+    found: list[Tally | None] = [None] * len(spans)
     if resumed:
         found = executor.compute([task("check", _check_chunk, target, *span) for span in spans])
     todo = [span for span, tally in zip(spans, found, strict=True) if tally is None]
@@ -99,7 +98,13 @@ def write_predictions(
     bounds = rows.bounds
     needs = [range(np.searchsorted(bounds, a, "right") - 1, np.searchsorted(bounds, b)) for a, b in todo]
     numbers = sorted({number for need in needs for number in need})
-    blocks = dict(zip(numbers, rows.map("predict", _predict, predictor, blocks=numbers), strict=True))
+    blocks = dict(
+        zip(
+            numbers,
+            rows.map("predict", _predict, predictor, dataset.grid is not None, blocks=numbers),
+            strict=True,
+        )
+    )
     labels = share(given, "labels")
     writes = [
         task("write", _write_chunk, target, *span, [blocks[i] for i in need], int(bounds[need[0]]), labels)
@@ -154,8 +159,15 @@ def _create(path: str, dataset: Dataset, classes: Array, key: str | None) -> Non
     group.attrs.update(facts | ({} if key is None else {"key": key}))
 
 
-def _predict(block: Matrix, first_row: int, predictor: Predictor) -> Prediction:
-    return predictor.predict(block, first_row)
+def _predict(block: Matrix, first_row: int, predictor: Predictor, is_cube: bool) -> Prediction:
+    answer = predictor.predict(block, first_row)
+    if not is_cube:
+        return answer
+    # Even where cloudy dates are imputed, a pixel with no data at all has no class.
+    outside = np.isnan(block).all(axis=1)
+    return Prediction(
+        np.where(outside[:, None], np.nan, answer.proba), np.where(outside, np.nan, answer.novelty)
+    )
 
 
 def _write_chunk(

@@ -11,6 +11,7 @@ from zarr.storage import FsspecStore, LocalStore
 from ecb_dask.blocks import Lazy, share, task
 from ecb_dask.io.columns import BATCH_ROWS, Column, merge_bounds, recut
 from ecb_dask.io.locations import is_url
+from ecb_dask.io.values import as_text
 
 INGESTED = "ecb-dask data"
 
@@ -35,12 +36,16 @@ def seal(path: str, complete: bool) -> None:
 
 
 def create_column(group: zarr.Group, name: str, column: Column, chunk_rows: int) -> None:
-    dtype = column.read(0, 1).dtype
+    """Its fill value stands for an empty cell."""
+    first = column.read(0, 1).dtype
+    kinds = {"i": ("int64", -(2**63)), "u": ("uint64", 2**64 - 1), "f": ("float64", np.nan)}
+    dtype, empty = kinds.get(first.kind, (str, ""))
     group.create_array(
         name,
         shape=column.n_rows,
         chunks=(chunk_rows,),
-        dtype=dtype if dtype.kind in "biuf" else str,
+        dtype=dtype,
+        fill_value=empty,
         dimension_names=["row"],
     )
 
@@ -57,6 +62,9 @@ def _write_span(array: Any, column: Column, start: int, stop: int) -> None:
     cuts = [*range(start, stop, array.chunks[0]), stop]
     for first, pieces in zip(cuts, recut(column.batches(start, stop), np.diff(cuts)), strict=False):
         values = np.ma.concatenate(pieces)
-        if array.dtype.kind not in "biuf":
-            values = np.where(np.ma.getmaskarray(values), "", np.ma.getdata(values).astype("T"))
-        array[first : first + len(values)] = np.ma.filled(values, np.nan if array.dtype.kind == "f" else -1)
+        cells = np.ma.getdata(values)
+        cells = (
+            cells.astype(array.dtype) if array.dtype.kind in "iuf" else np.array([*map(as_text, cells)], "T")
+        )
+        cells[np.ma.getmaskarray(values)] = array.fill_value
+        array[first : first + len(cells)] = cells

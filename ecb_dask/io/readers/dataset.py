@@ -91,6 +91,7 @@ class Dataset:
     columns: Mapping[str, Column] = field(default_factory=dict)  # those that can hold labels
     grid: Grid | None = None
     features: tuple[str, ...] = ()  # what to ask of new data of the same kind
+    groups: Column | None = None  # for labels that are one of `columns`
 
     @property
     def id(self) -> str | None:

@@ -19,7 +19,7 @@ rasterio = require("rasterio", "formats")
 class GeoTiff(Layer):
     def __init__(self, path: str, prefixed: bool = False) -> None:
         self.path, self.name = path, PurePosixPath(path).stem if prefixed else path
-        with self._opened() as raster:
+        with open_raster(self.path) as raster:
             self.shape, self.tile_lines = raster.shape, raster.block_shapes[0][0]
             described = len(set(raster.descriptions) - {None, ""}) == raster.count
             bands = list(raster.descriptions if described else map(str, raster.indexes))
@@ -30,7 +30,7 @@ class GeoTiff(Layer):
     def grid(self) -> Grid:
         require("rioxarray", "formats")
         coords = require("xarray", "formats").Dataset()
-        with self._opened() as raster:
+        with open_raster(self.path) as raster:
             transform, crs = raster.transform, raster.crs
         if not transform.is_identity:
             if transform.b == transform.d == 0:
@@ -42,20 +42,21 @@ class GeoTiff(Layer):
         return Grid(("y", "x"), self.shape, coords.rio.write_crs(crs) if crs else coords)
 
     def strip(self, top: int, bottom: int, bands: Sequence[int]) -> Array:
-        with self._opened() as raster:
+        with open_raster(self.path) as raster:
             window = ((top, bottom), (0, self.shape[1]))
             values = raster.read([band + 1 for band in bands], window=window, masked=True)
             scales, offsets = (np.array(own)[bands, None, None] for own in (raster.scales, raster.offsets))
         return values if (scales == 1).all() and not offsets.any() else values * scales + offsets
 
-    @contextmanager
-    def _opened(self) -> Iterator[Any]:
-        fs, path = filesystem(self.path)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            raster = rasterio.open(path, opener=fs if is_url(self.path) else None)
-        with raster:
-            yield raster
+
+@contextmanager
+def open_raster(location: str) -> Iterator[Any]:
+    fs, path = filesystem(location)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        raster = rasterio.open(path, opener=fs if is_url(location) else None)
+    with raster:
+        yield raster
 
 
 def open_dataset(request: Request) -> Dataset:

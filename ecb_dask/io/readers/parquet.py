@@ -38,6 +38,7 @@ class ParquetTable(Table):
         self.bounds = np.cumsum([0, *sizes])
         self.schema = _common_schema(schemas) if schemas else pa.schema([])
         self.names = self.schema.names
+        self.nested = [field.name for field in self.schema if pa.types.is_nested(_stored(field.type))]
         self.vectors = [field.name for field in self.schema if _is_vector(field.type)]
         # pandas stores an index that is more than row numbers as a column.
         indexes = (self.schema.pandas_metadata or {}).get("index_columns", [])
@@ -54,7 +55,7 @@ class ParquetTable(Table):
     def learn_encoding(self, names: Sequence[str]) -> Encoding:
         """Only columns that may hold categories are read through."""
         kinds = {name: self.schema.field(name).type for name in names}
-        if nested := [name for name in names if pa.types.is_nested(kinds[name]) and name not in self.vectors]:
+        if nested := [name for name in names if name in self.nested and name not in self.vectors]:
             raise InputError(f"Column {some(nested)} is nested; choose the others with --features.")
         columns = {name: Column(name) for name in names if pa.types.is_primitive(kinds[name])}
         columns |= {name: Column(name, length=self._length(name)) for name in names if name in self.vectors}
@@ -99,8 +100,13 @@ def _common_schema(schemas: dict[str, Any]) -> Any:
     return schema
 
 
+def _stored(kind: Any) -> Any:
+    """An extension type, such as a tensor, is stored as a plain one."""
+    return getattr(kind, "storage_type", kind)
+
+
 def _is_vector(kind: Any) -> bool:
-    inner = getattr(kind, "storage_type", kind)
+    inner = _stored(kind)
     return pa.types.is_nested(inner) and pa.types.is_primitive(getattr(inner, "value_type", inner))
 
 

@@ -81,4 +81,6 @@ def open_dataset(request: Request) -> Dataset:
     if stream.grouped:
         columns["group"] = SvmlightColumn(stream, "group", 2)
     rows = request.rows(stream, stream.first, stream.n_features)
-    return Dataset(request.path, rows, encoding.Encoding((indices,)), columns=columns)
+    return Dataset(
+        request.path, rows, encoding.Encoding((indices,)), columns=columns, groups=columns.get("group")
+    )

@@ -9,7 +9,7 @@ import pandas as pd
 from ecb_dask.errors import InputError
 from ecb_dask.io.columns import Column, masked
 from ecb_dask.io.encoding import FEW_CATEGORIES, Encoding, learn_encoding
-from ecb_dask.io.readers.dataset import Dataset, Request
+from ecb_dask.io.readers.dataset import Dataset, Request, named
 from ecb_dask.io.readers.streams import Stream, batch_rows
 from ecb_dask.kernels.arrays import Array, Matrix
 
@@ -21,7 +21,8 @@ class Table(ABC):
     bounds: Array  # the rows at which decoding can start
     index: str | None = None  # the column in which the format itself keeps ids
     typed = True  # False if its text may stand for numbers
-    vectors: Sequence[str] = ()  # the columns that hold a vector on each row
+    nested: Sequence[str] = ()  # the columns that hold more than one value on a row
+    vectors: Sequence[str] = ()  # those of them that hold a vector
 
     @abstractmethod
     def frames(self, names: Sequence[str], start: int, stop: int) -> Iterator[pd.DataFrame]:
@@ -64,7 +65,9 @@ class TableStream(Stream):
 def table_dataset(table: Table, request: Request) -> Dataset:
     if table.bounds[-1] == 0:
         raise InputError(f"{request.path} has no rows; check that it was written whole.")
-    columns: dict[str, Column] = {name: TableColumn(table, name) for name in table.names}
+    columns: dict[str, Column] = {
+        name: TableColumn(table, name) for name in table.names if name not in table.nested
+    }
     ids = request.id_column(columns, table.index)
     if request.like is None:
         encoding = table.learn_encoding(feature_columns(table, request))
@@ -78,7 +81,9 @@ def table_dataset(table: Table, request: Request) -> Dataset:
         encoding = request.like
         encoding.locate(table.names)
     rows = request.rows(TableStream(table, encoding), encoding=encoding)
-    return Dataset(request.path, rows, encoding, ids, columns, features=request.features)
+    return Dataset(
+        request.path, rows, encoding, ids, columns, features=request.features, groups=named(columns, "group")
+    )
 
 
 def feature_columns(table: Table, request: Request) -> list[str]:

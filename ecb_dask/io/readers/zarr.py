@@ -9,7 +9,7 @@ import zarr
 from ecb_dask.errors import InputError
 from ecb_dask.io.columns import ArrayColumn, Column
 from ecb_dask.io.locations import exists
-from ecb_dask.io.readers.dataset import Dataset, Request
+from ecb_dask.io.readers.dataset import Dataset, Request, named
 from ecb_dask.io.stores import INGESTED, dimensions, zarr_store
 from ecb_dask.io.zarr_arrays import zarr_rows
 
@@ -42,7 +42,9 @@ def open_dataset(request: Request) -> Dataset:
         if array.shape == (rows.n_rows,)
     }
     ids = request.id_column(columns, axes[0] if axes else None)
-    return Dataset(request.path, rows, ids=ids, columns=columns, features=(name,))
+    return Dataset(
+        request.path, rows, ids=ids, columns=columns, features=(name,), groups=named(columns, "group")
+    )
 
 
 def spatial_dims(dims: tuple[Any, ...]) -> tuple[str, str] | None:

@@ -32,7 +32,9 @@ class ZarrLayer(Layer):
 
     def grid(self) -> Grid:
         cube = _open(self.path)
-        coords = {dim: (dim, cube[dim].values, _plain(cube[dim].attrs)) for dim in self.dims if dim in cube}
+        coords: dict[str, Any] = {
+            dim: (dim, cube[dim].values, _plain(cube[dim].attrs)) for dim in self.dims if dim in cube
+        }
         mapping = cube[self.name].attrs.get("grid_mapping", "spatial_ref")
         if mapping in cube:
             coords["spatial_ref"] = ((), np.array(0), _plain(cube[mapping].attrs))

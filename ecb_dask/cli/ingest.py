@@ -1,0 +1,39 @@
+"""Write data in a slow format to zarr, once, with its ids, labels and column names."""
+
+import argparse
+
+from ecb_dask.cli import connection, inputs
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="a path or URL, or several shards of one table, in order")
+    add("--out", metavar="DATA", required=True, help="a new zarr store")
+    add("--labels", nargs="+", action="extend", metavar="COLUMN", help="keep these as labels, not features")
+    add("--quiet", action="store_true", help="show no progress")
+    inputs.add_data_arguments(parser)
+    connection.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ecb_dask.algorithms.stages import Stages
+    from ecb_dask.errors import InputError
+    from ecb_dask.estimators.progress import live_progress
+    from ecb_dask.io.ingest import SCRATCH, claim, ingest
+    from ecb_dask.io.locations import locate
+    from ecb_dask.io.readers import open_data
+
+    out, labels = locate(args.out), args.labels or ()
+    dataset = open_data(
+        args.files, args.features, args.id, args.encoding, labels=labels, scratch=f"{out}/{SCRATCH}"
+    )
+    if absent := [name for name in labels if name not in dataset.columns]:
+        raise InputError(f"{dataset.path} has no column {absent[0]!r}; --labels names columns to keep.")
+    if claim(out, dataset):
+        with (
+            connection.executor(args, [locate(file) for file in args.files], out) as executor,
+            live_progress(not args.quiet, executor.client) as progress,
+            Stages(executor, progress=progress).stage("ingest"),
+        ):
+            ingest(dataset, out, executor)
+    print(f"{args.out} holds {dataset.rows.n_rows:,} rows of {dataset.rows.n_features:,} features.")
