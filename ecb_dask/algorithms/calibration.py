@@ -11,7 +11,7 @@ from ecb_dask.models.assessment import Assessment
 
 
 def calibrate(field: Field, scores: Array, assessment: Assessment, settings: Settings) -> tuple[float, Array]:
-    """The sharpness that makes mean confidence the estimated accuracy, and offsets that meet `class_prior`."""
+    """The sharpness at which mean confidence is the estimated accuracy; offsets that meet `class_prior`."""
     scores = scores[len(field.targets) :]
     scores = scores[:: -(-len(scores) // 10_000)]
 

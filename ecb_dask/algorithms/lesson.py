@@ -28,7 +28,7 @@ def _shuffled(labels: Labels, seed: int) -> Array:
 
 
 def thin_labels(labels: Labels, most: int, seed: int) -> Labels:
-    """At most `most`, drawn at random, but with every class. A large group repeats itself, and is thinned first."""
+    """At most `most`, at random but with every class. A large group repeats itself, and is thinned first."""
     order = _shuffled(labels, seed)
     rare = _places(labels.codes[order]) < max(min(ALWAYS_KEPT, most // (2 * labels.n_classes)), 1)
     wanted = np.ones(len(order), bool)
@@ -56,7 +56,7 @@ def prepare_lesson(
     labels = labels.subset(order)
     if len(np.unique(labels.codes)) < 2:
         raise InputError(
-            'labelled rows of fewer than 2 classes have all their cells: set missing="impute", or label other rows'
+            'only one class has a labelled row with all its cells: set missing="impute", or label other rows'
         )
     units = (
         np.arange(len(order)) if labels.groups is None else np.unique(labels.groups, return_inverse=True)[1]

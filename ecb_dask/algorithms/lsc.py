@@ -12,7 +12,7 @@ from ecb_dask.algorithms.settings import SAMPLE_ROWS, rows_within
 from ecb_dask.algorithms.space import draw_sample, learn_space
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
-from ecb_dask.kernels.arrays import Array, Matrix, unit_rows
+from ecb_dask.kernels.arrays import Array, Matrix, canonical, unit_rows
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.kmeans import kmeans
@@ -72,7 +72,7 @@ def _weigh_block(block: Matrix, start: int, space: Space, landmarks: Array, pool
     features, answered = space.scaling.features(block, start)
     inputs = Inputs(features, space, landmarks)
     Z = inputs.weights if answered.all() else inputs.weights[answered]
-    gram = (Z.T @ Z).astype(np.float64).tocsr()
+    gram = canonical(Z.T @ Z).astype(np.float64)
     if pool is None:
         return gram
     chosen, homes = pool.within(start, start + len(answered))

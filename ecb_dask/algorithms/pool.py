@@ -4,15 +4,16 @@ from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from ecb_dask.algorithms.neighbors import find_neighbors
 from ecb_dask.blocks import Executor, Lazy, Rows, task, tree_reduce
 from ecb_dask.kernels.arrays import Array, Matrix, stack_rows, weights_matrix
 from ecb_dask.kernels.draws import keyed_integers, sample_members
-from ecb_dask.kernels.graphs import gaussian_weights, smoothed_weights
+from ecb_dask.kernels.graphs import broad_graph, narrow_graph, smoothed_weights
 from ecb_dask.models.stored import stored
 
-SMOOTHING_STEPS = 3
+EXACT_ROWS = 2500  # up to here a graph is solved on its own rows, and beyond on the landmarks
 
 
 class Membership(NamedTuple):
@@ -53,7 +54,8 @@ class PoolBlock:
 @stored("neighbourhood")
 class Neighbourhood:
     graph: Matrix
-    smoothed: Matrix | None  # Z, averaged along the graph
+    narrow: Matrix | None = None
+    smoothed: Matrix | None = None  # each row's weights on what the graphs are solved on
 
 
 def link(
@@ -74,7 +76,10 @@ def _points(block: PoolBlock) -> Array:
 def _neighbourhood(block: PoolBlock, found: list[tuple[Array, Array]], manifold: bool) -> Neighbourhood:
     index, distances = _join(found)  # type: ignore[arg-type]
     if not manifold:  # the thesis's neighbours differ only by γ
-        return Neighbourhood(weights_matrix(index, np.ones_like(distances), len(index)), None)
-    graph = gaussian_weights(index, distances**2, len(index))
-    graph = (graph + graph.T).tocsr()
-    return Neighbourhood(graph, smoothed_weights(block.weights, graph, SMOOTHING_STEPS))
+        return Neighbourhood(weights_matrix(index, np.ones_like(distances), len(index)))
+    graph = broad_graph(index)
+    if len(index) > EXACT_ROWS:
+        return Neighbourhood(graph, None, smoothed_weights(block.weights, graph))
+    return Neighbourhood(
+        graph, narrow_graph(index, distances**2), sp.eye_array(len(index), dtype=np.float32).tocsr()
+    )

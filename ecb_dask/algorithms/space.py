@@ -67,8 +67,7 @@ def learn_scaling(sample: Matrix, metric: str, missing: str, names: tuple[str, .
             plain, scale=plain.scale / (np.abs(columns.mean).max() + columns.std.max() or 1), unit=True
         )
     if metric == "auto" and _are_counts(columns):
-        rarity = np.log(1 / (columns.nonzero + 1 / sample.shape[0]) + 1)
-        return replace(plain, scale=rarity / np.sqrt(columns.range.max() or 1), rooted=True, unit=True)
+        return replace(plain, scale=plain.scale / np.sqrt(columns.range.max() or 1), rooted=True, unit=True)
 
     if metric == "seuclidean":
         units = columns.std

@@ -41,7 +41,7 @@ def from_views(views: Sequence[View], fits: Sequence[Candidates], lesson: Lesson
     weights = dict.fromkeys((view.name for view in views), 0.0)
     for member in members:
         weights[views[member.view].name] += float(member.share)
-    trust = MOST_TRUST * (weights.get("cluster", 0) + weights.get("manifold", 0))
+    trust = MOST_TRUST * sum(weights.get(name, 0) for name in ("cluster", "manifold", "path"))
     assessment = _assess(held_out, weights, trust, views, fits, lesson)
 
     n_classes = lesson.labels.n_classes

@@ -1,4 +1,4 @@
-"""The stages that need no labels. Each is kept under a key of all that it depends on, for new labels to reuse."""
+"""The stages that need no labels. Each is kept under a key of what it depends on, for new labels to reuse."""
 
 from dataclasses import dataclass
 
@@ -56,7 +56,14 @@ def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: i
     )
     landmarks = Landmarks(survey.landmarks, gram.sum(axis=1))
     return Structure(
-        clusters_key + key, survey, landmarks, clusters, membership, pool, neighbourhoods, tuple(views)
+        clusters_key + key,
+        survey,
+        landmarks,
+        clusters,
+        membership,
+        pool,
+        neighbourhoods,
+        tuple(filter(None, views)),
     )
 
 

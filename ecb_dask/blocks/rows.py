@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ecb_dask.blocks.tasks import Lazy, share, task, tree_reduce
-from ecb_dask.kernels.arrays import Array, Matrix, stack_rows
+from ecb_dask.kernels.arrays import Array, Matrix, canonical, stack_rows
 
 BLOCK_BYTES = 2**24
 MAX_BLOCK_ROWS = 2**16
@@ -149,7 +149,7 @@ class Rows:
 
 
 def _as_matrix(X: Any) -> Matrix:
-    return sp.csr_array(X) if sp.issparse(X) else np.asarray(X)
+    return canonical(X) if sp.issparse(X) else np.asarray(X)
 
 
 def _join_columns(parts: list[Matrix]) -> Matrix:

@@ -30,6 +30,15 @@ def dense(X: Matrix) -> Array:
     return X.toarray() if sp.issparse(X) else X
 
 
+def canonical(X: Matrix) -> Matrix:
+    """As CSR with sorted indices. SciPy sorts others in place, which would change a shared value's rounding."""
+    X = sp.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
 def squared_norms(X: Matrix) -> Array:
     return np.asarray(X.multiply(X).sum(axis=1)).ravel() if sp.issparse(X) else np.einsum("ij,ij->i", X, X)
 
@@ -37,7 +46,7 @@ def squared_norms(X: Matrix) -> Array:
 def scale_rows(X: Matrix, factors: Array) -> Matrix:
     if sp.issparse(X):
         data = X.data * np.repeat(factors, np.diff(X.indptr)).astype(X.dtype)
-        return sp.csr_array((data, X.indices, X.indptr), shape=X.shape)
+        return sp.csr_array((data, X.indices.copy(), X.indptr.copy()), shape=X.shape)
     return X * factors[:, None].astype(X.dtype)
 
 
@@ -62,7 +71,7 @@ def weights_matrix(index: Array, weights: Array, n_columns: int) -> Matrix:
     """The CSR array with `weights[n, j]` at row n and column `index[n, j]`."""
     n, k = index.shape
     offsets = np.arange(n + 1, dtype=np.int32) * k
-    return sp.csr_array((weights.ravel(), index.ravel().astype(np.int32), offsets), shape=(n, n_columns))
+    return canonical(sp.csr_array((weights.ravel(), index.ravel().astype(np.int32), offsets), (n, n_columns)))
 
 
 def append_columns(X: Matrix, *columns: Array) -> Matrix:

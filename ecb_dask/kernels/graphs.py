@@ -4,8 +4,10 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from ecb_dask.kernels.arrays import Array, Matrix, stochastic_rows, weights_matrix
+from ecb_dask.kernels.arrays import Array, Matrix, canonical, stochastic_rows, weights_matrix
 from ecb_dask.kernels.distances import squared_distances
+
+ONE_SIDED = 0.04
 
 
 def gaussian_weights(index: Array, d2: Array, n_columns: int) -> Matrix:
@@ -13,19 +15,42 @@ def gaussian_weights(index: Array, d2: Array, n_columns: int) -> Matrix:
     return weights_matrix(index, np.exp(-4 * d2 / np.maximum(d2[:, -1:], 1e-30)), n_columns)
 
 
-def smoothed_weights(Z: Matrix, graph: Matrix, steps: int, least: float = 0.01) -> Matrix:
-    """Landmark weights averaged over neighbours, so that they bend with the graph. Small ones are dropped."""
-    walk = stochastic_rows(graph)
+def mutual_graph(index: Array, weights: Array) -> Matrix:
+    """Symmetric, and strong only where two rows choose each other: hubs would join unlike rows."""
+    chosen = weights_matrix(index, weights.astype(np.float32), len(index))
+    back = chosen.T.tocsr()
+    return (chosen * back).sqrt() + np.float32(ONE_SIDED) * (chosen + back)
+
+
+def broad_graph(index: Array) -> Matrix:
+    """Weights fall slowly with a neighbour's rank."""
+    return mutual_graph(index, np.broadcast_to(1 / np.arange(1, index.shape[1] + 1), index.shape))
+
+
+def narrow_graph(index: Array, d2: Array) -> Matrix:
+    """Weights halve with each rank and fall with distance too, which leaves thin paths."""
+    width = np.maximum(d2[:, [index.shape[1] // 2 - 1]], 1e-30)
+    return mutual_graph(
+        index, np.exp(-np.minimum(4 * d2 / width + np.log(2) * np.arange(index.shape[1]), 30))
+    )
+
+
+def smoothed_weights(Z: Matrix, graph: Matrix, steps: int = 5, least: float = 0.02) -> Matrix:
+    """Each row's nearest landmark, averaged over neighbours, so that the weights bend with the graph."""
+    walk, strongest = stochastic_rows(graph), Z.data.reshape(Z.shape[0], -1).argmax(axis=1)
+    nearest = Z.indices[Z.indptr[:-1] + strongest]
+    S = weights_matrix(nearest[:, None], np.ones((len(nearest), 1), np.float32), Z.shape[1])
     for _ in range(steps):
-        Z = walk @ Z
-        Z.data[Z.data < least] = 0
-        Z.eliminate_zeros()
-        Z = stochastic_rows(Z)
-    return Z
+        S = walk @ S
+        # Small weights are dropped, but never all of a row's.
+        S.data[S.data < np.repeat(np.minimum(1 / np.diff(S.indptr), least), np.diff(S.indptr)) * 0.999] = 0
+        S.eliminate_zeros()
+        S = stochastic_rows(S)
+    return canonical(S)
 
 
 def widest_gaps(points: Array, sources: Array) -> tuple[Array, Array]:
-    """For each point, the longest hop that the best path from a source must make; and the spanning tree's hops."""
+    """The longest hop that each point's best path from a source must make, and the spanning tree's hops."""
     # The tree's routine reads 0 as no edge.
     tree = sp.coo_array(minimum_spanning_tree(np.sqrt(squared_distances(points, points)) + 1e-6))
     heads, tails, hops = np.r_[tree.row, tree.col], np.r_[tree.col, tree.row], np.r_[tree.data, tree.data]

@@ -59,9 +59,6 @@ class Scaling:
         if self.shift.any():
             ones = sp.csr_array(np.ones((block.shape[0], 1)))
             block = block - ones @ sp.csr_array(self.shift[None])
-        elif not block.has_canonical_format:
-            block = block.copy()
-            block.sum_duplicates()
         data = self._scaled(block.data, np.zeros(1), self.scale[block.indices])
         return sp.csr_array((data, block.indices, block.indptr), shape=block.shape)
 

@@ -1,4 +1,4 @@
-"""Values as JSON and arrays, which is all that a saved model or a checkpoint holds. Nothing runs on loading."""
+"""Values as JSON and arrays, which is all that a model or a checkpoint holds. Nothing runs on loading."""
 
 import dataclasses
 import math

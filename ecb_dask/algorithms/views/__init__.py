@@ -3,7 +3,7 @@
 from ecb_dask.algorithms.lsc import Survey
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.views.base import Candidates, Lesson, View
-from ecb_dask.algorithms.views.diffusion import ClusterView, ManifoldView
+from ecb_dask.algorithms.views.diffusion import ClusterView, ManifoldView, PathView
 from ecb_dask.algorithms.views.forest import ForestView
 from ecb_dask.algorithms.views.kernel import KernelView
 from ecb_dask.algorithms.views.linear import LinearView
@@ -25,8 +25,6 @@ def learn_views(
             task("views", MixtureView.learn, coordinates, times * n_classes, settings.seed)
             for times in (1, 2, 4)
         ]
-        views += [task("views", ClusterView.learn, gram, damping) for damping in (0.1, 0.01, 0.001)]
-        views += [
-            task("views", ManifoldView.learn, block, neighbourhood, damping) for damping in (0.05, 0.002)
-        ]
+        views += [task("views", ClusterView.learn, gram)]
+        views += [task("views", kind.learn, block, neighbourhood) for kind in (ManifoldView, PathView)]
     return views

@@ -17,7 +17,7 @@ class LinearView:
     supervised: ClassVar[bool] = True
 
     def fit(self, lesson: Lesson) -> Candidates:
-        # Through the labels' inner products, so that sparse rows stay sparse. Twice as many as features span them.
+        # Through the labels' inner products, so that sparse rows stay sparse. A few a feature span all.
         X = lesson.inputs.features.astype(np.float64)
         basis = X[: min(MAX_BASIS, 4 * X.shape[1])]
         kernel = dense(X @ basis.T)
