@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from ecb_dask.errors import InputError
@@ -25,6 +25,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--worker-wait", type=float, metavar="SECONDS", help="the longest wait for a worker (600)"
     )
+
+
+def head_start(args: argparse.Namespace) -> AbstractContextManager[None]:
+    """Entered before the slow imports, it lets local workers do theirs at the same time."""
+    if args.workers == 0 or args.scheduler or args.cluster:
+        return nullcontext()
+    from ecb_dask.workflow.prefork import preforked_workers
+
+    return preforked_workers()
 
 
 @contextmanager

@@ -4,9 +4,13 @@ If it is stopped or killed, the same command resumes it.
 """
 
 import argparse
+from typing import TYPE_CHECKING
 
 from ecb_dask.cli import connection, inputs
 from ecb_dask.cli.config import apply_config, setting
+
+if TYPE_CHECKING:
+    from ecb_dask.workflow.job import Job
 
 METHODS = ("ecb", "clusterreg", "cboost", "consistency", "harmonic", "lds")
 
@@ -53,17 +57,41 @@ def run(args: argparse.Namespace) -> None:
     needed = {"DATA": args.data, "--labels": args.labels, "--out": args.out or args.dry_run}
     if absent := [name for name, value in needed.items() if not value]:
         args.parser.error(f"give {' and '.join(absent)}")
+    if args.dry_run:
+        _dry_run(args)
+    else:
+        with connection.head_start(args):
+            _fit(args)
 
+
+def _open_job(args: argparse.Namespace, scratch: str | None = None) -> "Job":
+    from ecb_dask.workflow.job import Inputs, open_job
+
+    given = Inputs(args.data, args.labels, args.features, args.id, args.unlabelled, args.encoding)
+    return open_job(given, args.method or "ecb", dict(args.set or ()), args.seed or 0, scratch)
+
+
+def _dry_run(args: argparse.Namespace) -> None:
+    from ecb_dask.cli.text import needs_text
+    from ecb_dask.io.locations import locate
+    from ecb_dask.workflow.folder import RunFolder
+    from ecb_dask.workflow.sizing import estimate_needs
+
+    job = _open_job(args)
+    if args.out:
+        RunFolder(locate(args.out)).check(job.key)
+    print(needs_text(job, estimate_needs(job)))
+
+
+def _fit(args: argparse.Namespace) -> None:
     from ecb_dask.cli.text import summary_text
     from ecb_dask.estimators.progress import live_progress
     from ecb_dask.io.locations import locate
     from ecb_dask.workflow.fit import fit
     from ecb_dask.workflow.folder import RunFolder
-    from ecb_dask.workflow.job import Inputs, open_job
 
-    given = Inputs(args.data, args.labels, args.features, args.id, args.unlabelled, args.encoding)
-    job = open_job(given, args.method or "ecb", dict(args.set or ()), args.seed or 0)
     folder = RunFolder(locate(args.out))
+    job = _open_job(args, folder.scratch)
     with (
         folder.claim(job.key),
         connection.executor(args, [job.dataset.path], folder.url) as executor,

@@ -17,15 +17,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    with connection.head_start(args):
+        _predict(args)
+
+
+def _predict(args: argparse.Namespace) -> None:
     from ecb_dask.cli.text import prediction_text
     from ecb_dask.estimators.progress import live_progress
     from ecb_dask.io.locations import locate
-    from ecb_dask.workflow.predict import Output
+    from ecb_dask.workflow.predict import Output, scratch_for
     from ecb_dask.workflow.run import Run
 
-    fitted = Run(args.folder)
-    dataset = fitted.open_like(args.data, args.features, args.id, args.encoding)
-    output = Output(fitted, dataset, locate(args.out))
+    fitted, out = Run(args.folder), locate(args.out)
+    dataset = fitted.open_like(args.data, args.features, args.id, args.encoding, scratch_for(out))
+    output = Output(fitted, dataset, out)
     with (
         output.claim(),
         connection.executor(args, [dataset.path], output.folder) as executor,

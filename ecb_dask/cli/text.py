@@ -3,8 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rich.filesize import decimal
+
 if TYPE_CHECKING:
     from ecb_dask.io.predictions import Tally
+    from ecb_dask.workflow.job import Job
+    from ecb_dask.workflow.sizing import Needs
 
 MOST_CLASSES = 6
 
@@ -50,6 +54,34 @@ def evaluation_text(scores: dict[str, Any]) -> str:
     ]
     overall = block(f"Scored {count(scores['n_scored'], 'row')}", lines + _estimates(scores)[:1])
     return f"{overall}\n{block('Error by true class', classes)}"
+
+
+def needs_text(job: "Job", needs: "Needs") -> str:
+    def size(n_bytes: float) -> str:
+        return decimal(int(n_bytes))
+
+    rows, labels = job.dataset.rows, job.labels
+    lines = [
+        (
+            "data",
+            f"{count(rows.n_rows, 'row')} of {count(rows.n_features, 'feature')}{', sparse' * rows.sparse}",
+        ),
+        ("labels", f"{len(labels.rows):,} in {labels.n_classes} classes"),
+        (
+            "blocks",
+            f"{needs.n_blocks:,} of up to {count(needs.block_rows, 'row')}; more cores than that stay idle",
+        ),
+        ("passes", f"at most {needs.passes} over the data"),
+        ("worker memory", f"{size(needs.worker_bytes)} for each one-thread worker"),
+        ("driver memory", size(needs.driver_bytes)),
+    ]
+    if needs.pool_rows:
+        lines.append(
+            ("pool", f"{needs.pool_rows:,} rows, {size(needs.pool_bytes)} over all workers, or spilled")
+        )
+    disk = f"{size(needs.prediction_bytes)} of predictions, {size(needs.checkpoint_bytes)} of checkpoints and model"
+    lines.append(("disk", f"{disk}; twice that during a refit"))
+    return block(f"What this {job.method} fit needs, roughly (nothing was written)", lines)
 
 
 def block(title: str, lines: Sequence[Line]) -> str:

@@ -30,6 +30,11 @@ class RunFolder:
     def checkpoints(self) -> str:
         return f"{self.url}/{CHECKPOINTS}"
 
+    @property
+    def scratch(self) -> str:
+        """It lasts until the checkpoints are pruned."""
+        return f"{self.checkpoints}/unpacked"
+
     def current(self, name: str) -> str:
         """Where a part of the last whole result is."""
         moving = f"{self.url}/{FINISHED}/{name}"

@@ -35,8 +35,11 @@ class Job:
     key: str  # equal for jobs that must give the same result
 
 
-def open_job(inputs: Inputs, method: str, settings: dict[str, Any], seed: int) -> Job:
-    dataset = open_data(inputs.data, inputs.features, inputs.id, inputs.encoding, labels=inputs.labels)
+def open_job(inputs: Inputs, method: str, settings: dict[str, Any], seed: int, scratch: str | None) -> Job:
+    """`scratch` is where the workers may unpack data that can only be read from its start."""
+    dataset = open_data(
+        inputs.data, inputs.features, inputs.id, inputs.encoding, labels=inputs.labels, scratch=scratch
+    )
     estimator = make_estimator(method, settings, {"random_state": seed, "missing": dataset.missing})
     labels, n_corrected = read_labels(inputs.labels, dataset, inputs.unlabelled, inputs.encoding)
     if inputs.unlabelled and "unlabelled" in estimator.get_params():

@@ -17,6 +17,10 @@ from ecb_dask.workflow.lock import locked
 from ecb_dask.workflow.run import Run
 
 
+def scratch_for(url: str) -> str:
+    return f"{url}.{UNFINISHED}/unpacked"
+
+
 class Output:
     """OUT is the zarr group itself. On a disk it is written in `OUT.unfinished`, and moved when whole."""
 
@@ -32,6 +36,7 @@ class Output:
         self._check()
         if is_url(self.url):
             yield
+            remove(scratch_for(self.url))
             return
         with locked(Path(self.folder, MARKER), self.url):
             try:

@@ -46,12 +46,22 @@ class Run:
         return dataset
 
     def open_like(
-        self, path: str, features: list[str] | None = None, id: str | None = None, encoding: str | None = None
+        self,
+        path: str,
+        features: list[str] | None = None,
+        id: str | None = None,
+        encoding: str | None = None,
+        scratch: str | None = None,
     ) -> Dataset:
         """Any data, with its columns matched and encoded as the fitted data's were."""
         inputs = self.summary["inputs"]
         read = partial(
-            open_data, path, features or inputs["features"], encoding=encoding, like=self.model.encoding_
+            open_data,
+            path,
+            features or inputs["features"],
+            encoding=encoding,
+            like=self.model.encoding_,
+            scratch=scratch,
         )
         if id is None and inputs["id"] is not None:
             with suppress(InputError):  # new data need not have the ids

@@ -1,0 +1,36 @@
+import subprocess
+import sys
+
+import pytest
+
+from ecb_dask.classic import METHODS
+from ecb_dask.cli import fit
+
+
+def test_help_imports_nothing_slow():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "ecb_dask", "--help"], capture_output=True, text=True
+    )
+    assert done.returncode == 0
+    assert "evaluate" in done.stdout
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "argparse" in imported
+    assert not imported & {"dask", "distributed", "sklearn", "numpy", "pandas", "zarr"}
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([], "COMMAND"),
+        (["train"], "invalid choice"),
+        (["fit"], "give DATA and --labels and --out"),
+        (["fit", "X", "--seed", "-1"], "--seed"),
+        (["fit", "X", "--set", "n_estimators"], "NAME=VALUE"),
+    ],
+)
+def test_bad_usage_is_one_line(refused, words, cause):
+    assert cause in refused(*words)
+
+
+def test_every_method_can_be_chosen():
+    assert set(fit.METHODS) == {"ecb", *METHODS}
