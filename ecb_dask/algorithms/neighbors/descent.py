@@ -1,4 +1,4 @@
-"""pynndescent, which is imported only here and only when called: it takes a minute to start."""
+"""pynndescent, which is imported only here and only when called: it takes over a minute to start."""
 
 import threading
 import warnings
@@ -12,7 +12,7 @@ from ecb_dask.kernels.neighbors import Exhaustive
 MIN_DEGREE = 30  # descent stalls on a thinner graph
 
 # Seconds on one core: to import and compile, then for each edge, and for each of its row's values.
-START, EDGE, DENSE_TERM, SPARSE_TERM = 60.0, 3e-6, 1e-8, 2e-7
+START, EDGE, DENSE_TERM, SPARSE_TERM = 90.0, 3e-6, 3e-9, 5e-7
 
 _one_at_a_time = threading.Lock()  # Numba's default threading layer aborts on concurrent calls
 

@@ -43,7 +43,11 @@ def find_neighbors(
     blocks_per_slab = max(slab_rows // int(rows.bounds[1]), 1)
     # A region holds its answers too, and must have neighbours enough to choose from.
     region_rows = max(_capacity(row_bytes + 8 * k), 4 * k)
-    plan = plan_regions(rows, wanted, region_rows, executor) if recall < 1 and region_rows < rows.n_rows else None
+    plan = (
+        plan_regions(rows, wanted, region_rows, executor)
+        if recall < 1 and region_rows < rows.n_rows
+        else None
+    )
     slabs_will_do = blocks <= MAX_SLABS * blocks_per_slab and search == "auto"
     if plan is None or (plan.recall <= recall and slabs_will_do):
         return search_slabs(rows, replace(wanted, method="auto", total_rows=0), blocks_per_slab)
