@@ -11,8 +11,6 @@ from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import Prediction, Predictor
 
-NOVEL = 0.5  # a row with a higher novelty is called novel
-
 
 def predict_block(block: Matrix, first_row: int, model: Predictor) -> Prediction:
     return model.predict(block, first_row)

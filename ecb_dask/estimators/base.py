@@ -12,12 +12,12 @@ from ecb_dask.blocks import Lazy, Rows, as_dask_array, task
 from ecb_dask.errors import InputError
 from ecb_dask.estimators import answers
 from ecb_dask.estimators.front import Estimator
-from ecb_dask.io.arrays import encoded_rows
+from ecb_dask.io.arrays import encoded_rows, row_values
 from ecb_dask.io.encoding import Encoding
 from ecb_dask.io.labels import UNLABELLED, as_labels, given_labels, markers, values_at
 from ecb_dask.io.values import as_text
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.prediction import Predictor
+from ecb_dask.models.prediction import NOVEL, Predictor
 
 
 class SemiSupervisedClassifier(ClassifierMixin, Estimator):
@@ -39,7 +39,9 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         """
         self._check_parameters()
         rows, encoding = encoded_rows(X)
-        labels = as_labels(y, rows.n_rows, groups, self._unlabelled)
+        labels = as_labels(
+            row_values(y, X, "y"), rows.n_rows, row_values(groups, X, "groups"), self._unlabelled
+        )
         with self._stages(rows) as stages:
             self._fit(rows, labels, stages, encoding)
             parts = self._transduce(rows)
@@ -73,7 +75,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             parts = [task("proba", getattr, part, "proba") for part in parts]
             return self._gather(rows, parts, (len(self.classes_),), np.float32)
         found = self._executor(rows).compute(parts)
-        answers.warn_if_novel(sum(int((own.novelty > answers.NOVEL).sum()) for own in found), rows.n_rows)
+        answers.warn_if_novel(sum(int((own.novelty > NOVEL).sum()) for own in found), rows.n_rows)
         return np.concatenate([own.proba for own in found])
 
     def novelty(self, X: Any) -> Any:
@@ -85,7 +87,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label. A row with no answer counts as wrong."""
         rows = self._new_rows(X)
-        labelled, truth = given_labels(y, rows.n_rows, self._unlabelled)
+        labelled, truth = given_labels(row_values(y, X, "y"), rows.n_rows, self._unlabelled)
         if len(labelled) == 0:
             raise InputError("y has no label to score; in cross-validation, use stratified folds.")
         weights = (

@@ -1,6 +1,6 @@
 """Whatever holds a matrix in Python, as `Rows`. Nothing is read or copied that need not be."""
 
-import sys
+from dataclasses import replace
 from typing import Any
 
 import dask.array as da
@@ -14,10 +14,11 @@ from ecb_dask.blocks import Executor, Rows, share, task
 from ecb_dask.errors import InputError
 from ecb_dask.io import limits
 from ecb_dask.io.encoding import Encoding, is_sparse, learn_encoding, merge_surveys, survey
+from ecb_dask.io.values import is_instance
 from ecb_dask.io.zarr_arrays import ZarrSource, zarr_rows
 from ecb_dask.kernels.arrays import Matrix
 
-__all__ = ["ZarrSource", "as_rows", "encoded_rows", "is_instance", "zarr_rows"]
+__all__ = ["ZarrSource", "as_rows", "encoded_rows", "row_values", "zarr_rows"]
 
 
 def as_rows(X: Any, like: Encoding | None = None) -> Rows:
@@ -31,8 +32,10 @@ def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding |
         X = X.to_pandas()
     if isinstance(X, pd.DataFrame) or is_instance(X, "dask.dataframe", "DataFrame"):
         rows, encoding = _table_rows(X, like)
+    elif _is_xarray(X):
+        rows, encoding = _xarray_rows(X, like)
     else:
-        rows, encoding = _array_rows(X.data if is_instance(X, "xarray", "DataArray") else X), None
+        rows, encoding = _array_rows(X), None
     if rows.n_rows == 0 or rows.n_features == 0:
         raise InputError(
             f"X has {rows.n_rows:,} rows and {rows.n_features:,} features; it needs some of each."
@@ -41,9 +44,29 @@ def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding |
     return rows, encoding
 
 
-def is_instance(value: Any, module: str, name: str) -> bool:
-    """Without importing an optional library: if it is not loaded, the value is not its."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+def row_values(values: Any, X: Any, name: str) -> Any:
+    """Labels or groups in the order of X's rows: beside a cube, they may be a raster."""
+    if values is None or not _is_xarray(X):
+        return values
+    from ecb_dask.io.pixels import per_row
+
+    return per_row(values, X, name)
+
+
+def _is_xarray(X: Any) -> bool:
+    return is_instance(X, "xarray", "DataArray") or is_instance(X, "xarray", "Dataset")
+
+
+def _xarray_rows(X: Any, like: Encoding | None) -> tuple[Rows, Encoding | None]:
+    from ecb_dask.io.pixels import as_matrix
+
+    matrix, names = as_matrix(X)
+    if names is None:
+        return _array_rows(matrix), None
+    encoding = like or Encoding.numeric(names)
+    if (wanted := list(encoding.feature_names)) != names:
+        matrix = matrix[:, Encoding.numeric(wanted).locate(names)]
+    return replace(_array_rows(matrix), feature_names=encoding.feature_names), encoding
 
 
 def _array_rows(X: Any) -> Rows:

@@ -14,8 +14,7 @@ from sklearn.exceptions import DataConversionWarning
 from ecb_dask.blocks import Executor, Lazy, task
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io import limits
-from ecb_dask.io.arrays import is_instance
-from ecb_dask.io.values import as_text, folded, some
+from ecb_dask.io.values import as_text, folded, is_instance, some
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
 
@@ -185,7 +184,7 @@ def _classes(values: Array) -> tuple[Array, Array]:
         plain = [value.item() if isinstance(value, np.generic) else value for value in classes]
         plain = [value.decode() if isinstance(value, bytes) else value for value in plain]
         classes = np.array(plain, object if any(not isinstance(value, Real) for value in plain) else None)
-    if odd := [value for value in classes.tolist() if not isinstance(value, str | Real)]:
+    if odd := [value for value in classes if not isinstance(value, str | Real | np.bool_)]:
         raise InputError(f"Unknown label type {type(odd[0]).__name__}; give numbers or strings.")
     if classes.dtype.kind == "f":
         if not np.isfinite(classes).all():
@@ -219,6 +218,7 @@ def _check_classes(classes: Array, counts: Array, n_rows: int, unlabelled: Any) 
         )
     _warn_of_markers(classes, counts, n_rows)
     _warn_of_twins(classes)
+    _warn_of_stray_word(classes)
 
 
 def _warn_of_markers(classes: Array, counts: Array, n_rows: int) -> None:
@@ -237,15 +237,27 @@ def _warn_of_markers(classes: Array, counts: Array, n_rows: int) -> None:
 def _warn_of_twins(classes: Array) -> None:
     alike = defaultdict(list)
     for name in classes.tolist():
-        alike[folded(name)].append(name)
+        alike[folded(name).rstrip(".")].append(name)
     for twins in alike.values():
         if len(twins) > 1:
             warnings.warn(
-                f"The classes {some(twins)} differ only in letter case, spaces or type; "
+                f"The classes {some(twins)} differ only in letter case, spaces, a full stop or type; "
                 "they are kept apart, so spell them alike if they are one.",
                 InputWarning,
                 stacklevel=2,
             )
+
+
+def _warn_of_stray_word(classes: Array) -> None:
+    """Such as the NA that R writes among numbered classes."""
+    words = [name for name in classes.tolist() if isinstance(name, str) and not name.lstrip("-").isdigit()]
+    if len(words) == 1 and len(classes) > 2:
+        warnings.warn(
+            f"The classes are numbers, apart from {some(words)}; correct it if it is a slip, "
+            "or name it with `unlabelled` if it stands for no label.",
+            InputWarning,
+            stacklevel=2,
+        )
 
 
 def _group_codes(groups: Array) -> Array:

@@ -1,6 +1,7 @@
 """Label tables: `row,label` or `id,label`, with an optional `group`, as people and spreadsheets save them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ ROLES = {"row": "row", "id": "id", "barcode": "id", "label": "label", "group": "
 CELL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", sheets.UNCALCULATED}
 
 WHOLE = re.compile(r"(-?(?:0|[1-9]\d{0,17}))(?:[.,]00?)?")
+SCIENTIFIC = re.compile(r"-?\d(?:\.(\d+))?[eE]([+-]\d\d)")  # as NumPy's savetxt writes
 THOUSANDS = re.compile(r"(?!\d+[.,]000$)[1-9]\d{0,2}(?:[.,'’\s]\d{3})+")
 ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 PADDED = re.compile(r"[1-9]\d{14}0+")  # a spreadsheet keeps 15 digits
@@ -163,6 +165,8 @@ def _row(cell: Any, n_rows: int) -> int:
     text = as_text(cell).strip()
     if whole := re.fullmatch(r"([+-]?\d+)(?:[.,]00?)?", text):
         row = int(whole[1])
+    elif isinstance(number := _number(text), int):
+        row = number
     elif isinstance(cell, str) and THOUSANDS.fullmatch(text):
         row = int(re.sub(r"\D", "", text))
     else:
@@ -181,26 +185,35 @@ def _id(cell: Any) -> str:
     return text
 
 
-def _values(cells: Array, unlabelled: Any, typed: bool) -> Array:
-    """Text becomes numbers only if every label is one, and nothing that was written is lost by it."""
+def label_values(cells: Array, unlabelled: Any) -> Array:
+    """What cells of text mean, with None for no label. They are numbers only if all of them are."""
     labelled = is_labelled(cells, unlabelled)
-    values = np.where(labelled, cells, None)  # type: ignore[call-overload]
-    if typed:
-        return values
     texts = [as_text(cell) for cell in cells[labelled]]
-    meaning: dict[str, Any] = {text: _number(text.strip()) for text in set(texts)}
+    clean = {text: unicodedata.normalize("NFC", text.strip()) for text in set(texts)}
+    meaning: dict[str, Any] = {text: _number(own) for text, own in clean.items()}
     if None in meaning.values():
-        # Padding is dropped, unless that could decide between two spellings, which is left to the user.
-        spellings = Counter(map(folded, meaning))
-        meaning = {text: text.strip() if spellings[folded(text)] == 1 else text for text in meaning}
+        # Near twins stay as they were written, so that the warning shows what to search for.
+        spellings = Counter(map(folded, set(clean.values())))
+        meaning = {text: own if spellings[folded(own)] == 1 else text for text, own in clean.items()}
+    values = np.full(len(cells), None, object)
     values[labelled] = [meaning[text] for text in texts]
-    return values
+    return np.where(is_labelled(values, unlabelled), values, None)  # type: ignore[call-overload]
+
+
+def _values(cells: Array, unlabelled: Any, typed: bool) -> Array:
+    if typed:
+        return np.where(is_labelled(cells, unlabelled), cells, None)  # type: ignore[call-overload]
+    return label_values(cells, unlabelled)
 
 
 def _number(text: str) -> int | float | None:
+    """None unless the number says all that the text does, which 007 and 1.10 do not."""
     if whole := WHOLE.fullmatch(text):
         return int(whole[1])
-    return float(text) if re.fullmatch(r"-?\d+\.\d+", text) and repr(float(text)) == text else None
+    if (written := SCIENTIFIC.fullmatch(text)) and len(written[1] or "") >= int(written[2]):
+        return int(number) if (number := float(text)).is_integer() else number
+    plain = re.fullmatch(r"-?\d+\.\d+", text) and repr(float(text)) == text
+    return float(text) if plain or text.lower() == "nan" else None
 
 
 def _without_repeats(

@@ -1,5 +1,6 @@
-"""Labels, categories and ids as text, so that 7, 7.0 and "7" can be found to be the same."""
+"""Recognise users' values, and show them in messages."""
 
+import sys
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 
 def as_text(value: Any) -> str:
+    """The same for 7, 7.0 and "7"."""
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, float | np.floating) and value.is_integer():
@@ -18,6 +20,11 @@ def as_text(value: Any) -> str:
 def folded(value: Any) -> str:
     """Without the differences that a reader overlooks: letter case, spaces, and how an accent is encoded."""
     return " ".join(unicodedata.normalize("NFKC", as_text(value)).casefold().split())
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Without importing an optional library: if it is not loaded, the value is not its."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
 def some(values: Sequence[Any], most: int = 5) -> str:
