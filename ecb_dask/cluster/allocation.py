@@ -46,12 +46,11 @@ def allocation_cluster(given: dict[str, Any], wait: float) -> Iterator[SpecClust
         security = Security(**worker["security"])
         scheduler |= {"security": security, "scheduler_file": str(folder / "scheduler.json")}
         stack.enter_context(network.dashboard_at(scheduler["dashboard_address"]))
-        tasks = stack.enter_context(ExitStack())  # left after the scheduler has told the workers to end
         spec = {"cls": Scheduler, "options": {"port": 0} | scheduler}
         cluster = stack.enter_context(
             SpecCluster(scheduler=spec, security=security, silence_logs=logging.ERROR)
         )
-        srun = tasks.enter_context(_srun(scheduler["scheduler_file"], worker))
+        srun = stack.enter_context(_srun(scheduler["scheduler_file"], worker))
 
         def arrived() -> bool:
             if srun.poll() is not None:
@@ -66,14 +65,14 @@ def allocation_cluster(given: dict[str, Any], wait: float) -> Iterator[SpecClust
 def _srun(scheduler_file: str, worker: dict[str, Any]) -> Iterator[subprocess.Popen]:
     cpus = os.environ.get("SLURM_CPUS_PER_TASK", "1")  # srun does not inherit it in every version
     carry_on_without_a_task = ["--wait=0", "--kill-on-bad-exit=0", "--no-kill"]
-    command = ["srun", f"--cpus-per-task={cpus}", "--export=ALL", *carry_on_without_a_task]
+    command = ["srun", f"--cpus-per-task={cpus}", "--export=ALL", "--input=all", *carry_on_without_a_task]
     command += [sys.executable, "-m", "ecb_dask.cluster.task", scheduler_file, json.dumps(worker)]
-    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=os.environ | THREAD_LIMITS)
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | THREAD_LIMITS)
     try:
         yield process
     finally:
         try:
-            process.wait(SECONDS_TO_END)
+            process.communicate(timeout=SECONDS_TO_END)  # the tasks end when their input does
         except subprocess.TimeoutExpired:
             process.terminate()
             process.wait()

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import dask
@@ -17,18 +17,26 @@ from ecb_dask.errors import InputError
 
 # Ctrl-C reaches the workers too, whose nannies would start them again just as the driver stops.
 IGNORE_INTERRUPT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+# All workers import it at once, instead of one after another as each gets its first task.
+PIPELINE = "ecb_dask.algorithms.ecb"
 START_ATTEMPTS = 3
 
 
-class _PatientNanny(Nanny):
-    """Dask restarts a worker that is killed at work, but fails the cluster if one is killed as it starts."""
-
+class _Nanny(Nanny):
     async def instantiate(self) -> Status:
+        """Dask restarts a worker that is killed at work, but gives up on one that is killed as it starts."""
         for _ in range(START_ATTEMPTS):
             status = await super().instantiate()
             if status == Status.running or self.status not in (Status.init, Status.starting):
                 break
         return status
+
+    async def kill(self, timeout: float = 5, reason: str = "nanny-kill") -> None:
+        """On closing, nothing that a worker is doing is wanted, so it is not waited for."""
+        if self.status == Status.closing and self.process is not None and self.process.is_alive():
+            with suppress(ValueError):  # it has just ended by itself
+                await self.process.process.kill()  # type: ignore[union-attr]
+        await super().kill(timeout, reason)
 
 
 @contextmanager
@@ -44,8 +52,8 @@ def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
         options["scheduler_kwargs"] = quiet | given.get("scheduler_kwargs", {})
     if options.get("processes", True):
         options["env"] = THREAD_LIMITS | given.get("env", {})
-        options["worker_class"] = _PatientNanny
-        options.setdefault("preload", [IGNORE_INTERRUPT])
+        options["worker_class"] = _Nanny
+        options.setdefault("preload", [IGNORE_INTERRUPT, PIPELINE])
     with (
         _environment_restored(),
         dashboard_at(options["dashboard_address"]),

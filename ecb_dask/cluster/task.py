@@ -2,9 +2,13 @@
 
 import json
 import logging
+import multiprocessing
 import os
+import shutil
 import socket
 import sys
+import tempfile
+import threading
 from typing import Any
 
 from ecb_dask.cluster.network import ANY_LOOPBACK_PORT
@@ -16,11 +20,15 @@ def main(scheduler_file: str, given: dict[str, Any]) -> None:
 
     from dask_jobqueue.slurm import SLURMRunner
 
+    scratch = given.pop("local_directory", os.environ.get("SLURM_TMPDIR") or tempfile.gettempdir())
+    os.makedirs(scratch := os.path.expandvars(scratch), exist_ok=True)
+    spill = tempfile.mkdtemp(prefix="ecb-", dir=scratch)
+    threading.Thread(target=_end_with_driver, args=[spill], daemon=True).start()
     cpus = int(os.environ.get("SLURM_CPUS_PER_TASK", 1))
     options = {
         "nthreads": cpus,
         "memory_limit": _memory_share(cpus),
-        "local_directory": os.environ.get("SLURM_TMPDIR"),
+        "local_directory": spill,
         "host": None if given["interface"] else socket.gethostname(),
         "dashboard_address": ANY_LOOPBACK_PORT,
         "silence_logs": logging.ERROR,
@@ -32,6 +40,17 @@ def main(scheduler_file: str, given: dict[str, Any]) -> None:
         worker_class="distributed.Nanny",
         worker_options=options | given,
     )
+
+
+def _end_with_driver(spill: str) -> None:
+    """Standard input is a pipe from the driver, which closes when it is done, or dead."""
+    while os.read(0, 1):
+        pass
+    logging.disable()  # the nanny would report the worker's end as a fault
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    shutil.rmtree(spill, ignore_errors=True)
+    os._exit(0)
 
 
 def _memory_share(cpus: int) -> int | str:
