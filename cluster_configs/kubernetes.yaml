@@ -1,9 +1,6 @@
 # A DaskCluster for the Kubernetes operator, joined with --scheduler.
-#   openssl req -x509 -newkey rsa:2048 -nodes -days 30 -subj /CN=ecb -keyout tls.key -out tls.crt
-#   kubectl create secret tls ecb-keys --key tls.key --cert tls.crt
-#   kubectl apply -f kubernetes.yaml
-#   kubectl port-forward service/ecb-scheduler 8786
-# docs/clusters.md has the rest. The image needs the same version of ecb-dask as the driver.
+# It needs the TLS secret `ecb-keys`, and an image with the driver's version of ecb-dask.
+# docs/clusters.md has the commands.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskCluster
 metadata:

@@ -3,6 +3,7 @@ import signal
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import psutil
 import pytest
 from distributed import Client, Security
@@ -70,8 +71,17 @@ def test_tls_refuses_a_client_without_the_keys(tls_client):
     stranger.tls_ca_file = tls_client.security.tls_ca_file
     with pytest.raises(OSError, match=r"TLS|connect"):
         Client(address, security=stranger, timeout=0.3)
-    with Client(address, security=tls_client.security) as friend:
-        check_workers(friend)
+
+
+def test_a_tls_cluster_is_joined_with_the_keys_in_dasks_configuration(tls_client):
+    keys = tls_client.security.get_tls_config_for_role("client")
+    settings = {"ca-file": keys["ca_file"], "client.cert": keys["cert"], "client.key": keys["key"]}
+    with (
+        dask.config.set({f"distributed.comm.tls.{name}": value for name, value in settings.items()}),
+        connect(scheduler=tls_client.scheduler.address) as client,
+    ):
+        check_workers(client)
+        assert client.submit(abs, -3).result() == 3
 
 
 @pytest.mark.parametrize(

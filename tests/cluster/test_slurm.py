@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 import zarr
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_moons
 
 from ecb_dask.cluster import connect
 from ecb_dask.errors import InputError
@@ -68,8 +68,8 @@ def submit(slurm, eventually, repository):
 def problem(tmp_path_factory):
     """The arguments of a fit that lasts some seconds, and the probabilities of an unbroken run."""
     folder = tmp_path_factory.mktemp("problem")
-    X, y = make_classification(6000, 20, n_informative=6, n_classes=3, random_state=0)
-    zarr.create_array(folder / "data.zarr", data=X, chunks=(1000, 20))
+    X, y = make_moons(20_000, noise=0.1, random_state=0)
+    zarr.create_array(folder / "data.zarr", data=X, chunks=(5000, 2))
     np.save(folder / "labels.npy", np.where(np.arange(len(y)) < 60, y, -1))
     arguments = [folder / "data.zarr", "--labels", folder / "labels.npy", "--seed", "0"]
     subprocess.run(
