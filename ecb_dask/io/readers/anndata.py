@@ -17,6 +17,7 @@ from ecb_dask.io.locations import is_url, open_file, require
 from ecb_dask.io.readers.dataset import Dataset, Request
 from ecb_dask.io.readers.streams import BATCH_VALUES, Stream
 from ecb_dask.io.stores import zarr_store
+from ecb_dask.io.zarr_arrays import _warn_of_missing_chunks
 from ecb_dask.kernels.arrays import Array, Matrix
 
 anndata, h5py = require("anndata", "formats"), require("h5py", "formats")
@@ -137,6 +138,11 @@ def open_dataset(request: Request) -> Dataset:
         element, obs = root[name], root["obs"]
         index = obs[obs.attrs["_index"]]
         n_rows = (index if hasattr(index, "shape") else index[min({"codes", "values"} & set(index))]).shape[0]
+        if isinstance(root, zarr.Group):
+            for array in (
+                [own for _, own in element.arrays()] if isinstance(element, zarr.Group) else [element]
+            ):
+                _warn_of_missing_chunks(array, request.count_chunks(array.path))
         names = _feature_names(root, name)
         shape = (n_rows, len(names)) if names else getattr(element, "shape", element.attrs.get("shape", ()))
         if len(shape) != 2:

@@ -28,6 +28,7 @@ class Request:
     text_encoding: str | None = None
     like: Encoding | None = None
     scratch: str | None = None
+    like_features: tuple[str, ...] = ()
 
     def rows(self, source: Source, *choices: Any, encoding: Encoding | None = None) -> Rows:
         """`choices` are what else, besides the files and the encoding, decides the numbers."""
@@ -49,6 +50,9 @@ class Request:
 
     def one_of(self, present: Sequence[str], default: str) -> str:
         """The one array that holds the features."""
+        if not self.features and len(self.like_features) == 1 and self.like_features != (default,):
+            self.check_names(self.like_features, present, "--features")
+            return self.like_features[0]
         if len(self.features) > 1 or (not self.features and default not in present and len(present) != 1):
             raise InputError(f"Name one array of {self.path} with --features; it has {some(present, 12)}.")
         self.check_names(self.features, present, "--features")
@@ -60,6 +64,11 @@ class Request:
             return Encoding.numeric(names), None
         places = Encoding.numeric(self.like.feature_names).locate(names)
         return self.like, None if np.array_equal(places, np.arange(len(names))) else places
+
+    def count_chunks(self, name: str) -> int:
+        """How many files hold the values of an array in a zarr store."""
+        own = [file for file in self.files if file.startswith(f"{self.path}/{name}/")]
+        return sum(file[-1].isdigit() for file in own)
 
     def check_names(self, wanted: Sequence[str], present: Sequence[str], flag: str) -> None:
         if absent := sorted(set(wanted) - set(present)):

@@ -37,15 +37,17 @@ def open_data(
     like: Encoding | None = None,
     labels: Sequence[str] = (),
     scratch: str | None = None,
+    like_features: Sequence[str] | None = None,
 ) -> Dataset:
     """Open a file, a zarr store, or shards: a folder, a pattern or a list.
 
-    Columns named in `labels` stay out of the features. `like` is a fitted model's encoding. `scratch` is a
-    folder that the workers share and the caller removes; without one, this machine's temporary folder serves.
+    Columns named in `labels` stay out of the features. `like` and `like_features` are the `encoding` and
+    `features` of the data that a model was fitted on. `scratch` is a folder that the workers share and the
+    caller removes; without one, this machine's temporary folder serves.
     """
     paths = [locate(own) for own in ([path] if isinstance(path, str | os.PathLike) else path)]
     with reading(paths[0]):
-        found = [find_files(own) for own in paths]
+        found = [find_files(own, labels) for own in paths]
         reader = found[0][0]
         if len(found) > 1 and {own for own, _ in found} != {reader} - {"zarr"}:
             raise InputError(f"{some(paths)} are not shards of one table; give files of one format.")
@@ -53,7 +55,15 @@ def open_data(
         # Labels may also be given by the path of an array inside the data.
         inside = [locate(spec).removeprefix(f"{paths[0]}/") for spec in labels]
         request = Request(
-            paths[0], files, tuple(features or ()), id, (*labels, *inside), encoding, like, scratch
+            paths[0],
+            files,
+            tuple(features or ()),
+            id,
+            (*labels, *inside),
+            encoding,
+            like,
+            scratch,
+            tuple(like_features or ()),
         )
         if leaked := sorted(set(request.features) & set(labels)):
             raise InputError(f"{some(leaked)} holds the labels; take it out of --features.")
@@ -67,7 +77,7 @@ def open_data(
     return dataset
 
 
-def find_files(path: str) -> tuple[str, Files]:
+def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
     """The reader's name, and the files for it. Shards are in the order of their numbers, as Dask has them."""
     files = listing(path)
     if not files:
@@ -75,6 +85,8 @@ def find_files(path: str) -> tuple[str, Files]:
     if any(f"{path}/{mark}" in files for mark in ZARR_MARKS):
         return "zarr", files
     shards = [name for name in sorted(files, key=_by_number) if not _is_hidden(name.removeprefix(path))]
+    beside = {locate(spec) for spec in labels} - {path}  # labels may be kept in the data's folder
+    shards = [name for name in shards if name not in beside]
     for reader in READERS:
         if own := [name for name in shards if reader_for(name) == reader]:
             if len(own) > 1 and reader in ("npy", "anndata"):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ecb_dask.io.locations import filesystem, is_url, locate, require
+from ecb_dask.io.locations import filesystem, is_url, require
 from ecb_dask.io.readers.cube import Layer, cube_dataset
 from ecb_dask.io.readers.dataset import Dataset, Grid, Request
 from ecb_dask.kernels.arrays import Array
@@ -61,8 +61,5 @@ def open_raster(location: str) -> Iterator[Any]:
 
 def open_dataset(request: Request) -> Dataset:
     paths = list(request.files)
-    if len(paths) > 1:  # a raster of labels may lie in the same folder
-        labels = {locate(spec) for spec in request.labels}
-        paths = [path for path in paths if path not in labels] or paths
     layers = [GeoTiff(path, prefixed=len(paths) > 1) for path in paths]
     return cube_dataset(request, layers, request.features or [layer.name for layer in layers], {})

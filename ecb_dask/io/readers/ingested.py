@@ -95,7 +95,8 @@ def open_dataset(request: Request) -> Dataset:
     encoding = like or stored
     if isinstance(X, zarr.Group):
         places = None if like is None or stored is None else _places(stored, like)
-        rows = request.rows(SparseBlocks(f"{path}/X", bounds, width, places), pack(encoding)[0])
+        source = SparseBlocks(f"{path}/X", bounds, width, places)
+        rows = request.rows(source, encoding=None if stored is None else encoding)
     elif stored is None:
         rows, encoding = zarr_rows(X), None
     else:

@@ -1,7 +1,9 @@
 """Parquet: one file or shards, with a feature a column or a column of vectors."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -17,11 +19,12 @@ from ecb_dask.io.values import some
 
 pa, pq = require("pyarrow", "formats"), require("pyarrow.parquet", "formats")
 
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 BUFFER_BYTES = 2**20  # without a buffer, pyarrow reads a row group's whole column at once
 
 
 class ParquetTable(Table):
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], root: str) -> None:
         self.groups: list[tuple[str, int]] = []
         self.widths: dict[str, float] = {}  # the most values that a row has on average in any row group
         sizes, schemas = [], {}
@@ -37,6 +40,9 @@ class ParquetTable(Table):
                     self._measure(group)
         self.bounds = np.cumsum([0, *sizes])
         self.schema = _common_schema(schemas) if schemas else pa.schema([])
+        self.partitions = _partitions([path for path, _ in self.groups], root, self.schema.names)
+        for name, values in self.partitions.items():
+            self.schema = self.schema.append(pa.field(name, values.type))
         self.names = self.schema.names
         self.nested = [field.name for field in self.schema if pa.types.is_nested(_stored(field.type))]
         self.vectors = [field.name for field in self.schema if _is_vector(field.type)]
@@ -65,11 +71,17 @@ class ParquetTable(Table):
 
     def _batches(self, names: Sequence[str], start: int, stop: int) -> Iterator[Any]:
         size = batch_rows(sum(self.widths.get(name, 1) for name in names))
+        inside = [name for name in names if name not in self.partitions]
         for i, low, high in overlaps(self.bounds, start, stop):
             path, group = self.groups[i]
             with open_file(path) as file:
                 parquet = pq.ParquetFile(file, buffer_size=BUFFER_BYTES, pre_buffer=False)
-                yield from window(parquet.iter_batches(size, [group], names, use_threads=False), low, high)
+                for batch in window(
+                    parquet.iter_batches(size, [group], inside, use_threads=False), low, high
+                ):
+                    for name in self.partitions.keys() & names:
+                        batch = batch.append_column(name, pa.repeat(self.partitions[name][i], len(batch)))
+                    yield batch
 
     def _length(self, name: str) -> int:
         for batch in self._batches([name], 0, int(self.bounds[-1])):
@@ -85,7 +97,7 @@ class ParquetTable(Table):
 
 
 def open_dataset(request: Request) -> Dataset:
-    return table_dataset(ParquetTable(list(request.files)), request)
+    return table_dataset(ParquetTable(list(request.files), request.path), request)
 
 
 def _common_schema(schemas: dict[str, Any]) -> Any:
@@ -98,6 +110,20 @@ def _common_schema(schemas: dict[str, Any]) -> Any:
             if pa.types.is_null(field.type):
                 schema = schema.set(i, other.field(field.name))
     return schema
+
+
+def _partitions(paths: Sequence[str], root: str, present: Sequence[str]) -> dict[str, Any]:
+    """Columns that folders such as year=2024 stand for, with their value for each of `paths`."""
+    found = [
+        dict(re.findall("([^/=]+)=([^/]*)/", path.removeprefix(re.split(r"[^/]*[*?[]", root)[0])))
+        for path in paths
+    ]
+    columns = {}
+    for name in dict.fromkeys(name for own in found for name in own if name not in present):
+        texts = [None if own.get(name, NO_PARTITION) == NO_PARTITION else unquote(own[name]) for own in found]
+        whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text or "0") for text in texts)
+        columns[name] = pa.array(texts, pa.string()).cast(pa.int64() if whole else pa.string())
+    return columns
 
 
 def _stored(kind: Any) -> Any:

@@ -76,11 +76,9 @@ def open_dataset(request: Request) -> Dataset:
         fitted = request.like.columns[0]
         stream.first, stream.n_features = FIRST_INDEX[fitted.name], fitted.length or 0
     limits.FEATURES.check(stream.n_features, request.path)
-    indices = encoding.Column(list(FIRST_INDEX)[stream.first], length=stream.n_features)
+    indices = encoding.Encoding((encoding.Column(list(FIRST_INDEX)[stream.first], length=stream.n_features),))
     columns = {"label": SvmlightColumn(stream, "label", 1)}
     if stream.grouped:
         columns["group"] = SvmlightColumn(stream, "group", 2)
-    rows = request.rows(stream, stream.first, stream.n_features)
-    return Dataset(
-        request.path, rows, encoding.Encoding((indices,)), columns=columns, groups=columns.get("group")
-    )
+    rows = request.rows(stream, encoding=indices)
+    return Dataset(request.path, rows, indices, columns=columns, groups=columns.get("group"))

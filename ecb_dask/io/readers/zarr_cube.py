@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import zarr
 
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.columns import Column
@@ -15,6 +16,7 @@ from ecb_dask.io.readers.dataset import Dataset, Grid, Request
 from ecb_dask.io.readers.zarr import spatial_dims
 from ecb_dask.io.stores import zarr_store
 from ecb_dask.io.values import some
+from ecb_dask.io.zarr_arrays import _warn_of_missing_chunks
 from ecb_dask.kernels.arrays import Array
 
 xr = require("xarray", "formats")
@@ -27,6 +29,7 @@ class ZarrLayer(Layer):
         self.path, self.name, self.dims = path, str(variable.name), dims
         self.shape, self.kind = (variable.sizes[dims[0]], variable.sizes[dims[1]]), variable.dtype.kind
         self.tile_lines = variable.encoding["preferred_chunks"][dims[0]]
+        self.no_data = [variable.attrs[key] for key in NO_DATA if variable.attrs.get(key) is not None]
         axes = [_band_names(variable[dim].values) for dim in variable.dims if dim not in dims]
         self.bands = ["/".join([self.name, *own]) for own in itertools.product(*axes)]
 
@@ -45,7 +48,7 @@ class ZarrLayer(Layer):
         lines = variable.isel({self.dims[0]: slice(top, bottom)}).load().transpose(..., *self.dims).values
         values, facts = lines.reshape(-1, *lines.shape[-2:])[bands], variable.attrs
         # xarray's own masking would turn whole-numbered classes into floats.
-        empty = np.isin(values, [facts[key] for key in NO_DATA if facts.get(key) is not None])
+        empty = np.isin(values, self.no_data)
         if "scale_factor" in facts or "add_offset" in facts:
             scale, offset = facts.get("scale_factor", 1), facts.get("add_offset", 0)
             values = values if (scale, offset) == (1, 0) else values * float(scale) + float(offset)
@@ -77,6 +80,11 @@ def open_dataset(request: Request) -> Dataset:
             warnings.warn(message, InputWarning, stacklevel=2)
     if not (free or request.features):
         raise InputError(f"{request.path} has no variable besides labels; give the bands as DATA.")
+    for name in layers.keys() & {band.partition("/")[0] for band in request.features or free}:
+        array: Any = zarr.open_array(zarr_store(f"{request.path}/{name}"), mode="r")
+        # A chunk that is all no-data is left out on purpose.
+        if array.fill_value not in layers[name].no_data and array.fill_value == array.fill_value:
+            _warn_of_missing_chunks(array, request.count_chunks(name))
     return cube_dataset(request, list(layers.values()), request.features or free, columns)
 
 
