@@ -30,9 +30,8 @@ def allocation_cluster(given: dict[str, Any], wait: float) -> Iterator[SpecClust
     if unknown := set(given) - set(OPTIONS):
         raise InputError(f"The cluster file has `{unknown.pop()}`; slurm-runner takes {', '.join(OPTIONS)}.")
     scheduler = network.scheduler_options(given.get("scheduler_options") or {}, given.get("interface"))
-    worker = {"interface": given.get("interface"), "death_timeout": wait} | (
-        given.get("worker_options") or {}
-    )
+    worker: dict[str, Any] = {"interface": given.get("interface"), "death_timeout": wait}
+    worker |= given.get("worker_options") or {}
     check_names(scheduler, Scheduler)
     check_names(worker, Nanny, Worker)
     network.require("dask_jobqueue")

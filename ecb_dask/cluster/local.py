@@ -42,7 +42,8 @@ class _Nanny(Nanny):
 @contextmanager
 def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
     check_names(given, LocalCluster, Nanny, Worker)
-    options = {"host": LOOPBACK, "dashboard_address": DASHBOARD, "threads_per_worker": 1} | given
+    options: dict[str, Any] = {"host": LOOPBACK, "dashboard_address": DASHBOARD, "threads_per_worker": 1}
+    options |= given
     _check_size(options)
     _check_loopback(options)
     options.setdefault("silence_logs", logging.ERROR)
