@@ -17,7 +17,7 @@ def setting(text: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
     try:
         return name, ast.literal_eval(value)
-    except (ValueError, SyntaxError):
+    except (ValueError, TypeError, SyntaxError):
         return name, WORDS.get(value.lower(), value)
 
 
@@ -51,15 +51,18 @@ def _read(path: str) -> dict[str, Any]:
     import yaml
 
     try:
-        # Every value stays text, as on a command line: YAML would read `007` as 7 and `no` as false.
-        content = yaml.load(Path(path).read_bytes(), yaml.BaseLoader)
+        content = Path(path).read_bytes()
+        typed, text = yaml.safe_load(content), yaml.load(content, yaml.BaseLoader)
     except OSError as error:
         raise InputError(f"cannot read {path} ({error.strerror}); check --config") from error
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(content, dict):
+    if not isinstance(typed, dict):
         raise InputError(f"{path} has no keys; write lines such as `labels: labels.csv`")
-    return content
+    # Names and markers stay text, as on a command line: YAML would read `007` as 7 and `no` as false.
+    return {
+        key: value if key == "set" else text.get(key) for key, value in typed.items() if value is not None
+    }
 
 
 def _as_words(name: str, value: Any) -> list[str]:
@@ -69,13 +72,5 @@ def _as_words(name: str, value: Any) -> list[str]:
     if name in ("dry_run", "quiet") and str(value).lower() in ("true", "false"):
         return [flag] * (value.lower() == "true")
     if name == "set" and isinstance(value, dict):
-        value = [f"{key}={_as_text(item)}" for key, item in value.items()]
+        value = [f"{key}={item}" for key, item in value.items()]
     return [f"{flag}={item}" for item in (value if isinstance(value, list) else [value])]
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, list):
-        return repr([setting(f"={_as_text(item)}")[1] for item in value])
-    if isinstance(value, dict):
-        return repr({setting(f"={key}")[1]: setting(f"={_as_text(item)}")[1] for key, item in value.items()})
-    return str(value)

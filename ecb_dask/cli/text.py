@@ -79,7 +79,7 @@ def needs_text(job: "Job", needs: "Needs") -> str:
         lines.append(
             ("pool", f"{needs.pool_rows:,} rows, {size(needs.pool_bytes)} over all workers, or spilled")
         )
-    disk = f"{size(needs.prediction_bytes)} of predictions, {size(needs.checkpoint_bytes)} of checkpoints and model"
+    disk = f"{size(needs.prediction_bytes)} of predictions, {size(needs.checkpoint_bytes)} of checkpoints"
     lines.append(("disk", f"{disk}; twice that during a refit"))
     return block(f"What this {job.method} fit needs, roughly (nothing was written)", lines)
 

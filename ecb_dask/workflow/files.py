@@ -11,7 +11,7 @@ def names_in(folder: str) -> list[str]:
     fs, path = filesystem(folder)
     try:
         return [entry.rstrip("/").rpartition("/")[2] for entry in fs.ls(path, detail=False)]
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return []
 
 

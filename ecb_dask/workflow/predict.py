@@ -8,6 +8,7 @@ from uuid import uuid4
 from ecb_dask.algorithms.stages import Event, Stages, checkpoint_key
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
+from ecb_dask.estimators.answers import warn_if_novel
 from ecb_dask.io.locations import is_url, remove
 from ecb_dask.io.predictions import Predictions, Tally, write_predictions
 from ecb_dask.io.readers import Dataset
@@ -26,6 +27,11 @@ class Output:
 
     def __init__(self, run: Run, dataset: Dataset, url: str) -> None:
         self.run, self.dataset, self.url = run, dataset, url
+        if dataset.rows.n_features != (fitted := run.summary["inputs"]["n_features"]):
+            raise InputError(
+                f"{dataset.path} has {dataset.rows.n_features:,} features, but the run has {fitted:,};"
+                " give the same ones, with --features if need be"
+            )
         data = dataset.rows.fingerprint or uuid4().hex
         self.key = checkpoint_key("predict", run.summary["key"], data, dataset.id)
         self.folder = url if is_url(url) else f"{url}.{UNFINISHED}"
@@ -50,9 +56,11 @@ class Output:
     def write(self, executor: Executor, progress: Callable[[Event], None] | None) -> Tally:
         model = self.run.model
         with Stages(executor, progress=progress).stage("predict"):
-            return write_predictions(
+            tally = write_predictions(
                 self.draft, self.dataset, model.model_, model.classes_, executor, key=self.key
             )
+        warn_if_novel(tally.novel, self.dataset.rows.n_rows)
+        return tally
 
     def _check(self) -> None:
         drafts = files.names_in(self.folder)

@@ -15,7 +15,12 @@ import dask
 
 from ecb_dask.cluster.threads import THREAD_LIMITS
 
-PRELOAD = ["distributed", "ecb_dask.algorithms.ecb", "ecb_dask.io.predictions"]
+PRELOAD = [
+    "distributed",
+    "ecb_dask.io.predictions",
+    "ecb_dask.io.zarr_arrays",
+    "ecb_dask.workflow.checkpoints",
+]
 
 
 @contextmanager

@@ -58,7 +58,8 @@ class Run:
         read = partial(
             open_data,
             path,
-            features or inputs["features"],
+            features,
+            like_features=inputs["features"],
             encoding=encoding,
             like=self.model.encoding_,
             scratch=scratch,
@@ -77,6 +78,8 @@ class Run:
         try:
             summary = json.loads(files.read(url))
             later = summary["format_version"] > FORMAT_VERSION
+            if not later and not {"key", "inputs", "classes"} <= summary.keys():
+                raise KeyError
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{url} is damaged or is not a run's; run `ecb fit` again") from error
         if later:

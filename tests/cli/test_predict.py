@@ -17,7 +17,7 @@ def predict(blobs, tmp_path):
 
 def test_out_has_the_form_of_predictions_and_replaces_an_earlier_one(blobs, tmp_path, command, predict):
     model = load(blobs.run / "model.zarr")
-    for X in (blobs.X[:50] + 0.5, blobs.X[:20]):
+    for X in (blobs.X[:50] + 0.5, blobs.X[blobs.y < 2][:20]):
         assert f"Labelled {len(X)} rows" in command(*predict(X)).out
         out = zarr.open_group(tmp_path / "out.zarr", mode="r")
         assert (out.attrs["classes"], out.attrs["complete"]) == (["a", "b"], True)

@@ -1,11 +1,14 @@
 import errno
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from ecb_dask.algorithms.pool import PoolBlock
 from ecb_dask.models.labels import Labels
 from ecb_dask.workflow import checkpoints
 from ecb_dask.workflow.checkpoints import CheckpointFolder
@@ -16,7 +19,7 @@ def folder(request, tmp_path):
     return CheckpointFolder(f"{'' if request.param == 'disk' else 'memory:/'}{tmp_path}/checkpoints")
 
 
-def test_a_value_comes_back_in_another_process_s_copy(folder):
+def test_a_value_comes_back_through_a_pickled_folder(folder):
     labels = Labels(np.array([3, 8]), np.array([1, 0], np.int32), np.array(["a", "ö"], object))
     weights = np.asfortranarray(np.arange(6, dtype=np.float32).reshape(2, 3))
     assert not folder.has("key")
@@ -29,6 +32,14 @@ def test_a_value_comes_back_in_another_process_s_copy(folder):
     assert found[1].flags.writeable
     np.testing.assert_array_equal(found[2].toarray(), np.eye(3))
     assert np.isnan(found[3])
+
+
+@pytest.mark.slow
+def test_a_new_worker_can_load_a_block_as_its_first_task(tmp_path):
+    folder = CheckpointFolder(str(tmp_path))
+    folder.save("key", PoolBlock(np.arange(3), np.ones((3, 1)), sp.eye_array(3, format="csr")))
+    worker = [sys.executable, "-c", "import pickle, sys; print(pickle.load(sys.stdin.buffer)('key').rows)"]
+    assert subprocess.check_output(worker, input=pickle.dumps(folder.load)) == b"[0 1 2]\n"
 
 
 def test_pruning_keeps_the_named_keys_and_their_blocks(folder):
