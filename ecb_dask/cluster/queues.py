@@ -11,18 +11,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask
 from dask.utils import parse_timedelta
-from distributed import Security, Status
+from distributed import Security, SpecCluster, Status
 
 from ecb_dask.cluster import network
 from ecb_dask.cluster.threads import THREAD_LIMITS
 from ecb_dask.errors import InputError
-
-if TYPE_CHECKING:
-    from dask_jobqueue import JobQueueCluster
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +27,7 @@ NODE_SCRATCH = '"${SLURM_TMPDIR:-${TMPDIR:-/tmp}}"'  # expanded by the job's she
 
 
 @contextmanager
-def queue_cluster(kind: str, options: dict[str, Any]) -> Iterator["JobQueueCluster"]:
+def queue_cluster(kind: str, options: dict[str, Any]) -> Iterator[SpecCluster]:
     """Submit enough jobs for `n_workers`, replace those that are lost, and cancel them all on leaving."""
     options = dict(options)
     workers = options.pop("n_workers", 1)
@@ -53,7 +50,7 @@ def queue_cluster(kind: str, options: dict[str, Any]) -> Iterator["JobQueueClust
 
 
 @contextmanager
-def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator["JobQueueCluster"]:
+def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator[Any]:
     """The scheduler, and the recipe of a job, with none submitted."""
     cluster_class = getattr(import_jobqueue(), f"{kind.upper()}Cluster")
 
@@ -113,7 +110,7 @@ def import_jobqueue() -> Any:
     return module
 
 
-async def _submit(cluster: "JobQueueCluster", jobs: int, in_place_of: list[str] | None = None) -> None:
+async def _submit(cluster: SpecCluster, jobs: int, in_place_of: list[str] | None = None) -> None:
     """Unlike `cluster.scale`, this raises if the queue refuses a job."""
     for _ in range(jobs):
         cluster.worker_spec.update(cluster.new_worker_spec())
@@ -122,7 +119,7 @@ async def _submit(cluster: "JobQueueCluster", jobs: int, in_place_of: list[str] 
     await cluster
 
 
-async def _replace_lost_jobs(cluster: "JobQueueCluster") -> None:
+async def _replace_lost_jobs(cluster: SpecCluster) -> None:
     """A job is lost when it has had workers, and then none for longer than a nanny needs to restart one.
 
     A job that never brings a worker is not replaced, so a broken job script cannot flood the queue.
