@@ -13,6 +13,7 @@ from ecb_dask.kernels.distances import nearest, squared_distances
 from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.kernels.graphs import gaussian_weights
 from ecb_dask.models.labels import Labels
+from ecb_dask.models.prediction import NOVEL
 
 PANEL_ROWS = 4000
 LINKS = 11  # a row and its 10 neighbours
@@ -31,7 +32,7 @@ class Suggestions(NamedTuple):
 def suggest(
     rows: Rows, atlas: Atlas, labels: Labels | None, n: int, executor: Executor, seed: int
 ) -> Suggestions:
-    """A typical row of each unreached region, and then the rows that bring a label closest to the most doubt."""
+    """A typical row of each unreached region, then the rows that bring a label nearest to most doubt."""
     panel = draw_panel(rows, atlas, labels, max(PANEL_ROWS, 2 * n), executor, seed)
     if panel.labelled.all():
         return Suggestions(np.empty(0, np.int64), [])
@@ -61,8 +62,10 @@ def _margin_doubt(proba: Array) -> Array:
 
 def _doubt(panel: Panel, regions: list[Region]) -> Array:
     doubt = _margin_doubt(panel.proba) if panel.proba.size else np.ones(len(panel.rows))
+    # Far from every label the model's own doubt means little: a group is worth a look, a lone row is not.
+    doubt[panel.novelty > NOVEL] = 0
     for region in regions:
-        doubt[region.members] = np.maximum(doubt[region.members], UNSURE)
+        doubt[region.members] = UNSURE
     return np.maximum(doubt, LEAST_DOUBT) ** 2
 
 
@@ -80,7 +83,7 @@ def _cover(points: Array, panel: Panel, doubt: Array, chosen: list[int], n: int)
     """Add to `chosen` one row at a time, each the one that gains most.
 
     A row gains, from every row that it brings nearer to a label, that row's doubt times the share of the
-    squared distance that it saves. An outlier is near to few rows, and a row beside a chosen one saves little.
+    squared distance that it saves. An outlier is near few rows, and a chosen row's neighbour saves little.
     """
     given = points[panel.labelled]
     if len(given):

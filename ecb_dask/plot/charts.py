@@ -15,9 +15,8 @@ from ecb_dask.models.labels import Labels
 from ecb_dask.plot.style import ACCENT, ALERT, FAINT, INK, MUTED, class_colours, plain_names, prepared
 
 MAX_BARS = 60
-MAX_CONFUSED = 16
-MIN_VIEW_WEIGHT = 0.005
-LABELS_A_BIN = 20
+MAX_CONFUSED = 12
+CONFIDENCE_EDGES = (0.5, 0.7, 0.85, 0.95)
 
 
 def draw_class_sizes(ax: Axes | None, sizes: Array, labels: Labels, shown: Array | None = None) -> Axes:
@@ -28,7 +27,9 @@ def draw_class_sizes(ax: Axes | None, sizes: Array, labels: Labels, shown: Array
         f"{sizes[c]:,} ({sizes[c] / max(sizes.sum(), 1):.1%}), {given[c]:,} labelled" for c in shown.tolist()
     ]
     colours = class_colours(labels.n_classes)[shown]
-    return _bars(ax, labels.classes[shown], sizes[shown], notes, colours, reach=1.9 * sizes.max())
+    ax = prepared(ax)
+    room = 1.45 if ax.bbox.width > 6 * ax.figure.dpi else 2.8  # for the notes
+    return _bars(ax, labels.classes[shown], sizes[shown], notes, colours, room * sizes.max())
 
 
 def largest_classes(sizes: Array) -> Array:
@@ -36,14 +37,8 @@ def largest_classes(sizes: Array) -> Array:
 
 
 def draw_view_weights(ax: Axes | None, weights: Mapping[str, float]) -> Axes:
-    ranked = sorted(weights.items(), key=lambda item: -item[1])
-    shown = dict(item for item in ranked if item[1] >= MIN_VIEW_WEIGHT)
-    if len(ranked) > len(shown) + 1:
-        shown[f"{len(ranked) - len(shown)} others"] = sum(weight for _, weight in ranked[len(shown) :])
-    else:
-        shown = dict(ranked)
-    values = list(shown.values())
-    return _bars(ax, shown, values, [f"{value:.0%}" for value in values], ACCENT, 1.15 * max(values))
+    names, values = zip(*sorted(weights.items(), key=lambda view: -view[1]), strict=True)
+    return _bars(ax, names, values, [f"{value:.0%}" for value in values], ACCENT, 1.15 * values[0])
 
 
 def draw_stage_times(ax: Axes | None, stages: Mapping[str, Mapping[str, Any]]) -> Axes:
@@ -54,8 +49,7 @@ def draw_stage_times(ax: Axes | None, stages: Mapping[str, Mapping[str, Any]]) -
 
 def draw_confusion(ax: Axes | None, assessment: Assessment) -> Axes:
     ax, counts = prepared(ax, spines=()), confusion_counts(assessment)
-    wrong = counts - np.diag(np.diag(counts))
-    shown = np.sort(np.argsort(-(wrong.sum(0) + wrong.sum(1)), kind="stable")[:MAX_CONFUSED])
+    shown = _most_confused(counts)
     shares = (counts / np.maximum(counts.sum(1, keepdims=True), 1))[np.ix_(shown, shown)]
     on_diagonal = np.eye(len(shown), dtype=bool)
     for hidden, colours in ((~on_diagonal, "Blues"), (on_diagonal, "Oranges")):
@@ -68,25 +62,37 @@ def draw_confusion(ax: Axes | None, assessment: Assessment) -> Axes:
         ax.text(j + 0.5, i + 0.5, str(count), ha="center", va="center", color=colour, fontsize=size)
     names, middles = plain_names(assessment.judged.classes[shown]), np.arange(len(shown)) + 0.5
     slanted = max(map(len, names)) * len(names) > 40
-    ax.set_xticks(middles, names, rotation=45 * slanted, ha="right" if slanted else "center")
+    ax.set_xticks(
+        middles, names, rotation=45 * slanted, ha="right" if slanted else "center", rotation_mode="anchor"
+    )
     ax.set_yticks(middles, names)
-    ax.tick_params(length=0)
-    part = f" (the {len(shown)} most confused of {len(counts)})" if len(shown) < len(counts) else ""
+    ax.tick_params(length=0, labelsize=8 if slanted else None)
+    part = f" ({len(shown)} most confused classes of {len(counts)})" if len(shown) < len(counts) else ""
     ax.set(xlabel=f"predicted{part}", ylabel="given", ylim=(len(shown), 0), aspect="equal")
     return ax
+
+
+def _most_confused(counts: Array) -> Array:
+    """The classes of the commonest mistakes, both sides of each."""
+    wrong = counts - np.diag(np.diag(counts))
+    pairs = np.argwhere(wrong)[np.argsort(-wrong[wrong > 0], kind="stable")]
+    return np.sort(list(dict.fromkeys([*pairs.ravel(), *range(len(counts))]))[:MAX_CONFUSED])
 
 
 def draw_calibration(ax: Axes | None, assessment: Assessment) -> Axes:
     ax, confidence = prepared(ax), assessment.held_out.max(axis=1)
     right = assessment.held_out.argmax(axis=1) == assessment.judged.codes
-    bins = np.array_split(np.argsort(confidence), np.clip(len(right) // LABELS_A_BIN, 1, 10))
+    places = np.digitize(confidence, CONFIDENCE_EDGES)
+    bins = [np.flatnonzero(places == place) for place in np.unique(places)]
     stated = np.array([confidence[members].mean() for members in bins])
     hits, sizes = np.array([(right[members].sum(), len(members)) for members in bins]).T
     found = hits / sizes
     low, high = beta.interval(0.9, hits + 0.5, sizes - hits + 0.5)  # Jeffreys' interval
     spread = np.maximum([found - low, high - found], 0)
     ax.axline((0, 0), slope=1, color=FAINT, linestyle="--", zorder=0)
-    ax.errorbar(stated, found, spread, fmt="o-", color=ACCENT, elinewidth=0.8, clip_on=False)
+    ax.errorbar(stated, found, spread, fmt="o", color=ACCENT, elinewidth=0.8, clip_on=False)
+    for x, y, size in zip(stated, found, sizes, strict=True):
+        ax.annotate(f"n={size:,}", (x, y), (-5, -11), textcoords="offset points", ha="right", color=MUTED)
     start = max(min(stated.min(), low.min()) - 0.05, 0)
     ax.set(xlabel="stated confidence", ylabel="share that was right", xlim=(start, 1), ylim=(start, 1))
     for axis in (ax.xaxis, ax.yaxis):
@@ -100,7 +106,7 @@ def draw_rounds(ax: Axes | None, history: History) -> Axes:
         ax.text(0.5, 0.5, "no rounds were run", ha="center", color=MUTED, transform=ax.transAxes)
         ax.set_axis_off()
         return ax
-    changed = prepared(ax.twinx(), spines=("right",))  # type: ignore[arg-type]
+    changed = prepared(ax.twinx(), spines=("right",))
     changed.bar(rounds, history.changed, color=ALERT, alpha=0.3, linewidth=0)
     changed.set_ylabel("rows that changed class", color=ALERT)
     changed.set_ylim(bottom=0)

@@ -13,7 +13,7 @@ from ecb_dask.plot import charts, maps
 
 
 def data_map(model: Any, X: Any, ax: Axes | None = None) -> Axes:
-    """Some 2,000 rows of the fitted data X by class, with the given labels and the unreached regions marked."""
+    """Some 2,000 rows of the fitted data X by class, with given labels and unreached regions marked."""
     rows, fitted = model._new_rows(X), model.model_
     panel = draw_panel(rows, Atlas.of(fitted), model.labels_, maps.MAP_ROWS, model._executor(rows), seed=0)
     return maps.draw_map(ax, panel, fitted.space, model.labels_, unreached_regions(panel))
@@ -28,7 +28,7 @@ def class_sizes(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def confusion(model: Any, ax: Axes | None = None) -> Axes:
-    """The given labels against what was predicted while each was held out, for up to 16 classes."""
+    """The given labels against what was predicted while each was held out, for up to 12 classes."""
     return charts.draw_confusion(ax, _part(model, "assessment"))
 
 

@@ -1,12 +1,12 @@
 """The data as a flat map, and a cube's classes as an image."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.patheffects import withStroke
 from sklearn.manifold import TSNE
 
 from ecb_dask.algorithms.panel import Panel
@@ -16,7 +16,7 @@ from ecb_dask.kernels.distances import nearest
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import NOVEL
 from ecb_dask.models.space import Space
-from ecb_dask.plot.style import ALERT, INK, class_colours, plain_names, prepared
+from ecb_dask.plot.style import ALERT, INK, PALETTE, class_colours, plain_names, prepared
 
 MAP_ROWS = 2000
 MAX_MARKS = 500
@@ -24,7 +24,7 @@ MAX_LEGEND = 20
 MAX_NAMED = 60
 MAX_REGIONS = 10
 UNREACHED = (0.62, 0.64, 0.67)
-HALO = [withStroke(linewidth=3, foreground="white")]
+BACKING = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
 
 
 def draw_map(ax: Axes | None, panel: Panel, space: Space, labels: Labels, regions: Sequence[Region]) -> Axes:
@@ -34,13 +34,13 @@ def draw_map(ax: Axes | None, panel: Panel, space: Space, labels: Labels, region
     novel = (panel.novelty > NOVEL) & ~given
     fills = np.where(novel[:, None], UNREACHED, colours[codes])
     size = np.clip(25_000 / len(places), 9, 30)
-    ax.scatter(*places[~given].T, s=size, c=fills[~given], alpha=0.6, linewidths=0, rasterized=True)
+    _dots(ax, places[~given], s=size, c=fills[~given], alpha=0.7, linewidths=0)
     _mark_labels(ax, places[given], fills[given])
-    if labels.n_classes > MAX_LEGEND // 2:
+    if labels.n_classes > len(PALETTE):
         _name_in_place(ax, places[~novel], codes[~novel], labels.classes)
     for number, region in enumerate(regions[:MAX_REGIONS], 1):
         _write(ax, places[region.typical], f"region {number}", color=ALERT, fontweight="bold")
-    _legend(ax, labels, list_classes=labels.n_classes <= MAX_LEGEND // 2, novel=bool(novel.any()))
+    _legend(ax, labels, list_classes=labels.n_classes <= len(PALETTE), novel=bool(novel.any()))
     ax.set(xticks=[], yticks=[])
     return ax
 
@@ -51,7 +51,9 @@ def draw_image(ax: Axes | None, codes: Array, shape: Sequence[int], labels: Labe
     extent = (-0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5)
     ax.imshow(np.vstack([colours, [1, 1, 1]])[codes], interpolation="nearest", extent=extent)
     marked = labels.subset(np.arange(0, len(labels.rows), -(-len(labels.rows) // MAX_MARKS)))
-    _mark_labels(ax, np.column_stack(np.divmod(marked.rows, shape[1])[::-1]), colours[marked.codes])
+    _mark_labels(
+        ax, np.column_stack(np.divmod(marked.rows, shape[1])[::-1]), colours[marked.codes], ring=True
+    )
     _legend(ax, labels, list_classes=labels.n_classes <= MAX_LEGEND, novel=False)
     ax.set(xlabel="column", ylabel="line")
     return ax
@@ -68,9 +70,15 @@ def _flatten(panel: Panel, space: Space) -> Array:
     return TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0).fit_transform(panel.points)
 
 
-def _mark_labels(ax: Axes, places: Array, fills: Array) -> None:
+def _dots(ax: Axes, places: Array, **style: Any) -> None:
+    ax.scatter(places[:, 0], places[:, 1], rasterized=True, **style)
+
+
+def _mark_labels(ax: Axes, places: Array, fills: Array, ring: bool = False) -> None:
     size = np.clip(3000 / max(len(places), 1), 10, 40)
-    ax.scatter(*places.T, s=size, c=fills, marker="D", edgecolors="black", linewidths=0.7, rasterized=True)
+    if ring:
+        _dots(ax, places, s=2 * size, c="white", marker="D", linewidths=0)
+    _dots(ax, places, s=size, c=fills, marker="D", edgecolors="black", linewidths=0.7)
 
 
 def _name_in_place(ax: Axes, places: Array, codes: Array, classes: Array) -> None:
@@ -79,13 +87,11 @@ def _name_in_place(ax: Axes, places: Array, codes: Array, classes: Array) -> Non
     for code in np.argsort(-sizes)[: min(MAX_NAMED, np.count_nonzero(sizes))]:
         own = places[codes == code].astype(np.float64)
         densest = nearest(own, own, min(10, len(own)))[1][:, -1].argmin()
-        _write(ax, own[densest], plain_names([classes[code]])[0], color=INK, fontsize=8)
+        _write(ax, own[densest], textwrap.fill(plain_names([classes[code]])[0], 14), color=INK, fontsize=7)
 
 
 def _write(ax: Axes, place: Array, text: str, **style: Any) -> None:
-    ax.annotate(
-        text, tuple(place), (0, 9), textcoords="offset points", ha="center", path_effects=HALO, **style
-    )
+    ax.annotate(text, tuple(place), (0, 9), textcoords="offset points", ha="center", bbox=BACKING, **style)
 
 
 def _legend(ax: Axes, labels: Labels, list_classes: bool, novel: bool) -> None:
@@ -95,10 +101,10 @@ def _legend(ax: Axes, labels: Labels, list_classes: bool, novel: bool) -> None:
     entries = [(dot("white", "D", "black"), "given label")]
     if novel:
         entries.append((dot(UNREACHED), "no label reaches"))
+    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 2}
     if list_classes:
         dots = map(dot, class_colours(labels.n_classes))
         entries = [*zip(dots, plain_names(labels.classes), strict=True), *entries]
         place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
-    else:
-        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 2}
-    ax.legend(*zip(*entries, strict=True), frameon=False, handletextpad=0.1, **place)
+    handles, names = zip(*entries, strict=True)
+    ax.legend(handles, names, frameon=False, handletextpad=0.1, **place)

@@ -30,7 +30,17 @@ def draw_figures(run: Run, found: Findings) -> dict[str, list[str]]:
         height = np.clip(0.8 * FULL * shape[0] / shape[1] + 0.6, 2.5, 8)
         figures["image"] = [_image(FULL, height, maps.draw_image, found.image, shape, labels)]
     if found.panel is not None:
-        figures["map"] = [_image(FULL, 6, maps.draw_map, found.panel, model.space, labels, found.regions)]
+        figures["map"] = [
+            _image(
+                FULL,
+                6 if labels.n_classes <= 30 else 9,
+                maps.draw_map,
+                found.panel,
+                model.space,
+                labels,
+                found.regions,
+            )
+        ]
     sizes = np.array(summary["class_counts"])
     shown = charts.largest_classes(sizes)
     width, columns = (HALF, np.array_split(shown, 2)) if len(shown) > CLASSES_A_COLUMN else (FULL, [shown])
@@ -41,7 +51,7 @@ def draw_figures(run: Run, found: Findings) -> dict[str, list[str]]:
         weights = model.assessment.view_weights
         figures["confusion"] = [_image(HALF, 4.2, charts.draw_confusion, model.assessment)]
         figures["calibration"] = [_image(HALF, 4.2, charts.draw_calibration, model.assessment)]
-        figures["views"] = [_image(HALF, _bars(len(weights)), charts.draw_view_weights, weights)]
+        figures["views"] = [_image(HALF, 1.4 * _bars(len(weights)), charts.draw_view_weights, weights)]
     if hasattr(model, "history") and len(model.history.losses):
         figures["rounds"] = [_image(HALF, 2.6, charts.draw_rounds, model.history)]
     stages = summary["stages"]

@@ -59,7 +59,7 @@ def _unreached(
     shown = regions[:MAX_REGIONS]
     typical = np.array([region.typical for region in shown], np.int64)
     places = whereabouts(panel.rows[typical], dataset, executor)
-    columns = {
+    columns: Columns = {
         "region": list(range(1, len(shown) + 1)),
         "rows": [f"{region.size:,} ({region.size / dataset.rows.n_rows:.1%})" for region in shown],
         "now guessed to be": [classes[panel.proba[region.members].sum(axis=0).argmax()] for region in shown],
@@ -77,12 +77,13 @@ def _suspects(assessment: Assessment, dataset: Dataset | None, executor: Executo
     columns = {
         **whereabouts(shown.rows, dataset, executor),
         "given": shown.classes[shown.codes].tolist(),
-        "its chance": [_chance(p) for p in proba[np.arange(len(proba)), shown.codes]],
         "looks like": shown.classes[proba.argmax(axis=1)].tolist(),
-        "that one's chance": [_chance(p) for p in proba.max(axis=1)],
+        "odds against the label": [
+            _odds(own.max(), own[code]) for own, code in zip(proba, shown.codes, strict=True)
+        ],
     }
     return Table(columns, len(doubted))
 
 
-def _chance(p: float) -> str:
-    return "under 1%" if p < 0.01 else "over 99%" if p > 0.99 else f"{p:.0%}"
+def _odds(against: float, given: float) -> str:
+    return "over 100 to 1" if against > 100 * given else f"{float(f'{against / given:.2g}'):g} to 1"

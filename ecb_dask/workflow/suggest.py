@@ -49,7 +49,7 @@ def suggestion_table(
 
 
 def as_csv(table: Columns, for_spreadsheet: bool) -> str:
-    """A spreadsheet would lose digits of some ids, so it gets those as `="007"`, which label tables read back."""
+    """A spreadsheet loses digits of some ids, so it gets those as `="007"`, which label tables read back."""
     cells = {name: list(map(as_cell, values)) for name, values in table.items()}
     for place, id in enumerate(table.get("id", ()) if for_spreadsheet else ()):
         if FRAGILE_ID.fullmatch(str(id)):
