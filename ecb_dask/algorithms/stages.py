@@ -51,6 +51,13 @@ def checkpoint_key(name: str, *dependencies: Any) -> str:
     return f"{name}-{digest.hexdigest()[:24]}"
 
 
+def _load(checkpoints: Checkpoints, key: str, kind: type[T]) -> T:
+    """Receiving `kind` makes a fresh worker import it, without which it could not be unpacked."""
+    value = checkpoints.load(key)
+    assert isinstance(value, kind)
+    return value
+
+
 @dataclass
 class Stages:
     executor: Executor
@@ -85,14 +92,14 @@ class Stages:
                 self.keep(key, value)
         return value
 
-    def kept_blocks(self, key: str, count: int) -> list[Lazy] | None:
+    def kept_blocks(self, key: str, kind: type, count: int) -> list[Lazy] | None:
         """The blocks of `keep_blocks`, on the workers, if all of them are kept."""
         if self.checkpoints is None or not all(self.has(f"{key}-{i}") for i in range(count)):
             return None
-        return self._load_blocks(self.checkpoints, key, count)
+        return self._load_blocks(self.checkpoints, key, kind, count)
 
     def keep_blocks(
-        self, key: str, blocks: list[Lazy], also: Sequence[Lazy] = (), watch: Sequence[Lazy] = ()
+        self, key: str, kind: type, blocks: list[Lazy], also: Sequence[Lazy] = (), watch: Sequence[Lazy] = ()
     ) -> tuple[list[Lazy], list[Any]]:
         """Compute blocks that stay on the workers, and in the same pass `also`, which come to the driver."""
         if self.checkpoints is None:
@@ -102,11 +109,11 @@ class Stages:
         saves = [task("checkpoint", self.checkpoints.save, f"{key}-{i}", b) for i, b in enumerate(blocks)]
         values = self.executor.compute([*also, *saves], watch)
         # A block that is lost later then comes back from its checkpoint, not from a pass over X.
-        return self._load_blocks(self.checkpoints, key, len(blocks)), values[: len(also)]
+        return self._load_blocks(self.checkpoints, key, kind, len(blocks)), values[: len(also)]
 
-    def _load_blocks(self, checkpoints: Checkpoints, key: str, count: int) -> list[Lazy]:
+    def _load_blocks(self, checkpoints: Checkpoints, key: str, kind: type, count: int) -> list[Lazy]:
         return self.executor.persist(
-            [task("checkpoint", checkpoints.load, f"{key}-{i}") for i in range(count)]
+            [task("checkpoint", _load, checkpoints, f"{key}-{i}", kind) for i in range(count)]
         )
 
     def has(self, key: str) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ecb_dask.algorithms import lsc
-from ecb_dask.algorithms.pool import Membership, PoolBlock, link
+from ecb_dask.algorithms.pool import Membership, Neighbourhood, PoolBlock, link
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, checkpoint_key
 from ecb_dask.algorithms.views import View, learn_views
@@ -72,12 +72,12 @@ def _weigh_rows(
 ) -> tuple[Matrix, tuple[int, ...], list[Lazy]]:
     with stages.stage("landmarks") as record:
         kept = stages.recall(key)
-        pool = stages.kept_blocks(key, membership.n_blocks) if kept else None
+        pool = stages.kept_blocks(key, PoolBlock, membership.n_blocks) if kept else None
         record.reused = pool is not None
         if pool is None:
             gram, blocks, watch = lsc.landmark_gram(rows, survey, membership)
             pool, kept = stages.keep_blocks(
-                key, blocks, [gram, *(task("pool", _size, b) for b in blocks)], watch
+                key, PoolBlock, blocks, [gram, *(task("pool", _size, b) for b in blocks)], watch
             )
             stages.keep(key, kept)
     if min(kept[1:]) < 2:
@@ -95,10 +95,10 @@ def _link_pool(
     pool: list[Lazy], sizes: tuple[int, ...], width: int, s: Settings, key: str, stages: Stages
 ) -> list[Lazy]:
     with stages.stage("neighbours") as record:
-        linked = stages.kept_blocks(key, len(pool))
+        linked = stages.kept_blocks(key, Neighbourhood, len(pool))
         record.reused = linked is not None
         if linked is None:
             options = s.neighbours, s.neighbor_search, s.structure == "auto", s.seed, stages.executor
             graphs = [link(block, (size, width), *options) for block, size in zip(pool, sizes, strict=True)]
-            linked = stages.keep_blocks(key, graphs, watch=graphs)[0]
+            linked = stages.keep_blocks(key, Neighbourhood, graphs, watch=graphs)[0]
     return linked

@@ -36,7 +36,7 @@ class Executor:
 
     def compute(self, wanted: Sequence[Lazy], watch: Sequence[Lazy] = ()) -> list[Any]:
         """Bring the values to the driver. Progress is the share of `watch` that has run."""
-        if self.client is None:
+        if self.client is None or not wanted:
             return self._compute_locally(wanted, watch)
         with self._submitted(wanted, watch) as (_, futures):
             return self.client.gather(futures)

@@ -31,7 +31,7 @@ def dense(X: Matrix) -> Array:
 
 
 def canonical(X: Matrix) -> Matrix:
-    """As CSR with sorted indices. SciPy sorts others in place, which would change a shared value's rounding."""
+    """As CSR with sorted indices. SciPy sorts others in place, which changes a shared value's rounding."""
     X = sp.csr_array(X)
     if not X.has_canonical_format:
         X = X.copy()
