@@ -1,7 +1,9 @@
 """Parses the command line, runs a subcommand, and turns the way it ended into an exit code."""
 
 import argparse
+import atexit
 import errno
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -34,6 +36,9 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # The process is ours. Collections among the libraries' objects cost it a second.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         with stop_on_signals(), warnings.catch_warnings():
             _show_input_warnings_plainly()

@@ -15,13 +15,6 @@ import dask
 
 from ecb_dask.cluster.threads import THREAD_LIMITS
 
-PRELOAD = [
-    "distributed",
-    "ecb_dask.io.predictions",
-    "ecb_dask.io.zarr_arrays",
-    "ecb_dask.workflow.checkpoints",
-]
-
 
 @contextmanager
 def preforked_workers() -> Iterator[None]:
@@ -44,7 +37,7 @@ def _start_server() -> None:
     resource_tracker.ensure_running()  # which would otherwise undo the mask
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Ctrl-C is for the driver alone
     try:
-        forkserver.set_forkserver_preload(PRELOAD)
+        forkserver.set_forkserver_preload(["ecb_dask.workflow.preload"])
         forkserver.ensure_running()
     finally:
         os.environ.clear()
