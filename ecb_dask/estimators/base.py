@@ -45,6 +45,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         with self._stages(rows) as stages:
             self._fit(rows, labels, stages, encoding)
             parts = self._transduce(rows)
+            proba: Any
             if rows.in_memory:
                 with stages.stage("predict"):
                     proba = np.concatenate(stages.executor.compute(parts, watch=parts))
@@ -112,7 +113,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         self._check_parameters()
         model = self._learn(rows, labels, stages)
         for name in ("transduction_", "label_distributions_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self.model_, self.labels_, self.classes_ = model, labels, labels.classes
         self._remember_columns(rows, encoding)
         return self

@@ -33,7 +33,11 @@ def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding |
     if isinstance(X, pd.DataFrame) or is_instance(X, "dask.dataframe", "DataFrame"):
         rows, encoding = _table_rows(X, like)
     elif _is_xarray(X):
-        rows, encoding = _xarray_rows(X, like)
+        from ecb_dask.io.pixels import as_matrix
+
+        rows, encoding = _named_rows(*as_matrix(X), like)
+    elif is_instance(X, "anndata", "AnnData"):
+        rows, encoding = _named_rows((X.to_memory() if X.isbacked else X).X, list(X.var_names), like)
     else:
         rows, encoding = _array_rows(X), None
     if rows.n_rows == 0 or rows.n_features == 0:
@@ -57,10 +61,7 @@ def _is_xarray(X: Any) -> bool:
     return is_instance(X, "xarray", "DataArray") or is_instance(X, "xarray", "Dataset")
 
 
-def _xarray_rows(X: Any, like: Encoding | None) -> tuple[Rows, Encoding | None]:
-    from ecb_dask.io.pixels import as_matrix
-
-    matrix, names = as_matrix(X)
+def _named_rows(matrix: Any, names: list[str] | None, like: Encoding | None) -> tuple[Rows, Encoding | None]:
     if names is None:
         return _array_rows(matrix), None
     encoding = like or Encoding.numeric(names)
@@ -85,7 +86,7 @@ def _array_rows(X: Any) -> Rows:
 
 def _checked(X: Any) -> Matrix:
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.result_type(X.dtype, "f4")).filled(np.nan) if np.ma.is_masked(X) else X.data
+        X = np.ma.filled(X.astype(np.result_type(X.dtype, "f4")), np.nan) if np.ma.is_masked(X) else X.data
     elif is_instance(X, "sparse", "SparseArray"):
         X = _to_scipy(X)
     elif isinstance(X, np.matrix):

@@ -88,16 +88,18 @@ class Encoding:
         if not np.array_equal(places, np.arange(frame.shape[1])):
             frame = frame.iloc[:, places]
         if all(column.categories is None and column.length is None for column in self.columns):
-            if is_sparse(frame):
+            if all(map(_is_sparse_type, frame.dtypes)):
                 return sp.csr_array(frame.sparse.to_coo())
             if _is_plain(frame):
                 return frame.to_numpy(np.result_type(*set(frame.dtypes)))
-        cells = (cells for _, cells in frame.items())
-        return np.hstack([column.apply(own) for column, own in zip(self.columns, cells, strict=True)])
+        parts = (column.apply(cells) for column, (_, cells) in zip(self.columns, frame.items(), strict=True))
+        if is_sparse(frame):
+            return sp.hstack([sp.csc_array(part) for part in parts]).tocsr()
+        return np.hstack(list(parts))
 
 
 def is_sparse(frame: pd.DataFrame) -> bool:
-    return all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in frame.dtypes)
+    return any(map(_is_sparse_type, frame.dtypes))
 
 
 def learn_encoding(frames: Iterable[pd.DataFrame]) -> Encoding:
@@ -107,40 +109,36 @@ def learn_encoding(frames: Iterable[pd.DataFrame]) -> Encoding:
 
 def survey(frame: pd.DataFrame) -> list[tuple[Column, bool]]:
     """What one part's columns hold, and whether each holds anything."""
-    if _is_plain(frame) or is_sparse(frame):
-        return [(Column(str(name)), bool(count)) for name, count in _counts(frame)]
-    return [_survey_column(str(name), cells.dropna()) for name, cells in frame.items()]
+    if _is_plain(frame):
+        return [(Column(str(name)), bool(count)) for name, count in frame.count().items()]
+    return [_survey_column(str(name), cells) for name, cells in frame.items()]
 
 
 def merge_surveys(surveys: Iterable[Sequence[tuple[Column, bool]]]) -> Encoding:
     merged: Sequence[tuple[Column, bool]] = []
     for part in surveys:
         merged = [_merge(*pair) for pair in zip(merged, part, strict=True)] if merged else part
-    encoding = Encoding(tuple(column for column, _ in merged))
-    for column in encoding.columns:
-        _check_categories(column.name, column.categories or ())
-    return encoding
+    return Encoding(tuple(_settled(column) for column, _ in merged))
 
 
 def _is_plain(frame: pd.DataFrame) -> bool:
     return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes)
 
 
-def _counts(frame: pd.DataFrame) -> Iterable[tuple[Any, int]]:
-    return ((name, len(frame)) for name in frame.columns) if is_sparse(frame) else frame.count().items()
+def _is_sparse_type(dtype: Any) -> bool:
+    return isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0
 
 
 def _survey_column(name: str, cells: pd.Series) -> tuple[Column, bool]:
-    if cells.empty:
+    if _is_sparse_type(cells.dtype):
+        return Column(name), True
+    if (cells := cells.dropna()).empty:
         return Column(name), False
     if cells.dtype.kind in "biufcmM" or infer_dtype(cells) in NUMBERS | MOMENTS | DURATIONS:
         return Column(name), True
     if np.ndim(cells.iloc[0]) == 1:
         return Column(name, length=len(cells.iloc[0])), True
-    categories = tuple(sorted({as_text(value) for value in cells.unique()}))
-    if len(categories) > limits.CATEGORIES.most:
-        _check_categories(name, categories)
-    return Column(name, categories), True
+    return _categorical(name, map(as_text, cells.unique())), True
 
 
 def _merge(first: tuple[Column, bool], second: tuple[Column, bool]) -> tuple[Column, bool]:
@@ -148,27 +146,38 @@ def _merge(first: tuple[Column, bool], second: tuple[Column, bool]) -> tuple[Col
     if not (a_filled and b_filled):
         return first if a_filled else second
     if a.categories is not None and b.categories is not None:
-        categories = tuple(sorted({*a.categories, *b.categories}))
-        limits.CATEGORIES.check(len(categories), f"Column {a.name!r}")
-        return Column(a.name, categories), True
-    if words := a.categories or b.categories:
-        raise _stray_text(a.name, _words(words) or words)
+        return _categorical(a.name, a.categories + b.categories), True
+    if (texts := a.categories or b.categories) and (words := _words(texts)):
+        raise _stray_text(a.name, words)
     if a.length != b.length:
         raise InputError(
             f"Column {a.name!r} holds vectors of {a.length or 1} and of {b.length or 1} numbers."
         )
-    return first
+    return Column(a.name, length=a.length), True
+
+
+def _categorical(name: str, texts: Iterable[str]) -> Column:
+    """Too many are dealt with at once, so that they never pile up."""
+    column = Column(name, categories := tuple(sorted(set(texts))))
+    return _settled(column) if len(categories) > limits.CATEGORIES.most else column
+
+
+def _settled(column: Column) -> Column:
+    """Text with many values may be measurements. Whole numbers, such as postcodes, stay categories."""
+    if column.categories is None or len(column.categories) <= FEW_CATEGORIES:
+        return column
+    words = _words(column.categories)
+    if not words and any("." in category for category in column.categories):
+        return Column(column.name)
+    if 0 < len(words) < len(column.categories) / 10:
+        raise _stray_text(column.name, words)
+    limits.CATEGORIES.check(len(column.categories), f"Column {column.name!r}")
+    return column
 
 
 def _words(categories: Sequence[str]) -> list[str]:
     numbers = pd.to_numeric(pd.Series(categories, dtype=object), errors="coerce")
     return [category for category, number in zip(categories, numbers, strict=True) if pd.isna(number)]
-
-
-def _check_categories(name: str, categories: Sequence[str]) -> None:
-    if len(categories) > FEW_CATEGORIES and 0 < len(words := _words(categories)) < len(categories) / 10:
-        raise _stray_text(name, words)
-    limits.CATEGORIES.check(len(categories), f"Column {name!r}")
 
 
 def _stray_text(name: str, words: Sequence[str]) -> InputError:

@@ -19,7 +19,7 @@ from ecb_dask.io.readers.formats import reader_for, reading
 from ecb_dask.io.readers.npy import NpyFile
 from ecb_dask.io.readers.zarr import spatial_dims
 from ecb_dask.io.stores import dimensions, zarr_store
-from ecb_dask.io.tables import LabelTable, _values, is_table, read_table
+from ecb_dask.io.tables import LabelTable, is_table, label_values, read_table
 from ecb_dask.io.values import as_text, some
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
@@ -131,7 +131,7 @@ def _read_column(column: Column, dataset: Dataset, markers: Any, executor: Execu
         limits.LABELS.check(sum(column.scan("labels", executor, _count, markers)), column.name)
     rows, values = map(np.concatenate, zip(*column.scan("labels", executor, _labelled, markers), strict=True))
     if not column.typed and values.dtype == object:
-        values = _values(values, markers, typed=False)
+        values = label_values(values, markers)
     if dataset.groups in (None, column) or column not in dataset.columns.values():
         return _entries(rows, values, None)
     groups = cast(Column, dataset.groups).take(rows, executor)

@@ -110,7 +110,7 @@ def _vector(values: Any) -> Any:
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return values
     if np.ma.is_masked(values):
-        return np.where(values.mask, None, values.data).ravel()  # type: ignore[call-overload]
+        return np.array(values.ravel().tolist(), object)
     values = np.asarray(values).ravel()
     if values.dtype.kind == "S":
         return np.char.decode(values)
@@ -226,11 +226,9 @@ def _warn_of_markers(classes: Array, counts: Array, n_rows: int) -> None:
     share = counts[top] / counts.sum()
     named_so = folded(classes[top]) in MARKER_WORDS
     if share >= 0.99 or (share >= 0.9 and counts[top] > n_rows / 2) or (share > 0.5 and named_so):
-        warnings.warn(
+        _warn(
             f"{share:.0%} of the labels are {some(classes[[top]])}; if that stands for no label, "
-            "name it with `unlabelled`.",
-            InputWarning,
-            stacklevel=2,
+            "name it with `unlabelled`."
         )
 
 
@@ -240,11 +238,9 @@ def _warn_of_twins(classes: Array) -> None:
         alike[folded(name).rstrip(".")].append(name)
     for twins in alike.values():
         if len(twins) > 1:
-            warnings.warn(
+            _warn(
                 f"The classes {some(twins)} differ only in letter case, spaces, a full stop or type; "
-                "they are kept apart, so spell them alike if they are one.",
-                InputWarning,
-                stacklevel=2,
+                "they are kept apart, so spell them alike if they are one."
             )
 
 
@@ -252,11 +248,9 @@ def _warn_of_stray_word(classes: Array) -> None:
     """Such as the NA that R writes among numbered classes."""
     words = [name for name in classes.tolist() if isinstance(name, str) and not name.lstrip("-").isdigit()]
     if len(words) == 1 and len(classes) > 2:
-        warnings.warn(
+        _warn(
             f"The classes are numbers, apart from {some(words)}; correct it if it is a slip, "
-            "or name it with `unlabelled` if it stands for no label.",
-            InputWarning,
-            stacklevel=2,
+            "or name it with `unlabelled` if it stands for no label."
         )
 
 
@@ -266,3 +260,7 @@ def _group_codes(groups: Array) -> Array:
     alone = ~is_labelled(groups, None)
     codes[alone] = len(codes) + np.arange(alone.sum())
     return pd.factorize(codes)[0].astype(np.int32)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)

@@ -43,7 +43,7 @@ def text_lines(location: str, is_header: IsHeader, encoding: str | None) -> Iter
 
 def workbook_lines(location: str, is_header: IsHeader) -> Iterator[Line]:
     """Those of the one sheet that has a header."""
-    openpyxl = require("openpyxl", "xlsx")
+    openpyxl = require("openpyxl", "formats")
     with open_file(location) as file:
         limits.TABLE_BYTES.check(sum(part.file_size for part in zipfile.ZipFile(file).infolist()), location)
         book = openpyxl.load_workbook(file)
@@ -75,7 +75,7 @@ def workbook_lines(location: str, is_header: IsHeader) -> Iterator[Line]:
 
 def parquet_lines(location: str, is_header: IsHeader, wanted: Callable[[str], bool]) -> Iterator[Line]:
     """Only the `wanted` columns. The header is line 0, so that the first record is line 1."""
-    parquet = require("pyarrow.parquet", "parquet")
+    parquet = require("pyarrow.parquet", "formats")
     with open_file(location) as file:
         table = parquet.ParquetFile(file)
         names = [name for name in table.schema_arrow.names if wanted(name)]

@@ -82,7 +82,12 @@ def read_table(
         ) from error
     limits.LABELS.check(len(entries), location)
     numbers, keys, cells, groups = np.array(entries, object).reshape(-1, 4).T
-    values = _values(cells, unlabelled, typed=location.lower().endswith(PARQUET))
+    # Parquet's columns have types of their own.
+    values = (
+        _without_markers(cells, unlabelled)
+        if location.lower().endswith(PARQUET)
+        else label_values(cells, unlabelled)
+    )
     kept = _without_repeats(location, "id" if "id" in places else "row", numbers, keys, values, groups)
     return LabelTable(
         location,
@@ -197,13 +202,11 @@ def label_values(cells: Array, unlabelled: Any) -> Array:
         meaning = {text: own if spellings[folded(own)] == 1 else text for text, own in clean.items()}
     values = np.full(len(cells), None, object)
     values[labelled] = [meaning[text] for text in texts]
-    return np.where(is_labelled(values, unlabelled), values, None)  # type: ignore[call-overload]
+    return _without_markers(values, unlabelled)
 
 
-def _values(cells: Array, unlabelled: Any, typed: bool) -> Array:
-    if typed:
-        return np.where(is_labelled(cells, unlabelled), cells, None)  # type: ignore[call-overload]
-    return label_values(cells, unlabelled)
+def _without_markers(values: Array, unlabelled: Any) -> Array:
+    return np.where(is_labelled(values, unlabelled), values, np.array(None))
 
 
 def _number(text: str) -> int | float | None:

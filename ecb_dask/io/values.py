@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ecb_dask.kernels.arrays import Array
+
 
 def as_text(value: Any) -> str:
     """The same for 7, 7.0 and "7"."""
@@ -27,7 +29,7 @@ def is_instance(value: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def some(values: Sequence[Any], most: int = 5) -> str:
+def some(values: Sequence[Any] | Array, most: int = 5) -> str:
     """The first few, for a message."""
     shown = [repr(value.item() if isinstance(value, np.generic) else value) for value in values[:most]]
     return ", ".join(shown) + (", ..." if len(values) > most else "")

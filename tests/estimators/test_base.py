@@ -46,7 +46,7 @@ def test_the_fitted_rows_are_predicted_as_they_were_transduced(model):
 
 def test_awkward_chunks_give_lazy_results_equal_to_those_in_memory(model):
     chunked = da.from_array(X, ((70, 0, 1, 129), (1, 2)))
-    unknown = chunked[da.ones(200, bool, chunks=chunked.chunks[:1])]
+    unknown = chunked.map_blocks(np.copy, chunks=((np.nan,) * 4, (1, 2)))
     lazy = ecb().fit(unknown, da.from_array(Y, 33))
     computed = []
     with Callback(start=computed.append):

@@ -1,6 +1,7 @@
 import os
 import warnings
 
+import anndata
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -36,6 +37,8 @@ HOLDERS = {
     "pandas": lambda: FRAME,
     "nullable pandas": FRAME.convert_dtypes,
     "sparse pandas": lambda: FRAME.astype(pd.SparseDtype(float, 0)),
+    "partly sparse pandas": lambda: FRAME.astype({"b": pd.SparseDtype(float, 0)}),
+    "sparse anndata": lambda: anndata.AnnData(sp.csr_matrix(X)),
     "arrow": lambda: pa.table(FRAME),
     "vectors": lambda: pd.DataFrame({"embedding": list(X)}),
     "xarray": lambda: xr.DataArray(X),
@@ -107,6 +110,13 @@ def test_missing_and_repeated_columns_are_named():
         as_rows(FRAME[["b"]], like=encoding)
     with pytest.raises(InputError, match="Several columns are named 'a'"):
         as_rows(FRAME[["a", "a", "b", "c"]], like=encoding)
+
+
+def test_measurements_held_as_text_are_numbers_and_codes_are_categories():
+    table = pd.DataFrame({"weight": np.arange(30) + 0.5, "postcode": np.arange(30)}).astype(str)
+    features = read(as_rows(table))
+    assert_array_equal(features[:, 0], np.arange(30) + 0.5)
+    assert features.shape == (30, 31)
 
 
 def test_dates_flags_and_empty_cells_become_numbers():
