@@ -9,6 +9,11 @@ __version__ = version("ecb-dask")
 # Names load on first use, so that `ecb --help` imports neither Dask nor scikit-learn.
 _HOMES = {
     "ECBClassifier": "estimators.ecb",
+    "ClusterRegClassifier": "classic.cluster_estimators",
+    "CBoostClassifier": "classic.cluster_estimators",
+    "ConsistencyClassifier": "classic.graph_estimators",
+    "HarmonicClassifier": "classic.graph_estimators",
+    "LDSClassifier": "classic.graph_estimators",
     "LandmarkSpectralClustering": "estimators.lsc",
     "nearest_neighbors": "estimators.neighbors",
     "save": "estimators.storage",

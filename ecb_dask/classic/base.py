@@ -1,0 +1,86 @@
+"""What the classic estimators share: they hold all rows in memory, scaled as ECB scales them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from ecb_dask.algorithms.lsc import Survey, survey
+from ecb_dask.algorithms.space import METRICS
+from ecb_dask.algorithms.stages import Stages, checkpoint_key
+from ecb_dask.blocks import Rows
+from ecb_dask.classic.models import ClassicModel, Head
+from ecb_dask.classic.pairs import require_memory
+from ecb_dask.errors import InputError
+from ecb_dask.estimators.base import SemiSupervisedClassifier
+from ecb_dask.estimators.parameters import Rule, one_of
+from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.models.inputs import Inputs
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.novelty import Novelty
+
+T = TypeVar("T")
+
+N_LANDMARKS = 200
+COPIES = 24  # bytes a cell: as it was read, scaled, and in float64
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The rows that are to be answered, and the labels among them."""
+
+    survey: Survey
+    inputs: Inputs
+    labels: Labels
+    seed: int
+    stages: Stages
+    key: str
+
+    def unsupervised(self, name: str, work: Callable[..., T], *settings: Any) -> T:
+        """A stage that needs no labels, so that a run with other labels can reuse it."""
+        return self.stages.run(name, checkpoint_key(name, self.key, settings), work)
+
+
+class InMemoryClassifier(SemiSupervisedClassifier):
+    """A subclass writes `__init__`, `_bytes_needed` and `_solve`."""
+
+    _rules: ClassVar[Mapping[str, Rule]] = {"metric": one_of(*METRICS)}
+    metric: str
+    missing: str
+
+    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
+        raise NotImplementedError
+
+    def _solve(self, problem: Problem) -> Head:
+        raise NotImplementedError
+
+    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> ClassicModel:
+        cells = 0 if rows.sparse else rows.n_rows * rows.n_features
+        require_memory(
+            type(self).__name__, rows.n_rows, self._bytes_needed(rows.n_rows, labels) + COPIES * cells
+        )
+        seed = self._seed()
+        compute = stages.executor.compute
+        settings = N_LANDMARKS, self.metric, self.missing, seed
+        key = checkpoint_key("sample", rows.fingerprint, rows.feature_names, settings)
+        found = stages.run("sample", key, lambda: compute([survey(rows, *settings)])[0])
+        with stages.stage("read"):
+            [raw] = compute([rows.take("read", np.arange(rows.n_rows))])
+            features, answered = found.space.scaling.features(raw)
+            features, labels = _answerable(features, answered, labels)
+            novelty = Novelty.learn(found.inputs(found.features), found.inputs(features[labels.rows]))
+        head = self._solve(Problem(found, found.inputs(features), labels, seed, stages, key))
+        return ClassicModel(found.space, found.landmarks, head, novelty)
+
+
+def _answerable(features: Matrix, answered: Array, labels: Labels) -> tuple[Matrix, Labels]:
+    if answered.all():
+        return features, labels
+    kept = labels.subset(answered[labels.rows])
+    lost = np.setdiff1d(labels.codes, kept.codes)
+    if len(lost):
+        raise InputError(
+            f'Every row labelled {labels.classes[lost[0]]} has a missing cell; set missing="impute".'
+        )
+    return features[answered], Labels(np.cumsum(answered)[kept.rows] - 1, kept.codes, kept.classes)

@@ -1,0 +1,61 @@
+"""CBoost (thesis, Algorithm 3): ECB's booster, with every row in each sample and exact neighbours."""
+
+from functools import partial
+
+import numpy as np
+
+from ecb_dask.algorithms.boosting import Field, LazyScores, boost, train_network
+from ecb_dask.algorithms.neighbors import find_neighbors
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.stages import Stages
+from ecb_dask.algorithms.start import PRETRAINING_STEPS
+from ecb_dask.blocks import Executor, Rows, share
+from ecb_dask.kernels.arrays import Array, Matrix, one_hot, stochastic_rows, weights_matrix
+from ecb_dask.kernels.draws import generator
+from ecb_dask.kernels.loss import loss_weights
+from ecb_dask.kernels.penalties import edge_penalties
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.scorers import RBFNetwork
+
+
+def exact_neighbours(points: Array, k: int, executor: Executor) -> Array:
+    parts = find_neighbors(Rows.from_matrix(points), k, executor, seed=0, search="exact")
+    return np.concatenate([index for index, _ in executor.compute(parts, parts)])
+
+
+def lay_field(
+    points: Array, Q: Array, neighbours: Array, labels: Labels, kappa: float, semi_supervised: bool
+) -> Field:
+    graph = edge_penalties(weights_matrix(neighbours, np.ones(neighbours.shape), len(Q)), Q, kappa)
+    graph.data += 1e-9  # a row unlike all its neighbours still hears them
+    walk = stochastic_rows(graph)
+    return Field(
+        points=np.vstack([points[labels.rows], points]),
+        targets=one_hot(labels.codes, labels.n_classes),
+        places=labels.rows,
+        unlabelled=np.delete(np.arange(len(Q)), labels.rows),
+        walk=walk,
+        density=Q.max(axis=1),
+        relabel=partial(_from_neighbours, walk, labels.rows) if semi_supervised else None,
+    )
+
+
+def _from_neighbours(walk: Matrix, labelled: Array, sample: Array, residuals: Array) -> Array:
+    """A semi-supervised learner aims at what an unlabelled row's neighbours were handed (eq. 3.1)."""
+    n = len(labelled)
+    unlabelled = sample[n:] - n
+    handed = np.empty_like(residuals)
+    handed[np.r_[labelled, unlabelled]] = residuals
+    return np.vstack([residuals[:n], (walk @ handed)[unlabelled]])
+
+
+def fit_cboost(field: Field, first: Array, settings: Settings, stages: Stages, key: str) -> RBFNetwork:
+    """A network on the `first` pseudo-labels, and the rounds' learners, as one network."""
+    n, rng = len(field.targets), generator(settings.seed, "start")
+    points = np.vstack([field.points[:n], field.points[n + field.unlabelled]])
+    targets = np.vstack([field.targets, first[field.unlabelled]])
+    weights = loss_weights(field.density[field.unlabelled], n, settings.unlabelled_weight or 1)
+    start = train_network(points, targets, weights, settings.n_centers, PRETRAINING_STEPS, rng)
+    scores = LazyScores([share(field)], [share(start.outputs(field.points))], stages.executor)
+    learners, _ = boost(scores, settings, stages, key)
+    return RBFNetwork.joined([start, *(learner.network for learner in learners)])

@@ -1,0 +1,233 @@
+"""The two methods of the thesis that lead up to ECB. Both start from a soft partition of the rows."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.stages import checkpoint_key
+from ecb_dask.classic.base import InMemoryClassifier, Problem
+from ecb_dask.classic.cboost import exact_neighbours, fit_cboost, lay_field
+from ecb_dask.classic.clusterreg import peers, regularise
+from ecb_dask.classic.models import Head
+from ecb_dask.classic.networks import PerceptronTrainer, RadialTrainer
+from ecb_dask.classic.partitions import PARTITIONS, from_clusterer, landmark_spectral
+from ecb_dask.estimators.parameters import Rule, one_of, positive, whole
+from ecb_dask.kernels.arrays import Array, one_hot
+from ecb_dask.kernels.draws import generator
+from ecb_dask.kernels.penalties import KAPPA, first_labels
+from ecb_dask.models.labels import Labels
+
+SPECTRAL_BYTES = 24  # at the peak, for each pair of rows
+CLUSTERER = Rule("a scikit-learn clusterer", lambda v: hasattr(v, "fit_predict") and not isinstance(v, type))
+
+
+class _PartitionClassifier(InMemoryClassifier):
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **InMemoryClassifier._rules,
+        "partition": one_of(*PARTITIONS, "lsc") | CLUSTERER,
+        "unlabelled_weight": positive(),
+        "kappa": positive(),
+        "network": one_of("rbf", "mlp"),
+        "n_hidden": whole(1),
+        "width": positive(),
+        "alpha": positive(),
+        "max_iter": whole(0),
+        "base_learner": one_of("semi-supervised", "supervised"),
+    }
+    partition: Any
+    n_clusters: int | None
+    n_neighbors: int
+    n_centers: int
+    kappa: float
+
+    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
+        pairs = SPECTRAL_BYTES * n_rows**2 if self.partition == "stsc" else 0
+        return pairs + 16 * n_rows * (min(self.n_centers, n_rows) + min(self.n_neighbors, n_rows))
+
+    def _partition(self, problem: Problem) -> tuple[Array, Array]:
+        """Q, and the first pseudo-labels that it gives."""
+        points, labels, seed = problem.inputs.points, problem.labels, problem.seed
+        k = min(self.n_clusters or 2 * labels.n_classes, len(points))
+
+        def cluster() -> Array:
+            if self.partition == "lsc":
+                return landmark_spectral(problem.survey, problem.inputs.weights, k, seed)
+            return PARTITIONS[self.partition](points, k, generator(seed, "partition"))
+
+        if isinstance(self.partition, str):
+            Q = problem.unsupervised("partition", cluster, self.partition, k)
+        else:
+            with problem.stages.stage("partition"):
+                Q = from_clusterer(self.partition, points, self.n_clusters, seed)
+        Q = Q.astype(np.float64)  # k-means' memberships are nearly equal, and γ rests on their differences
+        return Q, first_labels(Q, Q[labels.rows], one_hot(labels.codes, labels.n_classes), self.kappa)
+
+
+class ClusterRegClassifier(_PartitionClassifier):
+    """Cluster-based regularisation (Soares 2014, chapter 3).
+
+    A network learns the labels, and on each unlabelled row the mean output of the rows that a soft partition
+    holds most like it. It takes time quadratic in the rows.
+
+    Parameters
+    ----------
+    network : {"rbf", "mlp"}
+        An RBF network trained by Newton steps, or a perceptron trained by scaled conjugate gradient.
+    partition : {"stsc", "kmeans", "gmm", "gk", "lsc"} or a scikit-learn clusterer
+        Self-tuning spectral clustering, k-means, a Gaussian mixture, Gustafson-Kessel, or landmark spectral
+        clustering. A saved model keeps only a clusterer's name.
+    n_clusters : int, optional
+        K. By default twice the number of classes, or a clusterer's own.
+    unlabelled_weight : float
+        λ, the weight of all unlabelled rows against all labelled ones.
+    n_neighbors : int
+        V, the rows of highest penalty γ that an unlabelled row learns from.
+    kappa : float
+        κ: the higher it is, the more freely a boundary may cut a cluster.
+    n_centers : int
+        M, the rows drawn as the RBF network's centres.
+    width : float
+        Their σ, as a multiple of the median distance between rows.
+    n_hidden : int
+        The perceptron's hidden units.
+    alpha : float
+        α, the weight decay. It is divided by the number of rows, since the loss is a mean.
+    max_iter : int
+        How often the estimated labels are updated. Five steps of training follow each update.
+    metric, missing, unlabelled, n_jobs, verbose, random_state
+        As in `ECBClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        network: str = "rbf",
+        partition: Any = "stsc",
+        n_clusters: int | None = None,
+        unlabelled_weight: float = 1.0,
+        n_neighbors: int = 30,
+        kappa: float = KAPPA,
+        n_centers: int = 200,
+        width: float = 0.5,
+        n_hidden: int = 15,
+        alpha: float = 0.2,
+        max_iter: int = 8,
+        metric: str = "auto",
+        missing: str = "error",
+        unlabelled: Any = -1,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.network = network
+        self.partition = partition
+        self.n_clusters = n_clusters
+        self.unlabelled_weight = unlabelled_weight
+        self.n_neighbors = n_neighbors
+        self.kappa = kappa
+        self.n_centers = n_centers
+        self.width = width
+        self.n_hidden = n_hidden
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.metric = metric
+        self.missing = missing
+        self.unlabelled = unlabelled
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _solve(self, problem: Problem) -> Head:
+        Q, first = self._partition(problem)
+        settings = self.n_neighbors, self.kappa
+        graph = problem.unsupervised(
+            "penalties", lambda: peers(Q, problem.inputs.points, *settings), Q, settings
+        )
+        with problem.stages.stage("train"):
+            X, alpha, rng = problem.inputs.features, self.alpha / len(Q), generator(problem.seed, "network")
+            network: PerceptronTrainer | RadialTrainer
+            if self.network == "mlp":
+                network = PerceptronTrainer(X, self.n_hidden, problem.labels.n_classes, alpha, rng)
+            else:
+                network = RadialTrainer(X, rng.permutation(len(Q))[: self.n_centers], self.width, alpha, rng)
+            regularise(network, first, Q, graph, problem.labels, self.unlabelled_weight, self.max_iter)
+        return network.scorer()
+
+
+class CBoostClassifier(_PartitionClassifier):
+    """Cluster-based boosting (Soares 2014, chapter 4): every learner sees all rows, and neighbours are exact.
+
+    Parameters
+    ----------
+    base_learner : {"semi-supervised", "supervised"}
+        Whether an RBF network learns an unlabelled row's target from its neighbours, or as it is handed.
+    partition, n_clusters, unlabelled_weight, kappa
+        As in `ClusterRegClassifier`.
+    n_estimators : int
+        T, the learners that follow the first.
+    learning_rate : float
+        η, the share of each learner's Newton step that is taken.
+    n_neighbors : int
+        V, the nearest rows that an unlabelled row learns from.
+    n_centers : int
+        M, the most centres in a learner.
+    metric, missing, unlabelled, n_jobs, verbose, random_state
+        As in `ECBClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        base_learner: str = "semi-supervised",
+        partition: Any = "stsc",
+        n_clusters: int | None = None,
+        unlabelled_weight: float = 1.0,
+        kappa: float = KAPPA,
+        n_estimators: int = 20,
+        learning_rate: float = 0.5,
+        n_neighbors: int = 30,
+        n_centers: int = 100,
+        metric: str = "auto",
+        missing: str = "error",
+        unlabelled: Any = -1,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.base_learner = base_learner
+        self.partition = partition
+        self.n_clusters = n_clusters
+        self.unlabelled_weight = unlabelled_weight
+        self.kappa = kappa
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.n_neighbors = n_neighbors
+        self.n_centers = n_centers
+        self.metric = metric
+        self.missing = missing
+        self.unlabelled = unlabelled
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _solve(self, problem: Problem) -> Head:
+        Q, first = self._partition(problem)
+        points, stages, k = problem.inputs.points, problem.stages, self.n_neighbors
+        neighbours = problem.unsupervised(
+            "neighbours", lambda: exact_neighbours(points, k, stages.executor), k
+        )
+        settings = Settings(
+            structure="lsc",
+            n_estimators=self.n_estimators,
+            learning_rate=self.learning_rate,
+            unlabelled_weight=self.unlabelled_weight,
+            sample_size=len(points),
+            n_centers=self.n_centers,
+            seed=problem.seed,
+        )
+        options = problem.labels, self.kappa, self.base_learner == "semi-supervised"
+        key = checkpoint_key("learners", problem.key, Q, k, options, settings)
+        with stages.stage("rounds"):
+            return fit_cboost(lay_field(points, Q, neighbours, *options), first, settings, stages, key)
