@@ -1,6 +1,6 @@
 """The rounds of Efficient Cluster-based Boosting (thesis, Algorithm 4, lines 5 to 15)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,6 +38,7 @@ class Field:
     density: Array  # max(q)
     teacher: Array | None = None  # the views' probabilities, which get the weight 1 − trust
     trust: float = 1.0
+    relabel: Callable[[Array, Array], Array] | None = None  # (sample, residuals) to what a learner aims at
 
 
 @stored("learner")
@@ -94,6 +95,8 @@ def train_round(field: Field, scores: Array, settings: Settings, number: int) ->
     weight = settings.unlabelled_weight or (1 if field.teacher is None else drawn.shape[1] / n_labels)
 
     residuals = targets - softmax(scores[sample])
+    if field.relabel:
+        residuals = field.relabel(sample, residuals)
     weights = loss_weights(field.density[drawn[0]], n_labels, weight * rng.uniform(0.2, 1))
     network = train_network(field.points[sample], softmax(residuals), weights, settings.n_centers, 2, rng)
 
