@@ -167,3 +167,12 @@ def test_workers_that_never_come(setting, message, slurm):
     with pytest.raises(InputError, match=message), connect(cluster_file="c.yaml", wait=1):
         pass
     assert not slurm("squeue", "-h", "--name=dask-worker")
+
+
+def test_the_jobs_of_a_killed_driver_end_by_themselves(slurm, eventually):
+    Path("c.yaml").write_text("{type: slurm, cores: 1, memory: 1GB}")
+    driver = (
+        "import os, ecb_dask.cluster as c\nwith c.connect(cluster_file='c.yaml'): os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", driver]).returncode == -9
+    eventually(lambda: not slurm("squeue", "-h"))
