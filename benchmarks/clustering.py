@@ -1,8 +1,9 @@
 """LandmarkSpectralClustering against dask-ml's SpectralClustering, on one Dask array and local threads.
 
-    python benchmarks/clustering.py [--rows 1000000]
+    python benchmarks/clustering.py [--rows 1000000] [--skip-slow]
 
-dask-ml needs its kernel's width, so it is given the best of several on 10,000 rows, at no charge.
+dask-ml needs its kernel's width, so it is given the best of several on 10,000 rows, at no charge. It ends
+with its own k-means by default, and is much faster with scikit-learn's; both are run.
 """
 
 from contextlib import suppress
@@ -32,7 +33,7 @@ def best_gamma(X: np.ndarray, truth: np.ndarray, n_clusters: int) -> float:
     return float(max(scores, key=scores.get))
 
 
-def lines(n_rows: int):
+def lines(n_rows: int, endings: list[str]):
     sets = {
         "8 blobs": make_blobs(n_rows, 32, centers=8, cluster_std=4, random_state=0),
         "4 rings": ring_rows(0, n_rows),
@@ -43,16 +44,22 @@ def lines(n_rows: int):
             da.from_array(values, (100_000, -1)),
             best_gamma(values[:TUNING_ROWS], truth[:TUNING_ROWS], count),
         )
-        ours, peer = timed(landmark_clusters, X, count), timed(dask_ml_clusters, X, count, gamma)
-        scores = (f"{adjusted_rand_score(truth, call.value):.3f}" for call in (ours, peer))
-        yield name, n_rows, ours.seconds, peer.seconds, peer.seconds / ours.seconds, *scores
+        calls = {"LandmarkSpectralClustering": timed(landmark_clusters, X, count)}
+        calls |= {
+            f"dask-ml, {kmeans}": timed(dask_ml_clusters, X, count, gamma, kmeans) for kmeans in endings
+        }
+        for method, call in calls.items():
+            ratio = call.seconds / calls["LandmarkSpectralClustering"].seconds
+            yield name, n_rows, method, call.seconds, ratio, f"{adjusted_rand_score(truth, call.value):.3f}"
 
 
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--rows", type=int, default=1_000_000)
-    header = ["data", "rows", "seconds", "dask-ml's", "speed-up", "adjusted Rand index", "dask-ml's"]
-    table(header, lines(flags.parse_args().rows))
+    flags.add_argument("--skip-slow", action="store_true", help="leave out dask-ml's own k-means")
+    args = flags.parse_args()
+    endings = ["sklearn-kmeans"] if args.skip_slow else ["sklearn-kmeans", "kmeans"]
+    table(["data", "rows", "method", "seconds", "× ours", "adjusted Rand index"], lines(args.rows, endings))
 
 
 if __name__ == "__main__":

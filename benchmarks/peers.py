@@ -51,10 +51,12 @@ def label_spreading(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     return model.fit(X, y).transduction_
 
 
-def dask_ml_clusters(X, n_clusters: int, gamma: float) -> np.ndarray:
+def dask_ml_clusters(X, n_clusters: int, gamma: float, kmeans: str = "sklearn-kmeans") -> np.ndarray:
     from dask_ml.cluster import SpectralClustering
 
-    model = SpectralClustering(n_clusters, gamma=gamma, persist_embedding=True, random_state=0)
+    model = SpectralClustering(
+        n_clusters, gamma=gamma, assign_labels=kmeans, persist_embedding=True, random_state=0
+    )
     return np.asarray(model.fit(X).labels_)
 
 

@@ -100,8 +100,9 @@ def fit_store(store: Path, workers: int = 2) -> Measured:
     fit = Fit([*inputs, "--workers", str(workers), "--memory-per-worker", WORKER_MEMORY], out)
 
     def note_workers() -> None:
-        # Small children are helpers, such as multiprocessing's tracker as it exits.
-        seen.update(child.pid for child in fit.workers() if child.memory_info().rss > 50e6)
+        # Before the first stage a fork server has no children yet; small children are helpers.
+        if fit.begun:
+            seen.update(child.pid for child in fit.workers() if child.memory_info().rss > 50e6)
 
     with Watch(fit.process, note_workers) as watch:
         summary = fit.finish()

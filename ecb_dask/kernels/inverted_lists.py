@@ -8,7 +8,7 @@ import numpy as np
 from ecb_dask.kernels.arrays import Array, squared_norms, tiles
 from ecb_dask.kernels.distances import nearest, squared_distances
 from ecb_dask.kernels.kmeans import lloyd
-from ecb_dask.kernels.neighbors import assured_recall, middle, spare_copies
+from ecb_dask.kernels.neighbors import assured_recall, middle
 
 BATCH = 2**15  # queries searched together
 TRAINING_POINTS = 32  # a cell
@@ -24,11 +24,10 @@ class InvertedLists:
     def __init__(self, points: Array, k: int, rng: np.random.Generator) -> None:
         self.k, self.reach = k, 1.0
         self.origin = middle(points).astype(np.float32)
-        kept = np.flatnonzero(~spare_copies(points, k))
-        centred = points[kept] - self.origin
+        centred = points - self.origin
         self.centres, owners = _partition(centred, k, rng)
         order = np.argsort(owners, kind="stable")
-        self.members, self.owners = kept[order].astype(np.int32), owners[order]
+        self.members, self.owners = order.astype(np.int32), owners[order]
         self.starts = np.searchsorted(self.owners, np.arange(len(self.centres) + 1)).tolist()
         # Offsets from a cell's own centre keep float32 precise where neighbours are very close.
         self.columns = [
@@ -42,12 +41,12 @@ class InvertedLists:
 
     def query(self, queries: Array) -> Array:
         """The numbers of each query's k nearest points."""
-        centred = queries - self.origin
-        homes = _owners(centred, self.centres)
-        order = np.argsort(homes, kind="stable")
+        homes = _owners(queries - self.origin, self.centres)
+        order, step = np.argsort(homes, kind="stable"), BATCH // (1 + self.k // 64)
         found = np.empty((len(queries), self.k), np.int32)
-        for batch in np.array_split(order, -(-len(order) * max(self.k // 32, 1) // BATCH)):
-            found[batch] = self.members[self._search(centred[batch], homes[batch])[0]]
+        for start in range(0, len(order), step):
+            batch = order[start : start + step]
+            found[batch] = self.members[self._search(queries[batch] - self.origin, homes[batch])[0]]
         return found
 
     def calibrate(self, queries: Array, recall: float, effort: int | None) -> float:

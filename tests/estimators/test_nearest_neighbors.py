@@ -33,6 +33,7 @@ def sparse(n, rng):
 MAKERS = {
     "manifold": manifold,
     "plane": lambda n, rng: rng.random((n, 2)),
+    "half alike in a plane": lambda n, rng: rng.random((n, 2)) * (rng.random((n, 1)) < 0.5),
     "noise": lambda n, rng: rng.normal(size=(n, 24)),
     "heavy tails": lambda n, rng: rng.standard_cauchy((n, 6)),
     "sorted": lambda n, rng: np.sort(rng.random((n, 1)), axis=0) * 50 + rng.normal(size=(n, 6)),

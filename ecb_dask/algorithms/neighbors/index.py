@@ -10,7 +10,7 @@ from ecb_dask.algorithms.neighbors.descent import descend, descent_seconds
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.inverted_lists import InvertedLists
-from ecb_dask.kernels.neighbors import Exhaustive, Neighbors, assured_recall, pair_distances
+from ecb_dask.kernels.neighbors import Exhaustive, Neighbors, assured_recall, pair_distances, spare_copies
 
 FEW_ROWS = 2**11
 FEW_FEATURES = 4
@@ -38,49 +38,49 @@ class Index:
 
     def __init__(self, points: Matrix, search: Search) -> None:
         self.points = points = points.astype(np.float32, copy=False)
-        n = points.shape[0]
-        self.k = min(search.k + 1, n)
+        self.k = min(search.k + 1, points.shape[0])
         self.graph: Array | None = None
         self.finder: Exhaustive | InvertedLists | KDTree
         if search.method == "pynndescent":
             self.graph = descend(points, self.k, search.seed)
-        elif n <= FEW_ROWS:
-            self.finder = Exhaustive(points, self.k)
-        elif points.shape[1] <= FEW_FEATURES and not sp.issparse(points):
-            self.finder = KDTree(points, balanced_tree=False)
+            return
+        self.kept = np.flatnonzero(~spare_copies(points, self.k)).astype(np.int32)
+        kept = points if len(self.kept) == points.shape[0] else points[self.kept]
+        if len(self.kept) <= FEW_ROWS:
+            self.finder = Exhaustive(kept, self.k)
+        elif kept.shape[1] <= FEW_FEATURES and not sp.issparse(kept):
+            self.finder = KDTree(kept, balanced_tree=False)
         else:
-            self._prepare_products(search)
+            self._prepare_products(kept, search)
 
-    def neighbors(self, queries: Matrix, members: Array | slice) -> Neighbors:
+    def __sizeof__(self) -> int:
+        """So that Dask knows when to spill it."""
+        return 4 * self.points.data.nbytes if sp.issparse(self.points) else 2 * self.points.nbytes
+
+    def neighbors(self, queries: Matrix, members: Array) -> Neighbors:
         """Unsorted. A graph from pynndescent answers only for its own points, which `members` numbers."""
         queries = queries.astype(np.float32, copy=False)
         if self.graph is not None:
             found = self.graph[members]
         elif isinstance(self.finder, KDTree):
-            found = self.finder.query(queries, self.k)[1]
+            found = self.kept[self.finder.query(queries, self.k)[1]]
         else:
-            found = self.finder.query(queries)
+            found = self.kept[self.finder.query(queries)]
         return found, pair_distances(queries, self.points, found)
 
-    def _prepare_products(self, search: Search) -> None:
-        points, (n, width) = self.points, self.points.shape
-        rng = generator(search.seed, "neighbours")
-        trial = np.sort(rng.choice(n, TRIAL_QUERIES, replace=False))
-        if sp.issparse(points):
-            self.finder = Exhaustive(points, self.k)
-            terms = np.square(np.bincount(points.indices), dtype=float).sum() / n
-            seconds = n * SPARSE_PAIR + terms * SPARSE_TERM
-        else:
-            self.finder = InvertedLists(points, self.k, rng)
-            if search.recall == 1:
-                return
-            pairs = self.finder.calibrate(points[trial], search.recall, search.effort)
+    def _prepare_products(self, kept: Matrix, search: Search) -> None:
+        (n, width), rng = kept.shape, generator(search.seed, "neighbours")
+        self.finder = Exhaustive(kept, self.k) if sp.issparse(kept) else InvertedLists(kept, self.k, rng)
+        if search.recall == 1:
+            return
+        trial = rng.choice(self.kept, TRIAL_QUERIES, replace=False)
+        if isinstance(self.finder, InvertedLists):
+            pairs = self.finder.calibrate(self.points[trial], search.recall, search.effort)
             seconds = pairs * (DENSE_PAIR + width * DENSE_TERM)
-        if (
-            search.recall < 1
-            and search.total_rows
-            and seconds > descent_seconds(points, self.k, search.total_rows)
-        ):
+        else:
+            terms = np.square(np.bincount(kept.indices), dtype=float).sum() / n
+            seconds = n * SPARSE_PAIR + terms * SPARSE_TERM
+        if search.total_rows and seconds > descent_seconds(kept, self.k, search.total_rows):
             self._try_descent(trial, search)
 
     def _try_descent(self, trial: Array, search: Search) -> None:
