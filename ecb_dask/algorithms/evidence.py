@@ -8,11 +8,16 @@ import scipy.special
 from scipy.stats import beta
 
 from ecb_dask.algorithms.views import Candidates, Lesson
-from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.arrays import Array, row_sums
 from ecb_dask.kernels.loss import softmax
 
-HEATS = np.array([1, 2, 4, 8, 16], np.float32)
-NEGLIGIBLE = 0.02
+HEATS = np.array([1, 2, 4, 8, 16], np.float32)  # what scores are multiplied by before the softmax
+HEAT_PRIOR = -0.1 * np.log2(HEATS / 4) ** 2
+# Held-out losses overlap and the views are all somewhat wrong, so evidence grows only as the root of the labels.
+STRENGTH = 2.2
+LOSS_FLOOR = 0.05  # keeps one lucky label from deciding between views that are all nearly right
+MOST_MEMBERS = 24
+NEGLIGIBLE = 0.02  # a view with less weight is not worth its pass over the rows
 
 
 class Member(NamedTuple):
@@ -28,42 +33,56 @@ class Verdict(NamedTuple):
 
 
 def weigh(fits: Sequence[Candidates], lesson: Lesson) -> Verdict:
-    targets, units = (
-        lesson.targets[: lesson.n_judged],
-        np.unique(lesson.units[: lesson.n_judged], return_inverse=True)[1],
+    """Weigh every candidate of every view by its prior and its held-out Brier score."""
+    targets, telling = lesson.targets[: lesson.n_judged], _telling(lesson)
+    units = np.unique(lesson.units[: lesson.n_judged], return_inverse=True)[1]
+    names = [(view, i) for view, fit in enumerate(fits) for i in range(fit.held_out.shape[1])]
+    scores = [fits[view].held_out[:, i] for view, i in names]
+    prior = np.concatenate(
+        [np.broadcast_to(f.prior, f.held_out.shape[1]) / f.held_out.shape[1] for f in fits]
     )
-    n, n_units = len(targets), units.max() + 1
-    names, losses = [], []
-    for view, fit in enumerate(fits):
-        for candidate in range(fit.held_out.shape[1]):
-            for heat in HEATS:
-                names.append((view, candidate, float(heat)))
-                losses.append(
-                    np.bincount(
-                        units, ((softmax(heat * fit.held_out[:, candidate]) - targets) ** 2).sum(axis=1)
-                    )
-                )
-    loss = np.array(losses).T
-    views = np.array([name[0] for name in names])
-    prior = -np.log(np.bincount(views))[views]
-    sizes = np.bincount(units)
-    means = np.vstack([(loss.sum(axis=0) - loss) / np.maximum(n - sizes, 1)[:, None], loss.sum(axis=0) / n])
-    weights = scipy.special.softmax(prior - 0.3 * n_units * np.log(means + 0.02), axis=1)
-    held_out = np.zeros_like(targets)
-    for i in np.flatnonzero(weights.max(axis=0) > 1e-4):
-        view, candidate, heat = names[i]
-        held_out += weights[units, i, None] * softmax(np.float32(heat) * fits[view].held_out[:, candidate])
-    final = weights[-1]
-    order = np.argsort(-final)[:24]
-    order = order[final[order] > NEGLIGIBLE * final.max()]
-    members = [Member(*names[i], final[i] / final[order].sum()) for i in order]
-    return Verdict(members, held_out / held_out.sum(axis=1, keepdims=True))
+
+    # Units × candidates × heats. Row u of `loss` leaves unit u out, and its last row leaves none out.
+    briers = [[row_sums((softmax(heat * s) - targets) ** 2) * telling for heat in HEATS] for s in scores]
+    by_unit = np.array([[np.bincount(units, b) for b in heats] for heats in briers]).transpose(2, 0, 1)
+    sizes = np.bincount(units, telling)
+    remaining = np.maximum(sizes.sum() - np.r_[sizes, 0], 1)[:, None, None]
+    loss = (by_unit.sum(axis=0) - np.concatenate([by_unit, 0 * by_unit[:1]])) / remaining
+
+    support = HEAT_PRIOR - STRENGTH * np.sqrt(_independent(sizes)) * np.log(loss + LOSS_FLOOR)
+    heats = HEATS[support.argmax(axis=2)]
+    weights = scipy.special.softmax(np.log(prior) + support.max(axis=2), axis=1)
+    held_out = sum(weights[units, i, None] * softmax(heats[units, i, None] * s) for i, s in enumerate(scores))
+    return Verdict(_members(names, heats[-1], weights[-1]), np.asarray(held_out, np.float32))
+
+
+def _members(names: list[tuple[int, int]], heats: Array, weights: Array) -> list[Member]:
+    views = np.array([view for view, _ in names])
+    weights = weights * (np.bincount(views, weights)[views] >= NEGLIGIBLE)
+    kept = np.argsort(-weights, kind="stable")[:MOST_MEMBERS]
+    kept = kept[weights[kept] > NEGLIGIBLE * weights.max()]
+    return [Member(*names[i], float(heats[i]), float(weights[i] / weights[kept].sum())) for i in kept]
+
+
+def _telling(lesson: Lesson) -> Array:
+    """Which judged labels leave some of their class behind when held out. Every view misses the others."""
+    codes = lesson.labels.codes
+    classes_of_units = np.unique(np.column_stack([codes, lesson.units]), axis=0)[:, 0]
+    return np.bincount(classes_of_units)[codes[: lesson.n_judged]] > 1
+
+
+def _independent(sizes: Array) -> float:
+    """How many independent labels units of these sizes are worth (Kish)."""
+    return float(sizes.sum() ** 2 / max((sizes**2).sum(), 1))
 
 
 def error_estimate(held_out: Array, lesson: Lesson) -> tuple[float, tuple[float, float]]:
-    """The held-out error and its 90% interval (Jeffreys), for which a group counts once."""
-    error = float(np.mean(held_out.argmax(axis=1) != lesson.labels.codes[: lesson.n_judged]))
-    sizes = np.bincount(lesson.units[: lesson.n_judged])
-    n = sizes.sum() ** 2 / (sizes**2).sum()
+    """The held-out error, and its 90% interval (Jeffreys), for which a group counts once."""
+    counted = _telling(lesson)
+    # A few lone labels stand for classes that chance left out. Many were chosen so, and tell nothing.
+    counted = counted | (counted.mean() > 0.5)
+    wrong = (held_out.argmax(axis=1) != lesson.labels.codes[: lesson.n_judged])[counted]
+    error = float(wrong.mean()) if len(wrong) else 0.5
+    n = _independent(np.bincount(lesson.units[: lesson.n_judged], counted))
     low, high = beta.ppf([0.05, 0.95], n * error + 0.5, n * (1 - error) + 0.5)
     return error, (min(float(low), error), max(float(high), error))

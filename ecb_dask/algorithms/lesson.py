@@ -63,7 +63,7 @@ def prepare_lesson(
     )
     if units.max() == 0:
         raise InputError("all labels are in one group, so none can be held out: give finer groups, or none")
-    n_judged = min(len(order), MAX_JUDGED)
+    n_judged = min(len(order), MAX_JUDGED, MAX_JUDGED * 100 // labels.n_classes)
     several = np.intersect1d(units[:n_judged], np.flatnonzero(np.bincount(units) > 1))
     folds = [np.flatnonzero(units == unit) for unit in several]
 

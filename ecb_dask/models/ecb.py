@@ -1,6 +1,7 @@
 """A fitted ECB model."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from ecb_dask.kernels.arrays import Array, Matrix, tiles
 from ecb_dask.kernels.loss import softmax
@@ -12,6 +13,8 @@ from ecb_dask.models.prediction import Prediction
 from ecb_dask.models.scorers import Blend, RBFNetwork
 from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
+
+SMALL_BATCH = 1000
 
 
 @stored("ecb")
@@ -33,10 +36,19 @@ class ECBModel:
         novelty = np.empty(block.shape[0], np.float32)
         for tile in tiles(block.shape[0], len(self.offsets), 2**19):
             features, answered = self.space.scaling.features(block[tile], first_row + tile.start)
-            inputs = Inputs(features, self.space, self.landmarks.points)
+            order = _by_content(features)
+            inputs = Inputs(features[order], self.space, self.landmarks.points)
             scores = self.start.scores(inputs)
             if self.ensemble is not None:
                 scores += self.ensemble.scores(inputs)
-            proba[tile] = np.where(answered[:, None], softmax(self.sharpness * scores + self.offsets), np.nan)
-            novelty[tile] = np.where(answered, self.novelty.of(inputs), np.nan)
+            proba[tile][order] = softmax(self.sharpness * scores + self.offsets)
+            novelty[tile][order] = self.novelty.of(inputs)
+            proba[tile][~answered] = novelty[tile][~answered] = np.nan
         return Prediction(proba, novelty)
+
+
+def _by_content(features: Matrix) -> Array | slice:
+    """BLAS rounds a row by its position, and scikit-learn expects a reordered batch to agree to the bit."""
+    if sp.issparse(features) or len(features) > SMALL_BATCH:
+        return slice(None)
+    return np.ascontiguousarray(features).view(f"V{features.shape[1] * features.itemsize}").ravel().argsort()

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.arrays import Array, Matrix, dense, tiles
 from ecb_dask.kernels.loss import softmax
 from ecb_dask.kernels.rbf import design_tiles
 from ecb_dask.kernels.trees import vote_shares
@@ -97,6 +97,42 @@ class RBFNetwork(Scorer):
 
     def scores(self, inputs: Inputs) -> Array:
         return self.outputs(inputs.points if self.reads == "points" else inputs.features)
+
+
+@stored("ramps")
+class Ramps:
+    """Each rises from 0 to its height between two quantiles of a column.
+
+    The squared distance between two rows' ramps is close to the summed differences of their ranks.
+    """
+
+    columns: Array
+    lows: Array
+    highs: Array
+    heights: Array
+
+    def of(self, features: Matrix) -> Array:
+        risen = (dense(features[:, self.columns]) - self.lows) / (self.highs - self.lows)
+        return np.clip(risen, 0, 1, out=risen) * self.heights
+
+
+@stored("rank-rbf")
+class RankNetwork(Scorer):
+    """An RBF network on a table's ramps."""
+
+    ramps: Ramps
+    centres: Array
+    gammas: Array
+    weights: Array
+    bias: Array
+
+    def scores(self, inputs: Inputs) -> Array:
+        network, X = (
+            RBFNetwork("features", self.centres, self.gammas, self.weights, self.bias),
+            inputs.features,
+        )
+        parts = tiles(X.shape[0], len(self.ramps.columns), 2**20)
+        return np.concatenate([network.outputs(self.ramps.of(X[tile])) for tile in parts])
 
 
 @stored("trees")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
+from ecb_dask.algorithms.space import WIDE
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.ridge import Ridges, Spectrum, fit_ridges
 from ecb_dask.models.inputs import Inputs
@@ -10,6 +11,10 @@ from ecb_dask.models.labels import Labels
 from ecb_dask.models.scorers import LandmarkTable, Scorer
 
 MAX_BASIS = 1500  # labels that a kernel is expanded on
+
+
+def is_table(n_features: int) -> bool:
+    return n_features <= WIDE
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,11 @@ class Lesson:
     smoothed_reference: Matrix
     seed: int
 
+    @property
+    def table_prior(self) -> float:
+        """Tables are seldom clustered by class, so views that need no clusters start ahead on them."""
+        return 3 if is_table(self.inputs.features.shape[1]) else 1
+
     def ridges(self, spectrum: Spectrum, design: Array, reference: Array) -> Ridges:
         return fit_ridges(spectrum, design, reference, self.targets, self.folds, self.n_judged)
 
@@ -37,6 +47,7 @@ class Candidates:
 
     scorer: Scorer
     held_out: Array  # judged labels × candidates × classes
+    prior: float | Array  # the view's weight before any label, or one for each candidate
     on_graph: LandmarkTable | None = None  # a better scorer, for rows that have smoothed weights
 
 

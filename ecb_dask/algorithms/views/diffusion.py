@@ -11,23 +11,49 @@ import scipy.sparse as sp
 
 from ecb_dask.algorithms.pool import Neighbourhood, PoolBlock
 from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, Lesson
-from ecb_dask.kernels.arrays import Matrix, canonical, dense, row_sums, scale_rows, stochastic_rows
+from ecb_dask.kernels.arrays import (
+    Array,
+    Matrix,
+    canonical,
+    dense,
+    one_hot,
+    row_sums,
+    scale_rows,
+    squared_norms,
+    stochastic_rows,
+)
 from ecb_dask.kernels.ridge import Ridges, kernel_spectrum
 from ecb_dask.models.scorers import LandmarkTable
 from ecb_dask.models.stored import stored
 
-DAMPING = 0.001
+DAMPING = 1e-3
+LEAST_DAMPING = 1e-6  # a label then fills all that is connected to it, however long
 
 
-def _spread(precision: Matrix, Z: Matrix, reference: Matrix, lesson: Lesson) -> Ridges:
-    """Ridges whose weights are a table over the landmarks."""
+def _spread(precision: Matrix, Z: Matrix, reference: Matrix, lesson: Lesson) -> tuple[Ridges, Array]:
+    """Ridges whose weights are a table over the landmarks, and each one's `_gap_odds`."""
     matrix = precision.toarray().astype(np.float64)
-    matrix[np.diag_indices_from(matrix)] += 1e-6 * matrix.trace() / len(matrix) + 1e-9
+    matrix[np.diag_indices_from(matrix)] += 1e-7 * matrix.trace() / len(matrix) + 1e-9
     factor = scipy.linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
     fields = scipy.linalg.cho_solve(factor, dense(Z[:MAX_BASIS]).T, check_finite=False)
     kernel = Z @ fields
     ridges = lesson.ridges(kernel_spectrum(kernel), kernel, reference @ fields)
-    return ridges._replace(weights=(fields @ ridges.weights).astype(np.float32))
+    table = (fields @ ridges.weights).astype(np.float32)
+    candidates = np.split(reference @ table + ridges.bias, ridges.held_out.shape[1], axis=1)
+    return ridges._replace(weights=table), np.array([_gap_odds(scores) for scores in candidates])
+
+
+def _gap_odds(scores: Array) -> float:
+    """1, or far more if the field is flat within each class that it predicts.
+
+    A field is smooth on its graph, so it can step only where the data has a gap. Gaps that part the labels
+    by class are strong evidence, even with too few labels to hold any out.
+    """
+    centred = scores - scores.mean(axis=0, dtype=np.float64)
+    members = one_hot(scores.argmax(axis=1), scores.shape[1])
+    between = (squared_norms(members.T @ centred) / np.maximum(members.sum(axis=0), 1)).sum()
+    within = 1 - between / max(squared_norms(centred).sum(), 1e-12)
+    return max(0.1 / (within + 0.001), 1) ** 2
 
 
 @stored("cluster-view")
@@ -40,12 +66,12 @@ class ClusterView:
     precision: Matrix
 
     @classmethod
-    def learn(cls, gram: Matrix) -> "ClusterView":
-        return cls(sp.diags_array(gram.sum(axis=1)) - (1 - DAMPING) * gram)
+    def learn(cls, gram: Matrix, damping: float) -> "ClusterView":
+        return cls(sp.diags_array(gram.sum(axis=1)) - (1 - damping) * gram)
 
     def fit(self, lesson: Lesson) -> Candidates:
-        ridges = _spread(self.precision, lesson.inputs.weights, lesson.reference.weights, lesson)
-        return Candidates(LandmarkTable(ridges.weights, ridges.bias), ridges.held_out)
+        ridges, odds = _spread(self.precision, lesson.inputs.weights, lesson.reference.weights, lesson)
+        return Candidates(LandmarkTable(ridges.weights, ridges.bias), ridges.held_out, odds / 4)
 
 
 @stored("manifold-view")
@@ -53,6 +79,7 @@ class ManifoldView:
     """On the neighbour graph, restricted to landmark weights that were smoothed along it."""
 
     name: ClassVar[str] = "manifold"
+    prior: ClassVar[float] = 1.5
     supervised: ClassVar[bool] = False
 
     precision: Matrix
@@ -69,9 +96,16 @@ class ManifoldView:
         return cls(canonical(precision), canonical(stochastic_rows(canonical(Z.T @ S))))
 
     def fit(self, lesson: Lesson) -> Candidates:
-        weights, bias, held_out = _spread(self.precision, lesson.smoothed, lesson.smoothed_reference, lesson)
+        (weights, bias, held_out), odds = _spread(
+            self.precision, lesson.smoothed, lesson.smoothed_reference, lesson
+        )
         # A new row has no place in the graph, and sees it through the landmarks.
-        return Candidates(LandmarkTable(self.typical @ weights, bias), held_out, LandmarkTable(weights, bias))
+        return Candidates(
+            LandmarkTable(self.typical @ weights, bias),
+            held_out,
+            self.prior * odds,
+            LandmarkTable(weights, bias),
+        )
 
 
 @stored("path-view")
@@ -79,6 +113,7 @@ class PathView(ManifoldView):
     """On the narrow graph, which landmarks are too coarse for: only a small pool has one."""
 
     name: ClassVar[str] = "path"
+    prior: ClassVar[float] = 0.5
 
     @classmethod
     def learn(cls, block: PoolBlock, near: Neighbourhood) -> Self | None:

@@ -14,6 +14,7 @@ from ecb_dask.models.scorers import Trees
 from ecb_dask.models.stored import stored
 
 N_TREES = 100
+ENOUGH_LABELS = 40  # trees on fewer are little more than guesses
 
 
 @stored("forest-view")
@@ -43,7 +44,8 @@ class ForestView:
         roots, columns, thresholds, children = (np.concatenate(arrays) for arrays in zip(*flat, strict=True))
         identity = np.eye(n_classes, dtype=np.float32), np.zeros(n_classes, np.float32)
         shares = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
-        return Candidates(Trees(roots, columns, thresholds, children, *identity), shares[:, None])
+        prior = lesson.table_prior * min(n_units / ENOUGH_LABELS, 1)
+        return Candidates(Trees(roots, columns, thresholds, children, *identity), shares[:, None], prior)
 
 
 def _indexed(X: Matrix, layout: str) -> Matrix:

@@ -5,11 +5,25 @@ from typing import ClassVar
 import numpy as np
 
 from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, Lesson
+from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.rbf import design_matrix, median_squared_distance
-from ecb_dask.kernels.ridge import kernel_spectrum
+from ecb_dask.kernels.ridge import Ridges, kernel_spectrum
 from ecb_dask.models.scorers import RBFNetwork
 from ecb_dask.models.stored import stored
+
+
+def fit_kernel(labelled: Matrix, reference: Matrix, lesson: Lesson) -> tuple[Matrix, Array, Ridges]:
+    """Gaussians on the labelled rows, as wide as the median distance: their centres, γ and weights."""
+    centres = labelled[:MAX_BASIS]
+    gamma = 1 / median_squared_distance(reference, generator(lesson.seed, "kernel"))
+    gammas = np.full(centres.shape[0], gamma, np.float32)
+    kernel = design_matrix(labelled, centres, gammas)
+    return (
+        centres,
+        gammas,
+        lesson.ridges(kernel_spectrum(kernel), kernel, design_matrix(reference, centres, gammas)),
+    )
 
 
 @stored("kernel-view")
@@ -17,15 +31,8 @@ class KernelView:
     name: ClassVar[str] = "kernel"
     supervised: ClassVar[bool] = True
 
-    width: float  # as a share of the median squared distance
-
     def fit(self, lesson: Lesson) -> Candidates:
-        X, reference = lesson.inputs.features, lesson.reference.features
-        centres = X[:MAX_BASIS]
-        gamma = 1 / (self.width * median_squared_distance(reference, generator(lesson.seed, "kernel")))
-        gammas = np.full(centres.shape[0], gamma, np.float32)
-        kernel = design_matrix(X, centres, gammas)
-        ridges = lesson.ridges(kernel_spectrum(kernel), kernel, design_matrix(reference, centres, gammas))
+        centres, gammas, ridges = fit_kernel(lesson.inputs.features, lesson.reference.features, lesson)
         return Candidates(
-            RBFNetwork("features", centres, gammas, ridges.weights, ridges.bias), ridges.held_out
+            RBFNetwork("features", centres, gammas, ridges.weights, ridges.bias), ridges.held_out, prior=1
         )

@@ -14,6 +14,7 @@ from ecb_dask.kernels.ridge import feature_spectrum
 from ecb_dask.models.scorers import MixtureTable, posterior
 from ecb_dask.models.stored import stored
 
+SIZES = (1, 2, 4)  # components for each class
 EM_STEPS = 20
 MAX_COMPONENTS = 400
 
@@ -49,6 +50,5 @@ class MixtureView:
             posterior(rows, self.gates, self.gate_bias) for rows in (lesson.inputs, lesson.reference)
         )
         ridges = lesson.ridges(feature_spectrum(Q), Q, reference)
-        return Candidates(
-            MixtureTable(self.gates, self.gate_bias, ridges.weights, ridges.bias), ridges.held_out
-        )
+        table = MixtureTable(self.gates, self.gate_bias, ridges.weights, ridges.bias)
+        return Candidates(table, ridges.held_out, prior=1 / len(SIZES))

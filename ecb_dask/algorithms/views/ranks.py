@@ -1,0 +1,43 @@
+"""In a table, rows are alike if each column ranks them alike, whatever its unit or its tails."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ecb_dask.algorithms.views.base import Candidates, Lesson
+from ecb_dask.algorithms.views.kernel import fit_kernel
+from ecb_dask.kernels.arrays import Matrix, dense
+from ecb_dask.models.scorers import Ramps, RankNetwork
+from ecb_dask.models.stored import stored
+
+QUANTILES = np.linspace(0, 1, 13)
+
+
+@stored("rank-view")
+class RankView:
+    name: ClassVar[str] = "ranks"
+    supervised: ClassVar[bool] = True
+
+    ramps: Ramps
+
+    @classmethod
+    def learn(cls, sample: Matrix) -> Self:
+        parts = []
+        for column in range(sample.shape[1]):
+            values = np.sort(dense(sample[:, [column]]).ravel())
+            knots = np.unique(np.quantile(values, QUANTILES, method="nearest"))
+            ranks = (np.searchsorted(values, knots) + np.searchsorted(values, knots, "right")) / (
+                2 * len(values)
+            )
+            parts.append((np.full(len(knots) - 1, column), knots[:-1], knots[1:], np.diff(ranks)))
+        columns, lows, highs, rises = map(np.concatenate, zip(*parts, strict=True))
+        return cls(Ramps(columns, lows, highs, np.sqrt(rises).astype(np.float32)))
+
+    def fit(self, lesson: Lesson) -> Candidates:
+        labelled, reference = (self.ramps.of(rows.features) for rows in (lesson.inputs, lesson.reference))
+        centres, gammas, ridges = fit_kernel(labelled, reference, lesson)
+        return Candidates(
+            RankNetwork(self.ramps, centres, gammas, ridges.weights, ridges.bias),
+            ridges.held_out,
+            lesson.table_prior,
+        )
