@@ -101,8 +101,9 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         wanted = [labelled[cuts[i] : cuts[i + 1]] for i in blocks]
         parts = rows.map("score", answers.codes_at, self.model_, blocks=blocks, each=wanted)
         codes = np.concatenate(self._executor(rows).compute(parts))
-        known = {as_text(name): code for code, name in enumerate(self.classes_)}
-        right = codes == [known.get(as_text(value), len(known)) for value in truth]
+        # A class is found by its value, or by its text if a table was read as strings.
+        known = {key: code for code, name in enumerate(self.classes_) for key in (as_text(name), name)}
+        right = codes == [known.get(value, known.get(as_text(value), len(known))) for value in truth]
         return float(np.average(right, weights=weights))
 
     def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Predictor:

@@ -1,5 +1,6 @@
 """Whatever holds a matrix in Python, as `Rows`. Nothing is read or copied that need not be."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -75,6 +76,8 @@ def _array_rows(X: Any) -> Rows:
         return X
     if isinstance(X, zarr.Array):
         return zarr_rows(X)
+    if isinstance(X, str | os.PathLike | zarr.Group):
+        raise InputError("X is a path or a group; give the array itself, as from zarr.open_array(path).")
     if not isinstance(X, da.Array):
         return Rows.from_matrix(_checked(X))
     if X.ndim != 2 or X.dtype.kind not in "biuf":

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import defaultdict
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -15,6 +16,7 @@ from ecb_dask.blocks import Executor, Lazy, task
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io import limits
 from ecb_dask.io.values import as_text, folded, is_instance, some
+from ecb_dask.io.zarr_arrays import anchored
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
 
@@ -52,7 +54,14 @@ def is_labelled(values: Any, unlabelled: Any = UNLABELLED) -> Array:
     """Markers match by their text, so that 0 finds 0.0 and "0"."""
     blank = {"", *(_marker_text(marker) for marker in markers(unlabelled) if not pd.isna(marker))}
     codes, distinct = _factorize(values)
-    return np.array([*(_marker_text(value) not in blank for value in distinct), False])[codes]
+    if distinct.dtype.kind in "iuf":  # there may be as many as rows, so only likely ones are made text
+        numbers = pd.to_numeric(pd.Series(sorted(blank)), errors="coerce").dropna()
+        suspects = np.flatnonzero(np.isin(distinct.astype(float), numbers))
+    else:
+        suspects = np.arange(len(distinct))
+    given = np.append(np.ones(len(distinct), bool), False)
+    given[suspects] = [_marker_text(value) not in blank for value in distinct[suspects]]
+    return given[codes]
 
 
 def given_labels(y: Any, n_rows: int, unlabelled: Any = UNLABELLED) -> tuple[Array, Array]:
@@ -71,7 +80,7 @@ def given_labels(y: Any, n_rows: int, unlabelled: Any = UNLABELLED) -> tuple[Arr
 def values_at(vector: Any, rows: Array, n_rows: int, name: str) -> Array:
     """The entries at `rows`, which are sorted, of something that is as long as the data."""
     parts = _parts(vector, name)
-    starts = _starts([length for length, _ in _each(parts, _count, [None] * len(parts))], n_rows, name)
+    starts = _starts(_each(parts, len), n_rows, name)
     pieces = np.split(rows, np.searchsorted(rows, starts[1:-1]))
     return _join(_each(parts, _take, [own - start for own, start in zip(pieces, starts, strict=False)]))
 
@@ -126,7 +135,7 @@ def _parts(vector: Any, name: str) -> list[Any]:
     if is_instance(vector, "xarray", "DataArray"):
         vector = vector.data
     if isinstance(vector, zarr.Array):
-        vector = da.from_zarr(vector)
+        vector = da.from_zarr(anchored(vector))
     if is_instance(vector, "dask.dataframe", "Series"):
         return vector.to_delayed()
     if isinstance(vector, list | tuple):
@@ -143,11 +152,11 @@ def _parts(vector: Any, name: str) -> list[Any]:
     return list(vector.to_delayed().ravel()) if isinstance(vector, da.Array) else [vector]
 
 
-def _each(parts: list[Any], function: Any, arguments: list[Any]) -> list[Any]:
+def _each(parts: list[Any], function: Callable[..., Any], *arguments: list[Any]) -> list[Any]:
+    calls = list(zip(parts, *arguments, strict=True))
     if not isinstance(parts[0], Lazy):
-        return [function(parts[0], arguments[0])]
-    tasks = [task("labels", function, *pair) for pair in zip(parts, arguments, strict=True)]
-    return Executor.choose(in_memory=False).compute(tasks)
+        return [function(*call) for call in calls]
+    return Executor.choose(in_memory=False).compute([task("labels", function, *call) for call in calls])
 
 
 def _count(part: Any, unlabelled: Any) -> tuple[int, int]:
@@ -184,7 +193,9 @@ def _classes(values: Array) -> tuple[Array, Array]:
         plain = [value.item() if isinstance(value, np.generic) else value for value in classes]
         plain = [value.decode() if isinstance(value, bytes) else value for value in plain]
         classes = np.array(plain, object if any(not isinstance(value, Real) for value in plain) else None)
-    if odd := [value for value in classes if not isinstance(value, str | Real | np.bool_)]:
+    if classes.dtype.kind not in "biuf" and (
+        odd := [value for value in classes if not isinstance(value, str | Real | np.bool_)]
+    ):
         raise InputError(f"Unknown label type {type(odd[0]).__name__}; give numbers or strings.")
     if classes.dtype.kind == "f":
         if not np.isfinite(classes).all():

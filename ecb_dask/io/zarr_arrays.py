@@ -37,16 +37,19 @@ def zarr_rows(array: zarr.Array, **facts: Any) -> Rows:
         raise InputError(
             f"The zarr array is {array.ndim}-dimensional {array.dtype}; give numbers, in rows and columns."
         )
-    if isinstance(array.store, LocalStore) and not array.store.root.is_absolute():
-        # Workers may have been started in another folder.
-        array = zarr.open_array(
-            LocalStore(array.store.root.absolute(), read_only=True), path=array.path, mode="r"
-        )
+    array = anchored(array)
     fingerprint = None
     if files := _listing(array):
         _warn_of_missing_chunks(array, sum(bool(CHUNK_KEY.fullmatch(name)) for name in files))
         fingerprint = digest([array.shape, str(array.dtype), *sorted(files.items())])
     return Rows.from_source(ZarrSource(array), fingerprint=fingerprint, **facts)
+
+
+def anchored(array: zarr.Array) -> zarr.Array:
+    """The same array by its absolute path, since workers may have been started in another folder."""
+    if not isinstance(array.store, LocalStore) or array.store.root.is_absolute():
+        return array
+    return zarr.open_array(LocalStore(array.store.root.absolute(), read_only=True), path=array.path, mode="r")
 
 
 def _listing(array: zarr.Array) -> dict[str, tuple[str, ...]] | None:

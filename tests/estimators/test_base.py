@@ -63,7 +63,7 @@ def test_zarr_data_and_labels_on_a_cluster_give_the_result_in_memory(model, clie
     y = zarr.create_array(tmp_path / "y", data=np.where(np.arange(200) < 16, CODES, -1), chunks=(50,))
     lazy = ecb().fit(data, y)
     assert_array_equal(lazy.label_distributions_.compute(), model.label_distributions_)
-    assert lazy.score(data, da.from_array(CODES, 64)) == 1
+    assert lazy.score(data, da.from_array(CODES == 1, 64)) == 1
 
 
 def test_a_fit_reads_the_data_at_most_five_times_with_its_results():

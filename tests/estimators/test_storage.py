@@ -51,6 +51,7 @@ def test_a_loaded_model_is_the_same_but_for_the_fitted_rows(model, original):
         _ = loaded.transduction_
 
 
+@pytest.mark.slow
 def test_a_fresh_process_predicts_the_same_from_columns_in_another_order(model, original, tmp_path):
     TABLE[["kind", "b", "a"]].to_pickle(tmp_path / "new.pkl")
     script = (
@@ -61,6 +62,7 @@ def test_a_fresh_process_predicts_the_same_from_columns_in_another_order(model, 
     assert_array_equal(np.load(tmp_path / "proba.npy"), model.predict_proba(TABLE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_estimator_can_be_saved(name, tmp_path):
     estimator = getattr(ecb_dask, name)()

@@ -74,6 +74,7 @@ def test_masked_cells_are_missing():
     [
         (X[:, 0], "Expected 2D array, got 1D array instead. Reshape"),
         (da.ones(5), "1-dimensional"),
+        ("data.zarr", "give the array itself"),
         (X[:0], "0 sample"),
         (FRAME[:0], "0 rows"),
         (FRAME[[]], "no columns"),
@@ -172,11 +173,13 @@ def test_missing_chunks_are_counted_with_the_fill_value(tmp_path, options, lost,
         as_rows(array)
 
 
-def test_the_fingerprint_changes_when_the_data_is_rewritten(tmp_path):
-    array = zarr.create_array(tmp_path, data=X, chunks=(5, 3), compressors=None)
+@pytest.mark.parametrize("prefix", ["", "file://"])
+def test_the_fingerprint_changes_when_the_data_is_rewritten(tmp_path, prefix):
+    zarr.create_array(tmp_path, data=X, chunks=(5, 3), compressors=None)
+    array = zarr.open_array(f"{prefix}{tmp_path}")
     os.utime(tmp_path / "c/0/0", (0, 0))
     before = as_rows(array).fingerprint
-    assert as_rows(zarr.open_array(tmp_path)).fingerprint == before
+    assert as_rows(zarr.open_array(f"{prefix}{tmp_path}")).fingerprint == before
     array[0, 0] = 99
     assert as_rows(array).fingerprint not in (before, None)
     assert as_rows(zarr.create_array({}, data=X)).fingerprint is None
