@@ -15,7 +15,7 @@ from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows
 from ecb_dask.io.labels import as_labels
 
-SETS = ("mnist", "fashion", "uspst", "coil", "isolet", "shuttle")
+SETS = ("uspst", "coil", "isolet", "shuttle", "mnist", "fashion")
 BATCHES = 8
 
 

@@ -18,9 +18,14 @@ class Region(NamedTuple):
     members: Array  # places in the panel
     typical: int  # the member nearest to their middle
     size: int  # how many of the data's rows they stand for
+    has_label: bool
 
 
 def unreached_regions(panel: Panel) -> list[Region]:
+    return [region for region in novel_regions(panel) if not region.has_label]
+
+
+def novel_regions(panel: Panel) -> list[Region]:
     """Novel rows that are one another's neighbours, the largest group first. Lone outliers make none."""
     weights = panel.weights
     novel = np.flatnonzero((panel.novelty > NOVEL) & ~panel.labelled)
@@ -31,10 +36,13 @@ def unreached_regions(panel: Panel) -> list[Region]:
     names = connected_components(links, directed=False)[1]
     # The thin edge of a reached group is novel too, but its rows have reached neighbours.
     enclosed = np.isin(index[:, :MIN_MEMBERS], novel).all(axis=1)
+    # A thin streak of rows stays novel even beside a label.
+    beside_label = panel.labelled[index[:, :MIN_MEMBERS]].any(axis=1)
     regions = []
     for name in np.flatnonzero(np.bincount(names, enclosed) >= MIN_MEMBERS):
         members = novel[names == name]
         points = panel.points[members]
         typical = squared_norms(points - np.average(points, axis=0, weights=weights[members])).argmin()
-        regions.append(Region(members, int(members[typical]), round(weights[members].sum())))
+        size, has_label = round(weights[members].sum()), bool(beside_label[names == name].any())
+        regions.append(Region(members, int(members[typical]), size, has_label))
     return sorted(regions, key=lambda region: -region.size)

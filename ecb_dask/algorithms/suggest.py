@@ -1,12 +1,13 @@
 """The rows most worth labelling next."""
 
 import heapq
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from ecb_dask.algorithms.panel import Atlas, Panel, draw_panel
-from ecb_dask.algorithms.regions import Region, unreached_regions
+from ecb_dask.algorithms.regions import Region, novel_regions
 from ecb_dask.blocks import Executor, Rows, single_thread
 from ecb_dask.kernels.arrays import Array, squared_norms, stochastic_rows, tiles
 from ecb_dask.kernels.distances import nearest, squared_distances
@@ -18,6 +19,7 @@ from ecb_dask.models.prediction import NOVEL
 PANEL_ROWS = 4000
 LINKS = 11  # a row and its 10 neighbours
 SMOOTHING_STEPS = 3
+SMALL_REGION = 0.01  # of the rows
 LEAST_DOUBT = 0.01  # so that suggestions stay spread out where the model is sure of everything
 UNSURE = 0.5  # the doubt from which a row's reason names two classes
 
@@ -37,8 +39,8 @@ def suggest(
     if panel.labelled.all():
         return Suggestions(np.empty(0, np.int64), [])
     with single_thread():
-        regions = unreached_regions(panel)
-        first = regions[: -(-n // 2)]
+        regions = novel_regions(panel)
+        first = _first_in_line(regions, panel.weights.sum(), n)
         doubt, points = _doubt(panel, regions), _along_the_data(panel.points)
         chosen = _cover(points, panel, doubt, [region.typical for region in first], n)
         return Suggestions(panel.rows[chosen], _reasons(panel, points, chosen, first, labels))
@@ -52,6 +54,13 @@ def suggest_at_random(
     drawn = panel.rows[~panel.labelled]
     drawn = drawn[np.argsort(keyed_integers(seed, "audit", drawn))]
     return Suggestions(drawn, ["drawn at random"] * len(drawn))
+
+
+def _first_in_line(regions: list[Region], n_rows: float, n: int) -> list[Region]:
+    """Unreached regions get up to half of the batch; small ones, of which some data has dozens, a tenth."""
+    unreached = [region for region in regions if not region.has_label]
+    n_large = sum(region.size >= SMALL_REGION * n_rows for region in unreached)
+    return unreached[: min(n_large + ceil(n / 10), ceil(n / 2))]
 
 
 def _margin_doubt(proba: Array) -> Array:

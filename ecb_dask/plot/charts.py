@@ -93,7 +93,7 @@ def draw_calibration(ax: Axes | None, assessment: Assessment) -> Axes:
     ax.errorbar(stated, found, spread, fmt="o", color=ACCENT, elinewidth=0.8, clip_on=False)
     for x, y, size in zip(stated, found, sizes, strict=True):
         ax.annotate(f"n={size:,}", (x, y), (-5, -11), textcoords="offset points", ha="right", color=MUTED)
-    start = max(min(stated.min(), low.min()) - 0.05, 0)
+    start = max(1 - 1.2 * (1.02 - min(stated.min(), low.min())), 0)
     ax.set(xlabel="stated confidence", ylabel="share that was right", xlim=(start, 1), ylim=(start, 1))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1, decimals=0))

@@ -54,6 +54,22 @@ def test_suggestions_follow_doubt():
     assert np.abs(X[rows, 0]).mean() < 0.25  # random rows would have 0.5
 
 
+def test_small_regions_do_not_fill_the_batch_and_a_label_settles_one():
+    rng = np.random.default_rng(0)
+    specks = 30 * np.repeat([[np.cos(a), np.sin(a)] for a in range(6)], 12, axis=0)
+    X = np.vstack([rng.uniform(-1, 1, (3000, 2)), specks + rng.normal(0, 0.3, specks.shape)])
+    y = np.where(np.arange(len(X)) < 10, X[:, 0] > 0, -1)
+
+    def reasons():
+        model = ECBClassifier(n_landmarks=60, n_estimators=0, random_state=0).fit(X, y)
+        found = suggest(Rows.from_matrix(X), Atlas.of(model.model_), model.labels_, 6, Executor(), 0)
+        return [reason.startswith("no label reaches") for reason in found.reasons]
+
+    assert reasons() == [True] + [False] * 5
+    y[3000::12] = 0
+    assert not any(reasons())
+
+
 def test_regions_have_their_true_sizes(fitted):
     model, X, _, _ = fitted
     panel = draw_panel(Rows.from_matrix(X), Atlas.of(model.model_), model.labels_, 1500, Executor(), 0)
