@@ -8,36 +8,28 @@ from collections.abc import Callable
 
 import numpy as np
 from datasets import Data, hide, load
+from refits import Refits
 
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.review import suspect_labels
-from ecb_dask.algorithms.stages import Stages
-from ecb_dask.blocks import Executor, Rows
-from ecb_dask.io.labels import as_labels
 
 SETS = ("uspst", "coil", "isolet", "shuttle", "mnist", "fashion")
 BATCHES = 8
 
 
-class KeptInMemory(dict):
-    has, load, save = dict.__contains__, dict.__getitem__, dict.__setitem__
-
-
 class Bench:
-    """Many fits of one data set with one seed, which share the structure as `ecb fit`'s refits do."""
+    """One data set with one seed."""
 
     def __init__(self, data: Data, seed: int) -> None:
         self.X, self.y, self.seed = data.X, data.y, seed
-        self.rows, self.kept = Rows.from_matrix(data.X, fingerprint="bench"), KeptInMemory()
-        self.rng = np.random.default_rng(seed)
+        self.refits, self.rng = Refits(data.X), np.random.default_rng(seed)
 
     def draw(self, per_class: int) -> np.ndarray:
         members = (np.flatnonzero(self.y == name) for name in np.unique(self.y))
         return np.concatenate([self.rng.permutation(rows)[:per_class] for rows in members])
 
     def fit(self, labelled: np.ndarray, y: np.ndarray | None = None) -> ECBClassifier:
-        labels = as_labels(hide(self.y if y is None else y, labelled), len(self.y))
-        return ECBClassifier(random_state=self.seed)._fit(self.rows, labels, Stages(Executor(), self.kept))
+        return self.refits.fit(hide(self.y if y is None else y, labelled), random_state=self.seed)
 
 
 # Each picks n of the unlabelled rows `free`, whose probabilities are `proba`.

@@ -20,6 +20,7 @@ PANEL_ROWS = 4000
 LINKS = 11  # a row and its 10 neighbours
 SMOOTHING_STEPS = 3
 SMALL_REGION = 0.01  # of the rows
+EXPLORING = 4  # one pick in so many
 LEAST_DOUBT = 0.01  # so that suggestions stay spread out where the model is sure of everything
 UNSURE = 0.5  # the doubt from which a row's reason names two classes
 
@@ -34,15 +35,18 @@ class Suggestions(NamedTuple):
 def suggest(
     rows: Rows, atlas: Atlas, labels: Labels | None, n: int, executor: Executor, seed: int
 ) -> Suggestions:
-    """A typical row of each unreached region, then the rows that bring a label nearest to most doubt."""
+    """Typical rows of unreached regions and of thinly labelled parts, and then rows that settle doubt."""
     panel = draw_panel(rows, atlas, labels, max(PANEL_ROWS, 2 * n), executor, seed)
     if panel.labelled.all():
         return Suggestions(np.empty(0, np.int64), [])
     with single_thread():
         regions = novel_regions(panel)
         first = _first_in_line(regions, panel.weights.sum(), n)
-        doubt, points = _doubt(panel, regions), _along_the_data(panel.points)
-        chosen = _cover(points, panel, doubt, [region.typical for region in first], n)
+        chosen, points = [region.typical for region in first], _along_the_data(panel.points)
+        doubt = _doubt(panel, regions)
+        # A model can be sure of rows whose class it has never seen, so some picks ignore how sure it is.
+        chosen = _cover(points, panel, np.sign(doubt), chosen, max(n // EXPLORING, len(chosen)))
+        chosen = _cover(points, panel, doubt, chosen, n)
         return Suggestions(panel.rows[chosen], _reasons(panel, points, chosen, first, labels))
 
 
@@ -72,10 +76,10 @@ def _margin_doubt(proba: Array) -> Array:
 def _doubt(panel: Panel, regions: list[Region]) -> Array:
     doubt = _margin_doubt(panel.proba) if panel.proba.size else np.ones(len(panel.rows))
     # Far from every label the model's own doubt means little: a group is worth a look, a lone row is not.
-    doubt[panel.novelty > NOVEL] = 0
+    doubt = np.where(panel.novelty > NOVEL, 0, np.maximum(doubt, LEAST_DOUBT))
     for region in regions:
         doubt[region.members] = UNSURE
-    return np.maximum(doubt, LEAST_DOUBT) ** 2
+    return doubt**2
 
 
 def _along_the_data(points: Array) -> Array:
@@ -94,6 +98,8 @@ def _cover(points: Array, panel: Panel, doubt: Array, chosen: list[int], n: int)
     A row gains, from every row that it brings nearer to a label, that row's doubt times the share of the
     squared distance that it saves. An outlier is near few rows, and a chosen row's neighbour saves little.
     """
+    if len(chosen) == n:
+        return chosen
     given = points[panel.labelled]
     if len(given):
         start = nearest(points, given, 1)[1][:, 0]

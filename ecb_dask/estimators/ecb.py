@@ -170,7 +170,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         return len(self.model_.history.losses)
 
     def suggest(self, X: Any, n: int = 20) -> Array:
-        """The numbers of the `n` unlabelled rows of the fitted data X that are most worth labelling, best first.
+        """The numbers of the `n` rows of the fitted data X that are most worth labelling, best first.
 
         They are spread out, go first to regions that no label reaches, and are typical rather than outliers.
         Labels chosen in this way bias `estimated_error_`.

@@ -50,8 +50,16 @@ def test_suggestions_are_spread_out_and_pass_over_outliers_and_labels(fitted):
 def test_suggestions_follow_doubt():
     X = np.random.default_rng(0).uniform(-1, 1, (1500, 2))
     y = np.where(np.arange(len(X)) < 30, X[:, 0] > 0, -1)
-    rows = ECBClassifier(n_landmarks=50, random_state=0).fit(X, y).suggest(X, 5)
+    rows = ECBClassifier(n_landmarks=50, random_state=0).fit(X, y).suggest(X, 3)
     assert np.abs(X[rows, 0]).mean() < 0.25  # random rows would have 0.5
+
+
+def test_a_class_that_the_model_confidently_takes_for_another_is_suggested():
+    X, truth = make_blobs(1500, centers=[[0, 0], [3, 0], [7.5, 0]], random_state=0)
+    y = np.where((np.arange(len(X)) < 60) & (truth < 2) & (X[:, 0] < 4.5), truth, -1)
+    model = ECBClassifier(n_landmarks=20, n_estimators=0, random_state=0).fit(X, y)
+    assert np.median(model.label_distributions_[truth == 2, 1]) > 0.8
+    assert truth[model.suggest(X, 4)[0]] == 2
 
 
 def test_small_regions_do_not_fill_the_batch_and_a_label_settles_one():
