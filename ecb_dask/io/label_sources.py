@@ -38,7 +38,7 @@ def read_labels(
     for spec in map(str, specs):
         if (column := label_column(spec, dataset)) is None:
             table = read_table(locate(spec), dataset.rows.n_rows, dataset.id, markers, encoding)
-            rows = _find_ids(table, dataset, executor) if table.by_id else table.keys
+            rows = find_ids(table, dataset, executor) if table.by_id else table.keys
             new = _entries(rows, table.values, table.groups)
         else:
             new = _read_column(column, dataset, markers, executor)
@@ -150,7 +150,7 @@ def _labelled(values: Array, first_row: int, markers: Any) -> tuple[Array, Array
     return first_row + chosen, np.ma.getdata(values)[chosen]
 
 
-def _find_ids(table: LabelTable, dataset: Dataset, executor: Executor) -> Array:
+def find_ids(table: LabelTable, dataset: Dataset, executor: Executor) -> Array:
     """The row of each of the table's ids. The data's ids pass by in batches, and are never held."""
     assert dataset.ids is not None
     found = dataset.ids.scan("ids", executor, _matches, pd.Index(table.keys, dtype=object))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -22,6 +22,7 @@ from ecb_dask.models.prediction import NOVEL, Prediction, Predictor
 
 FORMAT_VERSION = 1
 NO_ANSWER = -1
+WAVE = 1024  # chunks in one graph, so that the driver's memory does not grow with the data
 
 
 @dataclass(frozen=True)
@@ -80,42 +81,59 @@ def write_predictions(
 
     What is there is replaced, unless it was begun with the same `key`: then its sound chunks are kept.
     """
-    path, rows = locate(path), dataset.rows
+    path = locate(path)
     resumed = key is not None and _key_of(path) == key
     if not resumed:
         _create(path, dataset, np.asarray(classes), key)
     result = Predictions(path, complete=False)
-    spans, target = list(pairwise(result.bounds.tolist())), share(result, "target")
-    found: list[Tally | None] = [None] * len(spans)
-    if resumed:
-        found = executor.compute([task("check", _check_chunk, target, *span) for span in spans])
-    todo = [span for span, tally in zip(spans, found, strict=True) if tally is None]
-    if result.attrs["complete"] and not todo:
-        return _add([tally for tally in found if tally is not None])
-    seal(path, False)
+    spans, tallies, sealed = list(pairwise(result.bounds.tolist())), list[Tally](), result.attrs["complete"]
+    for first in range(0, len(spans), WAVE):
+        wave = spans[first : first + WAVE]
+        found: list[Tally | None] = [None] * len(wave)
+        if resumed:
+            target = share(result, "target")
+            found = executor.compute([task("check", _check_chunk, target, *span) for span in wave])
+        tallies += [tally for tally in found if tally is not None]
+        if todo := [span for span, tally in zip(wave, found, strict=True) if tally is None]:
+            if sealed:
+                seal(path, sealed := False)
+            writes = _chunk_tasks(result, todo, dataset, predictor, given)
+            own = _scaled(executor, first / len(spans), len(wave) / len(spans))
+            tallies += own.compute([tree_reduce("tally", _add, writes)], watch=writes)
+    if not sealed:
+        if dataset.ids is not None:
+            executor.compute(write_column(f"{path}/id", dataset.ids))
+        seal(path, True)
+    return _add(tallies)
 
-    # A cube's chunks are whole lines of pixels, which the blocks are not.
-    bounds = rows.bounds
-    needs = [range(np.searchsorted(bounds, a, "right") - 1, np.searchsorted(bounds, b)) for a, b in todo]
+
+def _chunk_tasks(
+    result: Predictions,
+    spans: list[tuple[int, int]],
+    dataset: Dataset,
+    predictor: Predictor,
+    given: Labels | None,
+) -> list[Lazy]:
+    """A cube's chunks are whole lines of pixels, so one may need several blocks, and share them."""
+    bounds, is_cube = dataset.rows.bounds, dataset.grid is not None
+    needs = [range(np.searchsorted(bounds, a, "right") - 1, np.searchsorted(bounds, b)) for a, b in spans]
     numbers = sorted({number for need in needs for number in need})
-    blocks = dict(
-        zip(
-            numbers,
-            rows.map("predict", _predict, predictor, dataset.grid is not None, blocks=numbers),
-            strict=True,
-        )
+    answers = dataset.rows.map("predict", _predict, predictor, is_cube, blocks=numbers)
+    blocks, target, labels = (
+        dict(zip(numbers, answers, strict=True)),
+        share(result, "target"),
+        share(given, "labels"),
     )
-    labels = share(given, "labels")
-    writes = [
+    return [
         task("write", _write_chunk, target, *span, [blocks[i] for i in need], int(bounds[need[0]]), labels)
-        for span, need in zip(todo, needs, strict=True)
+        for span, need in zip(spans, needs, strict=True)
     ]
-    tallies: list[Any] = [*(tally for tally in found if tally is not None), *writes]
-    total = tree_reduce("tally", _add, tallies) if len(tallies) > 1 else share(tallies[0])
-    ids: list[Lazy] = [] if dataset.ids is None else write_column(f"{path}/id", dataset.ids)
-    tally = executor.compute([total, *ids], watch=writes)[0]
-    seal(path, True)
-    return tally
+
+
+def _scaled(executor: Executor, done: float, size: float) -> Executor:
+    """For a part of the work: its progress is reported as that of the whole."""
+    report = executor.on_progress
+    return replace(executor, on_progress=report and (lambda fraction: report(done + size * fraction)))
 
 
 def _key_of(path: str) -> str | None:

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from zarr.storage import FsspecStore, LocalStore
 
 from ecb_dask.blocks import Lazy, share, task
 from ecb_dask.io.columns import BATCH_ROWS, Column, merge_bounds, recut
-from ecb_dask.io.locations import is_url
+from ecb_dask.io.locations import filesystem, is_url
 from ecb_dask.io.values import as_text
 
 INGESTED = "ecb-dask data"
@@ -18,7 +19,9 @@ INGESTED = "ecb-dask data"
 
 def zarr_store(location: str) -> Any:
     if is_url(location):
-        return FsspecStore.from_url(location, storage_options={"use_listings_cache": False})
+        # A file system that is itself asynchronous would complain at exit of a session that nobody closes.
+        fs, path = filesystem(location)
+        return FsspecStore(AsyncFileSystemWrapper(fs, asynchronous=True), path=path)
     return LocalStore(location)
 
 

@@ -43,6 +43,7 @@ class Oracle:
 def small_blocks(monkeypatch, tmp_path):
     monkeypatch.setattr("ecb_dask.blocks.rows.MAX_BLOCK_ROWS", 128)
     monkeypatch.setattr("ecb_dask.io.stores.BATCH_ROWS", 50)
+    monkeypatch.setattr("ecb_dask.io.predictions.WAVE", 2)
     monkeypatch.chdir(tmp_path)
 
 
@@ -74,7 +75,8 @@ def test_a_stopped_result_says_so_and_resumes(table):
         write(table, Oracle(failing=256), key="a")
     with pytest.raises(InputError, match="not complete"):
         Predictions("out")
-    assert not write(table, key="a").reused
+    assert not write(table, oracle := Oracle(), key="a").reused
+    assert min(oracle.asked) == 256
     np.testing.assert_array_equal(Predictions("out").read("label", 8, N), CODES[8:])
 
 

@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -133,6 +134,11 @@ def is_flipped(layer: Layer, grid: Grid) -> bool:
                         f"{layer.name} starts at {mine} = {a[0]}, but the data at {b[0]}; {remedy}."
                     )
     return flipped
+
+
+def unscaled(values: Array, scale: Any, offset: Any) -> Array:
+    """What packed numbers stand for. Those that are not packed keep their type."""
+    return values if np.all(scale == 1) and not np.any(offset) else values * np.float64(1) * scale + offset
 
 
 def _parse(wkt: str) -> object:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ecb_dask.io.locations import filesystem, is_url, require
-from ecb_dask.io.readers.cube import Layer, cube_dataset
+from ecb_dask.io.readers.cube import Layer, cube_dataset, unscaled
 from ecb_dask.io.readers.dataset import Dataset, Grid, Request
 from ecb_dask.kernels.arrays import Array
 
@@ -46,7 +46,7 @@ class GeoTiff(Layer):
             window = ((top, bottom), (0, self.shape[1]))
             values = raster.read([band + 1 for band in bands], window=window, masked=True)
             scales, offsets = (np.array(own)[bands, None, None] for own in (raster.scales, raster.offsets))
-        return values if (scales == 1).all() and not offsets.any() else values * scales + offsets
+        return unscaled(values, scales, offsets)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import zarr
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.columns import Column
 from ecb_dask.io.locations import require
-from ecb_dask.io.readers.cube import Layer, LayerColumn, cube_dataset
+from ecb_dask.io.readers.cube import Layer, LayerColumn, cube_dataset, unscaled
 from ecb_dask.io.readers.dataset import Dataset, Grid, Request
 from ecb_dask.io.readers.zarr import spatial_dims
 from ecb_dask.io.stores import zarr_store
@@ -28,7 +28,10 @@ class ZarrLayer(Layer):
     def __init__(self, path: str, variable: Any, dims: tuple[str, str]) -> None:
         self.path, self.name, self.dims = path, str(variable.name), dims
         self.shape, self.kind = (variable.sizes[dims[0]], variable.sizes[dims[1]]), variable.dtype.kind
-        self.tile_lines = variable.encoding["preferred_chunks"][dims[0]]
+        self.array: Any = zarr.open_array(zarr_store(f"{path}/{self.name}"), mode="r")
+        self.axes = variable.get_axis_num(dims)
+        self.tile_lines = self.array.chunks[self.axes[0]]
+        self.scale, self.offset = variable.attrs.get("scale_factor", 1), variable.attrs.get("add_offset", 0)
         self.no_data = [variable.attrs[key] for key in NO_DATA if variable.attrs.get(key) is not None]
         axes = [_band_names(variable[dim].values) for dim in variable.dims if dim not in dims]
         self.bands = ["/".join([self.name, *own]) for own in itertools.product(*axes)]
@@ -44,15 +47,10 @@ class ZarrLayer(Layer):
         return Grid(self.dims, self.shape, xr.Dataset(coords=coords))
 
     def strip(self, top: int, bottom: int, bands: Sequence[int]) -> Array:
-        variable = _open(self.path)[self.name].variable
-        lines = variable.isel({self.dims[0]: slice(top, bottom)}).load().transpose(..., *self.dims).values
-        values, facts = lines.reshape(-1, *lines.shape[-2:])[bands], variable.attrs
+        lines = self.array[(*[slice(None)] * self.axes[0], slice(top, bottom))]
+        values = np.moveaxis(lines, self.axes, (-2, -1)).reshape(-1, bottom - top, self.shape[1])[bands]
         # xarray's own masking would turn whole-numbered classes into floats.
-        empty = np.isin(values, self.no_data)
-        if "scale_factor" in facts or "add_offset" in facts:
-            scale, offset = facts.get("scale_factor", 1), facts.get("add_offset", 0)
-            values = values if (scale, offset) == (1, 0) else values * float(scale) + float(offset)
-        return np.ma.array(values, mask=empty)
+        return np.ma.array(unscaled(values, self.scale, self.offset), mask=np.isin(values, self.no_data))
 
 
 def zarr_layers(path: str) -> dict[str, ZarrLayer]:
@@ -81,7 +79,7 @@ def open_dataset(request: Request) -> Dataset:
     if not (free or request.features):
         raise InputError(f"{request.path} has no variable besides labels; give the bands as DATA.")
     for name in layers.keys() & {band.partition("/")[0] for band in request.features or free}:
-        array: Any = zarr.open_array(zarr_store(f"{request.path}/{name}"), mode="r")
+        array = layers[name].array
         # A chunk that is all no-data is left out on purpose.
         if array.fill_value not in layers[name].no_data and array.fill_value == array.fill_value:
             _warn_of_missing_chunks(array, request.count_chunks(name))

@@ -102,6 +102,7 @@ def write_vector_shards(sample, folder):
 def write_text(sample, folder, suffix="csv", sep=","):
     sample.data, sample.labels = f"{folder}/table.{suffix}", "kind"
     frame_of(sample).to_csv(sample.data, sep=sep, index=False)
+    sample.X = sample.X.astype("f8")  # as text is parsed
 
 
 def write_svmlight(sample, folder):
@@ -109,7 +110,7 @@ def write_svmlight(sample, folder):
 
     sample.data, sample.labels = f"{folder}/data.svm", "label"
     dump_svmlight_file(sample.X, sample.y, sample.data, zero_based=False)
-    sample.X = sp.csr_array(sample.X)
+    sample.X = sp.csr_array(sample.X, dtype="f8")
 
 
 def as_cube(bands, nodata=None):

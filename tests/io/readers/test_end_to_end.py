@@ -33,8 +33,8 @@ FITS = {}
 
 
 def in_memory(sample):
-    """Every sample has the same numbers, dense or sparse."""
-    if (kind := sp.issparse(sample.X)) not in FITS:
+    """Every sample has the same numbers, dense or sparse, in one of two types."""
+    if (kind := (sp.issparse(sample.X), sample.X.dtype)) not in FITS:
         FITS[kind] = ECBClassifier(n_estimators=3, n_landmarks=40, random_state=3).fit(sample.X, sample.y)
     return FITS[kind]
 
