@@ -5,9 +5,9 @@ from importlib import import_module
 from pathlib import Path
 
 SECTIONS = {
-    "Use": ["python", "labels", "data", "cli", "runs", "clusters", "report", "labelling"],
+    "Use": ["python", "labels", "data", "cli", "runs", "clusters", "report", "labelling", "neighbors"],
     "Guides": ["guides/*"],
-    "Understand": ["method", "benchmarks", "speed", "studies", "architecture"],
+    "Understand": ["method", "benchmarks", "speed", "papers", "studies", "architecture"],
     "Reference": ["api", "**/*"],
 }
 

@@ -20,6 +20,8 @@ def main(scheduler_file: str, given: dict[str, Any]) -> None:
 
     from dask_jobqueue.slurm import SLURMRunner
 
+    # The task ends abruptly. The resource tracker tidies up after it, and need not say so.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     scratch = given.pop("local_directory", os.environ.get("SLURM_TMPDIR") or tempfile.gettempdir())
     os.makedirs(scratch := os.path.expandvars(scratch), exist_ok=True)
     spill = tempfile.mkdtemp(prefix="ecb-", dir=scratch)

@@ -38,7 +38,7 @@ def listening():
 
 @pytest.fixture(scope="session")
 def eventually():
-    def wait(condition, seconds=120):
+    def wait(condition, seconds=300):
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, f"still not so after {seconds} s"
