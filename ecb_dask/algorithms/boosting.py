@@ -8,7 +8,7 @@ import numpy as np
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Event, Stages
 from ecb_dask.blocks import Executor, Lazy, task
-from ecb_dask.kernels.arrays import Array, Matrix, row_sums, stochastic_rows
+from ecb_dask.kernels.arrays import Array, Matrix, row_sums
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.loss import cross_entropy, loss_weights, newton_multipliers, softmax
 from ecb_dask.kernels.rbf import design_matrix, independent_centres, median_squared_distance, newton_weights
@@ -16,11 +16,11 @@ from ecb_dask.models.assessment import History
 from ecb_dask.models.scorers import RBFNetwork
 from ecb_dask.models.stored import stored
 
+NEWTON_STEPS = 1  # a round's targets are nearly uniform, where the loss is nearly quadratic
 CHECKPOINT_ROUNDS = 5
-PATIENCE = 5
-SETTLED = 0.001  # the share of rows whose class a learner must change to matter
-HOPS = 5
-SHARPENING = 0.15
+PATIENCE = 4
+LEAST_GAIN = 0.008  # the share of the loss that learners must remove, on average, for the rounds to go on
+SETTLED = 0.001  # the share of rows that may disagree with their estimated labels at the end
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Field:
     unlabelled: Array  # the places that hold no label
     walk: Matrix  # between the block's rows: γ-weighted, and each row sums to 1
     density: Array  # max(q)
-    teacher: Array | None = None  # the views' probabilities, which get the weight 1 − trust
-    trust: float = 1.0
+    teacher: Array | None = None  # what the views say of the block's rows, spread along the graph
+    hearing: float = 1.0  # the weight of the neighbours' present pseudo-labels, against the teacher
     relabel: Callable[[Array, Array], Array] | None = None  # (sample, residuals) to what a learner aims at
 
 
@@ -45,26 +45,21 @@ class Field:
 class Learner:
     network: RBFNetwork  # times ηβ
     loss: float
-    changed: float
+    gain: float  # the share of the loss that it removed
+    changed: float  # the share of rows whose class it changed
+    disputed: float  # the share whose class still differs from their estimated label's
 
 
 def estimated_labels(field: Field, scores: Array, wanted: Array) -> Array:
     """u of eq. 5.2, at the places `wanted`: what their neighbours' pseudo-labels say."""
     pseudo_labels = softmax(scores[len(field.targets) :])
     pseudo_labels[field.places] = field.targets
-    if field.teacher is None:
-        return field.walk[wanted] @ pseudo_labels
-    # Plain means blur. So they reach further, are sharpened a little, and keep each class's share.
-    ones = np.ones(len(pseudo_labels), np.float32)
-    shares, pull = ones @ field.teacher, np.float32((1 - field.trust) / field.trust) * field.teacher + 1e-9
-    for _ in range(HOPS):
-        heard = field.walk @ pseudo_labels
-        heard += pull
-        heard **= np.float32(1 + SHARPENING * field.trust)
-        heard *= shares / (ones @ heard)
-        pseudo_labels = stochastic_rows(heard)
-        pseudo_labels[field.places] = field.targets
-    return pseudo_labels[wanted]
+    heard = field.walk[wanted] @ pseudo_labels
+    return (
+        heard
+        if field.teacher is None
+        else field.hearing * heard + (1 - field.hearing) * field.teacher[wanted]
+    )
 
 
 def train_network(
@@ -98,7 +93,9 @@ def train_round(field: Field, scores: Array, settings: Settings, number: int) ->
     if field.relabel:
         residuals = field.relabel(sample, residuals)
     weights = loss_weights(field.density[drawn[0]], n_labels, weight * rng.uniform(0.2, 1))
-    network = train_network(field.points[sample], softmax(residuals), weights, settings.n_centers, 2, rng)
+    network = train_network(
+        field.points[sample], softmax(residuals), weights, settings.n_centers, NEWTON_STEPS, rng
+    )
 
     before, outputs = scores[check], network.outputs(field.points[check])
     weights = loss_weights(field.density[drawn[1]], n_labels, weight)
@@ -106,9 +103,12 @@ def train_round(field: Field, scores: Array, settings: Settings, number: int) ->
         np.float32
     )
     after = before + step * outputs
-    loss = cross_entropy(after, check_targets, weights / weights.sum())
-    changed = float(np.mean(after.argmax(axis=1) != before.argmax(axis=1)))
-    return Learner(replace(network, weights=network.weights * step), loss, changed)
+    was, loss = (cross_entropy(z, check_targets, weights / weights.sum()) for z in (before, after))
+    changed, disputed = (
+        float(np.mean(after.argmax(axis=1) != z.argmax(axis=1))) for z in (before, check_targets)
+    )
+    network = replace(network, weights=network.weights * step)
+    return Learner(network, loss, 1 - loss / max(was, 1e-30), changed, disputed)
 
 
 def update_scores(field: Field, scores: Array, networks: Sequence[RBFNetwork]) -> Array:
@@ -155,9 +155,10 @@ def boost(scores: LazyScores, settings: Settings, stages: Stages, key: str) -> t
 def _reason_to_stop(learners: list[Learner], settings: Settings) -> str:
     if len(learners) >= settings.n_estimators:
         return "n_estimators was reached"
-    recent = [learner.changed for learner in learners[-PATIENCE:]]
-    if settings.structure == "auto" and len(recent) == PATIENCE and np.mean(recent) < SETTLED:
-        return (
-            f"the last {PATIENCE} learners each changed the class of under {SETTLED:.1%} of rows, on average"
-        )
+    if settings.structure != "auto" or not learners:
+        return ""
+    if learners[-1].disputed < SETTLED:
+        return "the ensemble agrees with the neighbours and the views"
+    if len(learners) >= PATIENCE and np.mean([learner.gain for learner in learners[-PATIENCE:]]) < LEAST_GAIN:
+        return f"the last {PATIENCE} learners removed under {LEAST_GAIN:.1%} of the loss each"
     return ""

@@ -3,17 +3,19 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from ecb_dask.algorithms.boosting import Field
+from ecb_dask.algorithms.pool import PoolBlock
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.loss import share_offsets, softmax
 from ecb_dask.models.assessment import Assessment
 
 
-def calibrate(field: Field, scores: Array, assessment: Assessment, settings: Settings) -> tuple[float, Array]:
+def calibrate(
+    block: PoolBlock, scores: Array, assessment: Assessment, settings: Settings
+) -> tuple[float, Array]:
     """The sharpness at which mean confidence is the estimated accuracy; offsets that meet `class_prior`."""
-    scores = scores[len(field.targets) :]
-    scores = scores[:: -(-len(scores) // 10_000)]
+    places = np.repeat(np.arange(-len(block.rows), 0), block.counts)  # the block's rows come last
+    scores = scores[places[:: -(-len(places) // 10_000)]]
 
     def excess(log_sharpness: float) -> float:
         return float(softmax(np.float32(np.exp(log_sharpness)) * scores).max(axis=1).mean()) - accuracy

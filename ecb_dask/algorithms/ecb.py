@@ -75,7 +75,7 @@ def _rounds(
     if settings.n_estimators or settings.class_prior is not None:
         scores = lay_fields(rows, structure, start, settings, stages.executor)
         learners, history = boost(scores, settings, stages, key)
-        arguments = scores.fields[0], scores.of(0, learners), start.assessment, settings
+        arguments = structure.pool[0], scores.of(0, learners), start.assessment, settings
         sharpness, offsets = stages.executor.compute([task("calibrate", calibrate, *arguments)])[0]
     if distrusted:
         history = replace(history, stop_reason="the labels do not bear the neighbours out")

@@ -13,7 +13,7 @@ from ecb_dask.kernels.loss import softmax
 
 HEATS = np.array([1, 2, 4, 8, 16], np.float32)  # what scores are multiplied by before the softmax
 HEAT_PRIOR = -0.1 * np.log2(HEATS / 4) ** 2
-# Held-out losses overlap and the views are all somewhat wrong, so evidence grows only as the root of the labels.
+# Held-out losses overlap and every view is somewhat wrong, so evidence grows as the root of the labels.
 STRENGTH = 2.2
 LOSS_FLOOR = 0.05  # keeps one lucky label from deciding between views that are all nearly right
 MOST_MEMBERS = 24

@@ -1,5 +1,6 @@
 """Bring the start and the labels to each block of the pool, ready for the rounds."""
 
+from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
@@ -18,6 +19,10 @@ from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.landmarks import Clusters
 from ecb_dask.models.scorers import Blend, LandmarkTable, log_scores, mixed
 from ecb_dask.models.space import Space
+
+HOPS = 20
+SHARPENING = 0.1
+HEARING = 0.2
 
 
 def lay_fields(
@@ -60,7 +65,7 @@ def _lay_field(
     clusters: Clusters,
     settings: Settings,
 ) -> tuple[Field, Array]:
-    proba = teacher = from_rows[0] if from_rows else np.float32(0)
+    proba = teacher = from_rows[0][block.kept] if from_rows else np.float32(0)
     for scorer, shares, on_graph in zip(start.blend.scorers, start.blend.shares, start.on_graph, strict=True):
         if isinstance(scorer, LandmarkTable):
             part = mixed(scorer.outputs(block.weights), shares)
@@ -83,7 +88,7 @@ def _lay_field(
         graph.data *= 1 - belief + belief * edge_penalties(graph, Q).data + 1e-9
         density += belief * (Q.max(axis=1) - 1)
 
-    labels = start.labels
+    labels, trust = start.labels, start.assessment.trust
     field = Field(
         points=np.vstack([start.points, block.points]),
         targets=one_hot(labels.codes, labels.n_classes),
@@ -91,7 +96,21 @@ def _lay_field(
         unlabelled=np.flatnonzero(~np.isin(block.rows, labels.rows)),
         walk=stochastic_rows(graph),
         density=density,
-        teacher=teacher if settings.structure == "auto" else None,
-        trust=start.assessment.trust,
     )
+    if settings.structure == "auto":
+        field = replace(field, teacher=_spread(teacher, field, trust), hearing=HEARING * trust)
     return field, np.vstack([start.scores, log_scores(proba)])
+
+
+def _spread(views: Array, field: Field, trust: float) -> Array:
+    """Eq. 5.2 applied many times over. Means blur, so each is sharpened, with every class's share held."""
+    ones, spread = np.ones(len(views), np.float32), views.copy()
+    shares, walk, own = ones @ views, np.float32(trust) * field.walk, np.float32(1 - trust) * views + 1e-9
+    for _ in range(round(HOPS * trust)):
+        spread[field.places] = field.targets
+        spread = walk @ spread
+        spread += own
+        spread **= np.float32(1 + SHARPENING * trust)
+        spread *= shares / (ones @ spread)
+        spread = stochastic_rows(spread)
+    return spread

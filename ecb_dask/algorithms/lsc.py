@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from ecb_dask.algorithms.pool import Membership, PoolBlock, collect
+from ecb_dask.algorithms.pool import Membership, collect, pool_block
 from ecb_dask.algorithms.settings import SAMPLE_ROWS, rows_within
 from ecb_dask.algorithms.space import draw_sample, learn_space
 from ecb_dask.algorithms.stages import Stages
@@ -65,7 +65,7 @@ def landmark_gram(
         "landmark-gram", _total, [task("landmark-gram", itemgetter(0), part) for part in parts]
     )
     dealt = [task("pool", itemgetter(1), part) for part in parts]
-    return gram, [task("pool", _pool_block, block) for block in collect("pool", dealt, pool.n_blocks)], parts
+    return gram, [task("pool", pool_block, block) for block in collect("pool", dealt, pool.n_blocks)], parts
 
 
 def _weigh_block(block: Matrix, start: int, space: Space, landmarks: Array, pool: Membership | None) -> Any:
@@ -82,10 +82,6 @@ def _weigh_block(block: Matrix, start: int, space: Space, landmarks: Array, pool
 
 def _total(parts: list[Matrix]) -> Matrix:
     return reduce(add, parts)
-
-
-def _pool_block(columns: tuple[Matrix, ...]) -> PoolBlock:
-    return PoolBlock(*columns)
 
 
 def spectral_projection(gram: Matrix, n_vectors: int) -> Array:

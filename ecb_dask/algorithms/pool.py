@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from ecb_dask.algorithms.neighbors import find_neighbors
 from ecb_dask.blocks import Executor, Lazy, Rows, task, tree_reduce
-from ecb_dask.kernels.arrays import Array, Matrix, stack_rows, weights_matrix
+from ecb_dask.kernels.arrays import Array, Matrix, distinct_rows, stack_rows, weights_matrix
 from ecb_dask.kernels.draws import keyed_integers, sample_members
 from ecb_dask.kernels.graphs import broad_graph, narrow_graph, smoothed_weights
 from ecb_dask.models.stored import stored
@@ -46,9 +46,21 @@ def _join(parts: list[tuple[Matrix, ...]]) -> tuple[Matrix, ...]:
 
 @stored("pool-block")
 class PoolBlock:
+    """Repeats are left out, since they would be each other's only neighbours."""
+
     rows: Array
     points: Array
     weights: Matrix  # Z
+    kept: Array  # which of the rows that were dealt to it these are
+    counts: Array  # how many of those each stands for
+
+
+def pool_block(dealt: tuple[Array, Array, Matrix]) -> PoolBlock:
+    rows, points, weights = dealt
+    # Equal rows give points that differ by rounding.
+    grid = 1e-4 * np.median(np.abs(points - points.mean(axis=0)).max(axis=1)) if len(rows) else 0
+    kept, counts = distinct_rows(np.round(points / (grid or 1e-4)) + 0)
+    return PoolBlock(rows[kept], points[kept], weights[kept], kept, counts)
 
 
 @stored("neighbourhood")

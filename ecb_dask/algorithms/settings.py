@@ -18,14 +18,14 @@ class Settings:
     """`ECBClassifier` documents each. None stands for the structure's own default."""
 
     structure: str = "auto"
-    n_estimators: int = 50
-    learning_rate: float = 0.5
+    n_estimators: int = 40
+    learning_rate: float = 0.8
     unlabelled_weight: float | None = None
     n_neighbors: int | None = None
     n_clusters: int | None = None
     n_landmarks: int | None = None
-    sample_size: int = 1500
-    n_centers: int = 100
+    sample_size: int = 3000
+    n_centers: int = 200
     pool_size: int | None = 100_000
     neighbor_search: str = "auto"
     metric: str = "auto"

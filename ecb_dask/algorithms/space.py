@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 
 from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
 from ecb_dask.errors import InputError
-from ecb_dask.kernels.arrays import Matrix, stack_rows
+from ecb_dask.kernels.arrays import Matrix, distinct_rows, stack_rows
 from ecb_dask.kernels.cells import filled, missing_cells, observed_means
 from ecb_dask.kernels.columns import Columns, describe_columns, principal_axes
 from ecb_dask.kernels.draws import generator, sample_members
@@ -52,8 +52,8 @@ def _checked(drawn: Drawn, missing: str, names: tuple[str, ...] | None, seed: in
         raise missing_cell_error(row, names[column] if names else column)
     if drawn.rows.shape[0] < 2:
         raise InputError('fewer than 2 sampled rows have all their cells: set missing="impute", or add rows')
-    # Shuffled, so that its first rows are a sample too.
-    return drawn.rows[generator(seed, "shuffle").permutation(drawn.rows.shape[0])]
+    # Repeats would pull the axes and landmarks to one point. Shuffled, the first rows are a sample too.
+    return drawn.rows[generator(seed, "shuffle").permutation(distinct_rows(drawn.rows)[0])]
 
 
 def learn_scaling(sample: Matrix, metric: str, missing: str, names: tuple[str, ...] | None = None) -> Scaling:

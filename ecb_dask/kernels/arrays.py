@@ -1,6 +1,7 @@
 """The few operations that differ between dense and sparse rows."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -81,3 +82,16 @@ def append_columns(X: Matrix, *columns: Array) -> Matrix:
 
 def one_hot(codes: Array, n_classes: int) -> Array:
     return (codes[:, None] == np.arange(n_classes)).astype(np.float32)
+
+
+def distinct_rows(X: Matrix) -> tuple[Array, Array]:
+    """Where each distinct row first stands, and how often it occurs. At least two rows are kept."""
+    if sp.issparse(X):
+        keys = (X.indices[a:b].tobytes() + X.data[a:b].tobytes() for a, b in pairwise(X.indptr))
+    else:
+        keys = (row.tobytes() for row in X)
+    first: dict[bytes, int] = {}
+    places, counts = np.unique([first.setdefault(key, i) for i, key in enumerate(keys)], return_counts=True)
+    if len(places) < 2:
+        return np.arange(min(X.shape[0], 2)), np.ones(min(X.shape[0], 2), np.intp)
+    return places, counts

@@ -1,0 +1,155 @@
+"""Errors on the unlabelled rows with one setting, and how honest the estimates and probabilities are.
+
+python benchmarks/accuracy.py errors --data FOLDER [--structure lsc] [--suites book100 graph] [--splits N]
+python benchmarks/accuracy.py unseen --data FOLDER --suites large100 large1000 --splits 2
+python benchmarks/accuracy.py ablation --data FOLDER --splits 3
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from datasets import Data, hide, load
+from measure import error, parser, table
+from refits import Refits
+
+from ecb_dask.algorithms.fields import lay_fields
+from ecb_dask.algorithms.lesson import prepare_lesson
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.start import from_views
+from ecb_dask.algorithms.structure import learn_structure
+from ecb_dask.blocks import single_thread
+from ecb_dask.io.labels import as_labels
+
+BOOK = ("g241c", "g241d", "digit1", "usps", "coil", "bci", "text")
+LARGE = ("shuttle", "covertype", "mnist", "fashion", "secstr")
+SUITES = {  # the sets, and the number of labels unless a set has only one
+    "book100": (BOOK, 100),
+    "book10": (BOOK, 10),
+    "graph": (("coil20", "g50c", "g10n", "text1", "uspst"), None),
+    "uci": (("uci_*",), None),
+    "large100": (LARGE, 100),
+    "large1000": (LARGE, 1000),
+}
+VIEWS = ("linear", "kernel", "forest", "ranks", "mixture", "cluster", "manifold", "path")
+
+
+def cases(args: argparse.Namespace, suite: str) -> Iterator[tuple[str, Data, np.ndarray]]:
+    patterns, n_labels = SUITES[suite]
+    for pattern in patterns:
+        for path in sorted(args.data.glob(f"{pattern}.npz")):
+            data = load(args.data, path.stem)
+            splits = data.splits[n_labels or min(data.splits)]
+            yield f"{path.stem}/{splits.shape[1]}", data, splits[: args.splits]
+
+
+def best_peer(folder: Path, case: str, n_splits: int) -> float:
+    """With hindsight, from each split's recorded error, if the folder has them."""
+    path = folder / "peers.json"
+    recorded = json.loads(path.read_text()).get(case, {}) if path.exists() else {}
+    return min((np.mean(errors[:n_splits]) for errors in recorded.values()), default=np.nan)
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """ECE over 15 bins of equal width."""
+    bins = np.minimum(confidence * 15, 14).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+
+
+def errors(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterator[list[float]]:
+    refits = Refits(data.X)
+    for labelled in splits:
+        y = hide(data.y, labelled)
+        model = refits.fit(y, structure=args.structure, random_state=0)
+        proba = model.predict_proba(data.X)[y < 0]
+        right = model.classes_[proba.argmax(axis=1)] == data.y[y < 0]
+        wrong = unboosted = 1 - right.mean()
+        if model.n_estimators_:
+            start = refits.fit(y, structure=args.structure, random_state=0, n_estimators=0)
+            unboosted = error(start.predict(data.X), data.y, labelled)
+        covered = model.error_interval_[0] <= wrong <= model.error_interval_[1]
+        shares = (
+            wrong,
+            unboosted,
+            model.estimated_error_,
+            covered,
+            calibration_error(proba.max(axis=1), right),
+        )
+        yield [*(100 * np.array(shares)), model.n_estimators_]
+
+
+def unseen(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterator[list[float]]:
+    """A fifth of the rows, none of them labelled, is kept out of the fit."""
+    out = np.random.default_rng(0).random(len(data.y)) < 0.2
+    out[splits] = False
+    refits = Refits(data.X[~out])
+    for labelled in splits:
+        y = hide(data.y, labelled)
+        wrong = refits.fit(y[~out], structure=args.structure, random_state=0).predict(data.X) != data.y
+        yield [100 * wrong[~out & (y < 0)].mean(), 100 * wrong[out].mean()]
+
+
+def ablation(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterator[list[float]]:
+    """The error of the weighed views on the pool, before any round, with each view left out in turn."""
+    refits, settings = Refits(data.X), Settings()
+    rows, executor = refits.rows, refits.stages.executor
+    for labelled in splits:
+        labels = as_labels(hide(data.y, labelled), len(data.y))
+        structure = learn_structure(rows, settings, refits.stages, labels.n_classes)
+        raw, block, near = executor.compute(
+            [rows.take("rows", labels.rows), structure.pool[0], structure.neighbourhoods[0]]
+        )
+        lesson = prepare_lesson(raw, labels, structure.survey, block, near, settings.seed)
+        fitted = [(view, view.fit(lesson)) for view in structure.views]
+        found, used = [], VIEWS
+        for without in (None, *VIEWS):
+            if without and without not in used:
+                found.append(found[0])
+                continue
+            start = from_views(
+                *zip(*(pair for pair in fitted if pair[0].name != without), strict=True), lesson
+            )
+            [field] = executor.compute(lay_fields(rows, structure, start, settings, executor).fields)
+            wrong = labels.classes[field.teacher.argmax(axis=1)] != data.y[block.rows]
+            found.append(100 * wrong[field.unlabelled].mean())
+            if without is None:
+                used = [name for name, weight in start.assessment.view_weights.items() if weight]
+        yield found
+
+
+STUDIES = {
+    "errors": (errors, ["error %", "no rounds %", "estimate %", "in interval %", "ECE %", "learners"]),
+    "unseen": (unseen, ["fitted rows %", "unseen rows %"]),
+    "ablation": (ablation, ["all views %", *(f"no {name}" for name in VIEWS)]),
+}
+
+
+def lines(args: argparse.Namespace, suite: str) -> Iterator[list]:
+    found = []
+    for case, data, splits in cases(args, suite):
+        with single_thread():
+            means = np.mean(list(STUDIES[args.study][0](args, data, splits)), axis=0)
+        found.append([best_peer(args.data, case, len(splits)), *means])
+        yield [case, *(f"{value:.2f}" for value in found[-1])]
+    excess = max(line[1] - line[0] for line in found)
+    yield [f"**mean** (worst excess {excess:+.2f})", *(f"{value:.2f}" for value in np.mean(found, axis=0))]
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("study", choices=STUDIES)
+    flags.add_argument("--data", type=Path, required=True)
+    flags.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    flags.add_argument("--structure", choices=["auto", "lsc"], default="auto")
+    flags.add_argument("--splits", type=int, help="only the first so many")
+    args = flags.parse_args()
+    if args.study == "ablation" and args.structure != "auto":
+        flags.error("only the structure auto has views to leave out")
+    for suite in args.suites:
+        table([suite, "best peer %", *STUDIES[args.study][1]], lines(args, suite))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""The rules that let ECB scale, on both structures. They guard the causes of speed, not the clock."""
+
+import pickle
+import tracemalloc
+from collections import Counter, defaultdict
+
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from dask.utils import key_split
+from distributed import get_task_stream
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.datasets import make_moons
+
+from ecb_dask import ECBClassifier
+from ecb_dask.algorithms import boosting
+from ecb_dask.blocks import Executor
+
+pytestmark = pytest.mark.parametrize("structure", ["auto", "lsc"])
+
+X, TRUTH = make_moons(9000, noise=0.2, random_state=0)
+Y = np.where(np.arange(9000) % 150 == 0, TRUTH, -1)
+SMALL = {"n_landmarks": 40, "pool_size": 3000, "sample_size": 200, "n_centers": 10, "n_estimators": 4}
+
+
+def fit(structure, X, y=Y, **parameters):
+    return ECBClassifier(structure=structure, random_state=0, **{**SMALL, **parameters}).fit(X, y)
+
+
+@pytest.fixture
+def always_boost(monkeypatch):
+    monkeypatch.setattr(boosting, "SETTLED", -1)
+    monkeypatch.setattr(boosting, "LEAST_GAIN", -1)
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """The number of tasks and of bytes in each graph that is run, by the name of what it is for."""
+    seen, compute = defaultdict(list), Executor.compute
+
+    def record(self, wanted, watch=()):
+        graph = {key: node for lazy in wanted for key, node in dict(lazy.dask).items()}
+        if wanted:
+            seen[key_split(wanted[0].key)].append((len(graph), len(pickle.dumps(graph))))
+        return compute(self, wanted, watch)
+
+    monkeypatch.setattr(Executor, "compute", record)
+    return seen
+
+
+def test_chunking_does_not_change_the_result(structure):
+    expected = fit(structure, X).label_distributions_
+
+    @settings(derandomize=True, max_examples=4, deadline=None)
+    @given(st.lists(st.integers(0, len(X)), max_size=5), st.sampled_from([1, 2]))
+    def check(cuts, width):
+        chunked = da.from_array(X, (tuple(np.diff([0, *sorted(cuts), len(X)]).tolist()), width))
+        assert np.array_equal(fit(structure, chunked).label_distributions_.compute(), expected)
+
+    check()
+
+
+def test_a_cluster_trains_the_learners_and_gives_the_result_in_memory(structure, client, tmp_path):
+    stored = zarr.create_array(tmp_path / "X.zarr", data=X, chunks=(1000, 2))
+    with get_task_stream(client) as stream:
+        model = fit(structure, stored)
+        proba = model.label_distributions_.compute()
+    ran = Counter(key_split(record["key"]) for record in stream.data)
+    assert {"landmarks", "landmark-gram", "clusters", "neighbours", "update-scores", "predict"} <= set(ran)
+    assert ran["train-rbfn"] >= model.n_estimators_ > 0
+    assert np.array_equal(proba, fit(structure, X).label_distributions_)
+
+
+@pytest.mark.parametrize("rounds", [20, 200])
+def test_no_chunk_is_read_more_than_five_times(structure, rounds, always_boost):
+    reads = Counter()
+
+    class Counting(zarr.storage.MemoryStore):
+        async def get(self, key, *arguments, **keywords):
+            reads[key] += key.startswith("c/")
+            return await super().get(key, *arguments, **keywords)
+
+    stored = zarr.create_array(Counting(), data=X, chunks=(1100, 2))
+    reads.clear()
+    model = fit(structure, stored, n_estimators=rounds)
+    model.transduction_.compute()
+    assert model.n_estimators_ == rounds
+    assert 3 <= max(reads.values()) <= 5
+
+
+def test_a_round_s_graph_does_not_grow_with_the_rounds(structure, client, graphs, always_boost):
+    fit(structure, da.from_array(X), n_estimators=12)
+    tasks, sizes = np.array(graphs["train-rbfn"][-11:]).T
+    assert np.ptp(tasks) == 0
+    assert sizes.max() < 1.1 * sizes.min() < 10_000
+
+
+@pytest.mark.slow
+def test_tasks_grow_with_the_blocks_and_the_driver_s_memory_does_not(structure, client, graphs, tmp_path):
+    def measure(copies):
+        stored = zarr.create_array(
+            tmp_path / f"{copies}.zarr", data=np.tile(X, (copies, 8)), chunks=(2**16, 16)
+        )
+        y = da.concatenate([Y, da.full(len(X) * (copies - 1), -1, chunks=2**16)])
+        graphs.clear()
+        tracemalloc.start()
+        fit(structure, stored, y).label_distributions_.sum().compute()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return *np.sum([graph for named in graphs.values() for graph in named], axis=0), peak
+
+    measure(1)  # imports and caches
+    (tasks, size, peak), (more_tasks, larger, higher) = measure(30), measure(240)
+    blocks = 210 * len(X) / 2**16
+    assert more_tasks - tasks < 12 * blocks
+    assert larger - size < 5000 * blocks
+    assert higher - peak < 210 * len(X)  # under one byte for each further row

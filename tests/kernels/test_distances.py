@@ -1,0 +1,19 @@
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ecb_dask.kernels.distances import nearest
+from ecb_dask.kernels.kmeans import kmeans
+
+
+def test_the_nearest_centres_are_those_of_brute_force():
+    points, centres = np.split(np.random.default_rng(0).normal(size=(1500, 4)), [1000])
+    index, d2 = nearest(points, centres, 5)
+    expected = cdist(points, centres, "sqeuclidean")
+    assert np.array_equal(index, expected.argsort(axis=1)[:, :5])
+    np.testing.assert_allclose(d2, np.sort(expected, axis=1)[:, :5], atol=1e-9)
+
+
+def test_kmeans_gives_no_more_centres_than_distinct_points():
+    points = np.repeat(np.eye(3, dtype=np.float32), 40, axis=0)
+    centres = kmeans(points, 70, np.random.default_rng(0))
+    assert sorted(centres.tolist()) == sorted(np.eye(3).tolist())
