@@ -2,7 +2,6 @@
 
 import argparse
 import atexit
-import errno
 import gc
 import sys
 import warnings
@@ -12,7 +11,7 @@ from typing import Any, NoReturn
 
 from ecb_dask import __version__
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.workflow.signals import RESUMABLE, Stopped, stop_on_signals
+from ecb_dask.workflow.signals import NO_SPACE, RESUMABLE, STOPPED, Stopped, stop_on_signals
 
 COMMANDS = [
     "demo",
@@ -27,7 +26,6 @@ COMMANDS = [
 ]
 
 BAD_INPUT = 2
-NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Parser(argparse.ArgumentParser):
@@ -47,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         return _fail(BAD_INPUT, f"error: {error}")
     except KeyboardInterrupt:
-        return _fail(RESUMABLE, "stopped; run the same command again to resume")
+        return _fail(RESUMABLE, STOPPED)
     except Stopped as error:
         return _fail(RESUMABLE, f"stopped: {error}, then run the same command to resume")
     except OSError as error:

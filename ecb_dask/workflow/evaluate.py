@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,11 @@ import pandas as pd
 
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
-from ecb_dask.io.label_sources import label_column, read_labels
+from ecb_dask.io.label_sources import find_ids, label_column
 from ecb_dask.io.labels import UNLABELLED, is_labelled
+from ecb_dask.io.locations import locate
 from ecb_dask.io.predictions import NO_ANSWER, Predictions
+from ecb_dask.io.tables import read_table
 from ecb_dask.io.values import as_text, some
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.workflow.run import Run
@@ -26,19 +27,18 @@ Pairs = Counter[tuple[str, int]]
 def evaluate(run: Run, truth: str, unlabelled: Sequence[str] | None, encoding: str | None) -> dict[str, Any]:
     """Truth as long as the data is streamed. A row with no answer, or of a class with no label, is wrong."""
     dataset, executor = run.dataset(), Executor()
-    unlabelled = unlabelled or run.summary["inputs"]["unlabelled"]
+    markers = unlabelled or run.summary["inputs"]["unlabelled"] or UNLABELLED
     predictions, fitted = run.predictions, run.model.labels_.rows
     column = label_column(truth, dataset)
     if column is not None:
-        parts = column.scan(
-            "evaluate", executor, _count_batch, (predictions, fitted, unlabelled or UNLABELLED)
-        )
+        parts = column.scan("evaluate", executor, _count_batch, (predictions, fitted, markers))
     else:
-        table = read_labels([truth], dataset, unlabelled, encoding)[0]
-        pieces = [
-            table.subset(np.arange(*cut)) for cut in pairwise(np.searchsorted(table.rows, predictions.bounds))
-        ]
-        parts = [_count(piece.rows, piece.classes[piece.codes], predictions, fitted) for piece in pieces]
+        table = read_table(locate(truth), dataset.rows.n_rows, dataset.id, markers, encoding)
+        rows = find_ids(table, dataset, executor) if table.by_id else table.keys
+        order = np.argsort(rows)
+        order = order[is_labelled(table.values, markers)[order]]
+        pieces = np.split(order, np.searchsorted(rows[order], predictions.bounds))
+        parts = [_count(rows[piece], table.values[piece], predictions, fitted) for piece in pieces]
     return _scores(sum(parts, Pairs()), [as_text(name) for name in predictions.classes], truth)
 
 

@@ -1,10 +1,14 @@
 """Whole-file reads and writes, the same on a disk and in an object store."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+from ecb_dask.errors import InputError
 from ecb_dask.io.locations import filesystem, is_url
+from ecb_dask.workflow.signals import NO_SPACE
 
 
 def names_in(folder: str) -> list[str]:
@@ -34,3 +38,15 @@ def write(url: str, content: bytes) -> None:
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(out: str) -> Iterator[None]:
+    """A refusal of the first writes to `out`, as bad input: no permission, no bucket, no credentials."""
+    try:
+        yield
+    except Exception as error:
+        refused = isinstance(error, OSError) and error.errno not in NO_SPACE
+        if not (refused or type(error).__module__.startswith("botocore")):
+            raise
+        raise InputError(f"cannot write to {out} ({error}); check it, or choose another --out") from error

@@ -6,9 +6,8 @@ An object store cannot rename or lock, so a folder there belongs to one fit, whi
 """
 
 import json
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,20 +57,21 @@ class RunFolder:
 
     @contextmanager
     def claim(self, fit_key: str) -> Iterator[None]:
-        self.check(fit_key)
-        if is_url(self.url):
-            files.write(f"{self.url}/{MARKER}", fit_key.encode())
-            yield
-            return
-        root = Path(self.url)
-        new = not root.exists()
-        with locked(root / MARKER, self.url):
-            self._move_up()
+        """Bad input that is found before anything is kept leaves no new folder behind."""
+        with ExitStack() as stack:
+            with files.writing(self.url):
+                self.check(fit_key)
+                new = not exists(self.url)
+                if is_url(self.url):
+                    files.write(f"{self.url}/{MARKER}", fit_key.encode())
+                else:
+                    stack.enter_context(locked(Path(self.url, MARKER), self.url))
+                    self._move_up()
             try:
                 yield
             except InputError:
                 if new and files.names_in(self.url) == [MARKER]:
-                    shutil.rmtree(root)
+                    remove(f"{self.url}/{MARKER}" if is_url(self.url) else self.url)
                 raise
 
     def discard_drafts(self) -> None:

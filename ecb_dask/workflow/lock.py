@@ -14,12 +14,8 @@ from ecb_dask.errors import InputError, InputWarning
 @contextmanager
 def locked(file: Path, out: str) -> Iterator[None]:
     """Lock `file`, which guards `out`, making it and its folder if need be."""
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        handle = file.open("ab+", buffering=0)
-    except (PermissionError, NotADirectoryError, FileExistsError) as error:
-        raise InputError(f"cannot write to {out} ({error.strerror}); choose another --out") from error
-    with handle:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("ab+", buffering=0) as handle:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

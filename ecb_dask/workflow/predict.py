@@ -1,7 +1,7 @@
 """`ecb predict`: a run's model on new data."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
@@ -9,7 +9,7 @@ from ecb_dask.algorithms.stages import Event, Stages, checkpoint_key
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.answers import warn_if_novel
-from ecb_dask.io.locations import is_url, remove
+from ecb_dask.io.locations import exists, is_url, remove
 from ecb_dask.io.predictions import Predictions, Tally, write_predictions
 from ecb_dask.io.readers import Dataset
 from ecb_dask.workflow import files
@@ -39,19 +39,21 @@ class Output:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        self._check()
-        if is_url(self.url):
-            yield
-            remove(scratch_for(self.url))
-            return
-        with locked(Path(self.folder, MARKER), self.url):
+        with ExitStack() as stack:
+            with files.writing(self.url):
+                self._check()
+                new = not is_url(self.url) and not exists(self.folder)
+                if not is_url(self.url):
+                    stack.enter_context(locked(Path(self.folder, MARKER), self.url))
             try:
                 yield
             except InputError:
-                remove(self.folder)
+                if new:
+                    remove(self.folder)
                 raise
-            replace(Path(self.url), Path(self.draft))
-            remove(self.folder)
+            if not is_url(self.url):
+                replace(Path(self.url), Path(self.draft))
+            remove(scratch_for(self.url) if is_url(self.url) else self.folder)
 
     def write(self, executor: Executor, progress: Callable[[Event], None] | None) -> Tally:
         model = self.run.model

@@ -1,5 +1,6 @@
 """Stopping on SIGTERM and Ctrl-C, in bounded time."""
 
+import errno
 import multiprocessing
 import os
 import signal
@@ -8,7 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 RESUMABLE = 75  # EX_TEMPFAIL
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # these stop a run too
 GRACE_SECONDS = 7
+STOPPED = "stopped; run the same command again to resume"
 
 
 class Stopped(Exception):
@@ -50,4 +53,7 @@ def stop_on_signals() -> Iterator[None]:
 def _end_now() -> None:
     for child in multiprocessing.active_children():
         child.kill()
-    os._exit(RESUMABLE)
+    try:
+        os.write(2, f"ecb: {STOPPED}\n".encode())
+    finally:
+        os._exit(RESUMABLE)

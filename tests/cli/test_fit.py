@@ -8,6 +8,7 @@ from dask.utils import key_split, parse_bytes
 from distributed import get_task_stream
 
 from ecb_dask import ECBClassifier, load
+from ecb_dask.io.locations import exists
 from ecb_dask.io.zarr_arrays import ZarrSource
 from ecb_dask.workflow import job
 from ecb_dask.workflow.folder import RunFolder
@@ -144,6 +145,7 @@ def test_a_folder_that_the_workers_cannot_see_is_refused_before_any_work(blobs, 
             *blobs.command(only_here, "--scheduler", client.scheduler.address)
         )
     assert not stream.data
+    assert not exists(only_here)
 
 
 def test_an_object_store_takes_a_resume_but_no_other_fit(blobs, tmp_path, command, refused):
