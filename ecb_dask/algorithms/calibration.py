@@ -24,7 +24,8 @@ def calibrate(
     accuracy = (n * (1 - assessment.estimated_error) + 0.5) / (n + 1)
     low, high = np.log(0.1), np.log(4)
     found = low if excess(low) >= 0 else high if excess(high) <= 0 else brentq(excess, low, high, xtol=0.01)
-    sharpness = float(np.exp(found))
+    # The thesis's structure estimates only the error of its first pseudo-labels.
+    sharpness = float(np.exp(found)) if settings.structure == "auto" else 1.0
     if settings.class_prior is None:
         return sharpness, np.zeros(scores.shape[1], np.float32)
     return sharpness, share_offsets(np.float32(sharpness) * scores, settings.class_prior)

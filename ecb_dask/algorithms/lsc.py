@@ -1,5 +1,6 @@
 """Landmark spectral clustering (Chen and Cai 2011), by blocks."""
 
+from dataclasses import replace
 from functools import reduce
 from operator import add, itemgetter
 from typing import Any
@@ -9,7 +10,7 @@ import scipy.linalg
 
 from ecb_dask.algorithms.pool import Membership, collect, pool_block
 from ecb_dask.algorithms.settings import SAMPLE_ROWS, rows_within
-from ecb_dask.algorithms.space import draw_sample, learn_space
+from ecb_dask.algorithms.space import draw_sample, learn_space, signal_shares
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, unit_rows
@@ -39,15 +40,18 @@ class Survey:
         return Inputs(features, self.space, self.landmarks)
 
 
-def survey(rows: Rows, n_landmarks: int, metric: str, missing: str, seed: int) -> Lazy:
+def survey(rows: Rows, n_landmarks: int, metric: str, missing: str, seed: int, denoise: bool = False) -> Lazy:
+    """`denoise` is for when the clusters are all that is learnt."""
     sample = draw_sample(rows, rows_within(rows, max(SAMPLE_ROWS, 4 * n_landmarks)), missing, seed)
     space = task("principal-axes", learn_space, sample, metric, missing, seed, rows.feature_names)
-    return task("landmarks", _choose_landmarks, sample, space, n_landmarks, seed)
+    return task("landmarks", _choose_landmarks, sample, space, n_landmarks, seed, denoise)
 
 
-def _choose_landmarks(sample: Matrix, space: Space, n_landmarks: int, seed: int) -> Survey:
+def _choose_landmarks(sample: Matrix, space: Space, n_landmarks: int, seed: int, denoise: bool) -> Survey:
     features = space.scaling.features(sample)[0]
     coordinates = space.coordinates(features)
+    if denoise and space.angular:
+        space = replace(space, gains=signal_shares(coordinates))
     count = min(n_landmarks, max(len(coordinates) // 2, 2))
     landmarks = kmeans(space.place(coordinates), count, generator(seed, "landmarks"), iterations=4)
     n_reference = min(REFERENCE_ROWS, max(REFERENCE_ROWS * 1024 // features.shape[1], 500))
@@ -110,7 +114,7 @@ def cluster_rows(
 ) -> Partition:
     compute = stages.executor.compute
     with stages.stage("sample"):
-        [found] = compute([survey(rows, n_landmarks, metric, missing, seed)])
+        [found] = compute([survey(rows, n_landmarks, metric, missing, seed, denoise=True)])
     with stages.stage("clusters"):
         gram, _, watch = landmark_gram(rows, found)
         [clusters] = compute([task("clusters", find_clusters, found, gram, n_clusters, seed)], watch)

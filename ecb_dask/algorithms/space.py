@@ -116,3 +116,9 @@ def learn_space(
     mean = (features.T @ np.full(features.shape[0], 1 / features.shape[0], np.float32)).astype(np.float32)
     axes = principal_axes(features, mean, N_AXES, generator(seed, "axes"))
     return Space(scaling, mean, axes, angular=metric in ("auto", "cosine") and len(mean) > WIDE)
+
+
+def signal_shares(coordinates: Array) -> Array:
+    """A Wiener filter that takes the median axis for noise, which in wide data would drown the clusters."""
+    variances = coordinates.var(axis=0)
+    return np.maximum(1 - np.median(variances) / np.maximum(variances, 1e-30), 0.01)

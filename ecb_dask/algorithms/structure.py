@@ -30,10 +30,9 @@ def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: i
     s, compute = settings, stages.executor.compute
     data = rows.fingerprint, rows.n_rows, rows.n_features, rows.feature_names
 
-    key = checkpoint_key("sample", data, s.landmarks, s.metric, s.missing, s.seed)
-    survey = stages.run(
-        "sample", key, lambda: compute([lsc.survey(rows, s.landmarks, s.metric, s.missing, s.seed)])[0]
-    )
+    options = s.landmarks, s.metric, s.missing, s.seed, s.structure == "lsc"
+    key = checkpoint_key("sample", data, options)
+    survey = stages.run("sample", key, lambda: compute([lsc.survey(rows, *options)])[0])
 
     membership = Membership(rows.n_rows, s.pool_rows(rows.n_rows), s.pool_blocks(rows.n_rows), s.seed)
     key = checkpoint_key("landmarks", key, tuple(membership))

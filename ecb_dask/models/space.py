@@ -69,12 +69,14 @@ class Space:
     mean: Array  # of the features
     axes: Array  # principal axes, as columns
     angular: bool  # points keep only their direction from the mean
+    gains: Array | None = None  # each axis's weight in a point
 
     def coordinates(self, features: Matrix) -> Array:
         return features @ self.axes - self.mean @ self.axes
 
     def place(self, coordinates: Array) -> Array:
-        return unit_rows(coordinates) if self.angular else coordinates
+        points = coordinates if self.gains is None else coordinates * self.gains
+        return unit_rows(points) if self.angular else points
 
     def points(self, block: Matrix, first_row: int = 0) -> Array:
         """Where raw rows lie for landmarks, neighbours and RBF networks."""

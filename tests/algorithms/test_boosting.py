@@ -19,12 +19,12 @@ def test_the_thesis_structure_parts_two_moons():
     assert np.mean(model.transduction_ == truth) >= 0.99
 
 
-@pytest.mark.parametrize("structure", ["auto", "lsc"])
-def test_the_rounds_mend_errors_of_the_start(structure):
+@pytest.mark.parametrize(
+    "coarse", [{"n_landmarks": 25}, {"structure": "lsc", "n_centers": 10}], ids=["auto", "lsc"]
+)
+def test_the_rounds_mend_errors_of_a_coarse_start(coarse):
     X, truth = load_digits(return_X_y=True)
-    models = (
-        ECBClassifier(structure=structure, n_estimators=n, n_landmarks=60, random_state=0) for n in (0, 15)
-    )
+    models = (ECBClassifier(n_estimators=n, random_state=0, **coarse) for n in (0, 15))
     without, boosted = (
         np.mean(model.fit(X, few_labels(truth, 8)).transduction_ != truth) for model in models
     )
