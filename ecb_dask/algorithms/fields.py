@@ -7,11 +7,12 @@ import numpy as np
 
 from ecb_dask.algorithms.boosting import Field, LazyScores
 from ecb_dask.algorithms.lesson import attach
-from ecb_dask.algorithms.pool import Membership, Neighbourhood, PoolBlock, collect
+from ecb_dask.algorithms.pool import Membership, Neighbourhood, PoolBlock
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.start import Start
 from ecb_dask.algorithms.structure import Structure
 from ecb_dask.blocks import Executor, Rows, share, task
+from ecb_dask.blocks.shuffle import Records, shuffle
 from ecb_dask.kernels.arrays import Array, Matrix, one_hot, stochastic_rows
 from ecb_dask.kernels.loss import share_offsets, softmax
 from ecb_dask.kernels.penalties import edge_penalties
@@ -39,7 +40,7 @@ def lay_fields(
         dealt = rows.map(
             "start-scores", _score_block, blend, survey.space, survey.landmarks, structure.membership
         )
-        from_rows = collect("start-scores", dealt, len(structure.pool))
+        from_rows = shuffle("start-scores", dealt, len(structure.pool))
     constants = share(start), share(structure.clusters), settings
     blocks = zip(structure.pool, structure.neighbourhoods, from_rows, strict=True)
     laid = [task("penalties", _lay_field, *block, *constants) for block in blocks]
@@ -49,23 +50,23 @@ def lay_fields(
 
 def _score_block(
     block: Matrix, start: int, blend: Blend, space: Space, landmarks: Array, pool: Membership
-) -> list[tuple[Matrix, ...]]:
+) -> Records:
     chosen, homes = pool.within(start, start + block.shape[0])
     if not len(chosen):
-        return pool.deal(homes, np.empty((0, len(blend.scorers[0].bias) // len(blend.shares[0])), np.float32))
+        return homes, np.empty((0, len(blend.scorers[0].bias) // len(blend.shares[0])), np.float32)
     features, answered = space.scaling.features(block if len(chosen) == block.shape[0] else block[chosen])
-    return pool.deal(homes[answered], blend.proba(Inputs(features, space, landmarks))[answered])
+    return homes[answered], blend.proba(Inputs(features, space, landmarks))[answered]
 
 
 def _lay_field(
     block: PoolBlock,
     near: Neighbourhood,
-    from_rows: tuple[Array] | None,
+    from_rows: Records | None,
     start: Start,
     clusters: Clusters,
     settings: Settings,
 ) -> tuple[Field, Array]:
-    proba = teacher = from_rows[0][block.kept] if from_rows else np.float32(0)
+    proba = teacher = from_rows[1][block.kept] if from_rows else np.float32(0)
     for scorer, shares, on_graph in zip(start.blend.scorers, start.blend.shares, start.on_graph, strict=True):
         if isinstance(scorer, LandmarkTable):
             part = mixed(scorer.outputs(block.weights), shares)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from ecb_dask.algorithms.pool import Membership, collect, pool_block
+from ecb_dask.algorithms.pool import Membership, pool_block
 from ecb_dask.algorithms.settings import SAMPLE_ROWS, rows_within
 from ecb_dask.algorithms.space import draw_sample, learn_space, signal_shares
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
+from ecb_dask.blocks.shuffle import shuffle
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, unit_rows
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import generator
@@ -69,7 +70,7 @@ def landmark_gram(
         "landmark-gram", _total, [task("landmark-gram", itemgetter(0), part) for part in parts]
     )
     dealt = [task("pool", itemgetter(1), part) for part in parts]
-    return gram, [task("pool", pool_block, block) for block in collect("pool", dealt, pool.n_blocks)], parts
+    return gram, [task("pool", pool_block, block) for block in shuffle("pool", dealt, pool.n_blocks)], parts
 
 
 def _weigh_block(block: Matrix, start: int, space: Space, landmarks: Array, pool: Membership | None) -> Any:
@@ -81,7 +82,7 @@ def _weigh_block(block: Matrix, start: int, space: Space, landmarks: Array, pool
         return gram
     chosen, homes = pool.within(start, start + len(answered))
     chosen, homes = chosen[answered[chosen]], homes[answered[chosen]]
-    return gram, pool.deal(homes, start + chosen, inputs.points[chosen], inputs.weights[chosen])
+    return gram, (homes, start + chosen, inputs.points[chosen], inputs.weights[chosen])
 
 
 def _total(parts: list[Matrix]) -> Matrix:

@@ -1,14 +1,14 @@
 """The pool: a uniform sample of the rows that lives on the workers, in blocks that are samples themselves."""
 
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from ecb_dask.algorithms.neighbors import find_neighbors
-from ecb_dask.blocks import Executor, Lazy, Rows, task, tree_reduce
-from ecb_dask.kernels.arrays import Array, Matrix, distinct_rows, stack_rows, weights_matrix
+from ecb_dask.blocks import Executor, Lazy, Rows, task
+from ecb_dask.blocks.shuffle import Records, join
+from ecb_dask.kernels.arrays import Array, Matrix, distinct_rows, weights_matrix
 from ecb_dask.kernels.draws import keyed_integers, sample_members
 from ecb_dask.kernels.graphs import broad_graph, narrow_graph, smoothed_weights
 from ecb_dask.models.stored import stored
@@ -31,18 +31,6 @@ class Membership(NamedTuple):
         first = keyed_integers(self.seed, "deal", members // self.n_blocks) % self.n_blocks
         return rows - start, (members + first) % self.n_blocks
 
-    def deal(self, blocks: Array, *columns: Matrix) -> list[tuple[Matrix, ...]]:
-        return [tuple(column[blocks == i] for column in columns) for i in range(self.n_blocks)]
-
-
-def collect(name: str, dealt: list[Lazy], n_blocks: int) -> list[Lazy]:
-    """Join what each block of the data dealt to each block of the pool."""
-    return [tree_reduce(name, _join, [task(name, itemgetter(i), d) for d in dealt]) for i in range(n_blocks)]
-
-
-def _join(parts: list[tuple[Matrix, ...]]) -> tuple[Matrix, ...]:
-    return tuple(stack_rows(column) for column in zip(*parts, strict=True))
-
 
 @stored("pool-block")
 class PoolBlock:
@@ -55,8 +43,8 @@ class PoolBlock:
     counts: Array  # how many of those each stands for
 
 
-def pool_block(dealt: tuple[Array, Array, Matrix]) -> PoolBlock:
-    rows, points, weights = dealt
+def pool_block(dealt: Records) -> PoolBlock:
+    _, rows, points, weights = dealt
     # Equal rows give points that differ by rounding.
     grid = 1e-4 * np.median(np.abs(points - points.mean(axis=0)).max(axis=1)) if len(rows) else 0
     kept, counts = distinct_rows(np.round(points / (grid or 1e-4)) + 0)
@@ -85,8 +73,8 @@ def _points(block: PoolBlock) -> Array:
     return block.points
 
 
-def _neighbourhood(block: PoolBlock, found: list[tuple[Array, Array]], manifold: bool) -> Neighbourhood:
-    index, distances = _join(found)  # type: ignore[arg-type]
+def _neighbourhood(block: PoolBlock, found: list[Records], manifold: bool) -> Neighbourhood:
+    index, distances = join(found)
     if not manifold:  # the thesis's neighbours differ only by γ
         return Neighbourhood(weights_matrix(index, np.ones_like(distances), len(index)))
     graph = broad_graph(index)

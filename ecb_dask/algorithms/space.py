@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 
 from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
 from ecb_dask.errors import InputError
-from ecb_dask.kernels.arrays import Matrix, distinct_rows, stack_rows
+from ecb_dask.kernels.arrays import Array, Matrix, distinct_rows, stack_rows
 from ecb_dask.kernels.cells import filled, missing_cells, observed_means
 from ecb_dask.kernels.columns import Columns, describe_columns, principal_axes
 from ecb_dask.kernels.draws import generator, sample_members
