@@ -78,7 +78,7 @@ def _show_input_warnings_plainly() -> None:
             usual(message, category, *place, **more)
 
     warnings.simplefilter("default", InputWarning)
-    warnings.showwarning = show  # type: ignore[assignment]
+    warnings.showwarning = show
 
 
 def _fail(code: int, message: str) -> int:

@@ -65,7 +65,7 @@ def estimate_needs(job: Job) -> Needs:
     views = VIEW_COPIES * 4 * min(settings.landmarks, rows.n_rows) ** 2
     learners = settings.n_estimators * settings.n_centers * (points + 4 * n_classes)
     tasks += [min(pool_rows, POOL_BLOCK_ROWS) * live_row, views]
-    model += views / 4 + learners
+    model += views // 4 + learners
     return Needs(
         n_blocks=n_blocks,
         block_rows=block_rows,

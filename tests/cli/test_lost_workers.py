@@ -60,5 +60,6 @@ def test_the_estimator(blobs, hostile):
     y = np.full(len(blobs.y), -1)
     y[blobs.rows] = blobs.y[blobs.rows]
     model = ECBClassifier(**blobs.summary(blobs.run)["parameters"]).fit(zarr.open_array(blobs.data), y)
-    np.testing.assert_array_equal(model.label_distributions_.compute(), blobs.read(blobs.run))
+    proba = model.label_distributions_.compute(optimize_graph=False)  # fused tasks lose their names
+    np.testing.assert_array_equal(proba, blobs.read(blobs.run))
     check(hostile[1])
