@@ -11,6 +11,7 @@ from ecb_dask.kernels.distances import nearest
 from ecb_dask.models.prediction import NOVEL
 
 LINKS = 10
+STRETCH = 4
 MIN_MEMBERS = 5
 
 
@@ -31,11 +32,14 @@ def novel_regions(panel: Panel) -> list[Region]:
     novel = np.flatnonzero((panel.novelty > NOVEL) & ~panel.labelled)
     if len(novel) < MIN_MEMBERS:
         return []
-    index = nearest(panel.points[novel], panel.points, min(LINKS, len(weights)))[0]
-    links = weights_matrix(index, np.ones(index.shape), len(weights))[:, novel]
-    names = connected_components(links, directed=False)[1]
+    index, d2 = nearest(panel.points[novel], panel.points, min(LINKS, len(weights)))
+    # A link joins two novel rows, and is not much longer than its target's own, as an outlier's are.
+    longest = np.full(len(weights), -1.0)
+    longest[novel] = STRETCH**2 * d2[:, -1]
+    linked = d2 <= longest[index]
+    names = connected_components(weights_matrix(index, linked, len(weights))[:, novel] > 0, directed=False)[1]
     # The thin edge of a reached group is novel too, but its rows have reached neighbours.
-    enclosed = np.isin(index[:, :MIN_MEMBERS], novel).all(axis=1)
+    enclosed = linked[:, :MIN_MEMBERS].all(axis=1)
     # A thin streak of rows stays novel even beside a label.
     beside_label = panel.labelled[index[:, :MIN_MEMBERS]].any(axis=1)
     regions = []

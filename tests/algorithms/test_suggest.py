@@ -69,7 +69,7 @@ def test_small_regions_do_not_fill_the_batch_and_a_label_settles_one():
     y = np.where(np.arange(len(X)) < 10, X[:, 0] > 0, -1)
 
     def reasons():
-        model = ECBClassifier(n_landmarks=60, n_estimators=0, random_state=0).fit(X, y)
+        model = ECBClassifier(n_landmarks=200, n_estimators=0, random_state=0).fit(X, y)
         found = suggest(Rows.from_matrix(X), Atlas.of(model.model_), model.labels_, 6, Executor(), 0)
         return [reason.startswith("no label reaches") for reason in found.reasons]
 
@@ -84,7 +84,7 @@ def test_regions_have_their_true_sizes(fitted):
     assert len(panel.rows) < 2000
     assert panel.weights.sum() == pytest.approx(len(X) - 20)
     assert panel.weights[panel.novelty > NOVEL].sum() == pytest.approx(np.sum(model.novelty(X) > NOVEL))
-    assert [region.size for region in unreached_regions(panel)] == pytest.approx([1000, 100], abs=N_OUTLIERS)
+    assert [region.size for region in unreached_regions(panel)] == [1000, 100]
 
 
 @pytest.mark.slow

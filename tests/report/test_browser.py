@@ -8,9 +8,10 @@ from ecb_dask import ECBClassifier
 pytestmark = pytest.mark.slow
 
 # The dashboard draws on canvases, so its words are read from the data behind them.
-SHOWS_TASKS = """names => {
-    const shown = [...Bokeh.documents[0].all_models].flatMap(model => [...(model.data?.name ?? [])]);
-    return names.every(name => shown.includes(name));
+COLLECT_NAMES = """() => {
+    window.shown = new Set();
+    const names = () => [...Bokeh.documents[0].all_models].flatMap(model => [...(model.data?.name ?? [])]);
+    setInterval(() => names().forEach(name => shown.add(name)), 200);
 }"""
 
 
@@ -29,20 +30,25 @@ def test_the_report_needs_nothing_else_and_runs_nothing(reported, tab):
 
 
 def test_the_dashboard_reads_like_the_method(client, tab):
-    tab.page.goto(client.dashboard_link)
-    tab.page.wait_for_selector("canvas", timeout=90_000)
+    home = client.dashboard_link.removesuffix("status")
+    tab.page.set_default_timeout(120_000)
+    tab.page.goto(f"{home}tasks")
+    tab.page.wait_for_selector("canvas")
+    tab.page.evaluate(COLLECT_NAMES)
     X, truth = make_moons(1500, noise=0.05, random_state=0)
     y = np.where(np.arange(len(X)) < 20, truth, -1)
     ECBClassifier(n_landmarks=100, n_estimators=3, random_state=0).fit(
         da.from_array(X), y
     ).transduction_.compute()
 
-    names = ["landmarks", "neighbours", "train-rbfn", "update-scores", "predict"]
-    tab.page.wait_for_function(SHOWS_TASKS, arg=names, polling=500)
+    tab.page.wait_for_function("shown.has('predict')", polling=200)
+    shown = set(tab.page.evaluate("[...shown]"))
+    assert shown >= {"landmarks", "neighbours", "train-rbfn", "update-scores", "predict"}
     spans = client.run_on_scheduler(
         lambda dask_scheduler: list(dask_scheduler.extensions["spans"].spans_search_by_name)
     )
     assert {name[0] for name in spans} >= {"sample", "landmarks", "neighbours", "evidence", "rounds"}
+    tab.page.goto(client.dashboard_link)
+    tab.page.wait_for_selector("canvas")
     assert tab.faults == []
-    home = client.dashboard_link.removesuffix("status")
     assert [url for url in tab.requests if not url.startswith((home, "data:", "blob:"))] == []
