@@ -14,7 +14,7 @@ from ecb_dask.io.columns import ArrayColumn, Column
 from ecb_dask.io.labels import UNLABELLED, is_labelled, make_labels
 from ecb_dask.io.locations import exists, locate
 from ecb_dask.io.readers.cube import Layer, LayerColumn, is_flipped
-from ecb_dask.io.readers.dataset import Dataset, Grid
+from ecb_dask.io.readers.dataset import Dataset, Grid, named
 from ecb_dask.io.readers.formats import reader_for, reading
 from ecb_dask.io.readers.npy import NpyFile
 from ecb_dask.io.readers.zarr import spatial_dims
@@ -69,6 +69,8 @@ def label_column(spec: str, dataset: Dataset) -> Column | None:
             return dataset.columns[name]
     with reading(path):
         if not exists(path):
+            if spec == "label" and (column := named(dataset.columns, spec)):
+                return column
             names = [name for name in dataset.columns if not name.startswith("obs/")]
             inside = f", nor in the data, which has {some(names, 12)}" if names else ""
             raise InputError(f"There are no labels at {path}{inside}; check the name.")

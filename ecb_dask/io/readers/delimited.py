@@ -1,5 +1,6 @@
 """CSV and TSV. One pass at opening counts the rows and finds what each column holds."""
 
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ecb_dask.errors import InputError
+from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.columns import overlaps, window
 from ecb_dask.io.encoding import Column, Encoding
 from ecb_dask.io.readers.csv_layout import Layout, find_layout
@@ -18,6 +19,7 @@ from ecb_dask.io.values import folded, some
 
 # Among numbers, these are missing cells. Among text only an empty cell is, as NA may be a country.
 NO_NUMBER = ["", "?", "-", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"]
+TOTALS = ("total", "totals", "grand total", "sum")
 WHOLE = r"-?(?:0|[1-9]\d{0,17})(?:\.0)?"
 ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?"
 
@@ -66,11 +68,12 @@ class DelimitedTable(Table):
         return Encoding(tuple(learned.get(name, Column(name)) for name in names))
 
     def _scan(self, layout: Layout, text: Collection[str]) -> int:
-        n_rows, blank = 0, []
+        n_rows, blank, last = 0, [], ""
         for frame in _parse(layout, None, text):
             present = frame.notna()
             blank += frame.index[~present.any(axis=1)].tolist()
             n_rows += len(frame)
+            last = next(iter(frame.iloc[:, 0].dropna().tail(1)), last)
             for name in frame.columns[present.any()]:
                 self.filled.add(name)
                 if frame.dtypes[name].kind in "biuf" or infer_dtype(frame[name]) != "string":
@@ -80,6 +83,11 @@ class DelimitedTable(Table):
                 for kind, pattern in (self.whole, WHOLE), (self.dates, ISO_DATE):
                     if name in kind and not frame[name].dropna().str.strip().str.fullmatch(pattern).all():
                         kind.discard(name)
+        if folded(last).rstrip(":") in TOTALS:
+            message = (
+                f"The last row of {layout.path} starts with {last!r}; if it adds up the others, delete it."
+            )
+            warnings.warn(message, InputWarning, stacklevel=2)
         self.blank.append(blank)
         return n_rows - len(blank)
 

@@ -1,17 +1,23 @@
 """What table formats share: which columns are features, their encoding, and the ids and labels."""
 
 import fnmatch
+import re
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from ecb_dask.errors import InputError
+from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.columns import Column, masked
 from ecb_dask.io.encoding import FEW_CATEGORIES, Encoding, learn_encoding
 from ecb_dask.io.readers.dataset import Dataset, Request, named
 from ecb_dask.io.readers.streams import Stream, batch_rows
+from ecb_dask.io.values import some
 from ecb_dask.kernels.arrays import Array, Matrix
+
+FIGURE = re.compile(r"^\W*\d|\b(19|20)\d\d$")
+PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 class Table(ABC):
@@ -72,11 +78,7 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     if request.like is None:
         encoding = table.learn_encoding(feature_columns(table, request))
         for column in encoding.columns:
-            if len(column.categories or ()) == table.bounds[-1] > FEW_CATEGORIES:
-                raise InputError(
-                    f"Column {column.name!r} has other text on every row; name it with --id, "
-                    f"or else leave it out with --features '!{column.name}'."
-                )
+            _check_text(column.name, column.categories or (), int(table.bounds[-1]))
     else:
         encoding = request.like
         encoding.locate(table.names)
@@ -103,3 +105,20 @@ def feature_columns(table: Table, request: Request) -> list[str]:
     if not chosen:
         raise InputError(f"{request.path} has no column besides ids and labels; give the features as DATA.")
     return list(dict.fromkeys(chosen))
+
+
+def _check_text(name: str, categories: Sequence[str], n_rows: int) -> None:
+    """Text that is ids, amounts or dates makes poor categories."""
+    figures = [text for text in categories if FIGURE.search(text)]
+    odd = [text for text in categories if not PLAIN_NUMBER.fullmatch(text)]
+    advice = "write numbers plainly, as -1234.5, and dates as 2024-03-14"
+    if len(categories) == n_rows > FEW_CATEGORIES:
+        raise InputError(
+            f"Column {name!r} has other text on every row, such as {some(odd, 2)}; name it with --id, "
+            f"leave it out with --features '!{name}', or {advice}."
+        )
+    if odd and len(figures) > len(categories) / 2 and any(len(text) > 2 for text in figures):
+        message = (
+            f"Column {name!r} is taken as categories, because of {some(odd, 3)}; if it is not, {advice}."
+        )
+        warnings.warn(message, InputWarning, stacklevel=2)

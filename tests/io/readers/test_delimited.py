@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,6 +119,17 @@ def test_a_line_break_in_a_cell_starts_no_row(table, tmp_path):
 def test_what_would_be_misread_is_refused(table, text, message):
     with pytest.raises(InputError, match=message):
         table(text)
+
+
+@pytest.mark.parametrize("cell", ["$1200", "1 000", "(2.25)", "#DIV/0!", "14/03/2024", "March 3, 2024"])
+def test_figures_that_become_categories_are_pointed_out(table, cell):
+    with pytest.warns(InputWarning, match=f"'a' is taken as categories, because of '{re.escape(cell)}'"):
+        table(f"a;b\n1.5;1\n2.5;2\n{cell};3\n")
+
+
+def test_a_row_of_totals_is_pointed_out(table):
+    with pytest.warns(InputWarning, match="adds up the others"):
+        table("id,a\nx,1\ny,2\nTotal,3\n")
 
 
 def test_svmlight_keeps_the_fitted_indices(table, matrix):

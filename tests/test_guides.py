@@ -1,0 +1,59 @@
+"""Runs each guide's Python and commands in order, and checks what they leave against what the guide made."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+
+from ecb_dask.cli import main
+
+pytestmark = pytest.mark.slow
+
+GUIDES = Path(__file__).parents[1] / "docs/guides"
+
+
+@pytest.fixture
+def follow(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(name):
+        variables = {}
+        for language, code in re.findall(r"```(\w+)\n(.*?)```", (GUIDES / name).read_text(), re.DOTALL):
+            if language == "python":
+                exec(code, variables)
+                continue
+            for _, command, *arguments in map(shlex.split, code.splitlines()):
+                cluster = [] if command == "export" else ["--scheduler", client.scheduler.address]
+                assert main([command, *arguments, *cluster]) == 0
+        return variables
+
+    return run
+
+
+def test_single_cells(follow):
+    made = follow("single-cells.md")
+    assert np.mean(made["adata"].obs["label"] == made["names"]) > 0.97
+
+
+def test_land_cover(follow):
+    made = follow("land-cover.md")
+    with rasterio.open("cover.tif") as raster:
+        np.testing.assert_array_equal(raster.read(1), np.where(made["scene"][0] == -9999, -1, made["cover"]))
+    assert made["forest"][:, 20:40].min() > 0.5
+
+
+def test_embeddings(follow):
+    truth = follow("embeddings.md")["labels"].set_index("doc")["label"]
+    found = pd.concat([pd.read_parquet("topics.parquet"), pd.read_csv("today.csv")]).set_index("id")["label"]
+    assert np.mean(found[truth.index] == truth) > 0.97
+
+
+def test_tables(follow):
+    made = follow("tables.md")
+    found = pd.read_csv("segments.csv", dtype=str)
+    assert found["id"].tolist() == made["customers"]["customer"].tolist()
+    assert np.mean(found["label"] == np.where(made["trade"], "trade", "private")) > 0.97
