@@ -32,6 +32,7 @@ plugins:
             heading_level: 3
             inherited_members: true
             filters: ["!^_"]
+            extensions: [docs/defaults.py]
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
