@@ -61,7 +61,9 @@ class Fit:
         found = []
         for child in self.children():
             with suppress(psutil.NoSuchProcess):
-                if "resource_tracker" not in " ".join(child.cmdline()) and not child.children():
+                # A fork server's children are the workers; it has their command line, but is not one.
+                forked = child.ppid() != self.process.pid
+                if forked or "spawn_main" in " ".join(child.cmdline()):
                     found.append(child)
         return found
 

@@ -16,6 +16,12 @@ import dask
 
 from ecb_dask.cluster.threads import THREAD_LIMITS
 
+SETTINGS = {
+    "distributed.worker.multiprocessing-method": "forkserver",
+    # By default, Dask closes a nanny for good if it has no worker 15 s after it lost one.
+    "distributed.deploy.lost-worker-timeout": "1h",
+}
+
 
 @contextmanager
 def preforked_workers() -> Iterator[None]:
@@ -24,7 +30,7 @@ def preforked_workers() -> Iterator[None]:
         return
     try:
         _start_server()
-        with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        with dask.config.set(SETTINGS):
             yield
     finally:
         _stop_server()

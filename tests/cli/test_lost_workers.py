@@ -4,6 +4,7 @@ import os
 import signal
 from contextlib import suppress
 
+import dask
 import numpy as np
 import pytest
 import zarr
@@ -39,7 +40,8 @@ class Killer(SchedulerPlugin):
 
 @pytest.fixture
 def hostile():
-    with preforked_workers(), connect(workers=2) as client:
+    impatient = dask.config.set({"distributed.deploy.lost-worker-timeout": "0s"})  # as if restarts were slow
+    with impatient, preforked_workers(), connect(workers=2) as client:
         client.cluster.scheduler.add_plugin(killer := Killer(client.cluster.scheduler))
         yield client, killer
 
