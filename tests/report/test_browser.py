@@ -41,9 +41,10 @@ def test_the_dashboard_reads_like_the_method(client, tab):
         da.from_array(X), y
     ).transduction_.compute()
 
-    tab.page.wait_for_function("shown.has('predict')", polling=200)
+    # Dask fuses a lazy result's tasks, and joins their names.
+    tab.page.wait_for_function("[...shown].some(name => name.includes('predict'))", polling=200)
     shown = set(tab.page.evaluate("[...shown]"))
-    assert shown >= {"landmarks", "neighbours", "train-rbfn", "update-scores", "predict"}
+    assert shown >= {"landmarks", "neighbours", "train-rbfn", "update-scores"}
     spans = client.run_on_scheduler(
         lambda dask_scheduler: list(dask_scheduler.extensions["spans"].spans_search_by_name)
     )
