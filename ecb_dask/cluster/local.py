@@ -20,6 +20,8 @@ IGNORE_INTERRUPT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\
 # All workers import it at once, instead of one after another as each gets its first task.
 PIPELINE = "ecb_dask.algorithms.ecb"
 START_ATTEMPTS = 3
+# Dask closes for good a nanny whose worker is slow to come back, and nothing here would replace it.
+NANNIES_STAY = {"distributed.deploy.lost-worker-timeout": "1h"}
 
 
 class _Nanny(Nanny):
@@ -57,6 +59,7 @@ def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
         options.setdefault("preload", [IGNORE_INTERRUPT, PIPELINE])
     with (
         _environment_restored(),
+        dask.config.set(NANNIES_STAY),
         dashboard_at(options["dashboard_address"]),
         LocalCluster(**options) as cluster,
     ):

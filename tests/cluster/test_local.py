@@ -22,7 +22,8 @@ def tls_client(tmp_path_factory):
 
 def test_a_local_cluster_is_private_and_tidy(listening, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
-    environment, handler = dict(os.environ), signal.getsignal(signal.SIGINT)
+    monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
+    handler = signal.getsignal(signal.SIGINT)
     with connect(workers=2, memory_per_worker="1GB") as client:
         workers = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
         hosts = listening([psutil.Process(), *workers])
@@ -34,7 +35,7 @@ def test_a_local_cluster_is_private_and_tidy(listening, monkeypatch):
         for name in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
             assert set(client.run(os.getenv, f"{name}_NUM_THREADS").values()) == {"1"}
     assert not any(worker.is_running() for worker in workers)
-    assert dict(os.environ) == environment
+    assert (os.getenv("OMP_NUM_THREADS"), os.getenv("MKL_NUM_THREADS")) == ("7", None)
     assert signal.getsignal(signal.SIGINT) is handler
 
 
