@@ -44,7 +44,7 @@ def shuffle(name: str, parts: Sequence[Lazy], n_outputs: int) -> list[Lazy]:
         return outputs
 
     outputs = deliver([TaskRef(part.key) for part in parts], 0, n_outputs)
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=parts)
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=parts)  # type: ignore[arg-type]
     return [Lazy(output.key, graph, layer=name) for output in outputs]
 
 

@@ -77,7 +77,7 @@ class InvertedLists:
         """Positions in `members`, nearest first, and the radii at home, for queries sorted by their homes."""
         best = _Shortlist(len(queries), self.k, len(self.members))
         cuts = np.searchsorted(homes, np.arange(len(self.centres) + 1))
-        for cell in np.flatnonzero(np.diff(cuts)):
+        for cell in np.flatnonzero(np.diff(cuts)).tolist():
             for who, squared in self._compare(queries, np.arange(cuts[cell], cuts[cell + 1]), cell):
                 best.bounds[who] = bounds = np.partition(squared, self.k - 1, axis=1)[:, self.k - 1]
                 best.add(who, self.starts[cell], squared, squared <= bounds[:, None])
@@ -87,7 +87,7 @@ class InvertedLists:
         for tile in tiles(len(queries), len(self.centres)):
             visits[:, tile] = (self._borders(queries[tile], homes[tile]) <= self.reach * radii[tile, None]).T
         visits[homes, np.arange(len(queries))] = False
-        for cell in np.flatnonzero(visits.any(axis=1)):
+        for cell in np.flatnonzero(visits.any(axis=1)).tolist():
             for who, squared in self._compare(queries, np.flatnonzero(visits[cell]), cell):
                 best.add(who, self.starts[cell], squared, squared < best.bounds[who, None])
         return best.positions(), radii
