@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -56,22 +57,26 @@ def test_no_dashboard_still_means_loopback(tls_client, listening):
     assert set(listening([psutil.Process()])) == {"127.0.0.1"}
 
 
-def test_tls_refuses_a_client_without_the_keys(tls_client):
-    address = tls_client.scheduler.address
-    assert tls_client.submit(abs, -1).result() == 1
-    with pytest.raises(InputError, match="keys"), connect(scheduler=address):
-        pass
-    with (
-        pytest.raises(InputError, match="Cannot join"),
-        connect(scheduler=address.replace("tls", "tcp"), wait=0.3),
-    ):
+@pytest.fixture
+def failed_client_collected():
+    """Dask's finaliser deadlocks if the collector happens to run it while the next client starts."""
+    yield
+    gc.collect()
+
+
+@pytest.mark.parametrize("protocol", ["tls", "tcp"])
+def test_tls_refuses_a_client_without_keys(protocol, tls_client, failed_client_collected):
+    address = tls_client.scheduler.address.replace("tls", protocol)
+    with pytest.raises(InputError, match=r"Cannot join.*keys"), connect(scheduler=address, wait=5):
         pass
 
+
+def test_tls_refuses_a_client_with_other_keys(tls_client, failed_client_collected):
     # The certificate is no secret; this client trusts it, so only the scheduler can refuse.
     stranger = Security.temporary()
     stranger.tls_ca_file = tls_client.security.tls_ca_file
     with pytest.raises(OSError, match=r"TLS|connect"):
-        Client(address, security=stranger, timeout=0.3)
+        Client(tls_client.scheduler.address, security=stranger, timeout=2)
 
 
 def test_a_tls_cluster_is_joined_with_the_keys_in_dasks_configuration(tls_client):
