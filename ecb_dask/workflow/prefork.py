@@ -13,9 +13,11 @@ from multiprocessing import forkserver, resource_tracker
 from typing import Any
 
 import dask
+from distributed.utils import get_mp_context
 
 from ecb_dask.cluster.threads import THREAD_LIMITS
 
+PRELOAD = ["ecb_dask.workflow.preload"]
 SETTINGS = {
     "distributed.worker.multiprocessing-method": "forkserver",
     # By default, Dask closes a nanny for good if it has no worker 15 s after it lost one.
@@ -31,6 +33,8 @@ def preforked_workers() -> Iterator[None]:
     try:
         _start_server()
         with dask.config.set(SETTINGS):
+            get_mp_context()  # Dask sets its own list once, which a second server would load.
+            forkserver.set_forkserver_preload(PRELOAD)
             yield
     finally:
         _stop_server()
@@ -44,7 +48,7 @@ def _start_server() -> None:
     resource_tracker.ensure_running()  # which would otherwise undo the mask
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Ctrl-C is for the driver alone
     try:
-        forkserver.set_forkserver_preload(["ecb_dask.workflow.preload"])
+        forkserver.set_forkserver_preload(PRELOAD)
         forkserver.ensure_running()
     finally:
         os.environ.clear()

@@ -144,6 +144,15 @@ def test_a_signal_stops_every_process(blobs, tmp_path, runs, stage, send, number
 
 
 @pytest.mark.slow
+def test_the_run_outlives_its_fork_server(blobs, tmp_path, runs):
+    run = runs.Fit(blobs.command(tmp_path, "--workers", 2, "--worker-wait", 120)[1:], tmp_path)
+    run.wait_for("neighbours")
+    run.workers()[0].parent().kill()
+    run.finish()
+    blobs.assert_unbroken(tmp_path)
+
+
+@pytest.mark.slow
 def test_a_short_chaos_run():
     done = subprocess.run(
         [sys.executable, BENCHMARKS / "chaos.py", "--runs", "3"], capture_output=True, text=True
