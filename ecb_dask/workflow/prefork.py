@@ -18,11 +18,6 @@ from distributed.utils import get_mp_context
 from ecb_dask.cluster.threads import THREAD_LIMITS
 
 PRELOAD = ["ecb_dask.workflow.preload"]
-SETTINGS = {
-    "distributed.worker.multiprocessing-method": "forkserver",
-    # By default, Dask closes a nanny for good if it has no worker 15 s after it lost one.
-    "distributed.deploy.lost-worker-timeout": "1h",
-}
 
 
 @contextmanager
@@ -32,7 +27,7 @@ def preforked_workers() -> Iterator[None]:
         return
     try:
         _start_server()
-        with dask.config.set(SETTINGS):
+        with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
             get_mp_context()  # Dask sets its own list once, which a second server would load.
             forkserver.set_forkserver_preload(PRELOAD)
             yield
