@@ -41,7 +41,7 @@ def novel_regions(panel: Panel) -> list[Region]:
     # The thin edge of a reached group is novel too, but its rows have reached neighbours.
     enclosed = linked[:, :MIN_MEMBERS].all(axis=1)
     # A thin streak of rows stays novel even beside a label.
-    beside_label = panel.labelled[index[:, :MIN_MEMBERS]].any(axis=1)
+    beside_label = panel.labelled[index[:, :MIN_MEMBERS]].sum(axis=1)
     regions = []
     for name in np.flatnonzero(np.bincount(names, enclosed) >= MIN_MEMBERS):
         members = novel[names == name]
