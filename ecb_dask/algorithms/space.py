@@ -79,7 +79,14 @@ def learn_scaling(sample: Matrix, metric: str, missing: str, names: tuple[str, .
     units = np.where(units > 0, units, np.maximum(np.abs(columns.mean), units.max() or 1))
     # float32 would lose the detail of a column that lies far from 0.
     shift = np.where(np.abs(columns.mean) > 4 * columns.std, columns.mean, 0)
-    return replace(plain, shift=shift, scale=1 / units)
+    shift = np.where(np.abs(_short(shift) - shift) < columns.std, _short(shift), shift)
+    return replace(plain, shift=shift, scale=_short(1 / units))
+
+
+def _short(values: Array) -> Array:
+    """With float32's digits, so that the same numbers give the same features in either type."""
+    mantissas, exponents = np.frexp(values)
+    return np.ldexp(mantissas.astype(np.float32).astype(np.float64), exponents)
 
 
 def _are_counts(columns: Columns) -> bool:

@@ -1,8 +1,6 @@
 """Sparse weights to landmarks and neighbours, and what is derived from them."""
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.csgraph import minimum_spanning_tree
 
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, stochastic_rows, weights_matrix
 from ecb_dask.kernels.distances import squared_distances
@@ -50,15 +48,16 @@ def smoothed_weights(Z: Matrix, graph: Matrix, steps: int = 5, least: float = 0.
 
 
 def widest_gaps(points: Array, sources: Array) -> tuple[Array, Array]:
-    """The longest hop that each point's best path from a source must make, and the spanning tree's hops."""
-    # The tree's routine reads 0 as no edge.
-    tree = sp.coo_array(minimum_spanning_tree(np.sqrt(squared_distances(points, points)) + 1e-6))
-    heads, tails, hops = np.r_[tree.row, tree.col], np.r_[tree.col, tree.row], np.r_[tree.data, tree.data]
-    gaps = np.full(len(points), np.inf)
-    gaps[sources] = 0
-    while True:
-        offered = np.maximum(gaps[heads], hops)
-        better = offered < gaps[tails]
-        if not better.any():
-            return gaps, tree.data
-        np.minimum.at(gaps, tails[better], offered[better])
+    """The longest hop on each point's best path from a source, and the hops of that spanning forest (Prim)."""
+    distances = np.sqrt(squared_distances(points, points))
+    waiting = ~np.isin(np.arange(len(points)), sources)
+    offers, gaps, hops = distances[~waiting].min(axis=0), np.zeros(len(points)), [0.0]
+    widest = 0.0
+    for _ in range(np.count_nonzero(waiting)):
+        joining = np.where(waiting, offers, np.inf).argmin()
+        hops.append(offers[joining])
+        # A wider hop is taken only once nothing is left within a narrower one.
+        gaps[joining] = widest = max(widest, hops[-1])
+        waiting[joining] = False
+        np.minimum(offers, distances[joining], out=offers)
+    return gaps, np.array(hops)

@@ -26,7 +26,8 @@ def design_tiles(X: Matrix, centres: Matrix, gammas: Array) -> Iterator[tuple[sl
     right = append_columns(scale_rows(centres, 2 * gammas), -gammas, -gammas * squared_norms(centres)).T
     if sp.issparse(right):
         right = right.tocsr()
-    for tile in tiles(X.shape[0], centres.shape[0], 2**19):
+    # A tile stays in cache for `exp`, unless the rows are so wide that the product matters more.
+    for tile in tiles(X.shape[0], centres.shape[0], 2**16 if X.shape[1] <= 64 else 2**19):
         exponent = dense(left[tile] @ right)
         np.clip(exponent, -40, 0, out=exponent)  # subnormal values would slow the next product
         yield tile, np.exp(exponent, out=exponent)

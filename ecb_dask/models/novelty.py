@@ -33,7 +33,7 @@ class Novelty:
         # With few rows or features, the axes span the sample and leave only rounding.
         limits = np.maximum(limits, [1e-4 * squared_norms(sample.points).mean(), 0, 0.05 * limits[1]]) + 1e-12
         gaps, hops = widest_gaps(sample.landmarks, labelled.among_landmarks[1])
-        usual = max(np.quantile(hops, 0.9, method="lower") ** 2 if len(hops) else 0, limits[0])
+        usual = max(np.quantile(hops, 0.9, method="lower") ** 2, limits[0])
         return cls(limits.astype(np.float32), _rising(gaps**2 / usual).astype(np.float32))
 
     def of(self, inputs: Inputs) -> Array:

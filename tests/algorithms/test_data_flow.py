@@ -68,7 +68,8 @@ def test_a_cluster_trains_the_learners_and_gives_the_result_in_memory(structure,
         model = fit(structure, stored)
         proba = model.label_distributions_.compute()
     ran = Counter(key_split(record["key"]) for record in stream.data)
-    assert {"landmarks", "landmark-gram", "clusters", "neighbours", "update-scores", "predict"} <= set(ran)
+    assert {"landmarks", "landmark-gram", "clusters", "neighbours", "update-scores"} <= set(ran)
+    assert any(name.startswith("predict") for name in ran)
     assert ran["train-rbfn"] >= model.n_estimators_ > 0
     assert np.array_equal(proba, fit(structure, X).label_distributions_)
 
