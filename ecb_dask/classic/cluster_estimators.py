@@ -33,7 +33,7 @@ class _PartitionClassifier(InMemoryClassifier):
         "n_hidden": whole(1),
         "width": positive(),
         "alpha": positive(),
-        "max_iter": whole(0),
+        "n_updates": whole(0),
         "base_learner": one_of("semi-supervised", "supervised"),
     }
     partition: Any
@@ -94,7 +94,7 @@ class ClusterRegClassifier(_PartitionClassifier):
         The perceptron's hidden units.
     alpha : float
         α, the weight decay. It is divided by the number of rows, since the loss is a mean.
-    max_iter : int
+    n_updates : int
         How often the estimated labels are updated. Five steps of training follow each update.
     metric, missing, unlabelled, n_jobs, verbose, random_state
         As in `ECBClassifier`.
@@ -113,7 +113,7 @@ class ClusterRegClassifier(_PartitionClassifier):
         width: float = 0.5,
         n_hidden: int = 15,
         alpha: float = 0.2,
-        max_iter: int = 8,
+        n_updates: int = 8,
         metric: str = "auto",
         missing: str = "error",
         unlabelled: Any = -1,
@@ -131,7 +131,7 @@ class ClusterRegClassifier(_PartitionClassifier):
         self.width = width
         self.n_hidden = n_hidden
         self.alpha = alpha
-        self.max_iter = max_iter
+        self.n_updates = n_updates
         self.metric = metric
         self.missing = missing
         self.unlabelled = unlabelled
@@ -152,7 +152,7 @@ class ClusterRegClassifier(_PartitionClassifier):
                 network = PerceptronTrainer(X, self.n_hidden, problem.labels.n_classes, alpha, rng)
             else:
                 network = RadialTrainer(X, rng.permutation(len(Q))[: self.n_centers], self.width, alpha, rng)
-            regularise(network, first, Q, graph, problem.labels, self.unlabelled_weight, self.max_iter)
+            regularise(network, first, Q, graph, problem.labels, self.unlabelled_weight, self.n_updates)
         return network.scorer()
 
 

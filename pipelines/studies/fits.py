@@ -25,7 +25,9 @@ ESTIMATORS: dict[str, Callable[..., Any]] = {
     "ClusterReg-MLP": partial(ClusterRegClassifier, network="mlp"),
     "ClusterReg-RBF": ClusterRegClassifier,
     "CBoost": CBoostClassifier,
-    "ECB": partial(ECBClassifier, structure="lsc", n_estimators=20),
+    "ECB": partial(
+        ECBClassifier, structure="lsc", n_estimators=20, learning_rate=0.5, sample_size=1500, n_centers=100
+    ),
     DEFAULT: ECBClassifier,
 }
 

@@ -16,13 +16,13 @@ from pipelines.studies.tables import DEFAULT, markdown
 
 SETS, METHODS, UNUSED = ("secstr", "shuttle"), ("CBoost", "ECB", DEFAULT), ("labels",)
 ROWS, SAMPLE, ROUNDS = "unlabelled rows", "sample size B", "rounds T"
-THIN = {ROWS: (1000, 4000, 16000, 64000), SAMPLE: (100, 400, 1500), ROUNDS: (0, 5, 20, 50, 200)}
+THIN = {ROWS: (1000, 4000, 32000), SAMPLE: (100, 400, 1500), ROUNDS: (0, 5, 20, 100)}
 FULL = {
     ROWS: (500, 1000, 2000, 4000, 8000, 16000, 32000, 64000),
     SAMPLE: (50, 100, 200, 500, 1000, 1500, 3000),
     ROUNDS: (0, 1, 2, 5, 10, 20, 50, 100, 200),
 }
-N_LABELS, TESTED, THIN_ROUNDS, THIN_ROWS = 100, 0.1, 50, 16000
+N_LABELS, TESTED, THIN_ROUNDS, THIN_ROWS = 100, 0.1, 20, 4000
 
 
 def run(lab: Lab, executor: Executor) -> None:

@@ -30,10 +30,9 @@ def comparison(
             lines["none"] = ours[method, HINDSIGHT]
         elif method in ours:
             lines = {way: ours[method, way] for way in (BY_LABELS, HINDSIGHT)}
-        if lines and every_split is not None and every_split.split.max() > records.split.max():
-            lines[f"{[*lines][-1]}, all {every_split.split.nunique()} splits"] = tuned(every_split)[
-                method, HINDSIGHT
-            ]
+        if HINDSIGHT in lines and every_split is not None and every_split.split.max() > records.split.max():
+            way = f"{HINDSIGHT}, all {every_split.split.nunique()} splits"
+            lines[way] = tuned(every_split)[method, HINDSIGHT]
         counted = ours.index
         if method in published:
             lines["*published*"], counted = published[method], published[method].dropna().index

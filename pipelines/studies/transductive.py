@@ -8,7 +8,7 @@ from ecb_dask.blocks import Executor
 from pipelines.studies.fits import ESTIMATORS, Setting, fit_grid, in_words, official_splits, settings
 from pipelines.studies.lab import Jobs, Lab
 from pipelines.studies.published import published
-from pipelines.studies.tables import comparison
+from pipelines.studies.tables import DEFAULT, comparison
 
 SETS = ("g241c", "g241d", "digit1", "usps", "coil", "bci", "text")
 METHODS = tuple(ESTIMATORS)
@@ -26,15 +26,10 @@ def run(lab: Lab, executor: Executor) -> None:
     texts, parts = [], []
     for n_labels in lab.labels or (100, 10):
         tuned, best = _fits(lab, executor, n_labels)
-        texts.append(
-            f"## Error %, {n_labels} labels\n\n"
-            + comparison(tuned, published("transductive", n_labels), best)
-        )
-        parts.append(
-            pd.concat([tuned, best])
-            .drop_duplicates(["data", "method", "setting", "split"])
-            .assign(labels=n_labels)
-        )
+        table = comparison(tuned, published("transductive", n_labels), best)
+        texts.append(f"## Error %, {n_labels} labels\n\n{table}")
+        records = pd.concat([tuned, best]).drop_duplicates(["data", "method", "setting", "split"])
+        parts.append(records.assign(labels=n_labels))
     lab.publish("transductive", pd.concat(parts), "\n".join(texts))
 
 
@@ -53,5 +48,6 @@ def _fits(lab: Lab, executor: Executor, n_labels: int) -> tuple[pd.DataFrame, pd
     tuned, jobs = jobs.run(executor), Jobs()
     for (name, method), own in tuned.groupby(["data", "method"], sort=False):
         best = own.groupby("setting").error.mean().idxmin()
-        jobs.add(fit_grid, lab, name, method, [s for s in grids[method] if in_words(s) == best], every, 0)
+        chosen = [setting for setting in grids[method] if in_words(setting) == best]
+        jobs.add(fit_grid, lab, name, method, chosen, first if method == DEFAULT else every, 0)
     return tuned, jobs.run(executor)

@@ -28,8 +28,8 @@ X = np.random.default_rng(1).normal(8 * np.eye(3)[TRUTH])
 Y = np.where(np.arange(120) < 12, TRUTH, -1)
 NEW = X + np.random.default_rng(0).normal(0, 0.2, X.shape)
 QUICK = [
-    ClusterRegClassifier(max_iter=2),
-    ClusterRegClassifier(network="mlp", max_iter=2),
+    ClusterRegClassifier(n_updates=2),
+    ClusterRegClassifier(network="mlp", n_updates=2),
     CBoostClassifier(n_estimators=2, n_centers=20),
     ConsistencyClassifier(),
     HarmonicClassifier(),
@@ -55,7 +55,7 @@ def test_scikit_learn_checks(estimator, check, monkeypatch):
     "model",
     [
         ClusterRegClassifier(n_clusters=2, width=0.2),
-        ClusterRegClassifier(n_clusters=2, network="mlp", max_iter=30),
+        ClusterRegClassifier(n_clusters=2, network="mlp", n_updates=30),
         ClusterRegClassifier(n_clusters=2, width=0.2, partition="lsc"),
         CBoostClassifier(n_clusters=2, n_estimators=10),
         CBoostClassifier(n_clusters=2, n_estimators=10, base_learner="supervised"),
@@ -125,7 +125,7 @@ def test_too_many_rows_are_refused_before_any_is_read(estimator):
             QUICK[0],
             {"partition": "gk", "n_clusters": 2, "unlabelled_weight": 0.2, "n_neighbors": 3, "kappa": 1},
         ),
-        (QUICK[0], {"n_centers": 9, "width": 0.2, "alpha": 2, "max_iter": 0}),
+        (QUICK[0], {"n_centers": 9, "width": 0.2, "alpha": 2, "n_updates": 0}),
         (QUICK[1], {"n_hidden": 3, "alpha": 2}),
         (QUICK[2], {"base_learner": "supervised", "n_estimators": 1, "learning_rate": 0.1, "n_neighbors": 3}),
         (QUICK[2], {"unlabelled_weight": 0.2, "kappa": 1, "n_centers": 5}),

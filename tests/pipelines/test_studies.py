@@ -75,8 +75,7 @@ def test_a_cluster_gives_the_same_records(folder, tmp_path, client):
 @pytest.mark.slow
 def test_scaling(study, tmp_path):
     records, _ = study("scaling", "--sets", "g50c")
-    seconds = records[records.against == "rounds T"].set_index("value").seconds
-    assert list(seconds.index) == [0, 5, 20, 50, 200]
+    assert records[records.against == "rounds T"].value.tolist() == [0, 5, 20, 100]
     assert records.error.max() < 0.3
     assert (tmp_path / "scaling.png").stat().st_size > 10_000
 
