@@ -48,7 +48,7 @@ def smoothed_weights(Z: Matrix, graph: Matrix, steps: int = 5, least: float = 0.
 
 
 def widest_gaps(points: Array, sources: Array) -> tuple[Array, Array]:
-    """The longest hop on each point's best path from a source, and the hops of that spanning forest (Prim)."""
+    """The longest hop on each point's best path from a source, and the spanning forest's hops (Prim)."""
     distances = np.sqrt(squared_distances(points, points))
     waiting = ~np.isin(np.arange(len(points)), sources)
     offers, gaps, hops = distances[~waiting].min(axis=0), np.zeros(len(points)), [0.0]
