@@ -19,7 +19,7 @@ from ecb_dask.models.ecb import ECBModel
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.scorers import RBFNetwork
 
-LEAST_TRUST = 0.05
+LEAST_TRUST = 0.1
 
 
 def fit_ecb(rows: Rows, labels: Labels, settings: Settings, stages: Stages) -> ECBModel:

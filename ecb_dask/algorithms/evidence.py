@@ -12,10 +12,10 @@ from ecb_dask.kernels.arrays import Array, row_sums
 from ecb_dask.kernels.loss import softmax
 
 HEATS = np.array([1, 2, 4, 8, 16], np.float32)  # what scores are multiplied by before the softmax
-HEAT_PRIOR = -0.1 * np.log2(HEATS / 4) ** 2
 # Held-out losses overlap and every view is somewhat wrong, so evidence grows as the root of the labels.
-STRENGTH = 2.2
-LOSS_FLOOR = 0.05  # keeps one lucky label from deciding between views that are all nearly right
+STRENGTH = 3.2
+LOSS_FLOOR = 0.25  # keeps one lucky label from deciding between views that are all nearly right
+SHARE_OF_LABELS = 0.75  # held-out errors share their training labels, and so vary as fewer trials would
 MOST_MEMBERS = 24
 NEGLIGIBLE = 0.02  # a view with less weight is not worth its pass over the rows
 
@@ -49,7 +49,7 @@ def weigh(fits: Sequence[Candidates], lesson: Lesson) -> Verdict:
     remaining = np.maximum(sizes.sum() - np.r_[sizes, 0], 1)[:, None, None]
     loss = (by_unit.sum(axis=0) - np.concatenate([by_unit, 0 * by_unit[:1]])) / remaining
 
-    support = HEAT_PRIOR - STRENGTH * np.sqrt(_independent(sizes)) * np.log(loss + LOSS_FLOOR)
+    support = -STRENGTH * np.sqrt(_independent(sizes)) * np.log(loss + LOSS_FLOOR)
     heats = HEATS[support.argmax(axis=2)]
     weights = scipy.special.softmax(np.log(prior) + support.max(axis=2), axis=1)
     held_out = sum(weights[units, i, None] * softmax(heats[units, i, None] * s) for i, s in enumerate(scores))
@@ -77,12 +77,13 @@ def _independent(sizes: Array) -> float:
 
 
 def error_estimate(held_out: Array, lesson: Lesson) -> tuple[float, tuple[float, float]]:
-    """The held-out error, and its 90% interval (Jeffreys), for which a group counts once."""
-    counted = _telling(lesson)
-    # A few lone labels stand for classes that chance left out. Many were chosen so, and tell nothing.
-    counted = counted | (counted.mean() > 0.5)
-    wrong = (held_out.argmax(axis=1) != lesson.labels.codes[: lesson.n_judged])[counted]
-    error = float(wrong.mean()) if len(wrong) else 0.5
-    n = _independent(np.bincount(lesson.units[: lesson.n_judged], counted))
-    low, high = beta.ppf([0.05, 0.95], n * error + 0.5, n * (1 - error) + 0.5)
-    return error, (min(float(low), error), max(float(high), error))
+    """The held-out error, and its 90% interval (Clopper and Pearson), for which a group counts once."""
+    wrong = held_out.argmax(axis=1) != lesson.labels.codes[: lesson.n_judged]
+    telling = _telling(lesson)
+    error = float(wrong[telling].mean()) if telling.any() else 0.5
+    n = SHARE_OF_LABELS * _independent(np.bincount(lesson.units[: lesson.n_judged], telling))
+    # A lone label may have been sought out, or may stand for classes that chance left out.
+    worst = max(error, float(wrong.mean()))
+    low = beta.ppf(0.05, n * error, n * (1 - error) + 1) if n * error > 0 else 0
+    high = beta.ppf(0.95, n * worst + 1, n * (1 - worst)) if n * (1 - worst) > 0 else 1
+    return error, (float(low), float(high))

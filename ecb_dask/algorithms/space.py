@@ -103,7 +103,7 @@ def _share_a_unit(columns: Columns) -> bool:
     # A pixel at the edge is mostly blank, and its range says nothing of its unit.
     busy = columns.at_ends.max(axis=0)[varying] < 0.5
     least = min(np.median(ranges), ranges[busy].min(initial=np.inf))
-    if ranges.max() <= 4 * np.median(ranges) and ranges.max() <= 10 * least:
+    if ranges.max() <= 4 * np.median(ranges) and ranges.max() <= 20 * least:
         return True
     centred = np.abs(columns.mean[varying]).max() < 0.25 * spreads.max()
     if len(spreads) < 8 or not centred or np.ptp(spreads) == 0:

@@ -5,7 +5,7 @@ import numpy as np
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, stochastic_rows, weights_matrix
 from ecb_dask.kernels.distances import squared_distances
 
-ONE_SIDED = 0.04
+ONE_SIDED = 0.02
 
 
 def gaussian_weights(index: Array, d2: Array, n_columns: int) -> Matrix:

@@ -10,6 +10,7 @@ from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.scorers import LandmarkTable, Scorer
 
+ENOUGH_LABELS = 40
 MAX_BASIS = 1500  # labels that a kernel is expanded on
 
 
@@ -32,10 +33,10 @@ class Lesson:
     smoothed_reference: Matrix
     seed: int
 
-    @property
-    def table_prior(self) -> float:
-        """Tables are seldom clustered by class, so views that need no clusters start ahead on them."""
-        return 3 if is_table(self.inputs.features.shape[1]) else 1
+    def supervised_prior(self, usually: float, on_a_table: float) -> float:
+        """Tables are seldom clustered by class. On very few labels, a supervised view is mostly a guess."""
+        weight = on_a_table if is_table(self.inputs.features.shape[1]) else usually
+        return weight * min((self.units.max() + 1) / ENOUGH_LABELS, 1)
 
     def ridges(self, spectrum: Spectrum, design: Array, reference: Array) -> Ridges:
         return fit_ridges(spectrum, design, reference, self.targets, self.folds, self.n_judged)

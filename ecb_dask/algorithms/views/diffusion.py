@@ -26,7 +26,7 @@ from ecb_dask.kernels.ridge import Ridges, kernel_spectrum
 from ecb_dask.models.scorers import LandmarkTable
 from ecb_dask.models.stored import stored
 
-DAMPING = 1e-3
+DAMPING = 2e-4
 LEAST_DAMPING = 1e-6  # a label then fills all that is connected to it, however long
 
 
@@ -53,7 +53,7 @@ def _gap_odds(scores: Array) -> float:
     members = one_hot(scores.argmax(axis=1), scores.shape[1])
     between = (squared_norms(members.T @ centred) / np.maximum(members.sum(axis=0), 1)).sum()
     within = 1 - between / max(squared_norms(centred).sum(), 1e-12)
-    return max(0.1 / (within + 0.001), 1) ** 2
+    return max(0.01 / (within + 1e-4), 1) ** 2
 
 
 @stored("cluster-view")

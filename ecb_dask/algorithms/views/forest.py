@@ -14,7 +14,6 @@ from ecb_dask.models.scorers import Trees
 from ecb_dask.models.stored import stored
 
 N_TREES = 100
-ENOUGH_LABELS = 40  # trees on fewer are little more than guesses
 
 
 @stored("forest-view")
@@ -44,7 +43,7 @@ class ForestView:
         roots, columns, thresholds, children = (np.concatenate(arrays) for arrays in zip(*flat, strict=True))
         identity = np.eye(n_classes, dtype=np.float32), np.zeros(n_classes, np.float32)
         shares = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
-        prior = lesson.table_prior * min(n_units / ENOUGH_LABELS, 1)
+        prior = lesson.supervised_prior(1, on_a_table=3)
         return Candidates(Trees(roots, columns, thresholds, children, *identity), shares[:, None], prior)
 
 

@@ -34,5 +34,7 @@ class KernelView:
     def fit(self, lesson: Lesson) -> Candidates:
         centres, gammas, ridges = fit_kernel(lesson.inputs.features, lesson.reference.features, lesson)
         return Candidates(
-            RBFNetwork("features", centres, gammas, ridges.weights, ridges.bias), ridges.held_out, prior=1
+            RBFNetwork("features", centres, gammas, ridges.weights, ridges.bias),
+            ridges.held_out,
+            lesson.supervised_prior(1, on_a_table=1),
         )

@@ -22,4 +22,8 @@ class LinearView:
         basis = X[: min(MAX_BASIS, 4 * X.shape[1])]
         kernel = dense(X @ basis.T)
         ridges = lesson.ridges(kernel_spectrum(kernel), kernel, dense(lesson.reference.features @ basis.T))
-        return Candidates(Linear(basis.T @ ridges.weights, ridges.bias), ridges.held_out, lesson.table_prior)
+        return Candidates(
+            Linear(basis.T @ ridges.weights, ridges.bias),
+            ridges.held_out,
+            lesson.supervised_prior(2, on_a_table=3),
+        )

@@ -50,5 +50,6 @@ class MixtureView:
             posterior(rows, self.gates, self.gate_bias) for rows in (lesson.inputs, lesson.reference)
         )
         ridges = lesson.ridges(feature_spectrum(Q), Q, reference)
+        n_classes = lesson.labels.n_classes  # finer mixtures are less likely to hold
         table = MixtureTable(self.gates, self.gate_bias, ridges.weights, ridges.bias)
-        return Candidates(table, ridges.held_out, prior=1 / len(SIZES))
+        return Candidates(table, ridges.held_out, prior=0.4 * min(n_classes / Q.shape[1], 1))

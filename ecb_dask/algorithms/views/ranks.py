@@ -39,5 +39,5 @@ class RankView:
         return Candidates(
             RankNetwork(self.ramps, centres, gammas, ridges.weights, ridges.bias),
             ridges.held_out,
-            lesson.table_prior,
+            lesson.supervised_prior(0, on_a_table=3),
         )
