@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.special
+from scipy.special import gammaln
 from scipy.stats import beta
 
 from ecb_dask.algorithms.views import Candidates, Lesson
@@ -38,9 +39,7 @@ def weigh(fits: Sequence[Candidates], lesson: Lesson) -> Verdict:
     units = np.unique(lesson.units[: lesson.n_judged], return_inverse=True)[1]
     names = [(view, i) for view, fit in enumerate(fits) for i in range(fit.held_out.shape[1])]
     scores = [fits[view].held_out[:, i] for view, i in names]
-    prior = np.concatenate(
-        [np.broadcast_to(f.prior, f.held_out.shape[1]) / f.held_out.shape[1] for f in fits]
-    )
+    prior = np.concatenate([fit.prior * _candidate_priors(fit.held_out.shape[1], lesson) for fit in fits])
 
     # Units × candidates × heats. Row u of `loss` leaves unit u out, and its last row leaves none out.
     briers = [[row_sums((softmax(heat * s) - targets) ** 2) * telling for heat in HEATS] for s in scores]
@@ -54,6 +53,19 @@ def weigh(fits: Sequence[Candidates], lesson: Lesson) -> Verdict:
     weights = scipy.special.softmax(np.log(prior) + support.max(axis=2), axis=1)
     held_out = sum(weights[units, i, None] * softmax(heats[units, i, None] * s) for i, s in enumerate(scores))
     return Verdict(_members(names, heats[-1], weights[-1]), np.asarray(held_out, np.float32))
+
+
+def _candidate_priors(count: int, lesson: Lesson) -> Array:
+    """Every second candidate is standardised, which takes the classes to be of one size.
+
+    The labels' counts give the odds of that, against any other shares.
+    """
+    counts = lesson.targets.sum(axis=0, dtype=np.float64) * (lesson.units.max() + 1) / len(lesson.units)
+    n, n_classes = counts.sum(), len(counts)
+    any_shares = gammaln(n_classes) + gammaln(counts + 1).sum() - gammaln(n + n_classes)
+    even = np.clip(scipy.special.expit(-n * np.log(n_classes) - any_shares), 0.1, 0.6)
+    priors = np.resize([1 - even, even], count)
+    return priors / priors.sum()
 
 
 def _members(names: list[tuple[int, int]], heats: Array, weights: Array) -> list[Member]:
