@@ -7,7 +7,7 @@ import numpy as np
 
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Event, Stages
-from ecb_dask.blocks import Executor, Lazy, task
+from ecb_dask.blocks import Executor, Lazy, share, task, tree_reduce
 from ecb_dask.kernels.arrays import Array, Matrix, row_sums
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.loss import cross_entropy, loss_weights, newton_multipliers, softmax
@@ -111,10 +111,13 @@ def train_round(field: Field, scores: Array, settings: Settings, number: int) ->
     return Learner(network, loss, 1 - loss / max(was, 1e-30), changed, disputed)
 
 
-def update_scores(field: Field, scores: Array, networks: Sequence[RBFNetwork]) -> Array:
+def update_scores(
+    field: Field, scores: Array, networks: Sequence[RBFNetwork], part: int, n_parts: int
+) -> Array:
     """Line 13. One learner at a time, so that the sums do not depend on when a block catches up."""
+    points, scores = (np.array_split(rows, n_parts)[part] for rows in (field.points, scores))
     for network in networks:
-        scores = scores + network.outputs(field.points)
+        scores = scores + network.outputs(points)
     return scores
 
 
@@ -124,14 +127,16 @@ class LazyScores:
     Their tasks hold the learners as constants, so a lost block is rebuilt with no training.
     """
 
-    def __init__(self, fields: list[Lazy], scores: list[Lazy], executor: Executor) -> None:
+    def __init__(self, fields: list[Lazy], scores: list[Lazy], executor: Executor, n_parts: int = 1) -> None:
         self.fields, self._scores, self._executor = fields, list(scores), executor
-        self._included = [0] * len(fields)
+        self._included, self._n_parts = [0] * len(fields), n_parts
 
     def of(self, block: int, learners: Sequence[Learner]) -> Lazy:
         pending = [learner.network for learner in learners[self._included[block] :]]
         if pending:
-            updated = task("update-scores", update_scores, self.fields[block], self._scores[block], pending)
+            given, n = (self.fields[block], self._scores[block], share(pending)), self._n_parts
+            parts = [task("update-scores", update_scores, *given, part, n) for part in range(n)]
+            updated = tree_reduce("update-scores", np.concatenate, parts)
             self._scores[block], self._included[block] = self._executor.persist([updated])[0], len(learners)
         return self._scores[block]
 

@@ -18,7 +18,7 @@ STRENGTH = 3.2
 LOSS_FLOOR = 0.25  # keeps one lucky label from deciding between views that are all nearly right
 SHARE_OF_LABELS = 0.75  # held-out errors share their training labels, and so vary as fewer trials would
 MOST_MEMBERS = 24
-NEGLIGIBLE = 0.02  # a view with less weight is not worth its pass over the rows
+NEGLIGIBLE = 0.02  # against the weightiest member
 
 
 class Member(NamedTuple):
@@ -52,7 +52,7 @@ def weigh(fits: Sequence[Candidates], lesson: Lesson) -> Verdict:
     heats = HEATS[support.argmax(axis=2)]
     weights = scipy.special.softmax(np.log(prior) + support.max(axis=2), axis=1)
     held_out = sum(weights[units, i, None] * softmax(heats[units, i, None] * s) for i, s in enumerate(scores))
-    return Verdict(_members(names, heats[-1], weights[-1]), np.asarray(held_out, np.float32))
+    return Verdict(_members(fits, names, heats[-1], weights[-1]), np.asarray(held_out, np.float32))
 
 
 def _candidate_priors(count: int, lesson: Lesson) -> Array:
@@ -68,9 +68,11 @@ def _candidate_priors(count: int, lesson: Lesson) -> Array:
     return priors / priors.sum()
 
 
-def _members(names: list[tuple[int, int]], heats: Array, weights: Array) -> list[Member]:
+def _members(
+    fits: Sequence[Candidates], names: list[tuple[int, int]], heats: Array, weights: Array
+) -> list[Member]:
     views = np.array([view for view, _ in names])
-    weights = weights * (np.bincount(views, weights)[views] >= NEGLIGIBLE)
+    weights = weights * (np.bincount(views, weights) >= [fit.least_weight for fit in fits])[views]
     kept = np.argsort(-weights, kind="stable")[:MOST_MEMBERS]
     kept = kept[weights[kept] > NEGLIGIBLE * weights.max()]
     return [Member(*names[i], float(heats[i]), float(weights[i] / weights[kept].sum())) for i in kept]

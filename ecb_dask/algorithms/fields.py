@@ -21,9 +21,11 @@ from ecb_dask.models.landmarks import Clusters
 from ecb_dask.models.scorers import Blend, LandmarkTable, log_scores, mixed
 from ecb_dask.models.space import Space
 
-HOPS = 20
+HOPS = 16
 SHARPENING = 0.1
 HEARING = 0.2
+SLICES = 4  # tasks that share the update of a block's scores
+SLICED_ROWS = 20_000
 
 
 def lay_fields(
@@ -45,7 +47,8 @@ def lay_fields(
     blocks = zip(structure.pool, structure.neighbourhoods, from_rows, strict=True)
     laid = [task("penalties", _lay_field, *block, *constants) for block in blocks]
     kept = executor.persist([task("penalties", itemgetter(i), pair) for i in (0, 1) for pair in laid])
-    return LazyScores(kept[: len(laid)], kept[len(laid) :], executor)
+    n_slices = SLICES if structure.membership.size > SLICED_ROWS else 1
+    return LazyScores(kept[: len(laid)], kept[len(laid) :], executor, n_slices)
 
 
 def _score_block(

@@ -17,8 +17,8 @@ from distributed import Nanny, Scheduler, Security, SpecCluster, Worker
 
 from ecb_dask.cluster import network
 from ecb_dask.cluster.checks import await_workers
+from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
 from ecb_dask.cluster.files import check_names
-from ecb_dask.cluster.threads import THREAD_LIMITS
 from ecb_dask.errors import InputError
 
 OPTIONS = ("scheduler_options", "worker_options", "interface", "security", "shared_temp_directory")
@@ -66,7 +66,7 @@ def _srun(scheduler_file: str, worker: dict[str, Any]) -> Iterator[subprocess.Po
     carry_on_without_a_task = ["--wait=0", "--kill-on-bad-exit=0", "--no-kill"]
     command = ["srun", f"--cpus-per-task={cpus}", "--export=ALL", "--input=all", *carry_on_without_a_task]
     command += [sys.executable, "-m", "ecb_dask.cluster.task", scheduler_file, json.dumps(worker)]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | THREAD_LIMITS)
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | WORKER_ENVIRONMENT)
     try:
         yield process
     finally:

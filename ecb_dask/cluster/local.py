@@ -10,9 +10,9 @@ import dask
 from dask.utils import parse_bytes
 from distributed import LocalCluster, Nanny, Security, Status, Worker
 
+from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
 from ecb_dask.cluster.files import check_names
 from ecb_dask.cluster.network import ANY_LOOPBACK_PORT, DASHBOARD, LOOPBACK, dashboard_at, tls_settings
-from ecb_dask.cluster.threads import THREAD_LIMITS
 from ecb_dask.errors import InputError
 
 # Ctrl-C reaches the workers too, whose nannies would start them again just as the driver stops.
@@ -54,7 +54,7 @@ def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
         quiet = {"dashboard": False, "dashboard_address": ANY_LOOPBACK_PORT}
         options["scheduler_kwargs"] = quiet | given.get("scheduler_kwargs", {})
     if options.get("processes", True):
-        options["env"] = THREAD_LIMITS | given.get("env", {})
+        options["env"] = WORKER_ENVIRONMENT | given.get("env", {})
         options["worker_class"] = _Nanny
         options.setdefault("preload", [IGNORE_INTERRUPT, PIPELINE])
     with (

@@ -18,7 +18,7 @@ from dask.utils import parse_timedelta
 from distributed import Security, SpecCluster, Status
 
 from ecb_dask.cluster import network
-from ecb_dask.cluster.threads import THREAD_LIMITS
+from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
 from ecb_dask.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator[Any]:
 
 def _safe_defaults(known: dict[str, Any], keys: Path) -> dict[str, Any]:
     tls = network.tls_settings(known.get("security", True), keys)
-    limits = " ".join(f"{name}={value}" for name, value in THREAD_LIMITS.items())
+    limits = " ".join(f"{name}={value}" for name, value in WORKER_ENVIRONMENT.items())
     extra = _lines(known, "worker_extra_args")
     # Left alone, a worker listens on every address, for HTTP too.
     ports = ["--no-dashboard", "--dashboard-address", network.ANY_LOOPBACK_PORT]

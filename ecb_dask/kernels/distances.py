@@ -24,7 +24,7 @@ def nearest(points: Array, centres: Array, k: int) -> tuple[Array, Array]:
     # One product gives ‖c‖² − 2x·c, and k passes of argmin over a cached tile beat any partition.
     right = np.vstack([-2 * centres.T, squared_norms(centres)]).astype(points.dtype)
     left = with_ones(points)
-    for tile in tiles(len(points), len(centres)):
+    for tile in tiles(len(points), len(centres), 2**16):
         partial = left[tile] @ right
         flat, offsets = partial.ravel(), np.arange(len(partial)) * len(centres)
         for j in range(k):

@@ -8,6 +8,7 @@ from ecb_dask.kernels.distances import nearest
 
 def spread_seeds(points: Array, k: int, rng: np.random.Generator) -> Array:
     """k-means++ in up to 32 batches. Fewer than k come back if there are fewer distinct points."""
+    points = points[:: max(len(points) // max(5 * k, 2000), 1)]
     chosen = [rng.integers(len(points), size=1)]
     gaps, count = np.full(len(points), np.inf), 1
     while count < k:

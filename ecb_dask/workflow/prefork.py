@@ -15,7 +15,7 @@ from typing import Any
 import dask
 from distributed.utils import get_mp_context
 
-from ecb_dask.cluster.threads import THREAD_LIMITS
+from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
 
 PRELOAD = ["ecb_dask.workflow.preload"]
 
@@ -37,7 +37,7 @@ def preforked_workers() -> Iterator[None]:
 
 def _start_server() -> None:
     """Libraries read their thread limits as they load, so the server needs what a nanny would set."""
-    wanted = dask.config.get("distributed.nanny.pre-spawn-environ") | THREAD_LIMITS
+    wanted = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
     before = dict(os.environ)
     os.environ.update({name: str(value) for name, value in wanted.items() if value is not None})
     resource_tracker.ensure_running()  # which would otherwise undo the mask

@@ -49,6 +49,7 @@ class Candidates:
     scorer: Scorer
     held_out: Array  # judged labels × candidates × classes
     prior: float | Array  # the view's weight before any label, or one for each candidate
+    least_weight: float = 0.02  # with less, the view is not worth its time on every row
     on_graph: LandmarkTable | None = None  # a better scorer, for rows that have smoothed weights
 
 

@@ -18,7 +18,6 @@ from ecb_dask.kernels.arrays import (
     dense,
     one_hot,
     row_sums,
-    scale_rows,
     squared_norms,
     stochastic_rows,
 )
@@ -92,8 +91,10 @@ class ManifoldView:
     @classmethod
     def _on(cls, graph: Matrix, S: Matrix, Z: Matrix) -> Self:
         wide, graph = S.astype(np.float64), graph.astype(np.float64)
-        precision = wide.T @ (scale_rows(wide, (1 + DAMPING) * row_sums(graph)) - graph @ wide)
-        return cls(canonical(precision), canonical(stochastic_rows(canonical(Z.T @ S))))
+        # With the Laplacian formed first, the large product is made once and never converted.
+        laplacian = (sp.diags_array((1 + DAMPING) * row_sums(graph)) - graph).tocsr()
+        precision = wide.T.tocsr() @ (laplacian @ wide)
+        return cls(canonical(precision), canonical(stochastic_rows(canonical(Z.T.tocsr() @ S))))
 
     def fit(self, lesson: Lesson) -> Candidates:
         (weights, bias, held_out), odds = _spread(
@@ -104,7 +105,7 @@ class ManifoldView:
             LandmarkTable(self.typical @ weights, bias),
             held_out,
             self.prior * odds,
-            LandmarkTable(weights, bias),
+            on_graph=LandmarkTable(weights, bias),
         )
 
 

@@ -44,7 +44,9 @@ class ForestView:
         identity = np.eye(n_classes, dtype=np.float32), np.zeros(n_classes, np.float32)
         shares = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
         prior = lesson.supervised_prior(1, on_a_table=3)
-        return Candidates(Trees(roots, columns, thresholds, children, *identity), shares[:, None], prior)
+        return Candidates(
+            Trees(roots, columns, thresholds, children, *identity), shares[:, None], prior, least_weight=0.1
+        )
 
 
 def _indexed(X: Matrix, layout: str) -> Matrix:
