@@ -7,7 +7,7 @@ from pathlib import Path
 SECTIONS = {
     "Use": ["python", "labels", "data", "cli", "runs", "clusters", "report", "labelling", "neighbors"],
     "Guides": ["guides/*"],
-    "Understand": ["method", "benchmarks", "speed", "papers", "studies", "architecture"],
+    "Understand": ["method", "benchmarks", "papers", "studies", "architecture"],
     "Reference": ["api", "**/*"],
 }
 

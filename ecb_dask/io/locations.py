@@ -86,4 +86,4 @@ def require(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise InputError(f"This format needs {module}; run: pip install 'ecb-dask[{extra}]'") from error
+        raise InputError(f"{module} is needed for this; run: pip install 'ecb-dask[{extra}]'") from error
