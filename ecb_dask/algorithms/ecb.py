@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ecb_dask.algorithms.boosting import boost
+from ecb_dask.algorithms.boosting import Learner, boost
 from ecb_dask.algorithms.calibration import calibrate
 from ecb_dask.algorithms.fields import lay_fields
 from ecb_dask.algorithms.lesson import prepare_lesson, thin_labels
@@ -71,7 +71,8 @@ def _rounds(
     if distrusted:
         settings = replace(settings, n_estimators=0)
     history = History(np.empty(0), np.empty(0), "n_estimators was reached")
-    learners, sharpness, offsets = [], 1.0, np.zeros(start.labels.n_classes, np.float32)
+    learners: list[Learner] = []
+    sharpness, offsets = 1.0, np.zeros(start.labels.n_classes, np.float32)
     if settings.n_estimators or settings.class_prior is not None:
         scores = lay_fields(rows, structure, start, settings, stages.executor)
         learners, history = boost(scores, settings, stages, key)

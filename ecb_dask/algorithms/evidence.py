@@ -75,7 +75,10 @@ def _members(
     weights = weights * (np.bincount(views, weights) >= [fit.least_weight for fit in fits])[views]
     kept = np.argsort(-weights, kind="stable")[:MOST_MEMBERS]
     kept = kept[weights[kept] > NEGLIGIBLE * weights.max()]
-    return [Member(*names[i], float(heats[i]), float(weights[i] / weights[kept].sum())) for i in kept]
+    return [
+        Member(names[i][0], names[i][1], float(heats[i]), float(weights[i] / weights[kept].sum()))
+        for i in kept
+    ]
 
 
 def _telling(lesson: Lesson) -> Array:

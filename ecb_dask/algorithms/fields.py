@@ -69,7 +69,8 @@ def _lay_field(
     clusters: Clusters,
     settings: Settings,
 ) -> tuple[Field, Array]:
-    proba = teacher = from_rows[1][block.kept] if from_rows else np.float32(0)
+    shape = len(block.rows), start.labels.n_classes
+    proba = teacher = from_rows[1][block.kept] if from_rows else np.zeros(shape, np.float32)
     for scorer, shares, on_graph in zip(start.blend.scorers, start.blend.shares, start.on_graph, strict=True):
         if isinstance(scorer, LandmarkTable):
             part = mixed(scorer.outputs(block.weights), shares)

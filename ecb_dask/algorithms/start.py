@@ -77,7 +77,8 @@ def from_clusters(
 
 
 def _blend(scorers: list[Scorer], members: list[Member], n_classes: int) -> Blend:
-    picked, shares = [], []
+    picked: list[Scorer] = []
+    shares = []
     for view in sorted({member.view for member in members}):
         _, candidates, heats, own = map(np.array, zip(*(m for m in members if m.view == view), strict=True))
         columns = (candidates[:, None] * n_classes + np.arange(n_classes)).ravel()

@@ -24,7 +24,7 @@ def task(name: str, function: Callable[..., Any], *arguments: Any) -> Lazy:
 
     Lazy arguments, alone or in a list, are computed first; anything else is passed as it is.
     """
-    needs: list[Lazy] = []
+    needs: list[Any] = []
 
     def node(argument: Any) -> Any:
         if isinstance(argument, Delayed):
@@ -35,7 +35,7 @@ def task(name: str, function: Callable[..., Any], *arguments: Any) -> Lazy:
         return DataNode(None, argument)
 
     key = _key(name)
-    layer = {key: Task(key, _run, *map(node, (function, *arguments)))}
+    layer: dict[Any, Task] = {key: Task(key, _run, *map(node, (function, *arguments)))}
     return Delayed(key, HighLevelGraph.from_collections(key, layer, dependencies=needs))
 
 
@@ -60,9 +60,10 @@ def as_dask_array(
 ) -> da.Array:
     """The Dask array whose rows `bounds[i]:bounds[i + 1]` are `parts[i]`."""
     name = _key(name)
-    keys = [(name, i, *[0] * len(trailing)) for i in range(len(parts))]
+    keys: list[Any] = [(name, i, *[0] * len(trailing)) for i in range(len(parts))]
+    needs: list[Any] = list(parts)
     layer = {key: Alias(key, part.key) for key, part in zip(keys, parts, strict=True)}
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=parts)
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=needs)
     chunks = (tuple(np.diff(bounds).tolist()), *[(n,) for n in trailing])
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 

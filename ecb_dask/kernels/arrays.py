@@ -20,6 +20,17 @@ def tiles(n_rows: int, width: int, values: int = TILE_VALUES) -> Iterator[slice]
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
+def tile_products(left: Matrix, right: Matrix, values: int) -> Iterator[tuple[slice, Array]]:
+    """`left[tile] @ right` for each tile. Dense ones share a buffer: fresh pages cost as much again."""
+    buffer = None
+    for tile in tiles(left.shape[0], right.shape[1], values):
+        if buffer is None or sp.issparse(left) or sp.issparse(right):
+            buffer = dense(left[tile] @ right)
+            yield tile, buffer
+        else:
+            yield tile, np.matmul(left[tile], right, out=buffer[: tile.stop - tile.start])
+
+
 def stack_rows(parts: Sequence[Matrix]) -> Matrix:
     if len(parts) == 1:
         return parts[0]

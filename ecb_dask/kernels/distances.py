@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ecb_dask.kernels.arrays import Array, Matrix, dense, squared_norms, tiles
+from ecb_dask.kernels.arrays import Array, Matrix, dense, squared_norms, tile_products
 
 
 def squared_distances(A: Matrix, B: Matrix) -> Array:
@@ -24,8 +24,7 @@ def nearest(points: Array, centres: Array, k: int) -> tuple[Array, Array]:
     # One product gives ‖c‖² − 2x·c, and k passes of argmin over a cached tile beat any partition.
     right = np.vstack([-2 * centres.T, squared_norms(centres)]).astype(points.dtype)
     left = with_ones(points)
-    for tile in tiles(len(points), len(centres), 2**16):
-        partial = left[tile] @ right
+    for tile, partial in tile_products(left, right, 2**16):
         flat, offsets = partial.ravel(), np.arange(len(partial)) * len(centres)
         for j in range(k):
             index[tile, j] = best = partial.argmin(axis=1)

@@ -17,7 +17,7 @@ def spread_seeds(points: Array, k: int, rng: np.random.Generator) -> Array:
         gaps = np.minimum(gaps, squared_norms(points - latest[closest]))  # exactly 0 on a repeat
         if not gaps.any():
             break
-        size = min(-(-k // 32), k - count, np.count_nonzero(gaps))
+        size = min(-(-k // 32), k - count, int(np.count_nonzero(gaps)))
         batch = rng.choice(len(points), size, replace=False, p=gaps / gaps.sum())
         chosen.append(batch[np.sort(np.unique(points[batch], axis=0, return_index=True)[1])])
         count += len(chosen[-1])

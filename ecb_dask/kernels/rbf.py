@@ -10,31 +10,29 @@ from ecb_dask.kernels.arrays import (
     Array,
     Matrix,
     append_columns,
-    dense,
     row_sums,
     scale_rows,
     squared_norms,
-    tiles,
+    tile_products,
 )
 from ecb_dask.kernels.distances import squared_distances
 from ecb_dask.kernels.loss import cross_entropy, gradient, softmax
 
 
 def design_tiles(X: Matrix, centres: Matrix, gammas: Array) -> Iterator[tuple[slice, Array]]:
-    """exp(−γ‖x − c‖²), a tile of rows at a time. One product gives the whole exponent."""
+    """exp(−γ‖x − c‖²), in tiles that each overwrite the last. One product gives the whole exponent."""
     left = append_columns(X, squared_norms(X), np.ones(X.shape[0]))
     right = append_columns(scale_rows(centres, 2 * gammas), -gammas, -gammas * squared_norms(centres)).T
     if sp.issparse(right):
         right = right.tocsr()
     # A tile stays in cache for `exp`, unless the rows are so wide that the product matters more.
-    for tile in tiles(X.shape[0], centres.shape[0], 2**16 if X.shape[1] <= 64 else 2**19):
-        exponent = dense(left[tile] @ right)
+    for tile, exponent in tile_products(left, right, 2**16 if X.shape[1] <= 64 else 2**19):
         np.clip(exponent, -40, 0, out=exponent)  # subnormal values would slow the next product
         yield tile, np.exp(exponent, out=exponent)
 
 
 def design_matrix(X: Matrix, centres: Matrix, gammas: Array) -> Array:
-    return np.concatenate([part for _, part in design_tiles(X, centres, gammas)])
+    return np.concatenate([part.copy() for _, part in design_tiles(X, centres, gammas)])
 
 
 def median_squared_distance(X: Matrix, rng: np.random.Generator) -> float:

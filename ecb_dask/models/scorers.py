@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Scorer(ABC):
     @abstractmethod
     def scores(self, inputs: Inputs) -> Array: ...
 
-    def picked(self: Any, columns: Array, factors: Array) -> Self:
+    def picked(self: Any, columns: Array, factors: Array) -> "Scorer":
         """The scorer of `scores[:, columns] * factors`."""
         weights, bias = self.weights[:, columns] * factors, self.bias[columns] * factors
         return replace(self, weights=np.ascontiguousarray(weights, np.float32), bias=bias.astype(np.float32))

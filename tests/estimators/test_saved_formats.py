@@ -19,7 +19,7 @@ def version_1(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "name", ["auto", "lsc", "clusterreg", "mlp", "cboost", "consistency", "harmonic", "lds"]
+    "name", ["auto", "forest", "lsc", "clusterreg", "mlp", "cboost", "consistency", "harmonic", "lds"]
 )
 def test_a_model_of_version_1_gives_its_answers(version_1, name):
     model, X = ecb_dask.load(version_1 / f"{name}.zarr"), np.load(version_1 / "X.npy")
