@@ -4,7 +4,7 @@ import argparse
 import json
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -92,11 +92,11 @@ class Measured:
         return cls(**json.loads((store / f"measured-{workers}.json").read_text()))
 
 
-def fit_store(store: Path, workers: int = 2) -> Measured:
-    """`ecb fit` with default settings, from nothing, on workers of one thread."""
+def fit_store(store: Path, workers: int = 2, settings: Sequence[str] = ()) -> Measured:
+    """`ecb fit` from nothing, on workers of one thread."""
     out, seen = store / "run", set()
     shutil.rmtree(out, ignore_errors=True)
-    inputs = [str(store / "X.zarr"), "--labels", str(store / "labels.csv")]
+    inputs = [str(store / "X.zarr"), "--labels", str(store / "labels.csv"), *(f"--set={s}" for s in settings)]
     fit = Fit([*inputs, "--workers", str(workers), "--memory-per-worker", WORKER_MEMORY], out)
 
     def note_workers() -> None:

@@ -4,7 +4,6 @@ from ecb_dask.blocks.rows import SPARSE_ROW_VALUES, Rows
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.stored import stored
 
-STRUCTURES = ("auto", "lsc")
 PASSES = 5  # over X: the sample, the landmarks' statistics, the labelled rows, the pool's start, predictions
 
 POOL_BLOCK_ROWS = 2**17

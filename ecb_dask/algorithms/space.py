@@ -15,7 +15,6 @@ from ecb_dask.kernels.draws import generator, sample_members
 from ecb_dask.models.space import Scaling, Space, missing_cell_error
 
 METRICS = ("auto", "euclidean", "seuclidean", "cosine")
-MISSING = ("error", "impute", "skip")
 
 N_AXES = 50
 WIDE = 2 * N_AXES  # with more columns than this, the axes lose enough that angles serve better than lengths
