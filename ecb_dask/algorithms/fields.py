@@ -21,7 +21,7 @@ from ecb_dask.models.landmarks import Clusters
 from ecb_dask.models.scorers import Blend, LandmarkTable, log_scores, mixed
 from ecb_dask.models.space import Space
 
-HOPS = 16
+HOPS = 20
 SHARPENING = 0.1
 HEARING = 0.2
 SLICES = 4  # tasks that share the update of a block's scores

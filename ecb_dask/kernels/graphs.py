@@ -33,7 +33,7 @@ def narrow_graph(index: Array, d2: Array) -> Matrix:
     )
 
 
-def smoothed_weights(Z: Matrix, graph: Matrix, steps: int = 4, least: float = 0.02) -> Matrix:
+def smoothed_weights(Z: Matrix, graph: Matrix, steps: int = 5, least: float = 0.02) -> Matrix:
     """Each row's nearest landmark, averaged over neighbours, so that the weights bend with the graph."""
     walk, strongest = stochastic_rows(graph), Z.data.reshape(Z.shape[0], -1).argmax(axis=1)
     nearest = Z.indices[Z.indptr[:-1] + strongest]

@@ -63,6 +63,14 @@ def test_choosing_among_views_does_not_flatter_the_estimate_on_noise():
     assert np.mean([model.estimated_error_ for model in models]) > 0.44
 
 
+def test_a_few_outliers_of_one_class_are_not_taken_for_gaps_between_all():
+    X, truth = planes(np.random.default_rng(0))
+    X[:15] += 50
+    model, error = fit(X, np.r_[np.full(15, 2), truth[15:]], 150)
+    assert model.view_weights_["cluster"] < 0.2
+    assert error <= 0.1
+
+
 def test_one_label_a_class_gives_no_false_certainty():
     X, truth = make_blobs(100, centers=[(0, 0), (9, 9)], random_state=0)
     rows = [truth.argmin(), truth.argmax(), *range(100)]

@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
+from scipy.spatial.distance import pdist
 
 from ecb_dask.algorithms.pool import Neighbourhood, PoolBlock
 from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, Lesson
@@ -43,16 +44,21 @@ def _spread(precision: Matrix, Z: Matrix, reference: Matrix, lesson: Lesson) -> 
 
 
 def _gap_odds(scores: Array) -> float:
-    """1, or far more if the field is flat within each class that it predicts.
+    """1, or far more if the field is flat within each class.
 
     A field is smooth on its graph, so it can step only where the data has a gap. Gaps that part the labels
     by class are strong evidence, even with too few labels to hold any out.
     """
-    centred = scores - scores.mean(axis=0, dtype=np.float64)
-    members = one_hot(scores.argmax(axis=1), scores.shape[1])
-    between = (squared_norms(members.T @ centred) / np.maximum(members.sum(axis=0), 1)).sum()
-    within = 1 - between / max(squared_norms(centred).sum(), 1e-12)
-    return max(0.01 / (within + 1e-4), 1) ** 2
+    classes = scores.argmax(axis=1)
+    members = one_hot(classes, scores.shape[1]).astype(np.float64)
+    if not members.any(axis=0).all():
+        return 1
+    means = members.T @ scores / members.sum(axis=0)[:, None]
+    # Against the smallest step, or a few cut-off outliers would pass for gaps between all the classes.
+    unevenness = (
+        4 * squared_norms(scores - means[classes]).mean() / max(pdist(means, "sqeuclidean").min(), 1e-12)
+    )
+    return max(0.01 / (unevenness + 1e-4), 1) ** 2
 
 
 @stored("cluster-view")
