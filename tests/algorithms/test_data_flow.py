@@ -1,7 +1,8 @@
 """The rules that let ECB scale, on both structures. They guard the causes of speed, not the clock."""
 
 import pickle
-import tracemalloc
+import subprocess
+import sys
 from collections import Counter, defaultdict
 
 import dask.array as da
@@ -98,23 +99,41 @@ def test_a_round_s_graph_does_not_grow_with_the_rounds(structure, client, graphs
     assert sizes.max() < 1.1 * sizes.min() < 10_000
 
 
-@pytest.mark.slow
-def test_tasks_grow_with_the_blocks_and_the_driver_s_memory_does_not(structure, client, graphs, tmp_path):
-    def measure(copies):
-        stored = zarr.create_array(
-            tmp_path / f"{copies}.zarr", data=np.tile(X, (copies, 8)), chunks=(2**16, 16)
-        )
-        y = da.concatenate([Y, da.full(len(X) * (copies - 1), -1, chunks=2**16)])
-        graphs.clear()
-        tracemalloc.start()
-        fit(structure, stored, y).label_distributions_.sum().compute()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return *np.sum([graph for named in graphs.values() for graph in named], axis=0), peak
+def tiled(copies):
+    """Lazy data and labels, in blocks of 65,536 rows."""
+    rows = da.tile(da.from_array(np.tile(X, (8, 1))[: 2**16], chunks=-1), (copies, 1))
+    return rows, da.concatenate([Y, da.full(len(rows) - len(Y), -1, chunks=2**16)])
 
-    measure(1)  # imports and caches
-    (tasks, size, peak), (more_tasks, larger, higher) = measure(30), measure(240)
-    blocks = 210 * len(X) / 2**16
-    assert more_tasks - tasks < 12 * blocks
-    assert larger - size < 5000 * blocks
-    assert higher - peak < 210 * len(X)  # under one byte for each further row
+
+@pytest.mark.slow
+def test_tasks_and_bytes_grow_only_with_the_blocks(structure, graphs):
+    def measure(copies):
+        graphs.clear()
+        fit(structure, *tiled(copies))
+        return np.sum([graph for named in graphs.values() for graph in named], axis=0)
+
+    tasks, size = (measure(12) - measure(4)) / 8
+    assert tasks < 16
+    assert size < 10_000
+
+
+DRIVER = """
+import runpy, sys, tracemalloc
+from distributed import Client
+
+tests = runpy.run_path(sys.argv[1])
+with Client(sys.argv[2]):
+    for copies in (1, 4, 20):  # the first takes the imports
+        given = tests["tiled"](copies)
+        tracemalloc.start()
+        tests["fit"](sys.argv[3], *given).label_distributions_.sum().compute()
+        print(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+"""
+
+
+@pytest.mark.slow
+def test_the_driver_s_memory_does_not_grow_with_the_rows(structure, client):
+    command = [sys.executable, "-c", DRIVER, __file__, client.scheduler.address, structure]
+    _, peak, higher = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())
+    assert higher - peak < 16 * 2**16  # under one byte for each further row

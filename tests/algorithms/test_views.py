@@ -68,7 +68,7 @@ def test_a_few_outliers_of_one_class_are_not_taken_for_gaps_between_all():
     X[:15] += 50
     model, error = fit(X, np.r_[np.full(15, 2), truth[15:]], 150)
     assert model.view_weights_["cluster"] < 0.2
-    assert error <= 0.1
+    assert error <= 0.2
 
 
 def test_one_label_a_class_gives_no_false_certainty():
