@@ -20,7 +20,6 @@ from ecb_dask.models.labels import Labels
 from ecb_dask.models.scorers import RBFNetwork
 
 LEAST_TRUST = 0.1
-TRUSTING_LABELS = 3
 
 
 def fit_ecb(rows: Rows, labels: Labels, settings: Settings, stages: Stages) -> ECBModel:
@@ -68,8 +67,7 @@ def _start(rows: Rows, labels: Labels, structure: Structure, settings: Settings,
 def _rounds(
     rows: Rows, structure: Structure, start: Start, settings: Settings, stages: Stages, key: str
 ) -> tuple[RBFNetwork | None, History, float, Array]:
-    # With few labels, a little trust is only the prior's.
-    distrusted = start.assessment.trust < np.clip(TRUSTING_LABELS / len(start.labels.rows), LEAST_TRUST, 0.5)
+    distrusted = start.assessment.trust < LEAST_TRUST
     if distrusted:
         settings = replace(settings, n_estimators=0)
     history = History(np.empty(0), np.empty(0), "n_estimators was reached")
