@@ -110,6 +110,8 @@ def _lay_field(
 def _spread(views: Array, field: Field, trust: float) -> Array:
     """Eq. 5.2 applied many times over. Means blur, so each is sharpened, with every class's share held."""
     ones, spread = np.ones(len(views), np.float32), views.copy()
+    if len(field.targets) < 2 * views.shape[1]:  # too few labels to tell the shares
+        return spread
     shares, walk, own = ones @ views, np.float32(trust) * field.walk, np.float32(1 - trust) * views + 1e-9
     for _ in range(round(HOPS * trust)):
         spread[field.places] = field.targets

@@ -14,6 +14,7 @@ from ecb_dask.models.scorers import Trees
 from ecb_dask.models.stored import stored
 
 N_TREES = 100
+MANY_LABELS = 500  # from here, the noise of 100 trees' votes outweighs that of the labels
 
 
 @stored("forest-view")
@@ -30,7 +31,7 @@ class ForestView:
         state = np.random.RandomState(rng.integers(2**32))
         votes = np.zeros((lesson.n_judged, n_classes), np.float32)
         flat, offset = [], 0
-        for _ in range(N_TREES):
+        for _ in range(N_TREES if n_units < MANY_LABELS else 2 * N_TREES):
             counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[lesson.units]
             with config_context(skip_parameter_validation=True):
                 tree = DecisionTreeClassifier(max_features="sqrt", random_state=state)
