@@ -3,6 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+# The tests start many processes, and each would compile the libraries again.
+unexport PYTHONDONTWRITEBYTECODE
+PYTEST := "$(BIN)/pytest" --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-slow lint docs clean
 
@@ -10,10 +13,10 @@ demo: $(VENV)/.has-core
 	"$(BIN)/ecb" demo
 
 test: $(VENV)/.has-test
-	"$(BIN)/pytest" -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 test-slow: $(VENV)/.has-test
-	"$(BIN)/pytest" -m slow $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.has-dev
 	"$(BIN)/ruff" check
@@ -34,6 +37,6 @@ $(VENV)/bin/uv:
 # uv is far quicker, but does not read the pip settings that name a site's own mirror.
 $(VENV)/.has-%: PACKAGE = .$(if $(filter core,$*),,[$*])
 $(VENV)/.has-%: pyproject.toml | $(VENV)/bin/uv
-	"$(BIN)/uv" pip install --quiet --compile-bytecode --python "$(BIN)/python" --editable "$(PACKAGE)" \
+	"$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --editable "$(PACKAGE)" \
 		|| "$(BIN)/python" -m pip install --quiet --editable "$(PACKAGE)"
 	touch $@

@@ -15,6 +15,7 @@ from ecb_dask.kernels.loss import softmax
 HEATS = np.array([1, 2, 4, 8, 16], np.float32)  # what scores are multiplied by before the softmax
 # Held-out losses overlap and every view is somewhat wrong, so evidence grows as the root of the labels.
 STRENGTH = 3.2
+MOST_EVIDENCE = 250  # labels; more would single out one of several good views, whose mean is better
 LOSS_FLOOR = 0.25  # keeps one lucky label from deciding between views that are all nearly right
 SHARE_OF_LABELS = 0.75  # held-out errors share their training labels, and so vary as fewer trials would
 MOST_MEMBERS = 24
@@ -48,7 +49,7 @@ def weigh(fits: Sequence[Candidates], lesson: Lesson) -> Verdict:
     remaining = np.maximum(sizes.sum() - np.r_[sizes, 0], 1)[:, None, None]
     loss = (by_unit.sum(axis=0) - np.concatenate([by_unit, 0 * by_unit[:1]])) / remaining
 
-    support = -STRENGTH * np.sqrt(_independent(sizes)) * np.log(loss + LOSS_FLOOR)
+    support = -STRENGTH * np.sqrt(min(_independent(sizes), MOST_EVIDENCE)) * np.log(loss + LOSS_FLOOR)
     heats = HEATS[support.argmax(axis=2)]
     weights = scipy.special.softmax(np.log(prior) + support.max(axis=2), axis=1)
     held_out = sum(weights[units, i, None] * softmax(heats[units, i, None] * s) for i, s in enumerate(scores))

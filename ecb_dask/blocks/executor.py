@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import dask
+from dask import threaded
 from dask.system import CPU_COUNT
 
 from ecb_dask.blocks.tasks import Lazy, share, task
@@ -70,7 +71,8 @@ class Executor:
         jobs = self.n_jobs or -1
         threads = jobs if jobs > 0 else max(CPU_COUNT + 1 + jobs, 1)
         callbacks = [(None, None, None, finished, None)]
-        return list(dask.compute(*wanted, scheduler="threads", num_workers=threads, callbacks=callbacks))
+        # Named as "threads", it would have Dask import distributed to look for a client.
+        return list(dask.compute(*wanted, scheduler=threaded.get, num_workers=threads, callbacks=callbacks))
 
     @contextmanager
     def _submitted(self, wanted: Sequence[Lazy], watch: Sequence[Lazy]) -> Iterator[tuple[list, list]]:

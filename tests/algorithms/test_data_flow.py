@@ -123,7 +123,8 @@ from distributed import Client
 
 tests = runpy.run_path(sys.argv[1])
 with Client(sys.argv[2]):
-    for copies in (1, 4, 20):  # the first takes the imports
+    tests["fit"](sys.argv[3], *tests["tiled"](1)).label_distributions_.sum().compute()  # takes the imports
+    for copies in (2, 14):
         given = tests["tiled"](copies)
         tracemalloc.start()
         tests["fit"](sys.argv[3], *given).label_distributions_.sum().compute()
@@ -135,5 +136,5 @@ with Client(sys.argv[2]):
 @pytest.mark.slow
 def test_the_driver_s_memory_does_not_grow_with_the_rows(structure, client):
     command = [sys.executable, "-c", DRIVER, __file__, client.scheduler.address, structure]
-    _, peak, higher = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())
-    assert higher - peak < 16 * 2**16  # under one byte for each further row
+    peak, higher = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())
+    assert higher - peak < 12 * 2**16  # under one byte for each further row

@@ -143,6 +143,7 @@ class Endless(Source):
         return np.random.default_rng(start).normal(CENTRES[0], 1, (stop - start, 2))
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows(fitted, monkeypatch):
     model = fitted[0]
     monkeypatch.setattr("ecb_dask.algorithms.suggest.PANEL_ROWS", 300)

@@ -55,6 +55,7 @@ def test_unlabelled_digits_help_and_the_model_knows_it():
     assert model.estimated_error_ <= model.supervised_error_
 
 
+@pytest.mark.slow
 def test_choosing_among_views_does_not_flatter_the_estimate_on_noise():
     rng = np.random.default_rng(0)
     models = [

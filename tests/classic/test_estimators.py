@@ -145,6 +145,7 @@ def test_each_parameter_matters_and_is_checked(model, changes):
             answer(**{name: -3})
 
 
+@pytest.mark.slow
 def test_saved_models_predict_the_same_in_a_fresh_process(tmp_path):
     models = [*map(clone, QUICK), ClusterRegClassifier(partition=KMeans(3))]
     for number, model in enumerate(models):
@@ -159,6 +160,7 @@ np.save("found.npy", [model.predict_proba(np.load("new.npy")) for model in model
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_the_command_fits_each_method(method, client, tmp_path):
     for name, values in {"X": X, "y": Y}.items():
         np.save(tmp_path / name, values)

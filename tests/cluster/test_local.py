@@ -40,6 +40,7 @@ def test_a_local_cluster_is_private_and_tidy(listening, monkeypatch):
     assert signal.getsignal(signal.SIGINT) is handler
 
 
+@pytest.mark.slow
 def test_a_worker_killed_as_it_starts_is_started_again(eventually):
     others = set(psutil.Process().children())
 

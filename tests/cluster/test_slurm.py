@@ -13,6 +13,7 @@ import pytest
 import zarr
 from sklearn.datasets import make_moons
 
+from ecb_dask.cli import main
 from ecb_dask.cluster import connect
 from ecb_dask.errors import InputError
 
@@ -72,10 +73,7 @@ def problem(tmp_path_factory):
     zarr.create_array(folder / "data.zarr", data=X, chunks=(5000, 2))
     np.save(folder / "labels.npy", np.where(np.arange(len(y)) < 60, y, -1))
     arguments = [folder / "data.zarr", "--labels", folder / "labels.npy", "--seed", "0"]
-    subprocess.run(
-        [sys.executable, "-m", "ecb_dask", "fit", *arguments, "--workers=0", "--out", folder / "run"],
-        check=True,
-    )
+    assert main(["fit", *map(str, arguments), "--workers=0", f"--out={folder}/run"]) == 0
     return [*arguments, "--out", "run"], probabilities(folder / "run")
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import zarr
+from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -133,6 +134,7 @@ def test_chunks_do_not_change_the_result(height, width, task_rows):
         np.testing.assert_equal(dask.compute(*lazy), nearest_neighbors(X, K, n_jobs=1))
 
 
+@pytest.mark.slow
 def test_zarr_on_a_cluster_gives_the_same_bits(client, small_tasks, tmp_path):
     X = make("manifold")
     lazy = nearest_neighbors(zarr.create_array(tmp_path / "X.zarr", data=X, chunks=(1000, 20)), K)
@@ -162,6 +164,7 @@ def test_bad_arguments_are_refused(options, message):
         nearest_neighbors(np.eye(5), **options)
 
 
+@pytest.mark.slow
 def test_pynndescent_is_not_imported_unless_it_is_used():
     script = (
         "import sys, numpy, ecb_dask; ecb_dask.nearest_neighbors(numpy.random.rand(3000, 9), 5);"
@@ -171,8 +174,15 @@ def test_pynndescent_is_not_imported_unless_it_is_used():
 
 
 @pytest.mark.slow
-def test_pynndescent_on_the_workers(client, small_tasks):
+def test_pynndescent_on_the_workers(small_tasks, tmp_path):
     X = np.vstack([make("manifold"), np.zeros((100, 20))])
-    lazy = nearest_neighbors(da.from_array(X, (2000, 20)), K, neighbor_search="pynndescent")
-    assert checked_recall(X, client.compute(list(lazy), sync=True)) >= 0.94
-    assert any(client.run(lambda: "pynndescent" in sys.modules).values())
+    # Each worker would spend minutes on compiling it, and most of them in the optimiser.
+    unoptimised = {"NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
+    one_worker = {"n_workers": 1, "threads_per_worker": 2, "env": unoptimised}
+    with (
+        LocalCluster(**one_worker, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+        Client(cluster) as client,
+    ):
+        lazy = nearest_neighbors(da.from_array(X, (2000, 20)), K, neighbor_search="pynndescent")
+        assert checked_recall(X, client.compute(list(lazy), sync=True)) >= 0.94
+        assert all(client.run(lambda: "pynndescent" in sys.modules).values())
