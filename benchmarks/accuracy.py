@@ -1,7 +1,7 @@
 """Errors on the unlabelled rows with one setting, and how honest the estimates and probabilities are.
 
 python benchmarks/accuracy.py errors --data FOLDER [--structure lsc] [--suites book100 graph] [--splits N]
-python benchmarks/accuracy.py unseen --data FOLDER --suites large100 large1000 --splits 2
+python benchmarks/accuracy.py unseen --data FOLDER --suites large100 large1000 --splits 3
 python benchmarks/accuracy.py ablation --data FOLDER --splits 3
 """
 
@@ -81,13 +81,13 @@ def errors(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterator
 
 
 def unseen(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterator[list[float]]:
-    """A fifth of the rows, none of them labelled, is kept out of the fit."""
-    out = np.random.default_rng(0).random(len(data.y)) < 0.2
-    out[splits] = False
-    refits = Refits(data.X[~out])
+    """A fifth of the unlabelled rows, drawn anew for each split, is kept out of the fit."""
+    rng = np.random.default_rng(0)
     for labelled in splits:
         y = hide(data.y, labelled)
-        wrong = refits.fit(y[~out], structure=args.structure, random_state=0).predict(data.X) != data.y
+        out = (rng.random(len(y)) < 0.2) & (y < 0)
+        model = Refits(data.X[~out]).fit(y[~out], structure=args.structure, random_state=0)
+        wrong = model.predict(data.X) != data.y
         yield [100 * wrong[~out & (y < 0)].mean(), 100 * wrong[out].mean()]
 
 

@@ -80,12 +80,12 @@ def _lay_field(
         teacher = softmax(log_scores(teacher) + share_offsets(log_scores(teacher), settings.class_prior))
 
     weights, graph = start.assessment.view_weights, near.graph
-    if weights.get("path"):
-        broad = (weights["cluster"] + weights["manifold"]) * stochastic_rows(graph)
-        graph = (weights["path"] * stochastic_rows(near.narrow) + broad).astype(np.float32)
+    belief, manifold, path = (weights.get(name, 0) for name in ("cluster", "manifold", "path"))
+    if path:
+        broad = (belief + manifold) * stochastic_rows(graph)
+        graph = (path * stochastic_rows(near.narrow) + broad).astype(np.float32)
 
     # γ and max(q) count as far as the labels bear the clusters out.
-    belief = weights.get("cluster", 0)
     density = np.ones(len(block.rows), np.float32)
     if belief > 0:
         Q = clusters.memberships(block.weights)

@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     study = import_module(f"pipelines.studies.{args.study}")
     for name in args.sets or study.SETS:
         if not (args.data / f"{name}.npz").is_file():
-            parser.error(f"{args.data} has no {name}.npz; docs/studies.md says where each set comes from")
+            parser.error(f"{args.data} has no {name}.npz; docs/benchmarks.md says where each set comes from")
     for option in study.UNUSED:
         if getattr(args, option):
             parser.error(f"--{option} does not apply to the {args.study} study")
