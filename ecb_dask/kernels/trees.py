@@ -9,30 +9,34 @@ import scipy.sparse as sp
 
 from ecb_dask.kernels.arrays import Array, Matrix, dense, tiles
 
+STRIDE = 4  # steps between two looks at which rows have arrived
+
 
 def vote_shares(
     X: Matrix, roots: Array, columns: Array, thresholds: Array, children: Array, n_classes: int
 ) -> Array:
+    # Each class's leaves become one more node, which leads to itself, so that a row may walk on past its end.
+    leaves = len(columns) + np.arange(n_classes)
+    roots, branches = (np.where(to < 0, leaves[0] + ~to, to) for to in (roots, children.ravel()))
+    branches = np.r_[branches, leaves.repeat(2)]
+    columns, thresholds = np.pad(columns.astype(np.intp), (0, n_classes)), np.pad(thresholds, (0, n_classes))
     if sp.issparse(X):
         used, columns = np.unique(columns, return_inverse=True)
         X = X[:, used]
-    shares = np.empty((X.shape[0], n_classes), np.float32)
-    columns, branches = columns.astype(np.intp), children.ravel().astype(np.intp)
-    width = max(X.shape[1], 1)
-    for tile in tiles(X.shape[0], max(4 * len(roots), width)):
+    shares, width = np.empty((X.shape[0], n_classes), np.float32), X.shape[1]
+    # A walk touches few of a wide row's cells, so they need not all fit in cache.
+    for tile in tiles(X.shape[0], max(4 * len(roots), width // 16)):
         cells, n = dense(X[tile]).ravel(), tile.stop - tile.start
-        starts, nodes = np.repeat(np.arange(n) * width, len(roots)), np.tile(roots.astype(np.intp), n)
+        starts, nodes = np.repeat(np.arange(n) * width, len(roots)), np.tile(roots, n)
         votes = []
-        for _ in range(len(columns) + 1):  # no path is longer, unless the arrays are damaged
-            done = np.flatnonzero(nodes < 0)
-            if len(done):
-                votes.append(starts.take(done) // width * n_classes + ~nodes.take(done))
-                going = np.flatnonzero(nodes >= 0)
-                starts, nodes = starts.take(going), nodes.take(going)
+        for _ in range(len(columns)):  # no path is longer, unless the arrays are damaged
+            for _ in range(STRIDE):
+                above = cells.take(starts + columns.take(nodes)) > thresholds.take(nodes)
+                nodes = branches.take(2 * nodes + above)
+            done, going = np.flatnonzero(nodes >= leaves[0]), np.flatnonzero(nodes < leaves[0])
+            votes.append(starts.take(done) // width * n_classes + nodes.take(done) - leaves[0])
+            starts, nodes = starts.take(going), nodes.take(going)
             if not len(nodes):
                 break
-            nodes = branches.take(
-                2 * nodes + (cells.take(starts + columns.take(nodes)) > thresholds.take(nodes))
-            )
         shares[tile] = np.bincount(np.concatenate(votes), minlength=n * n_classes).reshape(n, n_classes)
     return shares / np.float32(len(roots))
