@@ -170,8 +170,15 @@ class Blend:
 
 
 def mixed(scores: Array, shares: Array) -> Array:
-    members = softmax(scores.reshape(len(scores) * len(shares), scores.shape[1] // len(shares)))
-    return shares.astype(np.float32) @ members.reshape(len(scores), len(shares), members.shape[1])
+    """The weighted mean of the members' softmax. NumPy is quick only along a long last axis: the rows."""
+    proba = np.empty((len(scores), scores.shape[1] // len(shares)), np.float32)
+    for tile in tiles(*scores.shape):
+        members = scores[tile].T.copy().reshape(len(shares), proba.shape[1], -1)
+        members -= members.max(axis=1, keepdims=True)
+        np.exp(np.maximum(members, -60, out=members), out=members)
+        members *= shares.astype(np.float32)[:, None, None] / members.sum(axis=1, keepdims=True)
+        proba[tile] = members.sum(axis=0).T
+    return proba
 
 
 def log_scores(proba: Array) -> Array:
