@@ -7,7 +7,7 @@ import numpy as np
 
 from ecb_dask.algorithms.boosting import Field, LazyScores
 from ecb_dask.algorithms.lesson import attach
-from ecb_dask.algorithms.pool import Membership, Neighbourhood, PoolBlock
+from ecb_dask.algorithms.pool import Membership, Neighbourhood, PoolBlock, n_slices
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.start import Start
 from ecb_dask.algorithms.structure import Structure
@@ -24,8 +24,6 @@ from ecb_dask.models.space import Space
 HOPS = 20
 SHARPENING = 0.1
 HEARING = 0.2
-SLICES = 4  # tasks that share the update of a block's scores
-SLICED_ROWS = 20_000
 
 
 def lay_fields(
@@ -47,8 +45,7 @@ def lay_fields(
     blocks = zip(structure.pool, structure.neighbourhoods, from_rows, strict=True)
     laid = [task("penalties", _lay_field, *block, *constants) for block in blocks]
     kept = executor.persist([task("penalties", itemgetter(i), pair) for i in (0, 1) for pair in laid])
-    n_slices = SLICES if structure.membership.size > SLICED_ROWS else 1
-    return LazyScores(kept[: len(laid)], kept[len(laid) :], executor, n_slices)
+    return LazyScores(kept[: len(laid)], kept[len(laid) :], executor, n_slices(structure.membership.size))
 
 
 def _score_block(

@@ -14,7 +14,7 @@ from ecb_dask.algorithms.space import draw_sample, learn_space, signal_shares
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
 from ecb_dask.blocks.shuffle import shuffle
-from ecb_dask.kernels.arrays import Array, Matrix, canonical, unit_rows
+from ecb_dask.kernels.arrays import Array, Matrix, canonical, tiles, unit_rows
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.kmeans import kmeans
@@ -49,14 +49,17 @@ def survey(rows: Rows, n_landmarks: int, metric: str, missing: str, seed: int, d
 
 
 def _choose_landmarks(sample: Matrix, space: Space, n_landmarks: int, seed: int, denoise: bool) -> Survey:
-    features = space.scaling.features(sample)[0]
-    coordinates = space.coordinates(features)
+    parts = tiles(sample.shape[0], sample.size // sample.shape[0])
+    coordinates = np.concatenate(
+        [space.coordinates(space.scaling.features(sample[tile])[0]) for tile in parts]
+    )
     if denoise and space.angular:
         space = replace(space, gains=signal_shares(coordinates))
     count = min(n_landmarks, max(len(coordinates) // 2, 2))
     landmarks = kmeans(space.place(coordinates), count, generator(seed, "landmarks"), iterations=4)
-    n_reference = min(REFERENCE_ROWS, max(REFERENCE_ROWS * 1024 // features.shape[1], 500))
-    return Survey(space, landmarks, coordinates[:CLUSTERED_ROWS].copy(), features[:n_reference].copy())
+    n_reference = min(REFERENCE_ROWS, max(REFERENCE_ROWS * 1024 // sample.shape[1], 500))
+    features = space.scaling.features(sample[:n_reference])[0]
+    return Survey(space, landmarks, coordinates[:CLUSTERED_ROWS].copy(), features)
 
 
 def landmark_gram(

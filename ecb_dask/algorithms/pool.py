@@ -1,5 +1,7 @@
 """The pool: a uniform sample of the rows that lives on the workers, in blocks that are samples themselves."""
 
+from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +10,21 @@ import scipy.sparse as sp
 from ecb_dask.algorithms.neighbors import find_neighbors
 from ecb_dask.blocks import Executor, Lazy, Rows, task
 from ecb_dask.blocks.shuffle import Records, join
-from ecb_dask.kernels.arrays import Array, Matrix, distinct_rows, weights_matrix
+from ecb_dask.kernels.arrays import (
+    Array,
+    Matrix,
+    canonical,
+    distinct_rows,
+    stack_rows,
+    stochastic_rows,
+    weights_matrix,
+)
 from ecb_dask.kernels.draws import keyed_integers, sample_members
-from ecb_dask.kernels.graphs import broad_graph, narrow_graph, smoothed_weights
+from ecb_dask.kernels.graphs import broad_graph, narrow_graph, neighbours_mean, strongest_only
 from ecb_dask.models.stored import stored
 
 EXACT_ROWS = 2500  # up to here a graph is solved on its own rows, and beyond on the landmarks
+SMOOTHING_STEPS = 5
 
 
 class Membership(NamedTuple):
@@ -30,6 +41,11 @@ class Membership(NamedTuple):
         # Members are dealt out like cards, each deal starting at a random block.
         first = keyed_integers(self.seed, "deal", members // self.n_blocks) % self.n_blocks
         return rows - start, (members + first) % self.n_blocks
+
+
+def n_slices(n_rows: int) -> int:
+    """How many tasks share a step over a block's rows."""
+    return 4 if n_rows > 20_000 else 1
 
 
 @stored("pool-block")
@@ -66,20 +82,47 @@ def link(
     found = find_neighbors(
         points, min(k, shape[0] - 1), executor, seed=seed, search=search, recall=0.9, effort=4096
     )
-    return task("neighbours", _neighbourhood, block, found, manifold)
+    near = task("neighbours", _neighbourhood, found, manifold)
+    return _smooth(block, near, shape[0]) if manifold and shape[0] > EXACT_ROWS else near
 
 
 def _points(block: PoolBlock) -> Array:
     return block.points
 
 
-def _neighbourhood(block: PoolBlock, found: list[Records], manifold: bool) -> Neighbourhood:
+def _neighbourhood(found: list[Records], manifold: bool) -> Neighbourhood:
     index, distances = join(found)
     if not manifold:  # the thesis's neighbours differ only by γ
         return Neighbourhood(weights_matrix(index, np.ones_like(distances), len(index)))
     graph = broad_graph(index)
     if len(index) > EXACT_ROWS:
-        return Neighbourhood(graph, None, smoothed_weights(block.weights, graph))
+        return Neighbourhood(graph)
     return Neighbourhood(
         graph, narrow_graph(index, distances**2), sp.eye_array(len(index), dtype=np.float32).tocsr()
     )
+
+
+def _smooth(block: Lazy, near: Lazy, n_rows: int) -> Lazy:
+    """Each row's nearest landmark, averaged over neighbours, so that the weights bend with the graph."""
+    cuts = np.linspace(0, n_rows, n_slices(n_rows) + 1).astype(int).tolist()
+    walks = [task("neighbours", _walk, near, slice(*rows)) for rows in pairwise(cuts)]
+    parts = [task("neighbours", _nearest_landmarks, block)]
+    for _ in range(SMOOTHING_STEPS):
+        parts = [task("neighbours", _smoothing_step, walk, parts) for walk in walks]
+    return task("neighbours", _with_smoothed, near, parts)
+
+
+def _walk(near: Neighbourhood, rows: slice) -> Matrix:
+    return stochastic_rows(near.graph[rows])
+
+
+def _nearest_landmarks(block: PoolBlock) -> Matrix:
+    return strongest_only(block.weights)
+
+
+def _smoothing_step(walk: Matrix, parts: list[Matrix]) -> Matrix:
+    return neighbours_mean(walk, stack_rows(parts))
+
+
+def _with_smoothed(near: Neighbourhood, parts: list[Matrix]) -> Neighbourhood:
+    return replace(near, smoothed=canonical(stack_rows(parts)))

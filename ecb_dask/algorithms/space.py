@@ -22,7 +22,7 @@ AXES_ROWS = 8000
 
 
 class Drawn(NamedTuple):
-    rows: Matrix
+    parts: list[Matrix]
     first_missing: tuple[int, int] | None
 
 
@@ -37,22 +37,23 @@ def _draw(block: Matrix, start: int, n_rows: int, size: int, missing: str, seed:
     bad_rows, bad_columns = missing_cells(block)
     if missing == "skip":
         chosen = np.setdiff1d(chosen, bad_rows)
-    return Drawn(block[chosen], (start + int(bad_rows[0]), int(bad_columns[0])) if len(bad_rows) else None)
+    return Drawn([block[chosen]], (start + int(bad_rows[0]), int(bad_columns[0])) if len(bad_rows) else None)
 
 
-def _join(parts: list[Drawn]) -> Drawn:
-    first = next((part.first_missing for part in parts if part.first_missing), None)
-    return Drawn(stack_rows([part.rows for part in parts]), first)
+def _join(draws: list[Drawn]) -> Drawn:
+    first = next((drawn.first_missing for drawn in draws if drawn.first_missing), None)
+    return Drawn([part for drawn in draws for part in drawn.parts], first)
 
 
 def _checked(drawn: Drawn, missing: str, names: tuple[str, ...] | None, seed: int) -> Matrix:
     if drawn.first_missing and missing == "error":
         row, column = drawn.first_missing
         raise missing_cell_error(row, names[column] if names else column)
-    if drawn.rows.shape[0] < 2:
+    rows = stack_rows(drawn.parts)
+    if rows.shape[0] < 2:
         raise InputError('fewer than 2 sampled rows have all their cells: set missing="impute", or add rows')
     # Repeats would pull the axes and landmarks to one point. Shuffled, the first rows are a sample too.
-    return drawn.rows[generator(seed, "shuffle").permutation(distinct_rows(drawn.rows)[0])]
+    return rows[generator(seed, "shuffle").permutation(distinct_rows(rows)[0])]
 
 
 def learn_scaling(sample: Matrix, metric: str, missing: str, names: tuple[str, ...] | None = None) -> Scaling:

@@ -95,14 +95,20 @@ def one_hot(codes: Array, n_classes: int) -> Array:
     return (codes[:, None] == np.arange(n_classes)).astype(np.float32)
 
 
+def row_keys(X: Array) -> Array:
+    """Each row's bytes as one value, which NumPy sorts many times faster than it does rows."""
+    return np.ascontiguousarray(X).view(f"V{X.shape[1] * X.itemsize}").ravel()
+
+
 def distinct_rows(X: Matrix) -> tuple[Array, Array]:
     """Where each distinct row first stands, and how often it occurs. At least two rows are kept."""
     if sp.issparse(X):
         keys = (X.indices[a:b].tobytes() + X.data[a:b].tobytes() for a, b in pairwise(X.indptr))
     else:
         keys = (row.tobytes() for row in X)
-    first: dict[bytes, int] = {}
-    places, counts = np.unique([first.setdefault(key, i) for i, key in enumerate(keys)], return_counts=True)
+    first: dict[int, int] = {}  # by a 64-bit hash, since the bytes would be a second copy of X
+    firsts = [first.setdefault(hash(key), i) for i, key in enumerate(keys)]
+    places, counts = np.unique(firsts, return_counts=True)
     if len(places) < 2:
         return np.arange(min(X.shape[0], 2)), np.ones(min(X.shape[0], 2), np.intp)
     return places, counts

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ecb_dask.kernels.arrays import Array, Matrix, canonical, stochastic_rows, weights_matrix
+from ecb_dask.kernels.arrays import Array, Matrix, stochastic_rows, weights_matrix
 from ecb_dask.kernels.distances import squared_distances
 
 ONE_SIDED = 0.02
@@ -33,18 +33,18 @@ def narrow_graph(index: Array, d2: Array) -> Matrix:
     )
 
 
-def smoothed_weights(Z: Matrix, graph: Matrix, steps: int = 5, least: float = 0.02) -> Matrix:
-    """Each row's nearest landmark, averaged over neighbours, so that the weights bend with the graph."""
-    walk, strongest = stochastic_rows(graph), Z.data.reshape(Z.shape[0], -1).argmax(axis=1)
-    nearest = Z.indices[Z.indptr[:-1] + strongest]
-    S = weights_matrix(nearest[:, None], np.ones((len(nearest), 1), np.float32), Z.shape[1])
-    for _ in range(steps):
-        S = walk @ S
-        # Small weights are dropped, but never all of a row's.
-        S.data[S.data < np.repeat(np.minimum(1 / np.diff(S.indptr), least), np.diff(S.indptr)) * 0.999] = 0
-        S.eliminate_zeros()
-        S = stochastic_rows(S)
-    return canonical(S)
+def strongest_only(Z: Matrix) -> Matrix:
+    """A weight of 1 on each row's nearest landmark."""
+    nearest = Z.indices[Z.indptr[:-1] + Z.data.reshape(Z.shape[0], -1).argmax(axis=1)]
+    return weights_matrix(nearest[:, None], np.ones((len(nearest), 1), np.float32), Z.shape[1])
+
+
+def neighbours_mean(walk: Matrix, weights: Matrix, least: float = 0.02) -> Matrix:
+    """Of sparse weights, for the rows of `walk`. Small ones are dropped, but never all of a row's."""
+    S = walk @ weights
+    S.data[S.data < np.repeat(np.minimum(1 / np.diff(S.indptr), least), np.diff(S.indptr)) * 0.999] = 0
+    S.eliminate_zeros()
+    return stochastic_rows(S)
 
 
 def widest_gaps(points: Array, sources: Array) -> tuple[Array, Array]:

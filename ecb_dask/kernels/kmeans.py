@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ecb_dask.kernels.arrays import Array, squared_norms, weights_matrix
+from ecb_dask.kernels.arrays import Array, row_keys, squared_norms, weights_matrix
 from ecb_dask.kernels.distances import nearest
 
 
@@ -19,7 +19,7 @@ def spread_seeds(points: Array, k: int, rng: np.random.Generator) -> Array:
             break
         size = min(-(-k // 32), k - count, int(np.count_nonzero(gaps)))
         batch = rng.choice(len(points), size, replace=False, p=gaps / gaps.sum())
-        chosen.append(batch[np.sort(np.unique(points[batch], axis=0, return_index=True)[1])])
+        chosen.append(batch[np.sort(np.unique(row_keys(points[batch] + 0), return_index=True)[1])])
         count += len(chosen[-1])
     return points[np.concatenate(chosen)]
 

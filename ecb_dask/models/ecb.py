@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ecb_dask.kernels.arrays import Array, Matrix, tiles
+from ecb_dask.kernels.arrays import Array, Matrix, row_keys, tiles
 from ecb_dask.kernels.loss import softmax
 from ecb_dask.models.assessment import Assessment, History
 from ecb_dask.models.inputs import Inputs
@@ -51,4 +51,4 @@ def _by_content(features: Matrix) -> Array | slice:
     """BLAS rounds a row by its position, and scikit-learn expects a reordered batch to agree to the bit."""
     if sp.issparse(features) or len(features) > SMALL_BATCH:
         return slice(None)
-    return np.ascontiguousarray(features).view(f"V{features.shape[1] * features.itemsize}").ravel().argsort()
+    return row_keys(features).argsort()
