@@ -6,7 +6,7 @@ from ecb_dask.algorithms import lsc
 from ecb_dask.algorithms.pool import Membership, Neighbourhood, PoolBlock, link
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, checkpoint_key
-from ecb_dask.algorithms.views import View, learn_views
+from ecb_dask.algorithms.views import View, learn_mixtures, learn_views
 from ecb_dask.blocks import Lazy, Rows, task
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Matrix
@@ -26,7 +26,7 @@ class Structure:
 
 
 def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: int = 5) -> Structure:
-    """Only the clusters and the views depend on `n_classes`."""
+    """Only the clusters depend on `n_classes`."""
     s, compute = settings, stages.executor.compute
     data = rows.fingerprint, rows.n_rows, rows.n_features, rows.feature_names
 
@@ -39,19 +39,18 @@ def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: i
     gram, sizes, pool = _weigh_rows(rows, survey, membership, key, stages)
 
     n_clusters = s.n_clusters or 2 * n_classes
-    clusters_key = checkpoint_key("clusters", key, n_clusters)
-    clusters = stages.run(
-        "clusters",
-        clusters_key,
-        lambda: compute([task("clusters", lsc.find_clusters, survey, gram, n_clusters, s.seed)])[0],
+    clusters_key = checkpoint_key("clusters", key, n_clusters, n_classes)
+    spectral = task("clusters", lsc.find_clusters, survey, gram, n_clusters, s.seed)
+    clusters, *mixtures = stages.run(
+        "clusters", clusters_key, lambda: compute([spectral, *learn_mixtures(survey, n_classes, s)])
     )
 
     key = checkpoint_key("neighbours", key, s.neighbours, s.neighbor_search, s.structure)
     neighbourhoods = _link_pool(pool, sizes, survey.landmarks.shape[1], s, key, stages)
 
-    key = checkpoint_key("views", key, n_classes)
+    key = checkpoint_key("views", key)
     views = stages.run(
-        "views", key, lambda: compute(learn_views(survey, gram, pool[0], neighbourhoods[0], n_classes, s))
+        "views", key, lambda: compute(learn_views(survey, gram, pool[0], neighbourhoods[0], s))
     )
     landmarks = Landmarks(survey.landmarks, gram.sum(axis=1))
     return Structure(
@@ -62,7 +61,7 @@ def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: i
         membership,
         pool,
         neighbourhoods,
-        tuple(filter(None, views)),
+        (*filter(None, views), *mixtures),
     )
 
 

@@ -12,19 +12,23 @@ from ecb_dask.algorithms.views.ranks import RankView
 from ecb_dask.blocks import Lazy, share, task
 from ecb_dask.kernels.arrays import Matrix
 
-__all__ = ["Candidates", "Lesson", "View", "learn_views"]
+__all__ = ["Candidates", "Lesson", "View", "learn_mixtures", "learn_views"]
+
+
+def learn_mixtures(survey: Survey, n_classes: int, settings: Settings) -> list[Lazy]:
+    """The only views that depend on the number of classes."""
+    coordinates, sizes = share(survey.coordinates), SIZES if settings.structure == "auto" else ()
+    return [task("clusters", MixtureView.learn, coordinates, n * n_classes, settings.seed) for n in sizes]
 
 
 def learn_views(
-    survey: Survey, gram: Matrix, block: Lazy, neighbourhood: Lazy, n_classes: int, settings: Settings
+    survey: Survey, gram: Matrix, block: Lazy, neighbourhood: Lazy, settings: Settings
 ) -> list[Lazy]:
     """Without labels. The thesis's structure uses only the supervised ones, as a yardstick."""
     views = [share(view, "views") for view in (LinearView(), KernelView(), ForestView())]
     if is_table(survey.features.shape[1]):
         views.append(task("views", RankView.learn, survey.features))
     if settings.structure == "auto":
-        coordinates = share(survey.coordinates)
-        views += [task("views", MixtureView.learn, coordinates, n * n_classes, settings.seed) for n in SIZES]
         views += [task("views", ClusterView.learn, gram, damping) for damping in (DAMPING, LEAST_DAMPING)]
         views += [task("views", kind.learn, block, neighbourhood) for kind in (ManifoldView, PathView)]
     return views
