@@ -4,11 +4,16 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def client():
+def loopback():
+    """For a `LocalCluster`, whose dashboard would otherwise bind every interface."""
+    return {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+
+
+@pytest.fixture(scope="session")
+def client(loopback):
     """A real cluster of two worker processes. A fixture that fits on it needs `with client.as_current()`."""
     from distributed import Client, LocalCluster
 
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
         Client(cluster, set_as_default=False) as client,

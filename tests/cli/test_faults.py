@@ -110,10 +110,10 @@ def test_a_damaged_result_is_mended(blobs, finished, command):
     blobs.assert_unbroken(finished)
 
 
-def test_workers_that_never_arrive_end_in_a_message(blobs, tmp_path, refused):
+def test_workers_that_never_arrive_end_in_a_message(blobs, loopback, tmp_path, refused):
     from distributed import LocalCluster
 
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty:
+    with LocalCluster(n_workers=0, **loopback) as empty:
         words = blobs.command(tmp_path / "run", "--scheduler", empty.scheduler_address, "--worker-wait", 0.2)
         assert "--worker-wait" in refused(*words)
 

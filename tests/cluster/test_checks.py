@@ -44,9 +44,9 @@ def test_joining_by_file_leaves_the_cluster_running(client, tmp_path):
     assert client.submit(abs, -2).result() == 2
 
 
-def test_the_wait_for_workers_is_bounded():
+def test_the_wait_for_workers_is_bounded(loopback):
     with (
-        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty,
+        LocalCluster(n_workers=0, **loopback) as empty,
         pytest.raises(InputError, match=r"within 0\.5 s.*--worker-wait"),
         connect(scheduler=empty.scheduler_address, wait=0.5),
     ):

@@ -174,13 +174,13 @@ def test_pynndescent_is_not_imported_unless_it_is_used():
 
 
 @pytest.mark.slow
-def test_pynndescent_on_the_workers(small_tasks, tmp_path):
+def test_pynndescent_on_the_workers(small_tasks, loopback, tmp_path):
     X = np.vstack([make("manifold"), np.zeros((100, 20))])
     # Each worker would spend minutes on compiling it, and most of them in the optimiser.
     unoptimised = {"NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
     one_worker = {"n_workers": 1, "threads_per_worker": 2, "env": unoptimised}
     with (
-        LocalCluster(**one_worker, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+        LocalCluster(**one_worker, **loopback) as cluster,
         Client(cluster) as client,
     ):
         lazy = nearest_neighbors(da.from_array(X, (2000, 20)), K, neighbor_search="pynndescent")

@@ -89,7 +89,7 @@ def test_a_classic_method_claims_no_estimate(reported, tmp_path):
 @pytest.mark.slow
 def test_a_large_cube_of_noise_is_drawn_as_an_image_in_under_5_mb(reported, tmp_path):
     """Speckle is what compresses worst. The top quarter is one class, so that the image can be checked."""
-    rng, side, n_classes = np.random.default_rng(0), 1002, 30
+    rng, side, n_classes = np.random.default_rng(0), 1000, 30
     truth = rng.integers(n_classes, size=(side, side))
     truth[: side // 4] = 0
     bands = np.stack([truth % 6, truth // 6]) + rng.normal(0, 0.05, (2, side, side))
