@@ -15,6 +15,7 @@ from datasets import Data, hide, load
 from measure import error, parser, table
 from refits import Refits
 
+from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.fields import lay_fields
 from ecb_dask.algorithms.lesson import prepare_lesson
 from ecb_dask.algorithms.settings import Settings
@@ -86,7 +87,7 @@ def unseen(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterator
     for labelled in splits:
         y = hide(data.y, labelled)
         out = (rng.random(len(y)) < 0.2) & (y < 0)
-        model = Refits(data.X[~out]).fit(y[~out], structure=args.structure, random_state=0)
+        model = ECBClassifier(structure=args.structure, random_state=0).fit(data.X[~out], y[~out])
         wrong = model.predict(data.X) != data.y
         yield [100 * wrong[~out & (y < 0)].mean(), 100 * wrong[out].mean()]
 
