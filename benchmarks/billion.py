@@ -57,7 +57,8 @@ class Rehearsal(Executor):
 
     def compute(self, wanted, watch=()):
         self.persist(wanted)
-        return self.results.pop(0)
+        # The last result is that of the predictions, which a large job writes in many waves.
+        return self.results.pop(0) if len(self.results) > 1 else self.results[0]
 
     def persist(self, wanted, watch=()):
         if not wanted:
