@@ -10,7 +10,7 @@ import scipy.linalg
 
 from ecb_dask.algorithms.pool import Membership, pool_block
 from ecb_dask.algorithms.settings import SAMPLE_ROWS, rows_within
-from ecb_dask.algorithms.space import draw_sample, learn_space, signal_shares
+from ecb_dask.algorithms.space import Sample, draw_sample, learn_space, signal_shares
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
 from ecb_dask.blocks.shuffle import shuffle
@@ -23,6 +23,7 @@ from ecb_dask.models.landmarks import Clusters, Partition, landmark_weights
 from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
 
+AXES_ROWS = 8000
 REFERENCE_ROWS = 2000
 CLUSTERED_ROWS = 5000
 LEAST_VARIANCE = 0.02  # of the unit-length embedding, so that memberships stay a little soft
@@ -44,21 +45,22 @@ class Survey:
 def survey(rows: Rows, n_landmarks: int, metric: str, missing: str, seed: int, denoise: bool = False) -> Lazy:
     """`denoise` is for when the clusters are all that is learnt."""
     sample = draw_sample(rows, rows_within(rows, max(SAMPLE_ROWS, 4 * n_landmarks)), missing, seed)
-    space = task("principal-axes", learn_space, sample, metric, missing, seed, rows.feature_names)
+    first = task("sample", Sample.part, sample, slice(AXES_ROWS))
+    space = task("principal-axes", learn_space, first, metric, missing, seed, rows.feature_names)
     return task("landmarks", _choose_landmarks, sample, space, n_landmarks, seed, denoise)
 
 
-def _choose_landmarks(sample: Matrix, space: Space, n_landmarks: int, seed: int, denoise: bool) -> Survey:
-    parts = tiles(sample.shape[0], sample.size // sample.shape[0])
+def _choose_landmarks(sample: Sample, space: Space, n_landmarks: int, seed: int, denoise: bool) -> Survey:
+    parts = tiles(len(sample.order), sample.drawn.size // sample.drawn.shape[0])
     coordinates = np.concatenate(
-        [space.coordinates(space.scaling.features(sample[tile])[0]) for tile in parts]
+        [space.coordinates(space.scaling.features(sample.part(tile))[0]) for tile in parts]
     )
     if denoise and space.angular:
         space = replace(space, gains=signal_shares(coordinates))
     count = min(n_landmarks, max(len(coordinates) // 2, 2))
     landmarks = kmeans(space.place(coordinates), count, generator(seed, "landmarks"), iterations=4)
-    n_reference = min(REFERENCE_ROWS, max(REFERENCE_ROWS * 1024 // sample.shape[1], 500))
-    features = space.scaling.features(sample[:n_reference])[0]
+    n_reference = min(REFERENCE_ROWS, max(REFERENCE_ROWS * 1024 // len(space.mean), 500))
+    features = space.scaling.features(sample.part(slice(n_reference)))[0]
     return Survey(space, landmarks, coordinates[:CLUSTERED_ROWS].copy(), features)
 
 

@@ -18,12 +18,21 @@ METRICS = ("auto", "euclidean", "seuclidean", "cosine")
 
 N_AXES = 50
 WIDE = 2 * N_AXES  # with more columns than this, the axes lose enough that angles serve better than lengths
-AXES_ROWS = 8000
 
 
 class Drawn(NamedTuple):
     parts: list[Matrix]
     first_missing: tuple[int, int] | None
+
+
+class Sample(NamedTuple):
+    """Distinct rows in a random order, so that the first of them are a sample too."""
+
+    drawn: Matrix
+    order: Array
+
+    def part(self, places: slice) -> Matrix:
+        return self.drawn[self.order[places]]
 
 
 def draw_sample(rows: Rows, size: int, missing: str, seed: int) -> Lazy:
@@ -45,15 +54,15 @@ def _join(draws: list[Drawn]) -> Drawn:
     return Drawn([part for drawn in draws for part in drawn.parts], first)
 
 
-def _checked(drawn: Drawn, missing: str, names: tuple[str, ...] | None, seed: int) -> Matrix:
+def _checked(drawn: Drawn, missing: str, names: tuple[str, ...] | None, seed: int) -> Sample:
     if drawn.first_missing and missing == "error":
         row, column = drawn.first_missing
         raise missing_cell_error(row, names[column] if names else column)
     rows = stack_rows(drawn.parts)
     if rows.shape[0] < 2:
         raise InputError('fewer than 2 sampled rows have all their cells: set missing="impute", or add rows')
-    # Repeats would pull the axes and landmarks to one point. Shuffled, the first rows are a sample too.
-    return rows[generator(seed, "shuffle").permutation(distinct_rows(rows)[0])]
+    # Repeats would pull the axes and landmarks to one point.
+    return Sample(rows, generator(seed, "shuffle").permutation(distinct_rows(rows)[0]))
 
 
 def learn_scaling(sample: Matrix, metric: str, missing: str, names: tuple[str, ...] | None = None) -> Scaling:
@@ -116,8 +125,7 @@ def _share_a_unit(columns: Columns) -> bool:
 def learn_space(
     sample: Matrix, metric: str, missing: str, seed: int, names: tuple[str, ...] | None = None
 ) -> Space:
-    """`sample` is shuffled raw rows."""
-    sample = sample[:AXES_ROWS]
+    """`sample` is raw rows."""
     scaling = learn_scaling(sample, metric, missing, names)
     features = scaling.features(sample)[0]
     mean = (features.T @ np.full(features.shape[0], 1 / features.shape[0], np.float32)).astype(np.float32)

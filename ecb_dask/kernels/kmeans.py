@@ -3,17 +3,17 @@
 import numpy as np
 
 from ecb_dask.kernels.arrays import Array, row_keys, squared_norms, weights_matrix
-from ecb_dask.kernels.distances import nearest
+from ecb_dask.kernels.distances import nearest_finder
 
 
 def spread_seeds(points: Array, k: int, rng: np.random.Generator) -> Array:
     """k-means++ in up to 32 batches. Fewer than k come back if there are fewer distinct points."""
     points = points[:: max(len(points) // max(5 * k, 2000), 1)]
     chosen = [rng.integers(len(points), size=1)]
-    gaps, count = np.full(len(points), np.inf), 1
+    gaps, count, nearest = np.full(len(points), np.inf), 1, nearest_finder(points)
     while count < k:
         latest = points[chosen[-1]]
-        closest = nearest(points, latest, 1)[0][:, 0]
+        closest = nearest(latest, 1)[0][:, 0]
         gaps = np.minimum(gaps, squared_norms(points - latest[closest]))  # exactly 0 on a repeat
         if not gaps.any():
             break
@@ -31,9 +31,9 @@ def kmeans(points: Array, k: int, rng: np.random.Generator, iterations: int = 10
 
 
 def lloyd(points: Array, centres: Array, iterations: int) -> tuple[float, Array]:
-    owners, error = None, 0.0
+    owners, error, nearest = None, 0.0, nearest_finder(points)
     for _ in range(iterations):
-        index, d2 = nearest(points, centres, 1)
+        index, d2 = nearest(centres, 1)
         error = float(d2.sum(dtype=np.float64))
         if owners is not None and np.array_equal(index, owners):
             break

@@ -18,6 +18,8 @@ from ecb_dask.kernels.arrays import (
 from ecb_dask.kernels.distances import squared_distances
 from ecb_dask.kernels.loss import cross_entropy, gradient, softmax
 
+OFFERS = 48  # rows that are offered as centres together
+
 
 def design_tiles(X: Matrix, centres: Matrix, gammas: Array) -> Iterator[tuple[slice, Array]]:
     """exp(−γ‖x − c‖²), in tiles that each overwrite the last. One product gives the whole exponent."""
@@ -53,19 +55,22 @@ def independent_centres(
     """
     offered = np.argsort(rng.exponential(size=len(points)) / (need + 1e-30))[: 3 * most]
     candidates = points[offered].astype(np.float64)
-    factor = np.empty((min(most, len(offered)), len(offered)))
-    pivots, norms = np.ones(len(offered)), squared_norms(candidates)
+    most = min(most, len(offered))
+    factor = np.zeros((most, most))  # upper, of the kernel among the rows taken
     taken: list[int] = []
-    for i in range(len(offered)):
-        if pivots[i] <= threshold:
-            continue
-        m = len(taken)
-        kernel = np.exp(gamma * (2 * (candidates[i:] @ candidates[i]) - norms[i:] - norms[i]))
-        factor[m, i:] = (kernel - factor[:m, i] @ factor[:m, i:]) / np.sqrt(pivots[i])
-        pivots[i:] -= factor[m, i:] ** 2
-        taken.append(i)
-        if len(taken) == most:
-            break
+    for first in range(0, len(offered), OFFERS):
+        batch, m = list(range(first, min(first + OFFERS, len(offered)))), len(taken)
+        kernel = np.exp(-gamma * squared_distances(candidates[taken + batch], candidates[batch]))
+        kernel[:m] = scipy.linalg.solve_triangular(factor[:m, :m], kernel[:m], "T", check_finite=False)
+        left = kernel[m:] - kernel[:m].T @ kernel[:m]  # what the rows taken leave unexplained
+        for i, offer in enumerate(batch):
+            if left[i, i] > threshold:
+                kernel[m] = left[i] / np.sqrt(left[i, i])
+                left -= kernel[m, :, None] * kernel[m]
+                factor[: m + 1, m] = kernel[: m + 1, i]
+                taken.append(offer)
+                if (m := m + 1) == most:
+                    return offered[taken]
     return offered[taken]
 
 
