@@ -7,7 +7,7 @@ import numpy as np
 
 from ecb_dask.algorithms.boosting import Field, LazyScores
 from ecb_dask.algorithms.lesson import attach
-from ecb_dask.algorithms.pool import Membership, Neighbourhood, PoolBlock, n_slices
+from ecb_dask.algorithms.pool import Membership, Neighbourhood, PoolBlock, slices
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.start import Start
 from ecb_dask.algorithms.structure import Structure
@@ -45,7 +45,7 @@ def lay_fields(
     blocks = zip(structure.pool, structure.neighbourhoods, from_rows, strict=True)
     laid = [task("penalties", _lay_field, *block, *constants) for block in blocks]
     kept = executor.persist([task("penalties", itemgetter(i), pair) for i in (0, 1) for pair in laid])
-    return LazyScores(kept[: len(laid)], kept[len(laid) :], executor, n_slices(structure.membership.size))
+    return LazyScores(kept[: len(laid)], kept[len(laid) :], executor, len(slices(structure.membership.size)))
 
 
 def _score_block(

@@ -43,9 +43,10 @@ class Membership(NamedTuple):
         return rows - start, (members + first) % self.n_blocks
 
 
-def n_slices(n_rows: int) -> int:
-    """How many tasks share a step over a block's rows."""
-    return 4 if n_rows > 20_000 else 1
+def slices(n_rows: int) -> list[slice]:
+    """The parts of a block's rows, one a task, for a step that would otherwise keep to one core."""
+    cuts = np.linspace(0, n_rows, 5 if n_rows > 20_000 else 2).astype(int).tolist()
+    return [slice(*rows) for rows in pairwise(cuts)]
 
 
 @stored("pool-block")
@@ -104,8 +105,7 @@ def _neighbourhood(found: list[Records], manifold: bool) -> Neighbourhood:
 
 def _smooth(block: Lazy, near: Lazy, n_rows: int) -> Lazy:
     """Each row's nearest landmark, averaged over neighbours, so that the weights bend with the graph."""
-    cuts = np.linspace(0, n_rows, n_slices(n_rows) + 1).astype(int).tolist()
-    walks = [task("neighbours", _walk, near, slice(*rows)) for rows in pairwise(cuts)]
+    walks = [task("neighbours", _walk, near, rows) for rows in slices(n_rows)]
     parts = [task("neighbours", _nearest_landmarks, block)]
     for _ in range(SMOOTHING_STEPS):
         parts = [task("neighbours", _smoothing_step, walk, parts) for walk in walks]

@@ -50,7 +50,7 @@ def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: i
 
     key = checkpoint_key("views", key)
     views = stages.run(
-        "views", key, lambda: compute(learn_views(survey, gram, pool[0], neighbourhoods[0], s))
+        "views", key, lambda: compute(learn_views(survey, gram, pool[0], neighbourhoods[0], sizes[0], s))
     )
     landmarks = Landmarks(survey.landmarks, gram.sum(axis=1))
     return Structure(

@@ -1,6 +1,7 @@
 """Views: assumptions about the data, for the labels to weigh."""
 
 from ecb_dask.algorithms.lsc import Survey
+from ecb_dask.algorithms.pool import slices
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.views.base import Candidates, Lesson, View, is_table
 from ecb_dask.algorithms.views.diffusion import DAMPING, LEAST_DAMPING, ClusterView, ManifoldView, PathView
@@ -22,7 +23,7 @@ def learn_mixtures(survey: Survey, n_classes: int, settings: Settings) -> list[L
 
 
 def learn_views(
-    survey: Survey, gram: Matrix, block: Lazy, neighbourhood: Lazy, settings: Settings
+    survey: Survey, gram: Matrix, block: Lazy, neighbourhood: Lazy, n_rows: int, settings: Settings
 ) -> list[Lazy]:
     """Without labels. The thesis's structure uses only the supervised ones, as a yardstick."""
     views = [share(view, "views") for view in (LinearView(), KernelView(), ForestView())]
@@ -30,5 +31,7 @@ def learn_views(
         views.append(task("views", RankView.learn, survey.features))
     if settings.structure == "auto":
         views += [task("views", ClusterView.learn, gram, damping) for damping in (DAMPING, LEAST_DAMPING)]
-        views += [task("views", kind.learn, block, neighbourhood) for kind in (ManifoldView, PathView)]
+        for kind in (ManifoldView, PathView):
+            sums = [task("views", kind.sums, block, neighbourhood, rows) for rows in slices(n_rows)]
+            views.append(task("views", kind.from_sums, sums))
     return views

@@ -3,6 +3,8 @@
 Both are Gaussian fields on the landmarks, whose precision is a Laplacian plus a little damping.
 """
 
+from functools import reduce
+from operator import add
 from typing import ClassVar, Self
 
 import numpy as np
@@ -34,7 +36,7 @@ def _spread(precision: Matrix, Z: Matrix, reference: Matrix, lesson: Lesson) -> 
     """Ridges whose weights are a table over the landmarks, and each one's `_gap_odds`."""
     matrix = precision.toarray().astype(np.float64)
     matrix[np.diag_indices_from(matrix)] += 1e-7 * matrix.trace() / len(matrix) + 1e-9
-    factor = scipy.linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
+    factor = np.linalg.cholesky(matrix).T, False  # SciPy's would hold the GIL against the other views
     fields = scipy.linalg.cho_solve(factor, dense(Z[:MAX_BASIS]).T, check_finite=False)
     kernel = Z @ fields
     ridges = lesson.ridges(kernel_spectrum(kernel), kernel, reference @ fields)
@@ -91,16 +93,26 @@ class ManifoldView:
     typical: Matrix  # the mean smoothed weights of each landmark's rows
 
     @classmethod
-    def learn(cls, block: PoolBlock, near: Neighbourhood) -> Self | None:
-        return cls._on(near.graph, near.smoothed, block.weights)
+    def sums(cls, block: PoolBlock, near: Neighbourhood, rows: slice) -> tuple[Matrix, Matrix] | None:
+        """What some of the block's rows add to SᵀLS and to ZᵀS, for `from_sums`."""
+        if (whole := cls._graph(near)) is None:
+            return None
+        S, graph = near.smoothed.astype(np.float64), whole[rows].astype(np.float64)
+        # With the Laplacian formed first, the large product is made once and never converted.
+        degrees = sp.diags_array((1 + DAMPING) * row_sums(graph), offsets=rows.start, shape=graph.shape)
+        pulled = (degrees - graph).tocsr() @ S
+        return S[rows].T.tocsr() @ pulled, block.weights[rows].T.tocsr() @ near.smoothed[rows]
 
     @classmethod
-    def _on(cls, graph: Matrix, S: Matrix, Z: Matrix) -> Self:
-        wide, graph = S.astype(np.float64), graph.astype(np.float64)
-        # With the Laplacian formed first, the large product is made once and never converted.
-        laplacian = (sp.diags_array((1 + DAMPING) * row_sums(graph)) - graph).tocsr()
-        precision = wide.T.tocsr() @ (laplacian @ wide)
-        return cls(canonical(precision), canonical(stochastic_rows(canonical(Z.T.tocsr() @ S))))
+    def from_sums(cls, parts: list[tuple[Matrix, Matrix] | None]) -> Self | None:
+        if not (sums := [part for part in parts if part]):
+            return None
+        precision, typical = (canonical(reduce(add, terms)) for terms in zip(*sums, strict=True))
+        return cls(precision, canonical(stochastic_rows(typical)))
+
+    @staticmethod
+    def _graph(near: Neighbourhood) -> Matrix | None:
+        return near.graph
 
     def fit(self, lesson: Lesson) -> Candidates:
         (weights, bias, held_out), odds = _spread(
@@ -122,6 +134,6 @@ class PathView(ManifoldView):
     name: ClassVar[str] = "path"
     prior: ClassVar[float] = 0.5
 
-    @classmethod
-    def learn(cls, block: PoolBlock, near: Neighbourhood) -> Self | None:
-        return None if near.narrow is None else cls._on(near.narrow, near.smoothed, block.weights)
+    @staticmethod
+    def _graph(near: Neighbourhood) -> Matrix | None:
+        return near.narrow
