@@ -1,11 +1,26 @@
 """A block of rows in each of the forms that models read, worked out once and only if asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.models.landmarks import landmark_weights
 from ecb_dask.models.space import Space
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Once(Generic[T]):
+    """Python 3.11's `cached_property` has one lock for all instances, at which every thread would queue."""
+
+    work: Callable[[Any], T]
+
+    def __get__(self, instance: Any, _: type | None = None) -> T:
+        value = self.work(instance)
+        setattr(instance, self.work.__name__, value)
+        return value
 
 
 @dataclass(eq=False)
@@ -14,15 +29,15 @@ class Inputs:
     space: Space
     landmarks: Array
 
-    @cached_property
+    @_Once
     def coordinates(self) -> Array:
         return self.space.coordinates(self.features)
 
-    @cached_property
+    @_Once
     def points(self) -> Array:
         return self.space.place(self.coordinates)
 
-    @cached_property
+    @_Once
     def among_landmarks(self) -> tuple[Matrix, Array, Array]:
         return landmark_weights(self.points, self.landmarks)
 

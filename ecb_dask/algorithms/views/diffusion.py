@@ -95,7 +95,7 @@ class ManifoldView:
     @classmethod
     def sums(cls, block: PoolBlock, near: Neighbourhood, rows: slice) -> tuple[Matrix, Matrix] | None:
         """What some of the block's rows add to SᵀLS and to ZᵀS, for `from_sums`."""
-        if (whole := cls._graph(near)) is None:
+        if (whole := cls._graph(near)) is None or near.smoothed is None:
             return None
         S, graph = near.smoothed.astype(np.float64), whole[rows].astype(np.float64)
         # With the Laplacian formed first, the large product is made once and never converted.
