@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from ecb_dask.algorithms.pool import Membership, pool_block
+from ecb_dask.algorithms.pool import Membership, pool_block, slices
 from ecb_dask.algorithms.settings import SAMPLE_ROWS, rows_within
 from ecb_dask.algorithms.space import Sample, draw_sample, learn_space, signal_shares
 from ecb_dask.algorithms.stages import Stages
@@ -17,13 +17,14 @@ from ecb_dask.blocks.shuffle import shuffle
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, tiles, unit_rows
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import generator
-from ecb_dask.kernels.kmeans import kmeans
+from ecb_dask.kernels.kmeans import cell_means, kmeans, spread_seeds
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.landmarks import Clusters, Partition, landmark_weights
 from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
 
 AXES_ROWS = 8000
+LLOYD_STEPS = 4
 REFERENCE_ROWS = 2000
 CLUSTERED_ROWS = 5000
 LEAST_VARIANCE = 0.02  # of the unit-length embedding, so that memberships stay a little soft
@@ -44,21 +45,47 @@ class Survey:
 
 def survey(rows: Rows, n_landmarks: int, metric: str, missing: str, seed: int, denoise: bool = False) -> Lazy:
     """`denoise` is for when the clusters are all that is learnt."""
-    sample = draw_sample(rows, rows_within(rows, max(SAMPLE_ROWS, 4 * n_landmarks)), missing, seed)
+    size = min(rows_within(rows, max(SAMPLE_ROWS, 4 * n_landmarks)), rows.n_rows)
+    sample, parts = draw_sample(rows, size, missing, seed), slices(size)
     first = task("sample", Sample.part, sample, slice(AXES_ROWS))
     space = task("principal-axes", learn_space, first, metric, missing, seed, rows.feature_names)
-    return task("landmarks", _choose_landmarks, sample, space, n_landmarks, seed, denoise)
+    projected = [task("principal-axes", _project, sample, space, part) for part in parts]
+    coordinates = task("principal-axes", np.concatenate, projected)
+    if denoise:
+        space = task("principal-axes", _denoised, space, coordinates)
+
+    points = task("landmarks", Space.place, space, coordinates)
+    landmarks = task("landmarks", _seed_landmarks, points, n_landmarks, seed)
+    for _ in range(LLOYD_STEPS):
+        owners = [task("landmarks", _owners, points, landmarks, part) for part in parts]
+        landmarks = task(
+            "landmarks", cell_means, points, task("landmarks", np.concatenate, owners), landmarks
+        )
+    return task("landmarks", _survey, sample, space, landmarks, coordinates)
 
 
-def _choose_landmarks(sample: Sample, space: Space, n_landmarks: int, seed: int, denoise: bool) -> Survey:
-    parts = tiles(len(sample.order), sample.drawn.size // sample.drawn.shape[0])
-    coordinates = np.concatenate(
-        [space.coordinates(space.scaling.features(sample.part(tile))[0]) for tile in parts]
-    )
-    if denoise and space.angular:
-        space = replace(space, gains=signal_shares(coordinates))
-    count = min(n_landmarks, max(len(coordinates) // 2, 2))
-    landmarks = kmeans(space.place(coordinates), count, generator(seed, "landmarks"), iterations=4)
+def _project(sample: Sample, space: Space, places: slice) -> Array:
+    """Without its repeats, the sample may end before `places` begin."""
+    order = sample.order[places]
+    coordinates = np.empty((len(order), space.axes.shape[1]), np.float32)
+    for tile in tiles(len(order), sample.drawn.size // sample.drawn.shape[0]):
+        coordinates[tile] = space.coordinates(space.scaling.features(sample.drawn[order[tile]])[0])
+    return coordinates
+
+
+def _denoised(space: Space, coordinates: Array) -> Space:
+    return replace(space, gains=signal_shares(coordinates)) if space.angular else space
+
+
+def _seed_landmarks(points: Array, most: int, seed: int) -> Array:
+    return spread_seeds(points, min(most, max(len(points) // 2, 2)), generator(seed, "landmarks"))
+
+
+def _owners(points: Array, landmarks: Array, part: slice) -> Array:
+    return nearest(points[part], landmarks, 1)[0]
+
+
+def _survey(sample: Sample, space: Space, landmarks: Array, coordinates: Array) -> Survey:
     n_reference = min(REFERENCE_ROWS, max(REFERENCE_ROWS * 1024 // len(space.mean), 500))
     features = space.scaling.features(sample.part(slice(n_reference)))[0]
     return Survey(space, landmarks, coordinates[:CLUSTERED_ROWS].copy(), features)

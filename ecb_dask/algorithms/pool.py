@@ -44,8 +44,8 @@ class Membership(NamedTuple):
 
 
 def slices(n_rows: int) -> list[slice]:
-    """The parts of a block's rows, one a task, for a step that would otherwise keep to one core."""
-    cuts = np.linspace(0, n_rows, 5 if n_rows > 20_000 else 2).astype(int).tolist()
+    """Parts of some rows, one a task, for a step that would otherwise keep to one core."""
+    cuts = np.linspace(0, n_rows, 5 if n_rows >= 20_000 else 2).astype(int).tolist()
     return [slice(*rows) for rows in pairwise(cuts)]
 
 

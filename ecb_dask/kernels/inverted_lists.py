@@ -157,7 +157,7 @@ def _partition(points: Array, k: int, rng: np.random.Generator) -> tuple[Array, 
     count = max(min(int(np.sqrt(len(points))), len(points) // (4 * k)), 1)
     sample = points[rng.choice(len(points), min(TRAINING_POINTS * count, len(points)), replace=False)]
     # Uniform seeds follow the density, so that cells stay even on skewed data.
-    centres = lloyd(sample, sample[:count].copy(), ITERATIONS)[1]
+    centres = lloyd(sample, sample[:count], ITERATIONS)[1]
     owners = _owners(points, centres)
     large = np.bincount(owners, minlength=count) >= k
     orphans = ~large[owners]

@@ -37,8 +37,12 @@ def lloyd(points: Array, centres: Array, iterations: int) -> tuple[float, Array]
         error = float(d2.sum(dtype=np.float64))
         if owners is not None and np.array_equal(index, owners):
             break
-        owners = index
-        counts = np.bincount(index[:, 0], minlength=len(centres))
-        sums = weights_matrix(index, np.ones_like(d2), len(centres)).T @ points
-        centres[counts > 0] = sums[counts > 0] / counts[counts > 0, None]
+        owners, centres = index, cell_means(points, index, centres)
     return error, centres
+
+
+def cell_means(points: Array, owners: Array, centres: Array) -> Array:
+    """`owners` is a column of each point's centre. One that owns no point stays where it is."""
+    counts = np.bincount(owners[:, 0], minlength=len(centres))[:, None]
+    sums = weights_matrix(owners, np.ones(owners.shape, points.dtype), len(centres)).T @ points
+    return np.where(counts > 0, sums / np.maximum(counts, 1), centres).astype(centres.dtype)
