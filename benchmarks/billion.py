@@ -106,6 +106,7 @@ def rehearse(work: Path, n_rows: int) -> tuple[Rehearsal, Stages, int]:
     zarr.create_array(empty, shape=(n_rows, RING_FEATURES), chunks=chunks, dtype="f4", overwrite=True)
     pairs[:, 0] = pairs[:, 0] * n_rows // SMALL_ROWS
     warnings.simplefilter("ignore", InputWarning)  # of the missing chunks
+    warnings.filterwarnings("ignore", "Sending large graph")  # the table gives the sizes
     with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster) as client, Watch() as watch:
         rehearsal = Rehearsal(idle=client, results=recorder.results)
         return rehearsal, run_job(empty, pairs, rehearsal), watch.peak

@@ -1,28 +1,48 @@
 """SecStr's 83,679 rows, and then with its 1,189,472 unlabelled ones, from zarr on 2 workers of 1 GB.
 
-python benchmarks/secstr.py --data FOLDER [--splits 1] [--labels 100]
+    python benchmarks/secstr.py --data FOLDER [--labels 100] [--seeds 10]
+
+`ecb fit` gets the first split. One split's error moves by points with the seed, so the errors are then
+compared over every split and many seeds, in memory, which gives the same models.
 """
 
 from pathlib import Path
 
 import numpy as np
-from datasets import RESIDUES, widen_residues
-from measure import GB, parser, table
+import zarr
+from datasets import RESIDUES, hide, widen_residues
+from measure import GB, error, parser, table
+from refits import Refits
+from scipy.stats import sem
 from stores import add_work_folder, fit_store, write_labels, write_store
+
+
+def errors_by_seed(store: Path, known: np.ndarray, splits: np.ndarray, n_seeds: int) -> np.ndarray:
+    """In %, on the rows whose class is known; the mean over the splits."""
+    X = zarr.open_array(store / "X.zarr", mode="r")[:]
+
+    def of_seed(seed: int) -> float:
+        refits, errors = Refits(X), []
+        for labelled in splits:
+            model = refits.fit(hide(np.resize(known, len(X)), labelled), random_state=seed)
+            errors.append(error(model.predict(X[: len(known)]), known, labelled))
+        return 100 * np.mean(errors)
+
+    return np.array([of_seed(seed) for seed in range(n_seeds)])
 
 
 def main() -> None:
     flags = parser(__doc__)
     add_work_folder(flags)
     flags.add_argument("--data", type=Path, required=True)
-    flags.add_argument("--splits", type=int, default=1)
     flags.add_argument("--labels", type=int, default=100, choices=[100, 1000, 10_000])
+    flags.add_argument("--seeds", type=int, default=10)
     flags.add_argument("--extra", type=int, help="take only so many of the unlabelled rows")
     args = flags.parse_args()
     with np.load(args.data / "secstr.npz") as file:
-        known, splits = file["y"], file[f"labelled_{args.labels}"][: args.splits]
+        known, splits = file["y"], file[f"labelled_{args.labels}"]
         symbols = np.vstack([file["symbols"], file["extra_symbols"][: args.extra]])
-    truth = np.r_[known, np.full(len(symbols) - len(known), -1)]
+    truth, compared = np.r_[known, np.full(len(symbols) - len(known), -1)], []
 
     def make(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         return widen_residues(symbols[start:stop]), truth[start:stop]
@@ -30,12 +50,18 @@ def main() -> None:
     def lines():
         for n_rows in (len(known), len(symbols)):
             store = write_store(args.work / f"secstr-{n_rows}", (n_rows, RESIDUES * symbols.shape[1]), make)
-            runs = [fit_store(write_labels(store, labelled)) for labelled in splits]
-            errors = [100 * run.error for run in runs]
-            cost = np.mean([run.seconds for run in runs]), max(run.peak for run in runs) / GB
-            yield n_rows, *cost, sum(run.restarts for run in runs), np.mean(errors), np.round(errors, 1)
+            run = fit_store(write_labels(store, splits[0]))
+            compared.append(errors := errors_by_seed(store, known, splits, args.seeds))
+            cost = run.seconds, run.peak / GB, run.restarts
+            yield n_rows, *cost, *(f"{e:.2f}" for e in (100 * run.error, errors[0], errors.mean()))
 
-    table(["rows", "seconds", "peak GB", "restarts", "error %", "by split"], lines())
+    errors = ["error %, first split", "all splits", f"and {args.seeds} seeds"]
+    table(["rows", "seconds", "peak GB", "restarts", *errors], lines())
+    gaps = compared[1] - compared[0]
+    print(
+        f"\nThe extra rows change the error by {gaps.mean():+.2f}, with a standard error of {sem(gaps):.2f}: "
+        f"from {gaps.min():+.2f} to {gaps.max():+.2f}, by seed."
+    )
 
 
 if __name__ == "__main__":

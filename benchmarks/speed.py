@@ -1,6 +1,6 @@
 """mnist and fashion in memory with 100 labels: the peers' times, and each stage's beside its floor.
 
-    python benchmarks/speed.py --data FOLDER [--splits 3] [--skip-slow] [--rows N]
+    python benchmarks/speed.py --data FOLDER [--splits 5] [--skip-slow] [--rows N]
 
 Times and errors are means over the splits; LabelSpreading, which takes minutes, gets only the first.
 Imports are left out for all. A stage's floor is its reads of X and its main matrix products, at the rates
@@ -72,7 +72,7 @@ def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--data", type=Path, required=True)
     flags.add_argument("--sets", nargs="+", default=["mnist", "fashion"])
-    flags.add_argument("--splits", type=int, default=3)
+    flags.add_argument("--splits", type=int, default=5)
     flags.add_argument("--skip-slow", action="store_true", help="leave out LabelSpreading")
     flags.add_argument("--rows", type=int, help="keep only about so many")
     args = flags.parse_args()
