@@ -15,6 +15,7 @@ from ecb_dask.models.stored import stored
 
 N_TREES = 100
 MANY_LABELS = 500  # from here, the noise of 100 trees' votes outweighs that of the labels
+COSTLY = 150_000  # labels × √features; a tree's time grows faster than its labels
 
 
 @stored("forest-view")
@@ -31,7 +32,8 @@ class ForestView:
         state = np.random.RandomState(rng.integers(2**32))
         votes = np.zeros((lesson.n_judged, n_classes), np.float32)
         flat, offset = [], 0
-        for _ in range(N_TREES if n_units < MANY_LABELS else 2 * N_TREES):
+        doubled = n_units >= MANY_LABELS and X.shape[0] * X.shape[1] ** 0.5 <= COSTLY
+        for _ in range(2 * N_TREES if doubled else N_TREES):
             counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[lesson.units]
             with config_context(skip_parameter_validation=True):
                 tree = DecisionTreeClassifier(max_features="sqrt", random_state=state)
