@@ -12,7 +12,7 @@ from ecb_dask.algorithms.settings import MAX_FITTED_LABELS, SAMPLE_BYTES, Settin
 from ecb_dask.algorithms.stages import Stages, checkpoint_key
 from ecb_dask.algorithms.start import Start, from_clusters, from_views
 from ecb_dask.algorithms.structure import Structure, learn_structure
-from ecb_dask.blocks import Executor, Rows, task
+from ecb_dask.blocks import Executor, Rows, share, task
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import History
 from ecb_dask.models.ecb import ECBModel
@@ -58,7 +58,9 @@ def _start(rows: Rows, labels: Labels, structure: Structure, settings: Settings,
     if settings.structure == "auto":
         start = task("evidence", from_views, views, fits, lesson)
     else:
-        start = task("train-rbfn", from_clusters, views, fits, lesson, block, structure.clusters, settings)
+        start = task(
+            "train-rbfn", from_clusters, views, fits, lesson, block, share(structure.clusters), settings
+        )
     return executor.compute([start], watch=fits)[0]
 
 

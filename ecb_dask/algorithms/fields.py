@@ -41,8 +41,7 @@ def lay_fields(
             "start-scores", _score_block, blend, survey.space, survey.landmarks, structure.membership
         )
         from_rows = shuffle("start-scores", dealt, len(structure.pool))
-    clusters = structure.clusters if start.assessment.view_weights.get("cluster") else None
-    constants = share(start), clusters, settings
+    constants = share(start), share(structure.clusters), settings
     blocks = zip(structure.pool, structure.neighbourhoods, from_rows, strict=True)
     laid = [task("penalties", _lay_field, *block, *constants) for block in blocks]
     kept = executor.persist([task("penalties", itemgetter(i), pair) for i in (0, 1) for pair in laid])
@@ -64,7 +63,7 @@ def _lay_field(
     near: Neighbourhood,
     from_rows: Records | None,
     start: Start,
-    clusters: Clusters | None,
+    clusters: Clusters,
     settings: Settings,
 ) -> tuple[Field, Array]:
     shape = len(block.rows), start.labels.n_classes
@@ -85,7 +84,7 @@ def _lay_field(
 
     # γ and max(q) count as far as the labels bear the clusters out.
     density = np.ones(len(block.rows), np.float32)
-    if clusters is not None:
+    if belief > 0:
         Q = clusters.memberships(block.weights)
         graph = graph.copy()
         graph.data *= 1 - belief + belief * edge_penalties(graph, Q).data + 1e-9

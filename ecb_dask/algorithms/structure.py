@@ -7,10 +7,10 @@ from ecb_dask.algorithms.pool import Membership, Neighbourhood, PoolBlock, link
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, checkpoint_key
 from ecb_dask.algorithms.views import View, learn_mixtures, learn_views
-from ecb_dask.blocks import Lazy, Rows, share, task
+from ecb_dask.blocks import Lazy, Rows, task
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Matrix
-from ecb_dask.models.landmarks import Landmarks
+from ecb_dask.models.landmarks import Clusters, Landmarks
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Structure:
     key: str
     survey: lsc.Survey
     landmarks: Landmarks
-    clusters: Lazy  # of Clusters
+    clusters: Clusters
     membership: Membership
     pool: list[Lazy]  # of PoolBlock
     neighbourhoods: list[Lazy]  # of Neighbourhood, one for each block of the pool
@@ -26,7 +26,7 @@ class Structure:
 
 
 def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: int = 5) -> Structure:
-    """Only the clusters depend on `n_classes`."""
+    """Only the clusters depend on `n_classes`. They are found even if these labels will not use them."""
     s, compute = settings, stages.executor.compute
     data = rows.fingerprint, rows.n_rows, rows.n_features, rows.feature_names
 
@@ -41,12 +41,9 @@ def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: i
     n_clusters = s.n_clusters or 2 * n_classes
     clusters_key = checkpoint_key("clusters", key, n_clusters, n_classes)
     spectral = task("clusters", lsc.find_clusters, survey, gram, n_clusters, s.seed)
-    if s.structure == "auto":  # its rounds seldom ask for the spectral clusters, which wait until they do
-        mixtures = stages.run(
-            "clusters", clusters_key, lambda: compute(learn_mixtures(survey, n_classes, s.seed))
-        )
-    else:
-        mixtures, spectral = [], share(stages.run("clusters", clusters_key, lambda: compute([spectral])[0]))
+    clusters, *mixtures = stages.run(
+        "clusters", clusters_key, lambda: compute([spectral, *learn_mixtures(survey, n_classes, s)])
+    )
 
     key = checkpoint_key("neighbours", key, s.neighbours, s.neighbor_search, s.structure)
     neighbourhoods = _link_pool(pool, sizes, survey.landmarks.shape[1], s, key, stages)
@@ -60,7 +57,7 @@ def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: i
         clusters_key + key,
         survey,
         landmarks,
-        spectral,
+        clusters,
         membership,
         pool,
         neighbourhoods,

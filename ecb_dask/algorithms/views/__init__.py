@@ -16,10 +16,10 @@ from ecb_dask.kernels.arrays import Matrix
 __all__ = ["Candidates", "Lesson", "View", "learn_mixtures", "learn_views"]
 
 
-def learn_mixtures(survey: Survey, n_classes: int, seed: int) -> list[Lazy]:
+def learn_mixtures(survey: Survey, n_classes: int, settings: Settings) -> list[Lazy]:
     """The only views that depend on the number of classes."""
-    coordinates = share(survey.coordinates)
-    return [task("clusters", MixtureView.learn, coordinates, n * n_classes, seed) for n in SIZES]
+    coordinates, sizes = share(survey.coordinates), SIZES if settings.structure == "auto" else ()
+    return [task("clusters", MixtureView.learn, coordinates, n * n_classes, settings.seed) for n in sizes]
 
 
 def learn_views(
