@@ -66,10 +66,10 @@ def survey(rows: Rows, n_landmarks: int, metric: str, missing: str, seed: int, d
 
 def _project(sample: Sample, space: Space, places: slice) -> Array:
     """Without its repeats, the sample may end before `places` begin."""
-    order = sample.order[places]
-    coordinates = np.empty((len(order), space.axes.shape[1]), np.float32)
-    for tile in tiles(len(order), sample.drawn.size // sample.drawn.shape[0]):
-        coordinates[tile] = space.coordinates(space.scaling.features(sample.drawn[order[tile]])[0])
+    sample = sample._replace(order=sample.order[places])
+    coordinates = np.empty((len(sample.order), space.axes.shape[1]), np.float32)
+    for tile in tiles(len(coordinates), sample.drawn.size // sample.drawn.shape[0]):
+        coordinates[tile] = space.coordinates(space.scaling.features(sample.part(tile))[0])
     return coordinates
 
 
