@@ -16,13 +16,13 @@ from measure import error, parser, table
 from refits import Refits
 
 from ecb_dask import ECBClassifier
-from ecb_dask.algorithms.fields import lay_fields
-from ecb_dask.algorithms.lesson import prepare_lesson
+from ecb_dask.algorithms.boosting.state import boosting_states
+from ecb_dask.algorithms.evidence.initial import from_views
+from ecb_dask.algorithms.evidence.labelled import labelled_set
 from ecb_dask.algorithms.settings import Settings
-from ecb_dask.algorithms.start import from_views
 from ecb_dask.algorithms.structure import learn_structure
 from ecb_dask.blocks import single_thread
-from ecb_dask.io.labels import as_labels
+from ecb_dask.io.labels.classes import as_labels
 
 BOOK = ("g241c", "g241d", "digit1", "usps", "coil", "bci", "text")
 LARGE = ("shuttle", "covertype", "mnist", "fashion", "secstr")
@@ -102,18 +102,18 @@ def ablation(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterat
         raw, block, near = executor.compute(
             [rows.take("rows", labels.rows), structure.pool[0], structure.neighbourhoods[0]]
         )
-        lesson = prepare_lesson(raw, labels, structure.survey, block, near, settings.seed)
-        fitted = [(view, view.fit(lesson)) for view in structure.views]
+        given = labelled_set(raw, labels, structure.survey, block, near, settings.seed)
+        fitted = [(view, view.fit(given)) for view in structure.views]
         found, used = [], VIEWS
         for without in (None, *VIEWS):
             if without and without not in used:
                 found.append(found[0])
                 continue
             start = from_views(
-                *zip(*(pair for pair in fitted if pair[0].name != without), strict=True), lesson
+                *zip(*(pair for pair in fitted if pair[0].name != without), strict=True), given
             )
-            [field] = executor.compute(lay_fields(rows, structure, start, settings, executor).fields)
-            wrong = labels.classes[field.teacher.argmax(axis=1)] != data.y[block.rows]
+            [field] = executor.compute(boosting_states(rows, structure, start, settings, executor).states)
+            wrong = labels.classes[field.propagated.argmax(axis=1)] != data.y[block.rows]
             found.append(100 * wrong[field.unlabelled].mean())
             if without is None:
                 used = [name for name, weight in start.assessment.view_weights.items() if weight]

@@ -23,8 +23,8 @@ from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, share, task
 from ecb_dask.errors import InputWarning
-from ecb_dask.io.predictions import write_predictions
-from ecb_dask.io.readers import open_data
+from ecb_dask.io.data.readers import open_data
+from ecb_dask.io.results.predictions import write_predictions
 from ecb_dask.models.labels import Labels
 
 SMALL_ROWS = 200_000  # enough to fill the pool, so that the steps are the same

@@ -64,8 +64,8 @@ def fit(path: Path) -> None:
 
 def one_pass(path: Path) -> None:
     from ecb_dask.blocks import Executor
-    from ecb_dask.io.label_sources import read_labels
-    from ecb_dask.io.readers import open_data
+    from ecb_dask.io.data.readers import open_data
+    from ecb_dask.io.labels.sources import read_labels
 
     dataset = open_data(path, scratch=f"{path}.run")
     read_labels([f"{path.parent}/labels.csv"], dataset)

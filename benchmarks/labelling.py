@@ -11,7 +11,7 @@ from datasets import Data, hide, load
 from refits import Refits
 
 from ecb_dask import ECBClassifier
-from ecb_dask.algorithms.review import suspect_labels
+from ecb_dask.review.held_out import suspect_labels
 
 SETS = ("uspst", "coil", "isolet", "shuttle", "mnist", "fashion")
 BATCHES = 8

@@ -24,7 +24,7 @@ from sklearn.preprocessing import OneHotEncoder
 from stores import WORKER_MEMORY, add_work_folder, rings_store
 
 from ecb_dask import nearest_neighbors
-from ecb_dask.cluster import connect
+from ecb_dask.cluster.connection import connect
 
 
 class Truth:

@@ -5,7 +5,7 @@ import numpy as np
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows
-from ecb_dask.io.labels import as_labels
+from ecb_dask.io.labels.classes import as_labels
 
 
 class KeptInMemory(dict):

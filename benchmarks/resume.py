@@ -2,7 +2,7 @@
 
     python benchmarks/resume.py [--rows 2000000] [--features 50]
 
-Start-up, which is the time until the first stage begins, is left out of both.
+InitialModel-up, which is the time until the first stage begins, is left out of both.
 """
 
 import argparse

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ecb_dask.algorithms import lsc
-from ecb_dask.algorithms.pool import Membership, Neighbourhood, PoolBlock, link
+from ecb_dask.algorithms.embedding import spectral
+from ecb_dask.algorithms.graph.pool import Membership, Neighbourhood, PoolBlock, link
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, checkpoint_key
 from ecb_dask.algorithms.views import View, learn_mixtures, learn_views
@@ -16,7 +16,7 @@ from ecb_dask.models.landmarks import Clusters, Landmarks
 @dataclass(frozen=True)
 class Structure:
     key: str
-    survey: lsc.Survey
+    survey: spectral.Embedding
     landmarks: Landmarks
     clusters: Clusters
     membership: Membership
@@ -32,7 +32,7 @@ def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: i
 
     options = s.landmarks, s.metric, s.missing, s.seed, s.structure == "lsc"
     key = checkpoint_key("sample", data, options)
-    survey = stages.run("sample", key, lambda: compute([lsc.survey(rows, *options)])[0])
+    survey = stages.run("sample", key, lambda: compute([spectral.survey(rows, *options)])[0])
 
     membership = Membership(rows.n_rows, s.pool_rows(rows.n_rows), s.pool_blocks(rows.n_rows), s.seed)
     key = checkpoint_key("landmarks", key, tuple(membership))
@@ -40,9 +40,9 @@ def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: i
 
     n_clusters = s.n_clusters or 2 * n_classes
     clusters_key = checkpoint_key("clusters", key, n_clusters, n_classes)
-    spectral = task("clusters", lsc.find_clusters, survey, gram, n_clusters, s.seed)
+    found = task("clusters", spectral.find_clusters, survey, gram, n_clusters, s.seed)
     clusters, *mixtures = stages.run(
-        "clusters", clusters_key, lambda: compute([spectral, *learn_mixtures(survey, n_classes, s)])
+        "clusters", clusters_key, lambda: compute([found, *learn_mixtures(survey, n_classes, s)])
     )
 
     key = checkpoint_key("neighbours", key, s.neighbours, s.neighbor_search, s.structure)
@@ -66,14 +66,14 @@ def learn_structure(rows: Rows, settings: Settings, stages: Stages, n_classes: i
 
 
 def _weigh_rows(
-    rows: Rows, survey: lsc.Survey, membership: Membership, key: str, stages: Stages
+    rows: Rows, survey: spectral.Embedding, membership: Membership, key: str, stages: Stages
 ) -> tuple[Matrix, tuple[int, ...], list[Lazy]]:
     with stages.stage("landmarks") as record:
         kept = stages.recall(key)
         pool = stages.kept_blocks(key, PoolBlock, membership.n_blocks) if kept else None
         record.reused = pool is not None
         if pool is None:
-            gram, blocks, watch = lsc.landmark_gram(rows, survey, membership)
+            gram, blocks, watch = spectral.landmark_gram(rows, survey, membership)
             pool, kept = stages.keep_blocks(
                 key, PoolBlock, blocks, [gram, *(task("pool", _size, b) for b in blocks)], watch
             )

@@ -6,14 +6,14 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from ecb_dask.algorithms.lsc import Survey, survey
-from ecb_dask.algorithms.space import METRICS
+from ecb_dask.algorithms.embedding.scaling import METRICS
+from ecb_dask.algorithms.embedding.spectral import Embedding, survey
 from ecb_dask.algorithms.stages import Stages, checkpoint_key
 from ecb_dask.blocks import Rows
 from ecb_dask.classic.models import ClassicModel, Head
 from ecb_dask.classic.pairs import require_memory
 from ecb_dask.errors import InputError
-from ecb_dask.estimators.base import SemiSupervisedClassifier
+from ecb_dask.estimators.classifier import SemiSupervisedClassifier
 from ecb_dask.estimators.parameters import Rule, one_of
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.models.inputs import Inputs
@@ -30,7 +30,7 @@ COPIES = 24  # bytes a cell: as it was read, scaled, and in float64
 class Problem:
     """The rows that are to be answered, and the labels among them."""
 
-    survey: Survey
+    survey: Embedding
     inputs: Inputs
     labels: Labels
     seed: int

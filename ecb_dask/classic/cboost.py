@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from ecb_dask.algorithms.boosting import Field, LazyScores, boost, train_network
-from ecb_dask.algorithms.neighbors import find_neighbors
+from ecb_dask.algorithms.boosting.rounds import BoostingState, LazyScores, boost, train_network
+from ecb_dask.algorithms.evidence.initial import PRETRAINING_STEPS
+from ecb_dask.algorithms.graph.search import find_neighbors
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages
-from ecb_dask.algorithms.start import PRETRAINING_STEPS
 from ecb_dask.blocks import Executor, Rows, share
 from ecb_dask.kernels.arrays import Array, Matrix, one_hot, stochastic_rows, weights_matrix
 from ecb_dask.kernels.draws import generator
@@ -25,11 +25,11 @@ def exact_neighbours(points: Array, k: int, executor: Executor) -> Array:
 
 def lay_field(
     points: Array, Q: Array, neighbours: Array, labels: Labels, kappa: float, semi_supervised: bool
-) -> Field:
+) -> BoostingState:
     graph = edge_penalties(weights_matrix(neighbours, np.ones(neighbours.shape), len(Q)), Q, kappa)
     graph.data += 1e-9  # a row unlike all its neighbours still hears them
     walk = stochastic_rows(graph)
-    return Field(
+    return BoostingState(
         points=np.vstack([points[labels.rows], points]),
         targets=one_hot(labels.codes, labels.n_classes),
         places=labels.rows,
@@ -49,13 +49,15 @@ def _from_neighbours(walk: Matrix, labelled: Array, sample: Array, residuals: Ar
     return np.vstack([residuals[:n], (walk @ handed)[unlabelled]])
 
 
-def fit_cboost(field: Field, first: Array, settings: Settings, stages: Stages, key: str) -> RBFNetwork:
+def fit_cboost(
+    state: BoostingState, first: Array, settings: Settings, stages: Stages, key: str
+) -> RBFNetwork:
     """A network on the `first` pseudo-labels, and the rounds' learners, as one network."""
-    n, rng = len(field.targets), generator(settings.seed, "start")
-    points = np.vstack([field.points[:n], field.points[n + field.unlabelled]])
-    targets = np.vstack([field.targets, first[field.unlabelled]])
-    weights = loss_weights(field.density[field.unlabelled], n, settings.unlabelled_weight or 1)
+    n, rng = len(state.targets), generator(settings.seed, "start")
+    points = np.vstack([state.points[:n], state.points[n + state.unlabelled]])
+    targets = np.vstack([state.targets, first[state.unlabelled]])
+    weights = loss_weights(state.density[state.unlabelled], n, settings.unlabelled_weight or 1)
     start = train_network(points, targets, weights, settings.n_centers, PRETRAINING_STEPS, rng)
-    scores = LazyScores([share(field)], [share(start.outputs(field.points))], stages.executor)
+    scores = LazyScores([share(state)], [share(start.outputs(state.points))], stages.executor)
     learners, _ = boost(scores, settings, stages, key)
     return RBFNetwork.joined([start, *(learner.network for learner in learners)])

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import eigsh
 from sklearn.base import clone
 from sklearn.mixture import GaussianMixture
 
-from ecb_dask.algorithms.lsc import Survey, find_clusters
+from ecb_dask.algorithms.embedding.spectral import Embedding, find_clusters
 from ecb_dask.classic.pairs import nearest_others, pairwise, typical
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix, stochastic_rows, unit_rows
@@ -104,7 +104,7 @@ def aligned(vectors: Array) -> Array:
     return Z
 
 
-def landmark_spectral(found: Survey, Z: Matrix, k: int, seed: int) -> Array:
+def landmark_spectral(found: Embedding, Z: Matrix, k: int, seed: int) -> Array:
     """ECB's own partition, from the rows' weights to the landmarks."""
     return find_clusters(found, (Z.T @ Z).astype(np.float64), k, seed).memberships(Z)
 

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from ecb_dask.cli import inputs
+from ecb_dask.cli import data_flags
 from ecb_dask.errors import InputError
 
 
@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--truth", metavar="LABELS", help="true labels for some or all rows, in any form of --labels"
     )
     parser.add_argument("--json", action="store_true", help="print JSON, with errors as fractions")
-    inputs.add_unlabelled_argument(parser)
-    inputs.add_encoding_argument(parser)
+    data_flags.add_unlabelled_argument(parser)
+    data_flags.add_encoding_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:

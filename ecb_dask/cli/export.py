@@ -19,9 +19,9 @@ def probability(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ecb_dask.io.export import Export
     from ecb_dask.io.locations import exists, locate
-    from ecb_dask.io.predictions import Predictions
+    from ecb_dask.io.results.export import Export
+    from ecb_dask.io.results.predictions import Predictions
     from ecb_dask.workflow.run import Run
 
     folder, out = locate(args.folder), locate(args.out)

@@ -6,7 +6,7 @@ If it is stopped or killed, the same command resumes it.
 import argparse
 from typing import TYPE_CHECKING
 
-from ecb_dask.cli import connection, inputs
+from ecb_dask.cli import cluster_flags, data_flags
 from ecb_dask.cli.config import apply_config, setting
 
 if TYPE_CHECKING:
@@ -39,9 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--config", metavar="FILE", help="YAML whose keys are these flags' names; flags override it")
     add("--dry-run", action="store_true", default=None, help="print what the run needs, and write nothing")
     add("--quiet", action="store_true", default=None, help="show no progress")
-    inputs.add_data_arguments(parser)
-    inputs.add_unlabelled_argument(parser)
-    connection.add_arguments(parser)
+    data_flags.add_data_arguments(parser)
+    data_flags.add_unlabelled_argument(parser)
+    cluster_flags.add_arguments(parser)
     parser.set_defaults(parser=parser)
 
 
@@ -60,14 +60,14 @@ def run(args: argparse.Namespace) -> None:
     if args.dry_run:
         _dry_run(args)
     else:
-        with connection.head_start(args):
+        with cluster_flags.head_start(args):
             _fit(args)
 
 
 def _open_job(args: argparse.Namespace, scratch: str | None = None) -> "Job":
-    from ecb_dask.workflow.job import Inputs, open_job
+    from ecb_dask.workflow.job import InputFlags, open_job
 
-    given = Inputs(args.data, args.labels, args.features, args.id, args.unlabelled, args.encoding)
+    given = InputFlags(args.data, args.labels, args.features, args.id, args.unlabelled, args.encoding)
     return open_job(given, args.method or "ecb", dict(args.set or ()), args.seed or 0, scratch)
 
 
@@ -94,7 +94,7 @@ def _fit(args: argparse.Namespace) -> None:
     job = _open_job(args, folder.scratch)
     with (
         folder.claim(job.key),
-        connection.executor(args, [job.dataset.path], folder.url) as executor,
+        cluster_flags.executor(args, [job.dataset.path], folder.url) as executor,
         live_progress(not args.quiet, executor.client) as progress,
     ):
         summary = fit(job, folder, executor, progress)

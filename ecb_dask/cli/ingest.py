@@ -2,7 +2,7 @@
 
 import argparse
 
-from ecb_dask.cli import connection, inputs
+from ecb_dask.cli import cluster_flags, data_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,17 +11,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DATA", required=True, help="a new zarr store")
     add("--labels", nargs="+", action="extend", metavar="COLUMN", help="keep these as labels, not features")
     add("--quiet", action="store_true", help="show no progress")
-    inputs.add_data_arguments(parser)
-    connection.add_arguments(parser)
+    data_flags.add_data_arguments(parser)
+    cluster_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from ecb_dask.algorithms.stages import Stages
     from ecb_dask.errors import InputError
     from ecb_dask.estimators.progress import live_progress
-    from ecb_dask.io.ingest import SCRATCH, claim, ingest
+    from ecb_dask.io.data.ingest import SCRATCH, claim, ingest
+    from ecb_dask.io.data.readers import open_data
     from ecb_dask.io.locations import locate
-    from ecb_dask.io.readers import open_data
 
     out, labels = locate(args.out), args.labels or ()
     dataset = open_data(
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"{dataset.path} has no column {absent[0]!r}; --labels names columns to keep.")
     if claim(out, dataset):
         with (
-            connection.executor(args, [locate(file) for file in args.files], out) as executor,
+            cluster_flags.executor(args, [locate(file) for file in args.files], out) as executor,
             live_progress(not args.quiet, executor.client) as progress,
             Stages(executor, progress=progress).stage("ingest"),
         ):

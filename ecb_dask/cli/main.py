@@ -10,8 +10,8 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from ecb_dask import __version__
+from ecb_dask.cluster.signals import NO_SPACE, RESUMABLE, STOPPED, Stopped, stop_on_signals
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.workflow.signals import NO_SPACE, RESUMABLE, STOPPED, Stopped, stop_on_signals
 
 COMMANDS = [
     "demo",

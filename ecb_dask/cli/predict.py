@@ -2,7 +2,7 @@
 
 import argparse
 
-from ecb_dask.cli import connection, inputs
+from ecb_dask.cli import cluster_flags, data_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,12 +12,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", required=True, help="a zarr group like predictions.zarr: new, or an earlier OUT"
     )
     parser.add_argument("--quiet", action="store_true", help="show no progress")
-    inputs.add_data_arguments(parser)
-    connection.add_arguments(parser)
+    data_flags.add_data_arguments(parser)
+    cluster_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    with connection.head_start(args):
+    with cluster_flags.head_start(args):
         _predict(args)
 
 
@@ -33,7 +33,7 @@ def _predict(args: argparse.Namespace) -> None:
     output = Output(fitted, dataset, out)
     with (
         output.claim(),
-        connection.executor(args, [dataset.path], output.folder) as executor,
+        cluster_flags.executor(args, [dataset.path], output.folder) as executor,
         live_progress(not args.quiet, executor.client) as progress,
     ):
         tally = output.write(executor, progress)

@@ -6,14 +6,14 @@ The page needs no network and no other file, so it can be mailed.
 import argparse
 import warnings
 
-from ecb_dask.cli import connection
+from ecb_dask.cli import cluster_flags
 from ecb_dask.errors import InputError, InputWarning
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="RUN", help="the folder of a finished `ecb fit`")
     parser.add_argument("--out", metavar="FILE", help="new, or an earlier report (RUN/report.html)")
-    connection.add_arguments(parser)
+    cluster_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -31,6 +31,6 @@ def run(args: argparse.Namespace) -> None:
     except InputError as error:
         warnings.warn(f"the report will have no map: {error}", InputWarning, stacklevel=1)
         dataset = None
-    with connection.executor(args, [] if dataset is None else [dataset.path]) as executor:
+    with cluster_flags.executor(args, [] if dataset is None else [dataset.path]) as executor:
         write_report(fitted, dataset, target, executor)
     print(target)

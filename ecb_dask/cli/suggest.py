@@ -7,7 +7,7 @@ Chosen labels bias the error estimate; --random draws rows for an honest audit.
 import argparse
 import sys
 
-from ecb_dask.cli import connection, inputs
+from ecb_dask.cli import cluster_flags, data_flags
 from ecb_dask.cli.fit import seed
 from ecb_dask.errors import InputError
 
@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--random", action="store_true", help="draw them uniformly, for `ecb evaluate --truth`")
     add("--out", metavar="FILE", help="a new .csv file, in place of standard output")
     add("--seed", type=seed, default=0, metavar="N", help="fixes the choice (0)")
-    inputs.add_data_arguments(parser)
-    connection.add_arguments(parser)
+    data_flags.add_data_arguments(parser)
+    cluster_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     if args.out and exists(locate(args.out)):
         raise InputError(f"{args.out} is there already, and may hold labels; choose a new --out")
     dataset, estimator = open_source(args.source, args.features, args.id, args.encoding)
-    with connection.executor(args, [dataset.path]) as executor:
+    with cluster_flags.executor(args, [dataset.path]) as executor:
         table = suggestion_table(dataset, estimator, args.n, args.random, executor, args.seed)
     if args.out:
         # Without the byte-order mark, a spreadsheet takes UTF-8 for its own code page.

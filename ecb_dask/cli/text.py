@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rich.filesize import decimal
 
 if TYPE_CHECKING:
-    from ecb_dask.io.predictions import Tally
+    from ecb_dask.io.results.predictions import Tally
     from ecb_dask.workflow.job import Job
     from ecb_dask.workflow.sizing import Needs
 

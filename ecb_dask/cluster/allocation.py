@@ -17,8 +17,8 @@ from distributed import Nanny, Scheduler, Security, SpecCluster, Worker
 
 from ecb_dask.cluster import network
 from ecb_dask.cluster.checks import await_workers
+from ecb_dask.cluster.configs import check_names
 from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
-from ecb_dask.cluster.files import check_names
 from ecb_dask.errors import InputError
 
 OPTIONS = ("scheduler_options", "worker_options", "interface", "security", "shared_temp_directory")

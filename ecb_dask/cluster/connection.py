@@ -12,7 +12,7 @@ from distributed.deploy import Cluster
 
 from ecb_dask.cluster.allocation import allocation_cluster
 from ecb_dask.cluster.checks import await_workers
-from ecb_dask.cluster.files import read_cluster_file
+from ecb_dask.cluster.configs import read_cluster_file
 from ecb_dask.cluster.local import local_cluster
 from ecb_dask.cluster.queues import queue_cluster
 from ecb_dask.errors import InputError

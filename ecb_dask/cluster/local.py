@@ -10,15 +10,15 @@ import dask
 from dask.utils import parse_bytes
 from distributed import LocalCluster, Nanny, Security, Status, Worker
 
+from ecb_dask.cluster.configs import check_names
 from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
-from ecb_dask.cluster.files import check_names
 from ecb_dask.cluster.network import ANY_LOOPBACK_PORT, DASHBOARD, LOOPBACK, dashboard_at, tls_settings
 from ecb_dask.errors import InputError
 
 # Ctrl-C reaches the workers too, whose nannies would start them again just as the driver stops.
 IGNORE_INTERRUPT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 # All workers import it at once, instead of one after another as each gets its first task.
-PIPELINE = "ecb_dask.algorithms.ecb"
+PIPELINE = "ecb_dask.algorithms.pipeline"
 START_ATTEMPTS = 3
 # Dask closes for good a nanny whose worker is slow to come back, and nothing here would replace it.
 NANNIES_STAY = {"distributed.deploy.lost-worker-timeout": "1h"}

@@ -6,20 +6,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ecb_dask.algorithms.ecb import fit_ecb
-from ecb_dask.algorithms.panel import Atlas
+from ecb_dask.algorithms.embedding.scaling import METRICS
+from ecb_dask.algorithms.pipeline import fit_ecb
 from ecb_dask.algorithms.settings import Settings
-from ecb_dask.algorithms.space import METRICS
 from ecb_dask.algorithms.stages import Stages
-from ecb_dask.algorithms.suggest import suggest
 from ecb_dask.blocks import Rows
 from ecb_dask.errors import InputError
-from ecb_dask.estimators.base import SemiSupervisedClassifier
+from ecb_dask.estimators.classifier import SemiSupervisedClassifier
 from ecb_dask.estimators.html import findings_html
 from ecb_dask.estimators.parameters import NONE, Rule, one_of, positive, whole
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.ecb import ECBModel
 from ecb_dask.models.labels import Labels
+from ecb_dask.review.stratified import Reference
+from ecb_dask.review.suggestions import suggest
 
 MAX_LANDMARKS = 5000  # their Gram matrix is factorised in one task
 
@@ -180,7 +180,9 @@ class ECBClassifier(SemiSupervisedClassifier):
             raise InputError(f"n is {n!r}, but must be {whole(1).description}.")
         if rows.n_rows != (fitted := len(getattr(self, "transduction_", range(rows.n_rows)))):
             raise InputError(f"X has {rows.n_rows:,} rows, but {fitted:,} were fitted; give the fitted data.")
-        return suggest(rows, Atlas.of(self.model_), self.labels_, n, self._executor(rows), self._seed()).rows
+        return suggest(
+            rows, Reference.of(self.model_), self.labels_, n, self._executor(rows), self._seed()
+        ).rows
 
     def _html_repr(self) -> str:
         return super()._html_repr() + (findings_html(self) if self.__sklearn_is_fitted__() else "")

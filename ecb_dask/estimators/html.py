@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ecb_dask.algorithms.review import gain_in_words, suspect_labels
 from ecb_dask.models.prediction import NOVEL
+from ecb_dask.review.held_out import gain_in_words, suspect_labels
 
 MOST_LISTED = 8
 

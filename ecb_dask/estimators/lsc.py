@@ -6,14 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from ecb_dask.algorithms.lsc import assign_clusters, cluster_rows
-from ecb_dask.algorithms.space import METRICS
+from ecb_dask.algorithms.embedding.scaling import METRICS
+from ecb_dask.algorithms.embedding.spectral import assign_clusters, cluster_rows
 from ecb_dask.blocks import Rows
 from ecb_dask.errors import InputError
+from ecb_dask.estimators.base import Estimator
 from ecb_dask.estimators.ecb import LANDMARKS
-from ecb_dask.estimators.front import Estimator
 from ecb_dask.estimators.parameters import Rule, one_of
-from ecb_dask.io.arrays import encoded_rows
+from ecb_dask.io.data.in_python import encoded_rows
 
 
 class LandmarkSpectralClustering(ClusterMixin, Estimator):

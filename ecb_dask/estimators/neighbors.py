@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ecb_dask.algorithms.neighbors import find_neighbors
-from ecb_dask.algorithms.neighbors.frame import centred_rows
+from ecb_dask.algorithms.graph.search import find_neighbors
+from ecb_dask.algorithms.graph.search.centring import centred_rows
 from ecb_dask.blocks import Executor, as_dask_array, task
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.parameters import RULES, as_seed, positive, whole
-from ecb_dask.io.arrays import as_rows
+from ecb_dask.io.data.in_python import as_rows
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.neighbors import Neighbors
 

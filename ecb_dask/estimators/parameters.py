@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ecb_dask.io.labels import markers
+from ecb_dask.io.labels.classes import markers
 
 
 class Rule(NamedTuple):

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 import ecb_dask
 from ecb_dask.errors import InputError
 from ecb_dask.io.locations import locate
-from ecb_dask.io.model_store import damaged, read_model, write_model
+from ecb_dask.io.results.model_store import damaged, read_model, write_model
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

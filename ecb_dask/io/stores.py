@@ -10,7 +10,7 @@ from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from zarr.storage import FsspecStore, LocalStore
 
 from ecb_dask.blocks import Lazy, share, task
-from ecb_dask.io.columns import BATCH_ROWS, Column, merge_bounds, recut
+from ecb_dask.io.data.columns import BATCH_ROWS, Column, merge_bounds, recut
 from ecb_dask.io.locations import filesystem, is_url
 from ecb_dask.io.values import as_text
 

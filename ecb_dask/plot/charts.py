@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.stats import beta
 
-from ecb_dask.algorithms.review import confusion_counts
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import Assessment, History
 from ecb_dask.models.labels import Labels
 from ecb_dask.plot.style import ACCENT, ALERT, FAINT, INK, MUTED, class_colours, plain_names, prepared
+from ecb_dask.review.held_out import confusion_counts
 
 MAX_BARS = 60
 MAX_CONFUSED = 12

@@ -6,17 +6,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from ecb_dask.algorithms.panel import Atlas, draw_panel
-from ecb_dask.algorithms.regions import unreached_regions
 from ecb_dask.errors import InputError
 from ecb_dask.plot import charts, maps
+from ecb_dask.review.regions import unreached_regions
+from ecb_dask.review.stratified import Reference, draw_stratified
 
 
 def data_map(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     """Some 2,000 rows of the fitted data X by class, with given labels and unreached regions marked."""
     rows, fitted = model._new_rows(X), model.model_
-    panel = draw_panel(rows, Atlas.of(fitted), model.labels_, maps.MAP_ROWS, model._executor(rows), seed=0)
-    return maps.draw_map(ax, panel, fitted.space, model.labels_, unreached_regions(panel))
+    sample = draw_stratified(
+        rows, Reference.of(fitted), model.labels_, maps.MAP_ROWS, model._executor(rows), seed=0
+    )
+    return maps.draw_map(ax, sample, fitted.space, model.labels_, unreached_regions(sample))
 
 
 def class_sizes(model: Any, ax: Axes | None = None) -> Axes:

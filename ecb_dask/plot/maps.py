@@ -9,14 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from sklearn.manifold import TSNE
 
-from ecb_dask.algorithms.panel import Panel
-from ecb_dask.algorithms.regions import Region
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import NOVEL
 from ecb_dask.models.space import Space
 from ecb_dask.plot.style import ALERT, INK, PALETTE, class_colours, plain_names, prepared
+from ecb_dask.review.regions import Region
+from ecb_dask.review.stratified import StratifiedSample
 
 MAP_ROWS = 2000
 MAX_MARKS = 500
@@ -27,11 +27,13 @@ UNREACHED = (0.62, 0.64, 0.67)
 BACKING = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
 
 
-def draw_map(ax: Axes | None, panel: Panel, space: Space, labels: Labels, regions: Sequence[Region]) -> Axes:
-    ax, places, colours = prepared(ax, spines=()), _flatten(panel, space), class_colours(labels.n_classes)
-    codes, given = panel.proba.argmax(axis=1), panel.labelled
-    codes[given] = labels.codes[np.searchsorted(labels.rows, panel.rows[given])]
-    novel = (panel.novelty > NOVEL) & ~given
+def draw_map(
+    ax: Axes | None, sample: StratifiedSample, space: Space, labels: Labels, regions: Sequence[Region]
+) -> Axes:
+    ax, places, colours = prepared(ax, spines=()), _flatten(sample, space), class_colours(labels.n_classes)
+    codes, given = sample.proba.argmax(axis=1), sample.labelled
+    codes[given] = labels.codes[np.searchsorted(labels.rows, sample.rows[given])]
+    novel = (sample.novelty > NOVEL) & ~given
     fills = np.where(novel[:, None], UNREACHED, colours[codes])
     size = np.clip(25_000 / len(places), 9, 30)
     _dots(ax, places[~given], s=size, c=fills[~given], alpha=0.7, linewidths=0)
@@ -59,15 +61,15 @@ def draw_image(ax: Axes | None, codes: Array, shape: Sequence[int], labels: Labe
     return ax
 
 
-def _flatten(panel: Panel, space: Space) -> Array:
+def _flatten(sample: StratifiedSample, space: Space) -> Array:
     """One or two features keep their own axes; more are laid out by t-SNE."""
     width = len(space.axes)
     if width <= 2:
-        return np.column_stack([panel.points @ space.axes.T, panel.rows])[:, :2]
-    if min(len(np.unique(panel.points, axis=0)) - 3, panel.points.shape[1]) < 2:
-        return np.column_stack([panel.points, panel.rows])[:, :2]
-    perplexity = min(30, (len(panel.rows) - 1) / 3)
-    return TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0).fit_transform(panel.points)
+        return np.column_stack([sample.points @ space.axes.T, sample.rows])[:, :2]
+    if min(len(np.unique(sample.points, axis=0)) - 3, sample.points.shape[1]) < 2:
+        return np.column_stack([sample.points, sample.rows])[:, :2]
+    perplexity = min(30, (len(sample.rows) - 1) / 3)
+    return TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0).fit_transform(sample.points)
 
 
 def _dots(ax: Axes, places: Array, **style: Any) -> None:

@@ -29,13 +29,13 @@ def draw_figures(run: Run, found: Findings) -> dict[str, list[str]]:
         shape = run.predictions.shape
         height = np.clip(0.8 * FULL * shape[0] / shape[1] + 0.6, 2.5, 8)
         figures["image"] = [_image(FULL, height, maps.draw_image, found.image, shape, labels)]
-    if found.panel is not None:
+    if found.sample is not None:
         figures["map"] = [
             _image(
                 FULL,
                 6 if labels.n_classes <= 30 else 9,
                 maps.draw_map,
-                found.panel,
+                found.sample,
                 model.space,
                 labels,
                 found.regions,

@@ -4,23 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ecb_dask.algorithms.panel import Atlas, Panel, draw_panel
-from ecb_dask.algorithms.regions import Region, unreached_regions
-from ecb_dask.algorithms.review import suspect_labels
 from ecb_dask.blocks import Executor
-from ecb_dask.io.readers import Dataset
+from ecb_dask.io.data.readers import Dataset
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import Assessment
 from ecb_dask.plot.maps import MAP_ROWS, MAX_REGIONS
+from ecb_dask.review.held_out import suspect_labels
+from ecb_dask.review.regions import Region, unreached_regions
+from ecb_dask.review.stratified import Reference, StratifiedSample, draw_stratified
+from ecb_dask.workflow.identifiers import Columns, row_identifiers
 from ecb_dask.workflow.run import Run
-from ecb_dask.workflow.whereabouts import Columns, whereabouts
 
 MAX_SUSPECTS = 15
 IMAGE_SIDE = 1000
 
 
 @dataclass(frozen=True)
-class Table:
+class Listing:
     """`total` things were found, of which `columns` describe the first few."""
 
     columns: Columns
@@ -31,58 +31,58 @@ class Table:
 class Findings:
     """Those that need the data, an assessment or a cube are None without it."""
 
-    panel: Panel | None
+    sample: StratifiedSample | None
     regions: list[Region]
-    unreached: Table | None
-    suspects: Table | None
+    unreached: Listing | None
+    suspects: Listing | None
     image: Array | None
 
 
 def gather(run: Run, dataset: Dataset | None, executor: Executor) -> Findings:
     model, labels = run.model.model_, run.model.labels_
-    panel, regions, unreached, suspects, image = None, [], None, None, None
+    sample, regions, unreached, suspects, image = None, [], None, None, None
     if dataset is not None:
-        panel = draw_panel(dataset.rows, Atlas.of(model), labels, MAP_ROWS, executor, seed=0)
-        regions = unreached_regions(panel)
-        unreached = _unreached(panel, regions, labels.classes, dataset, executor)
+        sample = draw_stratified(dataset.rows, Reference.of(model), labels, MAP_ROWS, executor, seed=0)
+        regions = unreached_regions(sample)
+        unreached = _unreached(sample, regions, labels.classes, dataset, executor)
     if hasattr(model, "assessment"):
         suspects = _suspects(model.assessment, dataset, executor)
     if len(run.predictions.shape) == 2:
         step = -(-max(run.predictions.shape) // IMAGE_SIDE)
         image = run.predictions.arrays["label"][::step, ::step]
-    return Findings(panel, regions, unreached, suspects, image)
+    return Findings(sample, regions, unreached, suspects, image)
 
 
 def _unreached(
-    panel: Panel, regions: list[Region], classes: Array, dataset: Dataset, executor: Executor
-) -> Table:
+    sample: StratifiedSample, regions: list[Region], classes: Array, dataset: Dataset, executor: Executor
+) -> Listing:
     shown = regions[:MAX_REGIONS]
     typical = np.array([region.typical for region in shown], np.int64)
-    places = whereabouts(panel.rows[typical], dataset, executor)
+    places = row_identifiers(sample.rows[typical], dataset, executor)
     columns: Columns = {
         "region": list(range(1, len(shown) + 1)),
         "rows": [f"{region.size:,} ({region.size / dataset.rows.n_rows:.1%})" for region in shown],
-        "now guessed to be": [classes[panel.proba[region.members].sum(axis=0).argmax()] for region in shown],
+        "now guessed to be": [classes[sample.proba[region.members].sum(axis=0).argmax()] for region in shown],
         **{f"typical {name}": values for name, values in places.items()},
     }
-    return Table(columns, len(regions))
+    return Listing(columns, len(regions))
 
 
-def _suspects(assessment: Assessment, dataset: Dataset | None, executor: Executor) -> Table:
+def _suspects(assessment: Assessment, dataset: Dataset | None, executor: Executor) -> Listing:
     doubted = suspect_labels(assessment)
     shown, proba = (
         assessment.judged.subset(doubted[:MAX_SUSPECTS]),
         assessment.held_out[doubted[:MAX_SUSPECTS]],
     )
     columns = {
-        **whereabouts(shown.rows, dataset, executor),
+        **row_identifiers(shown.rows, dataset, executor),
         "given": shown.classes[shown.codes].tolist(),
         "looks like": shown.classes[proba.argmax(axis=1)].tolist(),
         "odds against the label": [
             _odds(own.max(), own[code]) for own, code in zip(proba, shown.codes, strict=True)
         ],
     }
-    return Table(columns, len(doubted))
+    return Listing(columns, len(doubted))
 
 
 def _odds(against: float, given: float) -> str:

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ecb_dask.algorithms.review import gain_in_words
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, filesystem
-from ecb_dask.io.readers import Dataset
 from ecb_dask.plot.charts import MAX_BARS
 from ecb_dask.report.figures import draw_figures
 from ecb_dask.report.findings import gather
+from ecb_dask.review.held_out import gain_in_words
 from ecb_dask.workflow import files
 from ecb_dask.workflow.run import Run
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-import ecb_dask.algorithms.ecb  # noqa: F401  A new worker must know the kinds of value that it loads.
+import ecb_dask.algorithms.pipeline  # noqa: F401  A new worker must know the kinds of value that it loads.
 from ecb_dask import __version__
 from ecb_dask.io.locations import remove
 from ecb_dask.models.stored import pack, unpack

@@ -9,11 +9,11 @@ import pandas as pd
 
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
-from ecb_dask.io.label_sources import find_ids, label_column
-from ecb_dask.io.labels import UNLABELLED, is_labelled
+from ecb_dask.io.labels.classes import UNLABELLED, is_labelled
+from ecb_dask.io.labels.sources import find_ids, label_column
+from ecb_dask.io.labels.tables import read_table
 from ecb_dask.io.locations import locate
-from ecb_dask.io.predictions import NO_ANSWER, Predictions
-from ecb_dask.io.tables import read_table
+from ecb_dask.io.results.predictions import NO_ANSWER, Predictions
 from ecb_dask.io.values import as_text, some
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.workflow.run import Run

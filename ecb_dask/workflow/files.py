@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+from ecb_dask.cluster.signals import NO_SPACE
 from ecb_dask.errors import InputError
 from ecb_dask.io.locations import filesystem, is_url
-from ecb_dask.workflow.signals import NO_SPACE
 
 
 def names_in(folder: str) -> list[str]:

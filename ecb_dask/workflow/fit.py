@@ -10,7 +10,7 @@ from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.storage import save
 from ecb_dask.io.locations import remove
-from ecb_dask.io.predictions import write_predictions
+from ecb_dask.io.results.predictions import write_predictions
 from ecb_dask.workflow import files
 from ecb_dask.workflow.checkpoints import CheckpointFolder
 from ecb_dask.workflow.folder import MODEL, PREDICTIONS, SUMMARY, RunFolder

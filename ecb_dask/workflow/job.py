@@ -6,14 +6,14 @@ from typing import Any
 from uuid import uuid4
 
 from ecb_dask.algorithms.stages import checkpoint_key
-from ecb_dask.io.label_sources import read_labels
-from ecb_dask.io.readers import Dataset, open_data
+from ecb_dask.io.data.readers import Dataset, open_data
+from ecb_dask.io.labels.sources import read_labels
 from ecb_dask.models.labels import Labels
 from ecb_dask.workflow.methods import make_estimator, parameters
 
 
 @dataclass(frozen=True)
-class Inputs:
+class InputFlags:
     """As the flags of the same names give them."""
 
     data: str
@@ -26,7 +26,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Job:
-    inputs: Inputs
+    inputs: InputFlags
     dataset: Dataset
     labels: Labels
     n_corrected: int  # labels that a later table changed
@@ -35,7 +35,9 @@ class Job:
     key: str  # equal for jobs that must give the same result
 
 
-def open_job(inputs: Inputs, method: str, settings: dict[str, Any], seed: int, scratch: str | None) -> Job:
+def open_job(
+    inputs: InputFlags, method: str, settings: dict[str, Any], seed: int, scratch: str | None
+) -> Job:
     """`scratch` is where the workers may unpack data that can only be read from its start."""
     dataset = open_data(
         inputs.data, inputs.features, inputs.id, inputs.encoding, labels=inputs.labels, scratch=scratch

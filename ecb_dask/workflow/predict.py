@@ -9,9 +9,9 @@ from ecb_dask.algorithms.stages import Event, Stages, checkpoint_key
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.answers import warn_if_novel
+from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, is_url, remove
-from ecb_dask.io.predictions import Predictions, Tally, write_predictions
-from ecb_dask.io.readers import Dataset
+from ecb_dask.io.results.predictions import Predictions, Tally, write_predictions
 from ecb_dask.workflow import files
 from ecb_dask.workflow.folder import MARKER, PREDICTIONS, UNFINISHED, replace
 from ecb_dask.workflow.lock import locked

@@ -7,9 +7,9 @@ from functools import cached_property, partial
 from typing import Any
 
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.locations import exists, locate
-from ecb_dask.io.predictions import Predictions
-from ecb_dask.io.readers import Dataset, open_data
+from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.workflow import files
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, RunFolder
 from ecb_dask.workflow.summary import FORMAT_VERSION

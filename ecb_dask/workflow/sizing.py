@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ecb_dask.algorithms.embedding.scaling import N_AXES
 from ecb_dask.algorithms.settings import (
     PASSES,
     POOL_BLOCK_ROWS,
@@ -12,7 +13,6 @@ from ecb_dask.algorithms.settings import (
     Settings,
     rows_within,
 )
-from ecb_dask.algorithms.space import N_AXES
 from ecb_dask.blocks.rows import SPARSE_ROW_VALUES
 from ecb_dask.models.landmarks import NEAREST
 from ecb_dask.workflow.job import Job

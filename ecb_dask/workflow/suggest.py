@@ -6,16 +6,16 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ecb_dask.algorithms.panel import Atlas
-from ecb_dask.algorithms.suggest import suggest, suggest_at_random
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
-from ecb_dask.io.export import as_cell
+from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.locations import exists, locate
-from ecb_dask.io.readers import Dataset, open_data
+from ecb_dask.io.results.export import as_cell
+from ecb_dask.review.stratified import Reference
+from ecb_dask.review.suggestions import suggest, suggest_at_random
 from ecb_dask.workflow.folder import MARKER, SUMMARY
+from ecb_dask.workflow.identifiers import Columns, row_identifiers
 from ecb_dask.workflow.run import Run
-from ecb_dask.workflow.whereabouts import Columns, whereabouts
 
 FRAGILE_ID = re.compile(r"0\d+|\d{12,}|\d+[eE]\d+")
 
@@ -38,11 +38,11 @@ def suggestion_table(
     dataset: Dataset, estimator: Any, n: int, at_random: bool, executor: Executor, seed: int
 ) -> Columns:
     if estimator is None:
-        atlas, labels = Atlas.learn(dataset.rows, dataset.missing or "impute", executor, seed), None
+        reference, labels = Reference.learn(dataset.rows, dataset.missing or "impute", executor, seed), None
     else:
-        atlas, labels = Atlas.of(estimator.model_), estimator.labels_
-    found = (suggest_at_random if at_random else suggest)(dataset.rows, atlas, labels, n, executor, seed)
-    return whereabouts(found.rows, dataset, executor) | {
+        reference, labels = Reference.of(estimator.model_), estimator.labels_
+    found = (suggest_at_random if at_random else suggest)(dataset.rows, reference, labels, n, executor, seed)
+    return row_identifiers(found.rows, dataset, executor) | {
         "label": [""] * len(found.rows),
         "reason": found.reasons,
     }

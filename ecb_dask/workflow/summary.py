@@ -14,7 +14,7 @@ from ecb_dask.workflow.methods import parameters
 
 if TYPE_CHECKING:
     from ecb_dask.algorithms.stages import Stages
-    from ecb_dask.io.predictions import Tally
+    from ecb_dask.io.results.predictions import Tally
     from ecb_dask.workflow.job import Job
 
 FORMAT_VERSION = 1

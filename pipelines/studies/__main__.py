@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ecb_dask.blocks import Executor
-from ecb_dask.cluster import connect
+from ecb_dask.cluster.connection import connect
 from ecb_dask.errors import InputError
 from pipelines.studies.lab import Lab
 

@@ -13,7 +13,7 @@ from ecb_dask import CBoostClassifier, ClusterRegClassifier, ECBClassifier
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows
 from ecb_dask.errors import InputError
-from ecb_dask.io.labels import as_labels
+from ecb_dask.io.labels.classes import as_labels
 from ecb_dask.kernels.arrays import Array, Matrix
 from pipelines.studies.lab import Lab, Record
 from pipelines.studies.tables import DEFAULT

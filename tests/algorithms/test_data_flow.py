@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import make_moons
 
 from ecb_dask import ECBClassifier
-from ecb_dask.algorithms import boosting
+from ecb_dask.algorithms.boosting import rounds
 from ecb_dask.blocks import Executor
 
 pytestmark = pytest.mark.parametrize("structure", ["auto", "lsc"])
@@ -32,8 +32,8 @@ def fit(structure, X, y=Y, **parameters):
 
 @pytest.fixture
 def always_boost(monkeypatch):
-    monkeypatch.setattr(boosting, "SETTLED", -1)
-    monkeypatch.setattr(boosting, "LEAST_GAIN", -1)
+    monkeypatch.setattr(rounds, "SETTLED", -1)
+    monkeypatch.setattr(rounds, "LEAST_GAIN", -1)
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from ecb_dask.algorithms import boosting
+from ecb_dask.algorithms.boosting import rounds
 from ecb_dask.algorithms.stages import Stages
-from ecb_dask.io import predictions
+from ecb_dask.io.results import predictions
 from ecb_dask.workflow import fit
 from ecb_dask.workflow.run import Run
 
@@ -51,9 +51,9 @@ def test_a_run_that_reaches_its_wall_time_resumes_where_it_stopped(blobs, tmp_pa
         code, _, err = command(*blobs.command(tmp_path))
     assert (code, err) == (75, "ecb: stopped; run the same command again to resume\n")
 
-    rounds = calls_to(monkeypatch, boosting, "train_round")
+    trained = calls_to(monkeypatch, rounds, "train_round")
     assert command(*blobs.command(tmp_path)).code == 0
-    assert 0 < len(rounds) <= 7 - boosting.CHECKPOINT_ROUNDS
+    assert 0 < len(trained) <= 7 - rounds.CHECKPOINT_ROUNDS
     assert blobs.reused(tmp_path) == set(blobs.summary(tmp_path)["stages"]) - {"rounds", "predict"}
     blobs.assert_unbroken(tmp_path)
 

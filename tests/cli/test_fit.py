@@ -8,8 +8,8 @@ from dask.utils import key_split, parse_bytes
 from distributed import get_task_stream
 
 from ecb_dask import ECBClassifier, load
+from ecb_dask.io.data.zarr_arrays import ZarrSource
 from ecb_dask.io.locations import exists
-from ecb_dask.io.zarr_arrays import ZarrSource
 from ecb_dask.workflow import job
 from ecb_dask.workflow.folder import RunFolder
 

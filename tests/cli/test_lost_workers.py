@@ -12,8 +12,8 @@ from dask.utils import key_split
 from distributed import SchedulerPlugin
 
 from ecb_dask import ECBClassifier
-from ecb_dask.cluster import connect
-from ecb_dask.workflow.prefork import preforked_workers
+from ecb_dask.cluster.connection import connect
+from ecb_dask.cluster.prefork import preforked_workers
 
 pytestmark = pytest.mark.slow
 

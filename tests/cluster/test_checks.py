@@ -3,7 +3,9 @@ import os
 import pytest
 from distributed import LocalCluster
 
-from ecb_dask.cluster import check_workers, checks, connect
+from ecb_dask.cluster import checks
+from ecb_dask.cluster.checks import check_workers
+from ecb_dask.cluster.connection import connect
 from ecb_dask.errors import InputError
 
 # To each process this is its own current folder, as /tmp is each node's own disk.

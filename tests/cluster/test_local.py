@@ -9,7 +9,8 @@ import psutil
 import pytest
 from distributed import Client, Security
 
-from ecb_dask.cluster import check_workers, connect
+from ecb_dask.cluster.checks import check_workers
+from ecb_dask.cluster.connection import connect
 from ecb_dask.errors import InputError
 
 

@@ -11,8 +11,8 @@ import pytest
 import yaml
 from distributed.cli import dask_scheduler, dask_worker
 
-from ecb_dask.cluster import connect
-from ecb_dask.cluster.files import read_cluster_file
+from ecb_dask.cluster.configs import read_cluster_file
+from ecb_dask.cluster.connection import connect
 from ecb_dask.cluster.queues import empty_queue_cluster, import_jobqueue
 from ecb_dask.errors import InputError
 

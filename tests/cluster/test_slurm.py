@@ -14,7 +14,7 @@ import zarr
 from sklearn.datasets import make_moons
 
 from ecb_dask.cli import main
-from ecb_dask.cluster import connect
+from ecb_dask.cluster.connection import connect
 from ecb_dask.errors import InputError
 
 pytestmark = pytest.mark.slow

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from ecb_dask import nearest_neighbors
-from ecb_dask.algorithms.neighbors import search
+from ecb_dask.algorithms.graph.search import strategy
 from ecb_dask.errors import InputError, InputWarning
 
 N, K = 9000, 8
@@ -76,7 +76,7 @@ def checked_recall(X, found):
 @pytest.fixture
 def small_tasks(monkeypatch):
     """So that a few thousand rows are searched as millions are."""
-    monkeypatch.setattr(search, "TASK_ROWS", 4096)
+    monkeypatch.setattr(strategy, "TASK_ROWS", 4096)
 
 
 @pytest.mark.filterwarnings("error")
@@ -98,7 +98,7 @@ def test_recall_follows_the_target():
 
 @pytest.mark.parametrize("kind", ["noise", "far apart", "sparse"])
 def test_exact_search_misses_nothing(kind, small_tasks):
-    X = make(kind, 4099)  # the last slab has fewer than K rows
+    X = make(kind, 4099)  # the last section has fewer than K rows
     assert checked_recall(X, nearest_neighbors(X, K, neighbor_search="exact")) == 1
 
 
@@ -109,7 +109,7 @@ def test_small_inputs_are_exact(n, k):
 
 
 def test_a_recall_that_cannot_be_reached_is_reported(small_tasks, monkeypatch):
-    monkeypatch.setattr(search, "MAX_SLABS", 1)
+    monkeypatch.setattr(strategy, "MAX_SECTIONS", 1)
     X = np.random.default_rng(0).normal(size=(16_000, 60))
     with pytest.warns(InputWarning, match=r"only about \d+% of their true neighbours"):
         nearest_neighbors(da.from_array(X), K)
@@ -129,7 +129,7 @@ def test_sparse_rows_are_never_made_dense():
 def test_chunks_do_not_change_the_result(height, width, task_rows):
     X = make("manifold", 5000)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "TASK_ROWS", task_rows)
+        patch.setattr(strategy, "TASK_ROWS", task_rows)
         lazy = nearest_neighbors(da.from_array(X, (height, width)), K)
         np.testing.assert_equal(dask.compute(*lazy), nearest_neighbors(X, K, n_jobs=1))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from ecb_dask.algorithms.pool import PoolBlock
+from ecb_dask.algorithms.graph.pool import PoolBlock
 from ecb_dask.models.labels import Labels
 from ecb_dask.workflow import checkpoints
 from ecb_dask.workflow.checkpoints import CheckpointFolder

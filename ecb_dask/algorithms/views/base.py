@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
-from ecb_dask.algorithms.space import WIDE
+from ecb_dask.algorithms.embedding.scaling import WIDE
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.ridge import Ridges, Spectrum, fit_ridges
 from ecb_dask.models.inputs import Inputs
@@ -19,7 +19,7 @@ def is_table(n_features: int) -> bool:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LabelledSet:
     """The labelled rows, in a random order. The first `n_judged` are held out in turn."""
 
     labels: Labels
@@ -59,4 +59,4 @@ class View(Protocol):
     name: ClassVar[str]
     supervised: ClassVar[bool]  # whether it could do without the unlabelled rows
 
-    def fit(self, lesson: Lesson) -> Candidates: ...
+    def fit(self, given: LabelledSet) -> Candidates: ...

@@ -12,8 +12,8 @@ import scipy.linalg
 import scipy.sparse as sp
 from scipy.spatial.distance import pdist
 
-from ecb_dask.algorithms.pool import Neighbourhood, PoolBlock
-from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, Lesson
+from ecb_dask.algorithms.graph.pool import Neighbourhood, PoolBlock
+from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, LabelledSet
 from ecb_dask.kernels.arrays import (
     Array,
     Matrix,
@@ -32,14 +32,14 @@ DAMPING = 2e-4
 LEAST_DAMPING = 1e-6  # a label then fills all that is connected to it, however long
 
 
-def _spread(precision: Matrix, Z: Matrix, reference: Matrix, lesson: Lesson) -> tuple[Ridges, Array]:
+def _spread(precision: Matrix, Z: Matrix, reference: Matrix, given: LabelledSet) -> tuple[Ridges, Array]:
     """Ridges whose weights are a table over the landmarks, and each one's `_gap_odds`."""
     matrix = precision.toarray().astype(np.float64)
     matrix[np.diag_indices_from(matrix)] += 1e-7 * matrix.trace() / len(matrix) + 1e-9
     factor = np.linalg.cholesky(matrix).T, False  # SciPy's would hold the GIL against the other views
     fields = scipy.linalg.cho_solve(factor, dense(Z[:MAX_BASIS]).T, check_finite=False)
     kernel = Z @ fields
-    ridges = lesson.ridges(kernel_spectrum(kernel), kernel, reference @ fields)
+    ridges = given.ridges(kernel_spectrum(kernel), kernel, reference @ fields)
     table = (fields @ ridges.weights).astype(np.float32)
     candidates = np.split(reference @ table + ridges.bias, ridges.held_out.shape[1], axis=1)
     return ridges._replace(weights=table), np.array([_gap_odds(scores) for scores in candidates])
@@ -76,8 +76,8 @@ class ClusterView:
     def learn(cls, gram: Matrix, damping: float) -> "ClusterView":
         return cls(sp.diags_array(gram.sum(axis=1)) - (1 - damping) * gram)
 
-    def fit(self, lesson: Lesson) -> Candidates:
-        ridges, odds = _spread(self.precision, lesson.inputs.weights, lesson.reference.weights, lesson)
+    def fit(self, given: LabelledSet) -> Candidates:
+        ridges, odds = _spread(self.precision, given.inputs.weights, given.reference.weights, given)
         return Candidates(LandmarkTable(ridges.weights, ridges.bias), ridges.held_out, odds / 4)
 
 
@@ -114,9 +114,9 @@ class ManifoldView:
     def _graph(near: Neighbourhood) -> Matrix | None:
         return near.graph
 
-    def fit(self, lesson: Lesson) -> Candidates:
+    def fit(self, given: LabelledSet) -> Candidates:
         (weights, bias, held_out), odds = _spread(
-            self.precision, lesson.smoothed, lesson.smoothed_reference, lesson
+            self.precision, given.smoothed, given.smoothed_reference, given
         )
         # A new row has no place in the graph, and sees it through the landmarks.
         return Candidates(

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier
 
-from ecb_dask.algorithms.views.base import Candidates, Lesson
+from ecb_dask.algorithms.views.base import Candidates, LabelledSet
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import generator
 from ecb_dask.models.scorers import Trees
@@ -23,30 +23,30 @@ class ForestView:
     name: ClassVar[str] = "forest"
     supervised: ClassVar[bool] = True
 
-    def fit(self, lesson: Lesson) -> Candidates:
+    def fit(self, given: LabelledSet) -> Candidates:
         """A random forest whose bootstrap draws whole groups, so that out-of-bag votes are held out."""
-        X, codes = lesson.inputs.features, lesson.targets.argmax(axis=1)
-        n_classes, n_units = lesson.targets.shape[1], lesson.units.max() + 1
-        by_column, judged = _indexed(X, "csc"), _indexed(X[: lesson.n_judged], "csr")
-        rng = generator(lesson.seed, "forest")
+        X, codes = given.inputs.features, given.targets.argmax(axis=1)
+        n_classes, n_units = given.targets.shape[1], given.units.max() + 1
+        by_column, judged = _indexed(X, "csc"), _indexed(X[: given.n_judged], "csr")
+        rng = generator(given.seed, "forest")
         state = np.random.RandomState(rng.integers(2**32))
-        votes = np.zeros((lesson.n_judged, n_classes), np.float32)
+        votes = np.zeros((given.n_judged, n_classes), np.float32)
         flat, offset = [], 0
         doubled = n_units >= MANY_LABELS and X.shape[0] * X.shape[1] ** 0.5 <= COSTLY
         for _ in range(2 * N_TREES if doubled else N_TREES):
-            counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[lesson.units]
+            counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[given.units]
             with config_context(skip_parameter_validation=True):
                 tree = DecisionTreeClassifier(max_features="sqrt", random_state=state)
                 tree.fit(by_column, codes, sample_weight=counts.astype(np.float64), check_input=False)
             winners = tree.classes_[tree.tree_.value[:, 0].argmax(axis=1)]
-            unseen = np.flatnonzero(counts[: lesson.n_judged] == 0)
+            unseen = np.flatnonzero(counts[: given.n_judged] == 0)
             votes[unseen, winners[tree.tree_.apply(judged)[unseen]]] += 1
             flat.append(_flatten(tree, winners, offset))
             offset += len(flat[-1][1])
         roots, columns, thresholds, children = (np.concatenate(arrays) for arrays in zip(*flat, strict=True))
         identity = np.eye(n_classes, dtype=np.float32), np.zeros(n_classes, np.float32)
         shares = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
-        prior = lesson.supervised_prior(1, on_a_table=3)
+        prior = given.supervised_prior(1, on_a_table=3)
         return Candidates(
             Trees(roots, columns, thresholds, children, *identity), shares[:, None], prior, least_weight=0.1
         )

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, Lesson
+from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, LabelledSet
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.rbf import design_matrix, median_squared_distance
@@ -13,16 +13,16 @@ from ecb_dask.models.scorers import RBFNetwork
 from ecb_dask.models.stored import stored
 
 
-def fit_kernel(labelled: Matrix, reference: Matrix, lesson: Lesson) -> tuple[Matrix, Array, Ridges]:
+def fit_kernel(labelled: Matrix, reference: Matrix, given: LabelledSet) -> tuple[Matrix, Array, Ridges]:
     """Gaussians on the labelled rows, as wide as the median distance: their centres, γ and weights."""
     centres = labelled[:MAX_BASIS]
-    gamma = 1 / median_squared_distance(reference, generator(lesson.seed, "kernel"))
+    gamma = 1 / median_squared_distance(reference, generator(given.seed, "kernel"))
     gammas = np.full(centres.shape[0], gamma, np.float32)
     kernel = design_matrix(labelled, centres, gammas)
     return (
         centres,
         gammas,
-        lesson.ridges(kernel_spectrum(kernel), kernel, design_matrix(reference, centres, gammas)),
+        given.ridges(kernel_spectrum(kernel), kernel, design_matrix(reference, centres, gammas)),
     )
 
 
@@ -31,10 +31,10 @@ class KernelView:
     name: ClassVar[str] = "kernel"
     supervised: ClassVar[bool] = True
 
-    def fit(self, lesson: Lesson) -> Candidates:
-        centres, gammas, ridges = fit_kernel(lesson.inputs.features, lesson.reference.features, lesson)
+    def fit(self, given: LabelledSet) -> Candidates:
+        centres, gammas, ridges = fit_kernel(given.inputs.features, given.reference.features, given)
         return Candidates(
             RBFNetwork("features", centres, gammas, ridges.weights, ridges.bias),
             ridges.held_out,
-            lesson.supervised_prior(1, on_a_table=1),
+            given.supervised_prior(1, on_a_table=1),
         )

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, Lesson
+from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, LabelledSet
 from ecb_dask.kernels.arrays import dense
 from ecb_dask.kernels.ridge import kernel_spectrum
 from ecb_dask.models.scorers import Linear
@@ -16,14 +16,14 @@ class LinearView:
     name: ClassVar[str] = "linear"
     supervised: ClassVar[bool] = True
 
-    def fit(self, lesson: Lesson) -> Candidates:
+    def fit(self, given: LabelledSet) -> Candidates:
         # Through the labels' inner products, so that sparse rows stay sparse. A few a feature span all.
-        X = lesson.inputs.features.astype(np.float64)
+        X = given.inputs.features.astype(np.float64)
         basis = X[: min(MAX_BASIS, 4 * X.shape[1])]
         kernel = dense(X @ basis.T)
-        ridges = lesson.ridges(kernel_spectrum(kernel), kernel, dense(lesson.reference.features @ basis.T))
+        ridges = given.ridges(kernel_spectrum(kernel), kernel, dense(given.reference.features @ basis.T))
         return Candidates(
             Linear(basis.T @ ridges.weights, ridges.bias),
             ridges.held_out,
-            lesson.supervised_prior(2, on_a_table=3),
+            given.supervised_prior(2, on_a_table=3),
         )

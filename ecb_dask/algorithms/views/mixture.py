@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ecb_dask.algorithms.views.base import Candidates, Lesson
+from ecb_dask.algorithms.views.base import Candidates, LabelledSet
 from ecb_dask.kernels.arrays import Array, one_hot
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import generator
@@ -45,11 +45,11 @@ class MixtureView:
             Q = softmax(X @ view.gates + view.gate_bias)
         return view
 
-    def fit(self, lesson: Lesson) -> Candidates:
+    def fit(self, given: LabelledSet) -> Candidates:
         Q, reference = (
-            posterior(rows, self.gates, self.gate_bias) for rows in (lesson.inputs, lesson.reference)
+            posterior(rows, self.gates, self.gate_bias) for rows in (given.inputs, given.reference)
         )
-        ridges = lesson.ridges(feature_spectrum(Q), Q, reference)
-        n_classes = lesson.labels.n_classes  # finer mixtures are less likely to hold
+        ridges = given.ridges(feature_spectrum(Q), Q, reference)
+        n_classes = given.labels.n_classes  # finer mixtures are less likely to hold
         table = MixtureTable(self.gates, self.gate_bias, ridges.weights, ridges.bias)
         return Candidates(table, ridges.held_out, prior=0.4 * min(n_classes / Q.shape[1], 1))

@@ -4,7 +4,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ecb_dask.algorithms.views.base import Candidates, Lesson
+from ecb_dask.algorithms.views.base import Candidates, LabelledSet
 from ecb_dask.algorithms.views.kernel import fit_kernel
 from ecb_dask.kernels.arrays import Matrix, dense
 from ecb_dask.models.scorers import Ramps, RankNetwork
@@ -33,11 +33,11 @@ class RankView:
         columns, lows, highs, rises = map(np.concatenate, zip(*parts, strict=True))
         return cls(Ramps(columns, lows, highs, np.sqrt(rises).astype(np.float32)))
 
-    def fit(self, lesson: Lesson) -> Candidates:
-        labelled, reference = (self.ramps.of(rows.features) for rows in (lesson.inputs, lesson.reference))
-        centres, gammas, ridges = fit_kernel(labelled, reference, lesson)
+    def fit(self, given: LabelledSet) -> Candidates:
+        labelled, reference = (self.ramps.of(rows.features) for rows in (given.inputs, given.reference))
+        centres, gammas, ridges = fit_kernel(labelled, reference, given)
         return Candidates(
             RankNetwork(self.ramps, centres, gammas, ridges.weights, ridges.bias),
             ridges.held_out,
-            lesson.supervised_prior(0, on_a_table=3),
+            given.supervised_prior(0, on_a_table=3),
         )

@@ -1,0 +1,1 @@
+"""Algorithm 4's rounds, and the scores that they update."""

@@ -1,0 +1,1 @@
+"""What the labels say: the views' weights, the error estimate and the calibration."""

@@ -1,0 +1,1 @@
+"""The pool of rows, and the graph of their neighbours."""

@@ -1,0 +1,69 @@
+"""Chooses how the rows are divided among tasks."""
+
+import warnings
+from dataclasses import replace
+
+from ecb_dask.algorithms.graph.search.blockwise import search_blockwise
+from ecb_dask.algorithms.graph.search.index import Search
+from ecb_dask.algorithms.graph.search.regional import plan_regions, search_regions
+from ecb_dask.blocks import Executor, Lazy, Rows
+from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.kernels.arrays import Matrix
+
+SEARCHES = ("auto", "exact", "pynndescent")
+TASK_BYTES = 2**26
+TASK_ROWS = 2**18
+MAX_SECTIONS = 32  # up to which all pairs of them are searched, if regions would lose too much
+
+
+def find_neighbors(
+    rows: Rows,
+    k: int,
+    executor: Executor,
+    *,
+    seed: int,
+    search: str = "auto",
+    recall: float = 0.95,
+    effort: int | None = None,
+) -> list[Lazy]:
+    """For each block, the indices and distances of its rows' k nearest other rows, nearest first.
+
+    There are fewer than k only if there are fewer other rows. `recall` is the share of true neighbours to
+    aim at; `effort`, if given, gives up recall rather than compare a dense row with more others than that.
+    """
+    if search not in SEARCHES:
+        raise InputError(f"The neighbour search {search!r} does not exist: use one of {', '.join(SEARCHES)}.")
+    k, recall = min(k, rows.n_rows - 1), 1 if search == "exact" else recall
+    wanted = Search(k, search, recall, effort, seed, rows.n_rows)
+    row_bytes = max(executor.compute(rows.map("weigh", _row_bytes))) if rows.sparse else 4 * rows.n_features
+    blocks, section_rows = len(rows.bounds) - 1, _capacity(row_bytes)
+    if rows.n_rows <= section_rows:
+        return search_blockwise(rows, wanted, blocks)
+
+    blocks_per_section = max(section_rows // int(rows.bounds[1]), 1)
+    # A region holds its answers too, and must have neighbours enough to choose from.
+    region_rows = max(_capacity(row_bytes + 8 * k), 4 * k)
+    plan = (
+        plan_regions(rows, wanted, region_rows, executor)
+        if recall < 1 and region_rows < rows.n_rows
+        else None
+    )
+    sections_will_do = blocks <= MAX_SECTIONS * blocks_per_section and search == "auto"
+    if plan is None or (plan.recall <= recall and sections_will_do):
+        return search_blockwise(rows, replace(wanted, method="auto", total_rows=0), blocks_per_section)
+    if plan.recall <= recall:
+        message = (
+            f"These rows have too little structure to divide, so only about {plan.recall:.0%} of their "
+            "true neighbours can be found: reduce the number of features, or use the exact search."
+        )
+        warnings.warn(message, InputWarning, stacklevel=3)
+    return search_regions(rows, wanted, plan)
+
+
+def _capacity(row_bytes: float) -> int:
+    """The rows that one task may hold."""
+    return min(int(TASK_BYTES / row_bytes), TASK_ROWS)
+
+
+def _row_bytes(block: Matrix, _: int) -> float:
+    return 8 * block.nnz / block.shape[0] + 4

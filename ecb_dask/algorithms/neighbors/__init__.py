@@ -1,5 +1,0 @@
-"""Approximate nearest neighbours of every row, with a bounded number of rows in any task."""
-
-from ecb_dask.algorithms.neighbors.search import find_neighbors
-
-__all__ = ["find_neighbors"]

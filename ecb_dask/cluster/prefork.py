@@ -1,0 +1,59 @@
+"""A head start for local workers.
+
+Importing the libraries is most of a small run. A fork server does it once for all workers, while this process
+opens the inputs; a worker, or the replacement for a dead one, then starts in a moment.
+"""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing import forkserver, resource_tracker
+from typing import Any
+
+import dask
+from distributed.utils import get_mp_context
+
+from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
+
+PRELOAD = ["ecb_dask.cluster.preload"]
+
+
+@contextmanager
+def preforked_workers() -> Iterator[None]:
+    if sys.platform != "linux":  # elsewhere, system libraries do not survive a fork
+        yield
+        return
+    try:
+        _start_server()
+        with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+            get_mp_context()  # Dask sets its own list once, which a second server would load.
+            forkserver.set_forkserver_preload(PRELOAD)
+            yield
+    finally:
+        _stop_server()
+
+
+def _start_server() -> None:
+    """Libraries read their thread limits as they load, so the server needs what a nanny would set."""
+    wanted = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
+    before = dict(os.environ)
+    os.environ.update({name: str(value) for name, value in wanted.items() if value is not None})
+    resource_tracker.ensure_running()  # which would otherwise undo the mask
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Ctrl-C is for the driver alone
+    try:
+        forkserver.set_forkserver_preload(PRELOAD)
+        forkserver.ensure_running()
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _stop_server() -> None:
+    """Left alone, it would finish its imports first, and outlive a run that ends early."""
+    server: Any = forkserver._forkserver
+    if server._forkserver_pid is not None:
+        os.kill(server._forkserver_pid, signal.SIGKILL)
+        server._stop()

@@ -1,0 +1,1 @@
+"""Data in files or in Python, as `Rows`."""

@@ -1,0 +1,212 @@
+"""How a table's columns become features. It is saved with the model, and applied again to new data."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from pandas.api.types import infer_dtype
+
+from ecb_dask.errors import InputError
+from ecb_dask.io import limits
+from ecb_dask.io.values import as_text, some
+from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.models.stored import stored
+
+NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
+MOMENTS = {"datetime64", "datetime", "date"}
+DURATIONS = {"timedelta64", "timedelta"}
+FEW_CATEGORIES = 20  # codes such as 2, 3, 4 and "more" are categories; many numbers beside a word are not
+
+
+@stored("column")
+class ColumnEncoding:
+    """One number, a vector of `length` numbers, or one 0/1 feature for each of `categories`."""
+
+    name: str
+    categories: tuple[str, ...] | None = None
+    length: int | None = None
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.categories is not None:
+            return [f"{self.name}={category}" for category in self.categories]
+        return [self.name] if self.length is None else [f"{self.name}[{i}]" for i in range(self.length)]
+
+    def apply(self, cells: pd.Series) -> Array:
+        """NaN for a missing cell, and zeros for a category that is new."""
+        if self.categories is not None:
+            codes, seen = pd.factorize(cells)
+            places = pd.Index(self.categories).get_indexer([as_text(value) for value in seen])
+            features = (np.append(places, -1)[codes, None] == np.arange(len(self.categories))).astype("f4")
+            features[codes < 0] = np.nan
+            return features
+        try:
+            return _numbers(cells)[:, None] if self.length is None else _vectors(cells, self.length)
+        except (TypeError, ValueError) as error:
+            expected = "a number" if self.length is None else f"{self.length} numbers"
+            raise InputError(f"Column {self.name!r} should hold {expected} on each row: {error}.") from None
+
+
+@stored("encoding")
+class Encoding:
+    columns: tuple[ColumnEncoding, ...]
+
+    @classmethod
+    def numeric(cls, names: Iterable[str]) -> "Encoding":
+        """For a matrix whose columns have names, such as genes or bands."""
+        return cls(tuple(ColumnEncoding(str(name)) for name in names))
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(name for column in self.columns for name in column.feature_names)
+
+    def locate(self, available: Iterable[Any]) -> Array:
+        """Where each of the columns is among new data's. Others are ignored; missing ones are an error."""
+        offered, wanted = [str(name) for name in available], self.names
+        if offered == wanted:
+            return np.arange(len(wanted))
+        counts = Counter(offered)
+        if missing := [name for name in wanted if name not in counts]:
+            raise InputError(
+                f"The data lacks {len(missing):,} of the {len(wanted):,} fitted columns "
+                f"({some(missing)}); add them, or fit again without them."
+            )
+        if repeated := [name for name in wanted if counts[name] > 1]:
+            raise InputError(f"Several columns are named {some(repeated)}; give each a name of its own.")
+        places = {name: place for place, name in enumerate(offered)}
+        return np.array([places[name] for name in wanted])
+
+    def apply(self, frame: pd.DataFrame) -> Matrix:
+        places = self.locate(frame.columns)
+        if not np.array_equal(places, np.arange(frame.shape[1])):
+            frame = frame.iloc[:, places]
+        if all(column.categories is None and column.length is None for column in self.columns):
+            if all(map(_is_sparse_type, frame.dtypes)):
+                return sp.csr_array(frame.sparse.to_coo())
+            if _is_plain(frame):
+                return frame.to_numpy(np.result_type(*set(frame.dtypes)))
+        parts = (column.apply(cells) for column, (_, cells) in zip(self.columns, frame.items(), strict=True))
+        if is_sparse(frame):
+            return sp.hstack([sp.csc_array(part) for part in parts]).tocsr()
+        return np.hstack(list(parts))
+
+
+def is_sparse(frame: pd.DataFrame) -> bool:
+    return any(map(_is_sparse_type, frame.dtypes))
+
+
+def learn_encoding(frames: Iterable[pd.DataFrame]) -> Encoding:
+    """From a table's parts, one at a time."""
+    return merge_surveys(map(survey, frames))
+
+
+def survey(frame: pd.DataFrame) -> list[tuple[ColumnEncoding, bool]]:
+    """What one part's columns hold, and whether each holds anything."""
+    if _is_plain(frame):
+        return [(ColumnEncoding(str(name)), bool(count)) for name, count in frame.count().items()]
+    return [_survey_column(str(name), cells) for name, cells in frame.items()]
+
+
+def merge_surveys(surveys: Iterable[Sequence[tuple[ColumnEncoding, bool]]]) -> Encoding:
+    merged: Sequence[tuple[ColumnEncoding, bool]] = []
+    for part in surveys:
+        merged = [_merge(*pair) for pair in zip(merged, part, strict=True)] if merged else part
+    return Encoding(tuple(_settled(column) for column, _ in merged))
+
+
+def _is_plain(frame: pd.DataFrame) -> bool:
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes)
+
+
+def _is_sparse_type(dtype: Any) -> bool:
+    return isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0
+
+
+def _survey_column(name: str, cells: pd.Series) -> tuple[ColumnEncoding, bool]:
+    if _is_sparse_type(cells.dtype):
+        return ColumnEncoding(name), True
+    if (cells := cells.dropna()).empty:
+        return ColumnEncoding(name), False
+    if cells.dtype.kind in "biufcmM" or infer_dtype(cells) in NUMBERS | MOMENTS | DURATIONS:
+        return ColumnEncoding(name), True
+    if np.ndim(cells.iloc[0]) == 1:
+        return ColumnEncoding(name, length=len(cells.iloc[0])), True
+    return _categorical(name, map(as_text, cells.unique())), True
+
+
+def _merge(
+    first: tuple[ColumnEncoding, bool], second: tuple[ColumnEncoding, bool]
+) -> tuple[ColumnEncoding, bool]:
+    (a, a_filled), (b, b_filled) = first, second
+    if not (a_filled and b_filled):
+        return first if a_filled else second
+    if a.categories is not None and b.categories is not None:
+        return _categorical(a.name, a.categories + b.categories), True
+    if (texts := a.categories or b.categories) and (words := _words(texts)):
+        raise _stray_text(a.name, words)
+    if a.length != b.length:
+        raise InputError(
+            f"Column {a.name!r} holds vectors of {a.length or 1} and of {b.length or 1} numbers."
+        )
+    return ColumnEncoding(a.name, length=a.length), True
+
+
+def _categorical(name: str, texts: Iterable[str]) -> ColumnEncoding:
+    """Too many are dealt with at once, so that they never pile up."""
+    column = ColumnEncoding(name, categories := tuple(sorted(set(texts))))
+    return _settled(column) if len(categories) > limits.CATEGORIES.most else column
+
+
+def _settled(column: ColumnEncoding) -> ColumnEncoding:
+    """Text with many values may be measurements. Whole numbers, such as postcodes, stay categories."""
+    if column.categories is None or len(column.categories) <= FEW_CATEGORIES:
+        return column
+    words = _words(column.categories)
+    if not words and any("." in category for category in column.categories):
+        return ColumnEncoding(column.name)
+    if 0 < len(words) < len(column.categories) / 10:
+        raise _stray_text(column.name, words)
+    limits.CATEGORIES.check(len(column.categories), f"Column {column.name!r}")
+    return column
+
+
+def _words(categories: Sequence[str]) -> list[str]:
+    numbers = pd.to_numeric(pd.Series(categories, dtype=object), errors="coerce")
+    return [category for category, number in zip(categories, numbers, strict=True) if pd.isna(number)]
+
+
+def _stray_text(name: str, words: Sequence[str]) -> InputError:
+    return InputError(
+        f"Column {name!r} holds numbers, but also the text {some(words)}; "
+        "correct those cells, or empty them and set `missing`."
+    )
+
+
+def _numbers(cells: pd.Series) -> Array:
+    kind = infer_dtype(cells)
+    if kind in MOMENTS:
+        cells = pd.to_datetime(cells, utc=True) - pd.Timestamp(0, tz="UTC")
+    if kind in MOMENTS | DURATIONS:
+        cells = pd.to_timedelta(cells).dt.total_seconds()
+    if kind == "complex":
+        raise TypeError("complex data is not supported")
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = cells.astype(object)
+    return cells.to_numpy("f4" if cells.dtype == "f4" else "f8", na_value=np.nan)
+
+
+def _vectors(cells: pd.Series, length: int) -> Array:
+    present = cells.notna().to_numpy()
+    if lengths := {len(vector) for vector in cells[present]} - {length}:
+        raise ValueError(f"one has {min(lengths)}")
+    vectors = np.array(cells[present].tolist()).reshape(-1, length)
+    features = np.full((len(cells), length), np.nan, "f4" if vectors.dtype == "f4" else "f8")
+    features[present] = vectors
+    return features

@@ -1,0 +1,134 @@
+"""Whatever holds a matrix in Python, as `Rows`. Nothing is read or copied that need not be."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import zarr
+from sklearn.utils import check_array
+
+from ecb_dask.blocks import Executor, Rows, share, task
+from ecb_dask.errors import InputError
+from ecb_dask.io import limits
+from ecb_dask.io.data.encoding import Encoding, is_sparse, learn_encoding, merge_surveys, survey
+from ecb_dask.io.data.zarr_arrays import ZarrSource, zarr_rows
+from ecb_dask.io.values import is_instance
+from ecb_dask.kernels.arrays import Matrix
+
+__all__ = ["ZarrSource", "as_rows", "encoded_rows", "row_values", "zarr_rows"]
+
+
+def as_rows(X: Any, like: Encoding | None = None) -> Rows:
+    """`like` is a fitted model's encoding, which picks and encodes a table's columns."""
+    return encoded_rows(X, like)[0]
+
+
+def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding | None]:
+    """The rows, and the encoding of their columns if these have names."""
+    if is_instance(X, "pyarrow", "Table") or is_instance(X, "polars", "DataFrame"):
+        X = X.to_pandas()
+    if isinstance(X, pd.DataFrame) or is_instance(X, "dask.dataframe", "DataFrame"):
+        rows, encoding = _table_rows(X, like)
+    elif _is_xarray(X):
+        from ecb_dask.io.data.pixels import as_matrix
+
+        rows, encoding = _named_rows(*as_matrix(X), like)
+    elif is_instance(X, "anndata", "AnnData"):
+        rows, encoding = _named_rows((X.to_memory() if X.isbacked else X).X, list(X.var_names), like)
+    else:
+        rows, encoding = _array_rows(X), None
+    if rows.n_rows == 0 or rows.n_features == 0:
+        raise InputError(
+            f"X has {rows.n_rows:,} rows and {rows.n_features:,} features; it needs some of each."
+        )
+    limits.FEATURES.check(rows.n_features, "X")
+    return rows, encoding
+
+
+def row_values(values: Any, X: Any, name: str) -> Any:
+    """Labels or groups in the order of X's rows: beside a cube, they may be a raster."""
+    if values is None or not _is_xarray(X):
+        return values
+    from ecb_dask.io.data.pixels import per_row
+
+    return per_row(values, X, name)
+
+
+def _is_xarray(X: Any) -> bool:
+    return is_instance(X, "xarray", "DataArray") or is_instance(X, "xarray", "Dataset")
+
+
+def _named_rows(matrix: Any, names: list[str] | None, like: Encoding | None) -> tuple[Rows, Encoding | None]:
+    if names is None:
+        return _array_rows(matrix), None
+    encoding = like or Encoding.numeric(names)
+    if (wanted := list(encoding.feature_names)) != names:
+        matrix = matrix[:, Encoding.numeric(wanted).locate(names)]
+    return replace(_array_rows(matrix), feature_names=encoding.feature_names), encoding
+
+
+def _array_rows(X: Any) -> Rows:
+    if isinstance(X, Rows):
+        return X
+    if isinstance(X, zarr.Array):
+        return zarr_rows(X)
+    if isinstance(X, str | os.PathLike | zarr.Group):
+        raise InputError("X is a path or a group; give the array itself, as from zarr.open_array(path).")
+    if not isinstance(X, da.Array):
+        return Rows.from_matrix(_checked(X))
+    if X.ndim != 2 or X.dtype.kind not in "biuf":
+        raise InputError(f"X is {X.ndim}-dimensional {X.dtype}; give numbers, in rows and columns.")
+    if is_instance(X._meta, "sparse", "SparseArray"):
+        X = X.map_blocks(_to_scipy, meta=sp.csr_array((0, 0), dtype=X.dtype))
+    return Rows.from_dask(X)
+
+
+def _checked(X: Any) -> Matrix:
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.ma.filled(X.astype(np.result_type(X.dtype, "f4")), np.nan) if np.ma.is_masked(X) else X.data
+    elif is_instance(X, "sparse", "SparseArray"):
+        X = _to_scipy(X)
+    elif isinstance(X, np.matrix):
+        X = np.asarray(X)
+    try:
+        return check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    except ValueError as error:
+        lines = str(error).splitlines()  # those in between print the data
+        raise InputError(lines[0] if len(lines) == 1 else f"{lines[0].rstrip(':')}. {lines[-1]}") from None
+
+
+def _to_scipy(X: Any) -> Matrix:
+    return sp.csr_array(X.asformat("coo").tocsr())
+
+
+def _table_rows(table: Any, like: Encoding | None) -> tuple[Rows, Encoding | None]:
+    if len(table.columns) == 0:
+        raise InputError("X has no columns; it needs at least one feature.")
+    if like is not None:
+        like.locate(table.columns)
+    if isinstance(table, pd.DataFrame):
+        encoding = like or learn_encoding([table])
+        rows = Rows.from_matrix(encoding.apply(table), feature_names=encoding.feature_names)
+    else:
+        rows, encoding = _partition_rows(table, like)
+    # As in scikit-learn, columns that are only numbered are taken by position.
+    numbered = not any(isinstance(name, str) for name in table.columns)
+    return rows, None if numbered and list(encoding.feature_names) == encoding.names else encoding
+
+
+def _partition_rows(table: Any, like: Encoding | None) -> tuple[Rows, Encoding]:
+    """One pass finds the partitions' lengths, and their categories if these are not known."""
+    parts = table.to_delayed()
+    wanted = [task("count", len, part) for part in parts]
+    wanted += [] if like else [task("survey", survey, part) for part in parts]
+    found = Executor.choose(in_memory=False).compute(wanted)
+    encoding = like or merge_surveys(found[len(parts) :])
+    shared, names = share(encoding, "encoding"), encoding.feature_names
+    chunks = [task("read", Encoding.apply, shared, part) for part in parts]
+    bounds = np.cumsum([0, *found[: len(parts)]])
+    sparse = is_sparse(table._meta)
+    return Rows.from_chunks(chunks, bounds, len(names), sparse=sparse, feature_names=names), encoding

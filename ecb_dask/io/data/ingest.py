@@ -1,0 +1,88 @@
+"""Any data set as a zarr group that is quick to read; `readers/ingested.py` reads it.
+
+`X` has the encoded features, in chunks that are the work's blocks; a sparse one is a group with a CSR matrix
+for each. `columns/0`, `columns/1`, ... are the ids, labels and whatever else is no feature.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import zarr
+
+from ecb_dask.blocks import Executor
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.data.readers.ingested import CSR_PARTS, FORMAT_VERSION
+from ecb_dask.io.locations import digest, listing, remove
+from ecb_dask.io.stores import INGESTED, create_column, seal, write_column, zarr_store
+from ecb_dask.kernels.arrays import Matrix
+from ecb_dask.models.stored import pack
+
+SCRATCH = "unpacked"
+
+
+def claim(path: str, dataset: Dataset) -> bool:
+    """Begin the store, in place of nothing or of an unfinished one. False if it holds this data already."""
+    key, found = digest([dataset.rows.fingerprint, dataset.id]), dict[str, Any]()
+    with suppress(OSError, ValueError):
+        found = dict(zarr.open_group(zarr_store(path), mode="r").attrs)
+    if found.get("complete") and found.get("key") == key:
+        return False
+    if listing(path) and (found.get("format") != INGESTED or found.get("complete")):
+        raise InputError(f"{path} holds other data; choose a new --out.")
+    remove(path)
+    facts = {"format": INGESTED, "format_version": FORMAT_VERSION, "key": key, "complete": False}
+    zarr.create_group(zarr_store(path), attributes=facts)
+    return True
+
+
+def ingest(dataset: Dataset, path: str, executor: Executor) -> None:
+    rows, grid, group = dataset.rows, dataset.grid, zarr.open_group(zarr_store(path), mode="r+")
+    shape, step = (rows.n_rows, rows.n_features), int(rows.bounds[1])
+    if rows.sparse:
+        blocks = rows.map("ingest", _write_sparse, group.create_group("X"))
+    else:
+        dtype = np.result_type(executor.compute([rows.take("read", np.arange(1))])[0], np.float32)
+        X = group.create_array("X", shape=shape, chunks=(step, shape[1]), dtype=dtype)
+        blocks = rows.map("ingest", _write_dense, X.with_config({"write_empty_chunks": True}))
+    features = set(dataset.encoding.names if dataset.encoding else ())
+    columns = {
+        own.name: own for own in dataset.columns.values() if own.name not in features or own is dataset.ids
+    }
+    writes = []
+    for i, column in enumerate(columns.values()):
+        create_column(group, f"columns/{i}", column, max(step, 2**16))
+        writes += write_column(f"{path}/columns/{i}", column)
+    if grid:
+        grid.coords.to_zarr(zarr_store(f"{path}/grid"), zarr_format=3, consolidated=False)
+    group.attrs.update(
+        {
+            "shape": shape,
+            "block_rows": step,
+            "encoding": pack(dataset.encoding)[0],
+            "columns": list(columns),
+            "typed": all(column.typed for column in dataset.columns.values()),
+            "id": dataset.id,
+            "groups": dataset.groups.name if dataset.groups else None,
+            "grid": {"dims": grid.dims, "shape": grid.shape} if grid else None,
+        }
+    )
+    executor.compute([*blocks, *writes], watch=blocks)
+    remove(f"{path}/{SCRATCH}")
+    seal(path, True)
+
+
+def _write_dense(block: Matrix, first_row: int, X: Any) -> None:
+    X[first_row : first_row + len(block)] = block
+
+
+def _write_sparse(block: Matrix, first_row: int, X: Any) -> None:
+    for name in CSR_PARTS:
+        values = getattr(block, name)
+        options = {
+            "chunks": (max(len(values), 1),),
+            "config": {"write_empty_chunks": True},
+            "overwrite": True,
+        }
+        X.create_array(f"{first_row}-{name}", data=values, **options)

@@ -1,0 +1,189 @@
+"""AnnData, as `.h5ad` or zarr. Features are `X`, or another matrix; ids and labels are in `obs`."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import zarr
+
+from ecb_dask.blocks import Source, block_bounds
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.columns import BATCH_ROWS, Column, even_bounds, merge_bounds, window
+from ecb_dask.io.data.readers.dataset import Dataset, Request
+from ecb_dask.io.data.readers.streams import BATCH_VALUES, Stream
+from ecb_dask.io.data.zarr_arrays import _warn_of_missing_chunks
+from ecb_dask.io.locations import is_url, open_file, require
+from ecb_dask.io.stores import zarr_store
+from ecb_dask.kernels.arrays import Array, Matrix
+
+anndata, h5py = require("anndata", "formats"), require("h5py", "formats")
+
+
+@contextmanager
+def opened(path: str) -> Iterator[Any]:
+    if not path.lower().endswith(".h5ad"):
+        yield zarr.open_group(zarr_store(path), mode="r")
+    elif is_url(path):
+        with open_file(path, block_size=2**20, cache_type="blockcache") as file, h5py.File(file, "r") as root:
+            yield root
+    else:
+        with h5py.File(path, "r") as root:
+            yield root
+
+
+class AnnMatrix(Source):
+    """A dense or CSR matrix, or a data frame of numbers, of which `places` are the columns to take."""
+
+    def __init__(self, path: str, name: str, shape: tuple[int, int], places: Array | None) -> None:
+        self.path, self.name, self.places = path, name, places
+        self.n_rows, self.n_features = shape[0], shape[1] if places is None else len(places)
+        with opened(path) as root:
+            self.kind, self.chunks = _kind(root[name]), getattr(root[name], "chunks", None)
+        self.sparse = self.kind.endswith("_matrix")
+
+    def chunk_bounds(self) -> Array | None:
+        return even_bounds(self.n_rows, self.chunks[0]) if self.chunks else None
+
+    def read(self, start: int, stop: int) -> Matrix:
+        with opened(self.path) as root:
+            element = root[self.name]
+            if self.sparse:
+                block = sp.csr_array(
+                    anndata.io.sparse_dataset(element, should_cache_indptr=False)[start:stop]
+                )
+            elif self.kind == "dataframe":
+                block = np.column_stack([element[name][start:stop] for name in _column_names(element)])
+            else:
+                block = element[start:stop]
+        return block if self.places is None else block[:, self.places]
+
+
+class AnnByColumn(AnnMatrix, Stream):
+    """A CSC matrix. It is turned into rows through a temporary file, a few columns at a time."""
+
+    def __init__(self, path: str, name: str, shape: tuple[int, int], places: Array | None) -> None:
+        super().__init__(path, name, shape, places)
+        with opened(path) as root:
+            starts = root[name]["indptr"][:]
+        self.bounds, self.row_bytes = np.array([0, self.n_rows]), 12 * int(starts[-1]) / max(self.n_rows, 1)
+        cuts = np.searchsorted(starts, merge_bounds(starts, 2 * BATCH_VALUES)[:-1])
+        self.slabs = list(pairwise([0, *cuts[1:].tolist(), shape[1]]))
+
+    def chunk_bounds(self) -> Array:
+        return self.bounds
+
+    read = Stream.read
+
+    def batches(self, start: int, stop: int) -> Iterator[Matrix]:
+        return window(self._blocks(), start, stop)
+
+    def _blocks(self) -> Iterator[Matrix]:
+        spans = list(pairwise(block_bounds(self.n_rows, self.n_features, sparse=True).tolist()))
+        offsets: list[list[int]] = [[] for _ in spans]
+        with opened(self.path) as root, tempfile.TemporaryFile() as file:
+            matrix = anndata.io.sparse_dataset(root[self.name])
+            for left, right in self.slabs:
+                slab = sp.csr_array(matrix[:, left:right])
+                for own, (top, bottom) in zip(offsets, spans, strict=True):
+                    own.append(file.tell())
+                    piece = slab[top:bottom].tocoo()
+                    for values in (piece.data, piece.row, piece.col + left):
+                        np.save(file, values)
+            for own, (top, bottom) in zip(offsets, spans, strict=True):
+                pieces = []
+                for offset in own:
+                    file.seek(offset)
+                    pieces.append([np.load(file) for _ in range(3)])
+                data, *cells = map(np.concatenate, zip(*pieces, strict=True))
+                block = sp.csr_array((data, cells), shape=(bottom - top, matrix.shape[1]))
+                yield block if self.places is None else block[:, self.places]
+
+
+class ObsColumn(Column):
+    def __init__(self, path: str, name: str, key: str, n_rows: int) -> None:
+        self.path, self.name, self.key, self.n_rows = path, name, key, n_rows
+
+    def batches(self, start: int, stop: int) -> Iterator[Array]:
+        with opened(self.path) as root:
+            element = root["obs"][self.key]
+            kind = _kind(element)
+            categories = (
+                np.asarray(anndata.io.read_elem(element["categories"])) if kind == "categorical" else None
+            )
+            for first in range(start, stop, BATCH_ROWS):
+                rows = slice(first, min(first + BATCH_ROWS, stop))
+                if categories is not None:
+                    codes = element["codes"][rows]
+                    yield np.ma.array(categories[codes] if len(categories) else codes, mask=codes < 0)
+                elif kind.startswith("nullable"):
+                    yield np.ma.array(_values(element["values"], rows), mask=element["mask"][rows])
+                else:
+                    yield _values(element, rows)
+
+
+def open_dataset(request: Request) -> Dataset:
+    path = request.path if len(request.files) > 1 else next(iter(request.files))
+    with opened(path) as root:
+        if _kind(root) != "anndata":
+            raise InputError(f"{path} is from anndata before 0.8; read it with anndata and write it again.")
+        present = [name for name in ("X", "raw/X") if _has_matrix(root, name)]
+        present += [
+            f"{group}/{name}" for group in ("obsm", "layers") if group in root for name in root[group]
+        ]
+        name = request.one_of(present, "X")
+        element, obs = root[name], root["obs"]
+        index = obs[obs.attrs["_index"]]
+        n_rows = (index if hasattr(index, "shape") else index[min({"codes", "values"} & set(index))]).shape[0]
+        if isinstance(root, zarr.Group):
+            for array in (
+                [own for _, own in element.arrays()] if isinstance(element, zarr.Group) else [element]
+            ):
+                _warn_of_missing_chunks(array, request.count_chunks(array.path))
+        names = _feature_names(root, name)
+        shape = (n_rows, len(names)) if names else getattr(element, "shape", element.attrs.get("shape", ()))
+        if len(shape) != 2:
+            raise InputError(f"{name} of {path} is not a matrix; choose another with --features.")
+        reader = AnnByColumn if _kind(element) == "csc_matrix" else AnnMatrix
+        keys = {key: key for key in _column_names(obs)}
+        index_name = "obs_names" if obs.attrs["_index"] == "_index" else obs.attrs["_index"]
+        keys[index_name] = obs.attrs["_index"]
+    columns: dict[str, Column] = {own: ObsColumn(path, own, key, n_rows) for own, key in keys.items()}
+    columns |= {f"obs/{own}": column for own, column in columns.items()}
+    encoding, places = request.match(names) if names else (None, None)
+    rows = request.rows(reader(path, name, (n_rows, int(shape[1])), places), name, encoding=encoding)
+    # Results go back into `obs` by its index, so a column that happens to be named id is not preferred.
+    ids = request.id_column(columns) if request.id else columns[index_name]
+    return Dataset(path, rows, encoding, ids, columns, features=(name,))
+
+
+def _kind(element: Any) -> str:
+    return str(element.attrs.get("encoding-type", "array"))
+
+
+def _has_matrix(root: Any, name: str) -> bool:
+    parent = name.partition("/")[0]
+    return parent in root and _kind(root[parent]) != "null" and name in root
+
+
+def _column_names(frame: Any) -> list[str]:
+    return [str(name) for name in frame.attrs["column-order"]]
+
+
+def _feature_names(root: Any, name: str) -> list[str]:
+    """An embedding's columns have none."""
+    if _kind(root[name]) == "dataframe":
+        return _column_names(root[name])
+    if name.startswith("obsm/"):
+        return []
+    var = root["raw/var" if name == "raw/X" else "var"]
+    return [str(gene) for gene in anndata.io.read_elem(var[var.attrs["_index"]])]
+
+
+def _values(array: Any, rows: slice) -> Array:
+    if isinstance(array, h5py.Dataset) and h5py.check_string_dtype(array.dtype):
+        return array.asstr()[rows]
+    return array[rows] if array.dtype.kind in "biuf" else array[rows].astype(object)

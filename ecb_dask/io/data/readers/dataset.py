@@ -1,0 +1,116 @@
+"""What every reader is asked for, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ecb_dask.blocks import Rows, Source
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.columns import Column
+from ecb_dask.io.data.encoding import Encoding
+from ecb_dask.io.data.readers.streams import source_rows
+from ecb_dask.io.locations import digest
+from ecb_dask.io.values import some
+from ecb_dask.kernels.arrays import Array
+
+RESERVED = ("id", "row", "label", "group")  # a label table's columns, which are features only on request
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    files: Mapping[str, tuple[str, ...]]  # the listing of `path`
+    features: tuple[str, ...] = ()
+    id: str | None = None
+    labels: tuple[str, ...] = ()  # what may name a column of labels
+    text_encoding: str | None = None
+    like: Encoding | None = None
+    scratch: str | None = None
+    like_features: tuple[str, ...] = ()
+
+    def rows(self, source: Source, *choices: Any, encoding: Encoding | None = None) -> Rows:
+        """`choices` are what else, besides the files and the encoding, decides the numbers."""
+        columns = [tuple(vars(column).values()) for column in encoding.columns] if encoding else []
+        fingerprint = digest([*sorted(self.files.items()), self.text_encoding, *choices, *columns])
+        names = encoding.feature_names if encoding else None
+        return source_rows(source, fingerprint, self.scratch, feature_names=names)
+
+    def is_feature(self, name: str) -> bool:
+        """Whether a column or variable is one, when `features` does not say."""
+        return name != self.id and name not in self.labels and name.casefold() not in RESERVED
+
+    def id_column(self, columns: Mapping[str, Column], index: str | None = None) -> Column | None:
+        """The column that was asked for, or else the one named id, or else the format's own `index`."""
+        if self.id is None:
+            return named(columns, "id") or (None if index is None else columns.get(index))
+        self.check_names([self.id], list(columns), "--id")
+        return columns[self.id]
+
+    def one_of(self, present: Sequence[str], default: str) -> str:
+        """The one array that holds the features."""
+        if not self.features and len(self.like_features) == 1 and self.like_features != (default,):
+            self.check_names(self.like_features, present, "--features")
+            return self.like_features[0]
+        if len(self.features) > 1 or (not self.features and default not in present and len(present) != 1):
+            raise InputError(f"Name one array of {self.path} with --features; it has {some(present, 12)}.")
+        self.check_names(self.features, present, "--features")
+        return self.features[0] if self.features else default if default in present else present[0]
+
+    def match(self, names: Sequence[str]) -> tuple[Encoding, Array | None]:
+        """A matrix's named columns, and which to take, if not all in order, to give a model its own."""
+        if self.like is None:
+            return Encoding.numeric(names), None
+        places = Encoding.numeric(self.like.feature_names).locate(names)
+        return self.like, None if np.array_equal(places, np.arange(len(names))) else places
+
+    def count_chunks(self, name: str) -> int:
+        """How many files hold the values of an array in a zarr store."""
+        own = [file for file in self.files if file.startswith(f"{self.path}/{name}/")]
+        return sum(file[-1].isdigit() for file in own)
+
+    def check_names(self, wanted: Sequence[str], present: Sequence[str], flag: str) -> None:
+        if absent := sorted(set(wanted) - set(present)):
+            raise InputError(
+                f"{self.path} has no {some(absent)}; for {flag}, choose from {some(present, 12)}."
+            )
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A cube's pixels are its rows, line after line."""
+
+    dims: tuple[str, str]
+    shape: tuple[int, int]
+    coords: Any  # an xarray Dataset of the two axes and the CRS
+
+    @property
+    def crs(self) -> str | None:
+        facts = self.coords["spatial_ref"].attrs if "spatial_ref" in self.coords else {}
+        return facts.get("crs_wkt") or facts.get("spatial_ref")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    path: str
+    rows: Rows
+    encoding: Encoding | None = None  # how named columns became features
+    ids: Column | None = None
+    columns: Mapping[str, Column] = field(default_factory=dict)  # those that can hold labels
+    grid: Grid | None = None
+    features: tuple[str, ...] = ()  # what to ask of new data of the same kind
+    groups: Column | None = None  # for labels that are one of `columns`
+
+    @property
+    def id(self) -> str | None:
+        return None if self.ids is None else self.ids.name
+
+    @property
+    def missing(self) -> str | None:
+        """The default for the estimator's `missing`: no-data is an ordinary part of a cube."""
+        return None if self.grid is None else "skip"
+
+
+def named(columns: Mapping[str, Column], reserved: str) -> Column | None:
+    return next((column for name, column in columns.items() if name.casefold() == reserved), None)

@@ -1,0 +1,128 @@
+"""The zarr groups that `ecb ingest` writes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import zarr
+
+from ecb_dask.blocks import Source
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.columns import ArrayColumn, Column, even_bounds, overlaps
+from ecb_dask.io.data.encoding import Encoding
+from ecb_dask.io.data.readers.dataset import Dataset, Grid, Request
+from ecb_dask.io.data.readers.svmlight import FIRST_INDEX
+from ecb_dask.io.data.readers.table import Table, TableColumn, TableStream, feature_columns
+from ecb_dask.io.data.zarr_arrays import ZarrSource, zarr_rows
+from ecb_dask.io.locations import require
+from ecb_dask.io.stores import zarr_store
+from ecb_dask.kernels.arrays import Array, Matrix, stack_rows
+from ecb_dask.models.stored import pack, unpack
+
+FORMAT_VERSION = 1
+CSR_PARTS = ("data", "indices", "indptr")
+
+
+class SparseBlocks(Source):
+    """Feature j is the stored column `places[j]`, or zero where that is -1."""
+
+    sparse = True
+
+    def __init__(self, path: str, bounds: Array, width: int, places: Array | None) -> None:
+        self.path, self.bounds, self.width, self.places = path, bounds, width, places
+        self.n_rows, self.n_features = int(bounds[-1]), width if places is None else len(places)
+
+    def chunk_bounds(self) -> Array:
+        return self.bounds
+
+    def read(self, start: int, stop: int) -> Matrix:
+        parts = []
+        for i, low, high in overlaps(self.bounds, start, stop):
+            stores = [zarr_store(f"{self.path}/{self.bounds[i]}-{name}") for name in CSR_PARTS]
+            data, indices, indptr = (
+                np.asarray(zarr.open_array(own, mode="r", zarr_format=3)) for own in stores
+            )
+            parts.append(
+                sp.csr_array((data, indices, indptr), shape=(len(indptr) - 1, self.width + 1))[low:high]
+            )
+        return stack_rows(parts)[:, slice(self.width) if self.places is None else self.places]
+
+
+class DecodedTable(Table):
+    """The columns that `X` was made from, for when other ones or other categories are wanted."""
+
+    def __init__(self, X: Any, encoding: Encoding, bounds: Array, typed: bool) -> None:
+        self.X, self.names, self.bounds, self.typed = X, encoding.names, bounds, typed
+        self.columns = dict(zip(self.names, encoding.columns, strict=True))
+        cuts = np.cumsum([0, *(len(column.feature_names) for column in encoding.columns)])
+        self.spans = {name: slice(cuts[i], cuts[i + 1]) for i, name in enumerate(self.names)}
+
+    def frames(self, names: Sequence[str], start: int, stop: int) -> Iterator[pd.DataFrame]:
+        for i, low, high in overlaps(self.bounds, start, stop):
+            block = self.X[self.bounds[i] + low : self.bounds[i] + high]
+            yield pd.DataFrame({name: self._decode(name, block[:, self.spans[name]]) for name in names})
+
+    def cells(self, name: str, start: int, stop: int) -> Iterator[pd.Series]:
+        return (cells.convert_dtypes() for cells in super().cells(name, start, stop))
+
+    def _decode(self, name: str, features: Array) -> Any:
+        column = self.columns[name]
+        if column.categories is None:
+            return features[:, 0] if column.length is None else list(features)
+        codes = np.where(np.isnan(features[:, 0]), -1, features.argmax(axis=1))
+        return pd.Categorical.from_codes(codes, column.categories)
+
+
+def open_dataset(request: Request) -> Dataset:
+    path, like = request.path, request.like
+    group: Any = zarr.open_group(zarr_store(path), mode="r")
+    facts = dict(group.attrs)
+    if facts["format_version"] != FORMAT_VERSION:
+        raise InputError(f"{path} has format version {facts['format_version']}; upgrade ecb-dask to read it.")
+    if not facts["complete"]:
+        raise InputError(f"{path} is not complete; run its `ecb ingest` command again.")
+    X, stored, (n_rows, width) = group["X"], unpack(facts["encoding"], {}), facts["shape"]
+    bounds = even_bounds(n_rows, facts["block_rows"])
+    columns: dict[str, Column] = {}
+    for i, name in enumerate(facts["columns"]):
+        array = group[f"columns/{i}"]
+        columns[name] = ArrayColumn(name, array, array.fill_value)
+        columns[name].typed = facts["typed"]
+
+    encoding = like or stored
+    if isinstance(X, zarr.Group):
+        places = None if like is None or stored is None else _places(stored, like)
+        source = SparseBlocks(f"{path}/X", bounds, width, places)
+        rows = request.rows(source, encoding=None if stored is None else encoding)
+    elif stored is None:
+        rows, encoding = zarr_rows(X), None
+    else:
+        table = DecodedTable(X, stored, bounds, facts["typed"])
+        columns = {name: TableColumn(table, name) for name in table.names} | columns
+        encoding = like or Encoding(tuple(table.columns[name] for name in feature_columns(table, request)))
+        encoding.locate(table.names)
+        same = pack(encoding)[0] == facts["encoding"]
+        rows = request.rows(ZarrSource(X) if same else TableStream(table, encoding), encoding=encoding)
+    if request.features and like is None and (stored is None or rows.sparse):
+        raise InputError(f"The features of {path} were chosen when it was ingested; leave out --features.")
+    ids = request.id_column(columns) if request.id else columns.get(facts["id"])
+    dataset = Dataset(path, rows, encoding, ids, columns, groups=columns.get(facts["groups"]))
+    if facts["grid"] is None:
+        return dataset
+    coords = require("xarray", "formats").load_dataset(
+        zarr_store(f"{path}/grid"), engine="zarr", consolidated=False
+    )
+    dims, shape = facts["grid"]["dims"], facts["grid"]["shape"]
+    return replace(dataset, grid=Grid((dims[0], dims[1]), (shape[0], shape[1]), coords.drop_encoding()))
+
+
+def _places(stored: Encoding, like: Encoding) -> Array:
+    """Where a model's features are in a sparse matrix: by name, or for svmlight by index."""
+    have, want = stored.columns[0], like.columns[0]
+    if have.name not in FIRST_INDEX or want.name not in FIRST_INDEX:
+        return like.locate(stored.names)
+    places = np.arange(want.length or 0) + FIRST_INDEX[want.name] - FIRST_INDEX[have.name]
+    return np.where(places < (have.length or 0), places, -1)

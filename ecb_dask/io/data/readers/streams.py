@@ -1,0 +1,122 @@
+"""Formats that cannot be entered in the middle: text files, Parquet's row groups and CSC matrices.
+
+A long stretch of one is decoded once, in bounded memory, into a file a block. Every pass reads those.
+"""
+
+import atexit
+import os
+import shutil
+import tempfile
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
+from typing import Any, cast
+from uuid import uuid4
+
+import dask
+import numpy as np
+import scipy.sparse as sp
+
+from ecb_dask.blocks import Lazy, Rows, Source, block_bounds, share, task
+from ecb_dask.io.data.columns import BATCH_ROWS, recut
+from ecb_dask.io.locations import exists, open_file
+from ecb_dask.kernels.arrays import Array, Matrix, stack_rows
+
+WHOLE_BYTES = 2**26  # a stretch up to this size is simply decoded whole
+BATCH_VALUES = 2**20
+
+
+class Stream(Source):
+    bounds: Array  # the rows at which decoding can start
+    row_bytes: float  # about what a decoded row weighs
+
+    @abstractmethod
+    def batches(self, start: int, stop: int) -> Iterator[Matrix]:
+        """Rows `start:stop`, in pieces of bounded size."""
+
+    def chunk_bounds(self) -> Array:
+        return self.bounds
+
+    def read(self, start: int, stop: int) -> Matrix:
+        return stack_rows(list(self.batches(start, stop)))
+
+
+class Unpacked(Source):
+    """A stream whose long stretches are read from `folder`."""
+
+    def __init__(self, stream: Stream, stretches: list[tuple[int, int]], folder: str) -> None:
+        self.stream, self.stretches, self.folder = stream, stretches, folder
+        self.n_rows, self.n_features, self.sparse = stream.n_rows, stream.n_features, stream.sparse
+        blocks = block_bounds(self.n_rows, self.n_features, self.sparse)
+        cuts = [blocks[(blocks > start) & (blocks < stop)] for start, stop in stretches]
+        self.bounds = np.union1d(stream.bounds, np.concatenate(cuts))
+
+    def chunk_bounds(self) -> Array:
+        return self.bounds
+
+    def unpack(self, start: int, stop: int) -> None:
+        if exists(done := f"{self.folder}/{start}.done"):
+            return
+        cuts = self._cuts(start, stop)
+        for first, pieces in zip(cuts, recut(self.stream.batches(start, stop), np.diff(cuts)), strict=False):
+            with open_file(f"{self.folder}/{first}.npz", "wb") as file:
+                if self.sparse:
+                    sp.save_npz(file, stack_rows(pieces), compressed=False)
+                else:
+                    np.savez(file, rows=stack_rows(pieces))
+        open_file(done, "wb").close()
+
+    def read(self, start: int, stop: int) -> Matrix:
+        return stack_rows([self._chunk(*span) for span in pairwise(self._cuts(start, stop))])
+
+    def _cuts(self, start: int, stop: int) -> list[int]:
+        return self.bounds[
+            np.searchsorted(self.bounds, start) : np.searchsorted(self.bounds, stop) + 1
+        ].tolist()
+
+    def _chunk(self, start: int, stop: int) -> Matrix:
+        if not any(low <= start < high for low, high in self.stretches):
+            return self.stream.read(start, stop)
+        with open_file(f"{self.folder}/{start}.npz") as file:
+            return sp.load_npz(file) if self.sparse else np.load(file)["rows"]
+
+
+@dataclass(frozen=True, eq=False)
+class UnpackedRows(Rows):
+    def map(self, *arguments: Any, **options: Any) -> list[Lazy]:
+        """Each pass waits for the unpacking, which has work to do only the first time."""
+        stretches, source = cast(Unpacked, self.source).stretches, share(self.source, "source")
+        ready = task(
+            "unpack", _after, source, [task("unpack", Unpacked.unpack, source, *s) for s in stretches]
+        )
+        return Rows.map(replace(self, source=cast(Source, ready)), *arguments, **options)
+
+
+def source_rows(source: Source, fingerprint: str, scratch: str | None, **facts: Any) -> Rows:
+    if isinstance(source, Stream):
+        spans = pairwise(source.bounds.tolist())
+        if long := [
+            (start, stop) for start, stop in spans if (stop - start) * source.row_bytes > WHOLE_BYTES
+        ]:
+            unpacked = Unpacked(source, long, f"{scratch or _temporary_folder()}/{fingerprint}")
+            return UnpackedRows.from_source(unpacked, fingerprint=fingerprint, **facts)
+    return Rows.from_source(source, fingerprint=fingerprint, **facts)
+
+
+def batch_rows(width: float) -> int:
+    """How many rows of `width` values to decode at a time."""
+    return int(np.clip(BATCH_VALUES // max(width, 1), 16, BATCH_ROWS))
+
+
+def _after(value: Any, _: Any) -> Any:
+    return value
+
+
+@cache
+def _temporary_folder() -> str:
+    parent = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+    folder = os.path.join(os.path.abspath(parent), f"ecb-dask-{uuid4().hex}")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

@@ -1,0 +1,124 @@
+"""What table formats share: which columns are features, their encoding, and the ids and labels."""
+
+import fnmatch
+import re
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.io.data.columns import Column, masked
+from ecb_dask.io.data.encoding import FEW_CATEGORIES, Encoding, learn_encoding
+from ecb_dask.io.data.readers.dataset import Dataset, Request, named
+from ecb_dask.io.data.readers.streams import Stream, batch_rows
+from ecb_dask.io.values import some
+from ecb_dask.kernels.arrays import Array, Matrix
+
+FIGURE = re.compile(r"^\W*\d|\b(19|20)\d\d$")
+PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+class Table(ABC):
+    """Named columns, read as frames. It travels to the workers."""
+
+    names: list[str]
+    bounds: Array  # the rows at which decoding can start
+    index: str | None = None  # the column in which the format itself keeps ids
+    typed = True  # False if its text may stand for numbers
+    nested: Sequence[str] = ()  # the columns that hold more than one value on a row
+    vectors: Sequence[str] = ()  # those of them that hold a vector
+
+    @abstractmethod
+    def frames(self, names: Sequence[str], start: int, stop: int) -> Iterator[pd.DataFrame]:
+        """Rows `start:stop` of some columns, in pieces of bounded size."""
+
+    def learn_encoding(self, names: Sequence[str]) -> Encoding:
+        """One pass over the columns, which finds their kinds and categories."""
+        return learn_encoding(self.frames(names, 0, int(self.bounds[-1])))
+
+    def cells(self, name: str, start: int, stop: int) -> Iterator[pd.Series]:
+        """One column as ids or labels, which must be exact."""
+        return (frame[name] for frame in self.frames([name], start, stop))
+
+
+class TableColumn(Column):
+    def __init__(self, table: Table, name: str) -> None:
+        self.table, self.name, self.n_rows = table, name, int(table.bounds[-1])
+        self.typed = table.typed
+
+    def bounds(self) -> Array:
+        return self.table.bounds
+
+    def batches(self, start: int, stop: int) -> Iterator[Array]:
+        return map(masked, self.table.cells(self.name, start, stop))
+
+
+class TableStream(Stream):
+    def __init__(self, table: Table, encoding: Encoding) -> None:
+        self.table, self.encoding, self.bounds = table, encoding, table.bounds
+        self.n_rows, self.n_features = int(table.bounds[-1]), len(encoding.feature_names)
+        self.row_bytes = 8 * self.n_features
+
+    def batches(self, start: int, stop: int) -> Iterator[Matrix]:
+        step = batch_rows(self.n_features)  # categories can make a frame many times wider
+        for frame in self.table.frames(self.encoding.names, start, stop):
+            for first in range(0, len(frame), step):
+                yield self.encoding.apply(frame.iloc[first : first + step])
+
+
+def table_dataset(table: Table, request: Request) -> Dataset:
+    if table.bounds[-1] == 0:
+        raise InputError(f"{request.path} has no rows; check that it was written whole.")
+    columns: dict[str, Column] = {
+        name: TableColumn(table, name) for name in table.names if name not in table.nested
+    }
+    ids = request.id_column(columns, table.index)
+    if request.like is None:
+        encoding = table.learn_encoding(feature_columns(table, request))
+        for column in encoding.columns:
+            _check_text(column.name, column.categories or (), int(table.bounds[-1]))
+    else:
+        encoding = request.like
+        encoding.locate(table.names)
+    rows = request.rows(TableStream(table, encoding), encoding=encoding)
+    return Dataset(
+        request.path, rows, encoding, ids, columns, features=request.features, groups=named(columns, "group")
+    )
+
+
+def feature_columns(table: Table, request: Request) -> list[str]:
+    """Those asked for by name, pattern or !pattern; or else any vectors; or else all that can be."""
+    free = [name for name in table.names if request.is_feature(name) and name != table.index]
+    chosen = [name for name in free if name in table.vectors] or free
+    if request.features:
+        chosen = []
+        for wanted in request.features:
+            if wanted in table.names:
+                chosen.append(wanted)
+            elif wanted.startswith("!") and (dropped := set(fnmatch.filter(table.names, wanted[1:]))):
+                chosen = [name for name in chosen or free if name not in dropped]
+            else:
+                chosen += fnmatch.filter(free, wanted) or [wanted]
+        request.check_names(chosen, table.names, "--features")
+    if not chosen:
+        raise InputError(f"{request.path} has no column besides ids and labels; give the features as DATA.")
+    return list(dict.fromkeys(chosen))
+
+
+def _check_text(name: str, categories: Sequence[str], n_rows: int) -> None:
+    """Text that is ids, amounts or dates makes poor categories."""
+    figures = [text for text in categories if FIGURE.search(text)]
+    odd = [text for text in categories if not PLAIN_NUMBER.fullmatch(text)]
+    advice = "write numbers plainly, as -1234.5, and dates as 2024-03-14"
+    if len(categories) == n_rows > FEW_CATEGORIES:
+        raise InputError(
+            f"Column {name!r} has other text on every row, such as {some(odd, 2)}; name it with --id, "
+            f"leave it out with --features '!{name}', or {advice}."
+        )
+    if odd and len(figures) > len(categories) / 2 and any(len(text) > 2 for text in figures):
+        message = (
+            f"Column {name!r} is taken as categories, because of {some(odd, 3)}; if it is not, {advice}."
+        )
+        warnings.warn(message, InputWarning, stacklevel=2)

@@ -1,0 +1,1 @@
+"""Labels in files or in Python, as `Labels`."""

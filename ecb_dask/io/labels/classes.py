@@ -1,0 +1,277 @@
+"""Labels as users give them, as `Labels`: which rows have one, and what the classes are."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import zarr
+from sklearn.exceptions import DataConversionWarning
+
+from ecb_dask.blocks import Executor, Lazy, task
+from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.io import limits
+from ecb_dask.io.data.zarr_arrays import anchored
+from ecb_dask.io.values import as_text, folded, is_instance, some
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.models.labels import Labels
+
+UNLABELLED = -1
+MARKER_WORDS = {
+    "unknown",
+    "unlabelled",
+    "unlabeled",
+    "unassigned",
+    "none",
+    "null",
+    "na",
+    "nan",
+    "<na>",
+    "n/a",
+    "?",
+}
+FEW_CLASSES = 20  # up to this many fractions, such as doses, can be classes
+
+
+def as_labels(y: Any, n_rows: int, groups: Any = None, unlabelled: Any = UNLABELLED) -> Labels:
+    """From `y` and `groups` as long as the data. Of lazy ones, only the labelled rows are gathered."""
+    rows, values = given_labels(y, n_rows, unlabelled)
+    own_groups = None if groups is None else values_at(groups, rows, n_rows, "groups")
+    return make_labels(rows, values, n_rows, own_groups, unlabelled)
+
+
+def markers(unlabelled: Any) -> list[Any]:
+    """The values that stand for no label, besides None, NaN and empty text."""
+    several = isinstance(unlabelled, list | tuple | set | np.ndarray)
+    return (list(unlabelled) or [UNLABELLED]) if several else [unlabelled]
+
+
+def is_labelled(values: Any, unlabelled: Any = UNLABELLED) -> Array:
+    """Markers match by their text, so that 0 finds 0.0 and "0"."""
+    blank = {"", *(_marker_text(marker) for marker in markers(unlabelled) if not pd.isna(marker))}
+    codes, distinct = _factorize(values)
+    if distinct.dtype.kind in "iuf":  # there may be as many as rows, so only likely ones are made text
+        numbers = pd.to_numeric(pd.Series(sorted(blank)), errors="coerce").dropna()
+        suspects = np.flatnonzero(np.isin(distinct.astype(float), numbers))
+    else:
+        suspects = np.arange(len(distinct))
+    given = np.append(np.ones(len(distinct), bool), False)
+    given[suspects] = [_marker_text(value) not in blank for value in distinct[suspects]]
+    return given[codes]
+
+
+def given_labels(y: Any, n_rows: int, unlabelled: Any = UNLABELLED) -> tuple[Array, Array]:
+    """The rows that have a label, and their values."""
+    if y is None:
+        raise InputError("Fitting requires y to be passed, but the target y is None; give a few labels.")
+    parts = _parts(y, "y")
+    counts = np.array(_each(parts, _count, [unlabelled] * len(parts)))
+    starts = _starts(counts[:, 0], n_rows, "y")
+    limits.LABELS.check(counts[:, 1].sum(), "y")
+    found = _each(parts, _labelled, [unlabelled] * len(parts))
+    rows = np.concatenate([start + own for start, (own, _) in zip(starts, found, strict=False)])
+    return rows, _join([values for _, values in found])
+
+
+def values_at(vector: Any, rows: Array, n_rows: int, name: str) -> Array:
+    """The entries at `rows`, which are sorted, of something that is as long as the data."""
+    parts = _parts(vector, name)
+    starts = _starts(_each(parts, len), n_rows, name)
+    pieces = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+    return _join(_each(parts, _take, [own - start for own, start in zip(pieces, starts, strict=False)]))
+
+
+def make_labels(
+    rows: Array, values: Array, n_rows: int, groups: Array | None = None, unlabelled: Any = UNLABELLED
+) -> Labels:
+    """From distinct rows in any order, and a value and perhaps a group for each. Markers are dropped."""
+    order = np.argsort(rows)
+    order = order[is_labelled(values, unlabelled)[order]]
+    limits.LABELS.check(len(order), "y")
+    codes, classes = _classes(np.asarray(values)[order])
+    _check_classes(classes, np.bincount(codes), n_rows, unlabelled)
+    numbered = None if groups is None else _group_codes(np.asarray(groups)[order])
+    return Labels(np.asarray(rows, np.int64)[order], codes, classes, numbered)
+
+
+def _marker_text(value: Any) -> str:
+    text = as_text(value).strip()
+    return text.removesuffix(".0")  # NumPy writes -1.0 so beside strings
+
+
+def _factorize(values: Any) -> tuple[Array, Array]:
+    """Codes, -1 for None and NaN, and the distinct values."""
+    try:
+        codes, distinct = pd.factorize(_vector(values))
+    except TypeError as error:
+        raise InputError(f"Unknown label type ({error}); give one number or string a row.") from None
+    return codes, np.asarray(distinct)
+
+
+def _vector(values: Any) -> Any:
+    """Something one-dimensional that pandas can factorize."""
+    if isinstance(values, pd.Series | pd.Index):
+        return values.array
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return values
+    if np.ma.is_masked(values):
+        return np.array(values.ravel().tolist(), object)
+    values = np.asarray(values).ravel()
+    if values.dtype.kind == "S":
+        return np.char.decode(values)
+    return (
+        values.astype(object)
+        if values.dtype.kind == "T"
+        else values.astype(values.dtype.newbyteorder("="), copy=False)
+    )
+
+
+def _parts(vector: Any, name: str) -> list[Any]:
+    """One part in memory, or lazy ones."""
+    if is_instance(vector, "xarray", "DataArray"):
+        vector = vector.data
+    if isinstance(vector, zarr.Array):
+        vector = da.from_zarr(anchored(vector))
+    if is_instance(vector, "dask.dataframe", "Series"):
+        return vector.to_delayed()
+    if isinstance(vector, list | tuple):
+        vector = np.array(vector, object)  # or numbers beside strings would become strings
+    elif not isinstance(vector, da.Array | pd.Series | pd.api.extensions.ExtensionArray):
+        vector = np.asanyarray(vector)
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        message = f"A column-vector {name} was passed when a 1d array was expected; it is taken as one."
+        warnings.warn(message, DataConversionWarning, stacklevel=2)
+    elif vector.ndim != 1:
+        raise InputError(
+            f"{name} should be a 1d array, but has the shape {vector.shape}; give one value a row."
+        )
+    return list(vector.to_delayed().ravel()) if isinstance(vector, da.Array) else [vector]
+
+
+def _each(parts: list[Any], function: Callable[..., Any], *arguments: list[Any]) -> list[Any]:
+    calls = list(zip(parts, *arguments, strict=True))
+    if not isinstance(parts[0], Lazy):
+        return [function(*call) for call in calls]
+    return Executor.choose(in_memory=False).compute([task("labels", function, *call) for call in calls])
+
+
+def _count(part: Any, unlabelled: Any) -> tuple[int, int]:
+    return len(part), int(is_labelled(part, unlabelled).sum())
+
+
+def _labelled(part: Any, unlabelled: Any) -> tuple[Array, Array]:
+    rows = np.flatnonzero(is_labelled(part, unlabelled))
+    return rows, _take(part, rows)
+
+
+def _take(part: Any, rows: Array) -> Array:
+    return np.asarray(_vector(part)[rows])
+
+
+def _join(parts: list[Array]) -> Array:
+    return np.concatenate([part for part in parts if len(part)] or parts[:1])
+
+
+def _starts(lengths: Any, n_rows: int, name: str) -> Array:
+    starts = np.cumsum([0, *lengths])
+    if starts[-1] != n_rows:
+        raise InputError(
+            f"{name} has {starts[-1]:,} entries, but the data has {n_rows:,} rows; "
+            "give one a row, with -1 where there is no label."
+        )
+    return starts
+
+
+def _classes(values: Array) -> tuple[Array, Array]:
+    """Codes, and the sorted classes in the user's own type."""
+    codes, classes = _factorize(values)
+    if classes.dtype == object:
+        plain = [value.item() if isinstance(value, np.generic) else value for value in classes]
+        plain = [value.decode() if isinstance(value, bytes) else value for value in plain]
+        classes = np.array(plain, object if any(not isinstance(value, Real) for value in plain) else None)
+    if classes.dtype.kind not in "biuf" and (
+        odd := [value for value in classes if not isinstance(value, str | Real | np.bool_)]
+    ):
+        raise InputError(f"Unknown label type {type(odd[0]).__name__}; give numbers or strings.")
+    if classes.dtype.kind == "f":
+        if not np.isfinite(classes).all():
+            raise InputError("The labels include infinity; mark a row that has no label with -1 or NaN.")
+        if (classes % 1).any() and len(classes) > max(FEW_CLASSES, len(codes) // 2):
+            raise InputError(
+                f"The labels are continuous ({some(classes, 3)}); give classes, not measurements."
+            )
+    limits.CLASSES.check(len(classes), "y")
+    order = sorted(range(len(classes)), key=lambda i: (isinstance(classes[i], str), classes[i]))
+    return np.argsort(order).astype(np.int32)[codes], classes[order]
+
+
+def _check_classes(classes: Array, counts: Array, n_rows: int, unlabelled: Any) -> None:
+    marks = markers(unlabelled)
+    if len(classes) == 0:
+        raise InputError(
+            f"There is no label: every row is empty or marked {some(marks)}; label some rows of each class."
+        )
+    if classes.dtype.kind == "u" and "-1" in map(as_text, marks):
+        largest = np.iinfo(classes.dtype).max
+        if classes[-1] == largest and largest - 1 not in classes:
+            raise InputError(
+                f"The labels are {classes.dtype}, in which -1 becomes {largest}; set unlabelled={largest} "
+                f"if that stands for no label, or use a signed type if it is a class."
+            )
+    if len(classes) == 1:
+        raise InputError(
+            f"The labels have only one class, {some(classes)}; label rows of another, "
+            f"or if {some(marks)} is a class, name a different marker with `unlabelled`."
+        )
+    _warn_of_markers(classes, counts, n_rows)
+    _warn_of_twins(classes)
+    _warn_of_stray_word(classes)
+
+
+def _warn_of_markers(classes: Array, counts: Array, n_rows: int) -> None:
+    top = counts.argmax()
+    share = counts[top] / counts.sum()
+    named_so = folded(classes[top]) in MARKER_WORDS
+    if share >= 0.99 or (share >= 0.9 and counts[top] > n_rows / 2) or (share > 0.5 and named_so):
+        _warn(
+            f"{share:.0%} of the labels are {some(classes[[top]])}; if that stands for no label, "
+            "name it with `unlabelled`."
+        )
+
+
+def _warn_of_twins(classes: Array) -> None:
+    alike = defaultdict(list)
+    for name in classes.tolist():
+        alike[folded(name).rstrip(".")].append(name)
+    for twins in alike.values():
+        if len(twins) > 1:
+            _warn(
+                f"The classes {some(twins)} differ only in letter case, spaces, a full stop or type; "
+                "they are kept apart, so spell them alike if they are one."
+            )
+
+
+def _warn_of_stray_word(classes: Array) -> None:
+    """Such as the NA that R writes among numbered classes."""
+    words = [name for name in classes.tolist() if isinstance(name, str) and not name.lstrip("-").isdigit()]
+    if len(words) == 1 and len(classes) > 2:
+        _warn(
+            f"The classes are numbers, apart from {some(words)}; correct it if it is a slip, "
+            "or name it with `unlabelled` if it stands for no label."
+        )
+
+
+def _group_codes(groups: Array) -> Array:
+    """A label with no group is a group of its own."""
+    codes = _factorize(groups)[0]
+    alone = ~is_labelled(groups, None)
+    codes[alone] = len(codes) + np.arange(alone.sum())
+    return pd.factorize(codes)[0].astype(np.int32)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)

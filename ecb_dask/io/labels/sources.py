@@ -1,0 +1,178 @@
+"""`--labels`: arrays as long as the data, names inside it, and tables. Later ones correct earlier ones."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+import zarr
+
+from ecb_dask.blocks import Executor
+from ecb_dask.errors import InputError
+from ecb_dask.io import limits
+from ecb_dask.io.data.columns import ArrayColumn, Column
+from ecb_dask.io.data.readers.cube import Layer, LayerColumn, is_flipped
+from ecb_dask.io.data.readers.dataset import Dataset, Grid, named
+from ecb_dask.io.data.readers.formats import reader_for, reading
+from ecb_dask.io.data.readers.npy import NpyFile
+from ecb_dask.io.data.readers.zarr import spatial_dims
+from ecb_dask.io.labels.classes import UNLABELLED, is_labelled, make_labels
+from ecb_dask.io.labels.tables import LabelTable, is_table, label_values, read_table
+from ecb_dask.io.locations import exists, locate
+from ecb_dask.io.stores import dimensions, zarr_store
+from ecb_dask.io.values import as_text, some
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.models.labels import Labels
+
+
+def read_labels(
+    specs: Sequence[str],
+    dataset: Dataset,
+    unlabelled: Sequence[Any] | None = None,
+    encoding: str | None = None,
+    executor: Executor | None = None,
+) -> tuple[Labels, int]:
+    """The labels, and how many of them a later source changed or took back."""
+    markers, executor = unlabelled or UNLABELLED, executor or Executor.choose(in_memory=False)
+    given, n_corrected = None, 0
+    for spec in map(str, specs):
+        if (column := label_column(spec, dataset)) is None:
+            table = read_table(locate(spec), dataset.rows.n_rows, dataset.id, markers, encoding)
+            rows = find_ids(table, dataset, executor) if table.by_id else table.keys
+            new = _entries(rows, table.values, table.groups)
+        else:
+            new = _read_column(column, dataset, markers, executor)
+        if given is not None:
+            both = given.index.intersection(new.index)
+            old, later = given["label"][both].dropna(), new["label"][both]
+            n_corrected += int((old.map(as_text) != later[old.index].map(as_text)).sum())
+            new["group"] = new["group"].where(new["group"].notna(), given["group"].reindex(new.index))
+            new = pd.concat([given.drop(both), new])
+        given = new
+    if given is None:
+        raise InputError("No labels were given; name them with --labels.")
+    given = given[given["label"].notna()]
+    values = given["label"].to_numpy()
+    if len(specs) > 1 and any(isinstance(value, str) for value in values):
+        values = np.array([as_text(value) for value in values], object)  # a table may have read 1 as a number
+    elif len(specs) == 1 and column is not None and column.typed:
+        values = values.astype(column.read(0, 1).dtype)
+    groups = given["group"].to_numpy() if given["group"].notna().any() else None
+    return make_labels(given.index.to_numpy(), values, dataset.rows.n_rows, groups, markers), n_corrected
+
+
+def label_column(spec: str, dataset: Dataset) -> Column | None:
+    """Labels as long as the data, by their name inside it or their path; None for a table."""
+    path = locate(spec)
+    for name in (spec, path.removeprefix(f"{dataset.path}/")):
+        if name in dataset.columns:
+            return dataset.columns[name]
+    with reading(path):
+        if not exists(path):
+            if spec == "label" and (column := named(dataset.columns, spec)):
+                return column
+            names = [name for name in dataset.columns if not name.startswith("obs/")]
+            inside = f", nor in the data, which has {some(names, 12)}" if names else ""
+            raise InputError(f"There are no labels at {path}{inside}; check the name.")
+        return None if is_table(path) else _open_column(path, dataset)
+
+
+def _open_column(path: str, dataset: Dataset) -> Column:
+    grid, n_rows = dataset.grid, dataset.rows.n_rows
+    array: Any
+    if reader_for(path) == "geotiff":
+        from ecb_dask.io.data.readers.geotiff import GeoTiff
+
+        return _raster(GeoTiff(path), grid)
+    if reader_for(path) == "npy":
+        array = NpyFile(path)
+    elif any(exists(f"{path}/{mark}") for mark in ("zarr.json", ".zarray", ".zgroup")):
+        array = zarr.open(zarr_store(path), mode="r")
+        if isinstance(array, zarr.Group):
+            fitting = [
+                name for name, own in array.arrays() if own.size == n_rows and (name,) != dimensions(own)
+            ]
+            if len(fitting) != 1:
+                raise InputError(
+                    f"{path} is a group; give the path of one array in it, with {n_rows:,} labels."
+                )
+            return _open_column(f"{path}/{fitting[0]}", dataset)
+        parent, _, name = path.rpartition("/")
+        if spatial_dims(dimensions(array)) and any(
+            exists(f"{parent}/{own}") for own in ("zarr.json", ".zgroup")
+        ):
+            from ecb_dask.io.data.readers.zarr_cube import zarr_layers
+
+            return _raster(zarr_layers(parent)[name], grid)
+    else:
+        raise InputError(
+            f"{path} is in no format for labels; give .csv, .tsv, .xlsx, .parquet, .npy, .tif or zarr."
+        )
+    if array.shape not in [(n_rows,), (n_rows, 1), *([grid.shape, (1, *grid.shape)] if grid else [])]:
+        size = f"{grid.shape} pixels" if grid else f"{n_rows:,} rows"
+        raise InputError(
+            f"{path} has the shape {array.shape}, but the data has {size}; "
+            "give one label a row, with -1 where there is none."
+        )
+    return ArrayColumn(path, array)
+
+
+def _raster(layer: Layer, grid: Grid | None) -> Column:
+    if grid is None or len(layer.bands) != 1:
+        raise InputError(f"{layer.name} is a raster; as labels it needs one band, and a cube as the data.")
+    return LayerColumn(layer, is_flipped(layer, grid))
+
+
+def _entries(rows: Array, values: Array, groups: Array | None) -> pd.DataFrame:
+    return pd.DataFrame({"label": values, "group": groups}, index=rows, dtype=object)
+
+
+def _read_column(column: Column, dataset: Dataset, markers: Any, executor: Executor) -> pd.DataFrame:
+    # Counted first, so that a marker that was not named cannot bring every row to the driver.
+    if column.n_rows > limits.LABELS.most:
+        limits.LABELS.check(sum(column.scan("labels", executor, _count, markers)), column.name)
+    rows, values = map(np.concatenate, zip(*column.scan("labels", executor, _labelled, markers), strict=True))
+    if not column.typed and values.dtype == object:
+        values = label_values(values, markers)
+    if dataset.groups in (None, column) or column not in dataset.columns.values():
+        return _entries(rows, values, None)
+    groups = cast(Column, dataset.groups).take(rows, executor)
+    known = is_labelled(groups, None)
+    return _entries(
+        rows, values, np.array([as_text(g) if k else None for g, k in zip(groups, known, strict=True)])
+    )
+
+
+def _count(values: Array, _: int, markers: Any) -> int:
+    return int(is_labelled(values, markers).sum())
+
+
+def _labelled(values: Array, first_row: int, markers: Any) -> tuple[Array, Array]:
+    chosen = np.flatnonzero(is_labelled(values, markers))
+    return first_row + chosen, np.ma.getdata(values)[chosen]
+
+
+def find_ids(table: LabelTable, dataset: Dataset, executor: Executor) -> Array:
+    """The row of each of the table's ids. The data's ids pass by in batches, and are never held."""
+    assert dataset.ids is not None
+    found = dataset.ids.scan("ids", executor, _matches, pd.Index(table.keys, dtype=object))
+    rows, entries = map(np.concatenate, zip(*found, strict=True))
+    counts = np.bincount(entries, minlength=len(table.keys))
+    if (counts == 0).any():
+        raise table.unknown_id(int(counts.argmin()))
+    if (counts > 1).any():
+        entry = int((counts > 1).argmax())
+        first, second = rows[entries == entry][:2]
+        raise InputError(
+            f"On line {table.lines[entry]} of {table.location}, the id {table.keys[entry]!r} is on rows "
+            f"{first} and {second} of the data; make the ids unique, or label by row."
+        )
+    return rows[np.argsort(entries)]
+
+
+def _matches(ids: Array, first_row: int, wanted: pd.Index) -> tuple[Array, Array]:
+    values = np.ma.getdata(ids)
+    texts = values.astype(str) if values.dtype.kind in "iu" else [as_text(value).strip() for value in values]
+    entries = wanted.get_indexer(pd.Index(texts, dtype=object))
+    chosen = np.flatnonzero((entries >= 0) & ~np.ma.getmaskarray(ids))
+    return first_row + chosen, entries[chosen]

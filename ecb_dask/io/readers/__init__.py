@@ -1,6 +1,0 @@
-"""One small lazy reader a format, each in a module with `open_dataset(request) -> Dataset`."""
-
-from ecb_dask.io.readers.dataset import Dataset, Grid
-from ecb_dask.io.readers.formats import open_data
-
-__all__ = ["Dataset", "Grid", "open_data"]

@@ -1,0 +1,174 @@
+"""Predictions as CSV, Parquet or GeoTIFF, a chunk at a time, with the user's own ids and classes."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ecb_dask.errors import InputError
+from ecb_dask.io.locations import exists, filesystem, is_url, open_file, require
+from ecb_dask.io.results.predictions import NO_ANSWER, Predictions
+from ecb_dask.io.stores import dimensions, zarr_store
+from ecb_dask.kernels.arrays import Array
+
+SOFTWARE = "ecb-dask"
+ANSWERS = ["label", "confidence", "novelty"]
+FORMULA = re.compile(r"(?![+-]?\d+\.?\d*$)\s*[=+\-@]|[\t\r]")
+TILE = 256
+
+
+class Export:
+    """Rows below `min_confidence` stay, with no label. `n_labelled` counts the others as they pass."""
+
+    def __init__(self, predictions: Predictions, min_confidence: float = 0.0) -> None:
+        self.predictions, self.min_confidence, self.n_labelled = predictions, min_confidence, 0
+
+    def write(self, location: str) -> None:
+        writers = {
+            (".csv", ".tsv", ".csv.gz", ".tsv.gz"): (self._write_text, _is_our_text),
+            (".parquet", ".pq"): (self._write_parquet, _is_our_parquet),
+            (".tif", ".tiff"): (self._write_geotiff, _is_our_geotiff),
+        }
+        chosen = [pair for suffixes, pair in writers.items() if location.lower().endswith(suffixes)]
+        if not chosen:
+            raise InputError(f"{location} has no known suffix; end it in .csv, .tsv, .parquet or .tif.")
+        write, is_ours = chosen[0]
+        replaceable = not exists(location)
+        with suppress(OSError, ValueError):
+            replaceable = replaceable or is_ours(location)
+        if not replaceable:
+            raise InputError(f"{location} holds something other than an export; choose another --out.")
+        with _draft(location) as path:
+            write(path)
+
+    def _codes(self, start: int, stop: int) -> Array:
+        label, confidence = (self.predictions.read(name, start, stop) for name in ANSWERS[:2])
+        codes = np.where(confidence >= self.min_confidence, label, NO_ANSWER)
+        self.n_labelled += int((codes != NO_ANSWER).sum())
+        return codes
+
+    def _frames(self, classes: list[Any]) -> Iterator[pd.DataFrame]:
+        result = self.predictions
+        mixed = any(isinstance(name, str) for name in classes)
+        names = pd.array([str(name) for name in classes] if mixed else classes)
+        dims = dimensions(result.arrays["label"]) if len(result.shape) > 1 else ()
+        axes = [result.arrays[dim][:] if dim in result.arrays else None for dim in dims]
+        for start, stop in pairwise(result.bounds.tolist()):
+            rows = np.arange(start, stop)
+            columns = {"id": result.read("id", start, stop)} if "id" in result.arrays else {"row": rows}
+            for dim, axis, places in zip(dims, axes, np.divmod(rows, result.width), strict=False):
+                columns[dim] = places if axis is None else axis[places]
+            columns = {
+                name: own.astype(object) if own.dtype.kind == "T" else own for name, own in columns.items()
+            }
+            columns["label"] = names.take(self._codes(start, stop), allow_fill=True)
+            yield pd.DataFrame(columns | {name: result.read(name, start, stop) for name in ANSWERS[1:]})
+
+    def _write_text(self, path: str) -> None:
+        classes = [as_cell(name) for name in self.predictions.classes]
+        # Without a byte-order mark Excel garbles other letters, and with one some programs garble the header.
+        encoding = "utf-8" if str(classes).isascii() else "utf-8-sig"
+        separator = "\t" if ".tsv" in Path(path.lower()).suffixes else ","
+        with open_file(path, "wt", compression="infer", encoding=encoding, newline="") as file:
+            for i, frame in enumerate(self._frames(classes)):
+                if "id" in frame and frame["id"].dtype.kind not in "biuf":
+                    frame["id"] = frame["id"].map(as_cell)
+                frame.to_csv(file, sep=separator, header=i == 0, index=False, lineterminator="\r\n")
+
+    def _write_parquet(self, path: str) -> None:
+        pa, pq = require("pyarrow", "formats"), require("pyarrow.parquet", "formats")
+        tables = (
+            pa.Table.from_pandas(frame, preserve_index=False)
+            for frame in self._frames(self.predictions.classes)
+        )
+        first = next(tables)
+        with pq.ParquetWriter(
+            path, first.schema.with_metadata(first.schema.metadata | {SOFTWARE: "1"})
+        ) as writer:
+            writer.write_table(first)
+            for table in tables:
+                writer.write_table(table)
+
+    def _write_geotiff(self, path: str) -> None:
+        """Whole-numbered classes are the pixels' values; others are numbered from 0, and named in tags."""
+        result = self.predictions
+        if len(result.shape) != 2:
+            raise InputError(f"{result.path} is not a map, as its data was no cube; export .csv or .parquet.")
+        rasterio, _ = require("rasterio", "formats"), require("rioxarray", "formats")
+        label = require("xarray", "formats").open_zarr(zarr_store(result.path), chunks=None)["label"]
+        place = label.rio.set_spatial_dims(x_dim=label.dims[1], y_dim=label.dims[0]).rio
+        whole = all(
+            not isinstance(name, str) and name % 1 == 0 and abs(name) < 2**31 for name in result.classes
+        )
+        values = np.array(result.classes, int) if whole else np.arange(len(result.classes))
+        nodata = int(values.min()) - 1 if NO_ANSWER in values else NO_ANSWER
+        pixels = np.append(values, nodata).astype("int16" if np.abs(values).max() < 2**15 - 1 else "int32")
+        height, width = result.shape
+        profile = {"crs": place.crs, "transform": place.transform(recalc=True), "nodata": nodata}
+        layout = {
+            "tiled": True,
+            "blockxsize": TILE,
+            "blockysize": TILE,
+            "compress": "deflate",
+            "bigtiff": "if_safer",
+        }
+        with rasterio.open(
+            path, "w", "GTiff", width, height, 1, dtype=pixels.dtype, **profile, **layout
+        ) as raster:
+            raster.set_band_description(1, "label")
+            raster.update_tags(TIFFTAG_SOFTWARE=SOFTWARE)
+            raster.update_tags(
+                1, **{f"CLASS_{n}": name for n, name in zip(values, result.classes, strict=True)}
+            )
+            for top in range(0, height, TILE):
+                bottom = min(top + TILE, height)
+                lines = pixels[self._codes(top * width, bottom * width)].reshape(-1, width)
+                raster.write(lines, 1, window=((top, bottom), (0, width)))
+
+
+def as_cell(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which label tables drop again."""
+    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
+
+
+@contextmanager
+def _draft(location: str) -> Iterator[str]:
+    """A local file, which takes the place of `location` only once it is whole."""
+    target, remote = Path(location), is_url(location)
+    try:
+        if not remote:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.TemporaryDirectory(prefix=".ecb-export-", dir=None if remote else target.parent)
+    except (PermissionError, FileExistsError, NotADirectoryError) as error:
+        raise InputError(f"Cannot write {location} ({error.strerror}); choose another --out.") from error
+    with folder:
+        yield (path := os.path.join(folder.name, target.name))
+        if remote:
+            fs, key = filesystem(location)
+            fs.put_file(path, key)
+        else:
+            os.replace(path, target)
+
+
+def _is_our_text(location: str) -> bool:
+    with open_file(location, "rt", compression="infer", encoding="utf-8-sig") as file:
+        return re.split("[,\t]", file.readline(1000).strip())[-3:] == ANSWERS
+
+
+def _is_our_parquet(location: str) -> bool:
+    with open_file(location) as file:
+        return SOFTWARE.encode() in (require("pyarrow.parquet", "formats").read_schema(file).metadata or {})
+
+
+def _is_our_geotiff(location: str) -> bool:
+    from ecb_dask.io.data.readers.geotiff import open_raster
+
+    with open_raster(location) as raster:
+        return bool(raster.tags().get("TIFFTAG_SOFTWARE") == SOFTWARE)

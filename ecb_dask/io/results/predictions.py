@@ -1,0 +1,244 @@
+"""`predictions.zarr`: a group that xarray opens, row for row with the data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import ZstdCodec
+
+from ecb_dask.blocks import Executor, Lazy, share, task, tree_reduce
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.columns import even_bounds
+from ecb_dask.io.locations import exists, locate, remove
+from ecb_dask.io.data.readers.dataset import Dataset
+from ecb_dask.io.stores import create_column, seal, write_column, zarr_store
+from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.prediction import NOVEL, Prediction, Predictor
+
+FORMAT_VERSION = 1
+NO_ANSWER = -1
+WAVE = 1024  # chunks in one graph, so that the driver's memory does not grow with the data
+
+
+@dataclass(frozen=True)
+class Tally:
+    counts: Array  # rows of each class
+    unanswered: int
+    novel: int
+    total_confidence: float
+    reused: bool  # whether every chunk was there already
+
+    @property
+    def mean_confidence(self) -> float:
+        return self.total_confidence / max(int(self.counts.sum()), 1)
+
+
+class Predictions:
+    """Reads a result as flat rows, a cube's too. It holds no open file, so tasks can take it."""
+
+    def __init__(self, path: str, complete: bool = True) -> None:
+        self.path = locate(path)
+        try:
+            group = zarr.open_group(zarr_store(self.path), mode="r")
+            self.attrs: dict[str, Any] = dict(group.attrs)
+            version, self.classes = self.attrs["format_version"], list(self.attrs["classes"])
+            self.arrays: dict[str, Any] = dict(group.arrays())
+            label = self.arrays["label"]
+        except (OSError, KeyError, ValueError) as error:
+            raise InputError(
+                f"{self.path} holds no predictions; give the --out of a finished run."
+            ) from error
+        if version != FORMAT_VERSION:
+            raise InputError(f"{self.path} has format version {version}; upgrade ecb-dask to read it.")
+        if complete and not self.attrs.get("complete"):
+            raise InputError(f"{self.path} is not complete; run the same command again to finish it.")
+        self.shape: tuple[int, ...] = label.shape
+        self.n_rows, self.width = math.prod(self.shape), math.prod(self.shape[1:])
+        self.bounds = even_bounds(self.n_rows, math.prod(label.chunks))
+
+    def read(self, name: str, start: int, stop: int) -> Array:
+        """Rows `start:stop` of label, proba, confidence, novelty or id."""
+        line, skip = divmod(start, self.width)
+        values = self.arrays[name][line : -(-stop // self.width)]
+        return values.reshape(-1, *values.shape[len(self.shape) :])[skip : skip + stop - start]
+
+
+def write_predictions(
+    path: str,
+    dataset: Dataset,
+    predictor: Predictor,
+    classes: Sequence[Any] | Array,
+    executor: Executor,
+    given: Labels | None = None,
+    key: str | None = None,
+) -> Tally:
+    """Predict every row into `path`, keeping the `given` labels.
+
+    What is there is replaced, unless it was begun with the same `key`: then its sound chunks are kept.
+    """
+    path = locate(path)
+    resumed = key is not None and _key_of(path) == key
+    if not resumed:
+        _create(path, dataset, np.asarray(classes), key)
+    result = Predictions(path, complete=False)
+    spans, tallies, sealed = list(pairwise(result.bounds.tolist())), list[Tally](), result.attrs["complete"]
+    for first in range(0, len(spans), WAVE):
+        wave = spans[first : first + WAVE]
+        found: list[Tally | None] = [None] * len(wave)
+        if resumed:
+            target = share(result, "target")
+            found = executor.compute([task("check", _check_chunk, target, *span) for span in wave])
+        tallies += [tally for tally in found if tally is not None]
+        if todo := [span for span, tally in zip(wave, found, strict=True) if tally is None]:
+            if sealed:
+                seal(path, sealed := False)
+            writes = _chunk_tasks(result, todo, dataset, predictor, given)
+            own = _scaled(executor, first / len(spans), len(wave) / len(spans))
+            tallies += own.compute([tree_reduce("tally", _add, writes)], watch=writes)
+    if not sealed:
+        if dataset.ids is not None:
+            executor.compute(write_column(f"{path}/id", dataset.ids))
+        seal(path, True)
+    return _add(tallies)
+
+
+def _chunk_tasks(
+    result: Predictions,
+    spans: list[tuple[int, int]],
+    dataset: Dataset,
+    predictor: Predictor,
+    given: Labels | None,
+) -> list[Lazy]:
+    """A cube's chunks are whole lines of pixels, so one may need several blocks, and share them."""
+    bounds, is_cube = dataset.rows.bounds, dataset.grid is not None
+    needs = [range(np.searchsorted(bounds, a, "right") - 1, np.searchsorted(bounds, b)) for a, b in spans]
+    numbers = sorted({number for need in needs for number in need})
+    answers = dataset.rows.map("predict", _predict, predictor, is_cube, blocks=numbers)
+    blocks, target, labels = (
+        dict(zip(numbers, answers, strict=True)),
+        share(result, "target"),
+        share(given, "labels"),
+    )
+    return [
+        task("write", _write_chunk, target, *span, [blocks[i] for i in need], int(bounds[need[0]]), labels)
+        for span, need in zip(spans, needs, strict=True)
+    ]
+
+
+def _scaled(executor: Executor, done: float, size: float) -> Executor:
+    """For a part of the work: its progress is reported as that of the whole."""
+    report = executor.on_progress
+    return replace(executor, on_progress=report and (lambda fraction: report(done + size * fraction)))
+
+
+def _key_of(path: str) -> str | None:
+    try:
+        return Predictions(path, complete=False).attrs.get("key")
+    except InputError:
+        return None
+
+
+def _create(path: str, dataset: Dataset, classes: Array, key: str | None) -> None:
+    remove(path)
+    grid, step = dataset.grid, int(dataset.rows.bounds[1])
+    dims, shape = (grid.dims, grid.shape) if grid else (("row",), (dataset.rows.n_rows,))
+    chunks = (max(step // math.prod(shape[1:]), 1), *shape[1:])
+    links = {}
+    if grid:
+        grid.coords.to_zarr(zarr_store(path), zarr_format=3, consolidated=False)
+        if "spatial_ref" in grid.coords:
+            links = {"coordinates": "spatial_ref", "grid_mapping": "spatial_ref"}
+    group = zarr.open_group(zarr_store(path), mode="a", zarr_format=3)
+    names = classes.tolist()
+    for name in ("label", "proba", "confidence", "novelty"):
+        extra = (len(names),) if name == "proba" else ()
+        group.create_array(
+            name,
+            shape=shape + extra,
+            chunks=chunks + extra,
+            dtype="int32" if name == "label" else "float32",
+            fill_value=NO_ANSWER if name == "label" else np.nan,
+            dimension_names=(*dims, "class")[: len(shape + extra)],
+            compressors=ZstdCodec(level=1, checksum=True),
+            attributes=dict(links),
+        )
+    kind = classes.dtype if classes.dtype.kind in "biuf" else str
+    axis = group.create_array("class", shape=len(names), dtype=kind, dimension_names=["class"])
+    axis[:] = classes.astype(kind)
+    facts = {"format_version": FORMAT_VERSION, "classes": names, "complete": False}
+    if dataset.ids is not None:
+        create_column(group, "id", dataset.ids, step)
+        facts["id_name"] = dataset.ids.name
+    group.attrs.update(facts | ({} if key is None else {"key": key}))
+
+
+def _predict(block: Matrix, first_row: int, predictor: Predictor, is_cube: bool) -> Prediction:
+    answer = predictor.predict(block, first_row)
+    if not is_cube:
+        return answer
+    # Even where cloudy dates are imputed, a pixel with no data at all has no class.
+    outside = np.isnan(block).all(axis=1)
+    return Prediction(
+        np.where(outside[:, None], np.nan, answer.proba), np.where(outside, np.nan, answer.novelty)
+    )
+
+
+def _write_chunk(
+    result: Predictions, start: int, stop: int, parts: list[Prediction], first_row: int, given: Labels | None
+) -> Tally:
+    proba, novelty = (
+        np.concatenate(part)[start - first_row : stop - first_row] for part in zip(*parts, strict=True)
+    )
+    answered = ~np.isnan(proba[:, 0])
+    label = np.where(answered, proba.argmax(axis=1), NO_ANSWER)
+    if given is not None:
+        mine = given.subset(np.arange(*np.searchsorted(given.rows, [start, stop])))
+        mine = mine.subset(answered[mine.rows - start])
+        label[mine.rows - start] = mine.codes
+        proba[mine.rows - start] = mine.codes[:, None] == np.arange(proba.shape[1])
+    confidence = proba.max(axis=1)
+    # Empty chunks are stored too, so that an absent one is known to be unfinished.
+    for name, values in {
+        "proba": proba,
+        "confidence": confidence,
+        "novelty": novelty,
+        "label": label,
+    }.items():
+        array = zarr.open_array(zarr_store(f"{result.path}/{name}"), mode="r+", zarr_format=3)
+        lines = values.reshape(-1, *array.shape[1:])
+        array.with_config({"write_empty_chunks": True})[start // result.width : stop // result.width] = lines
+    return _tally(result, label, confidence, novelty, reused=False)
+
+
+def _check_chunk(result: Predictions, start: int, stop: int) -> Tally | None:
+    """The tally of a finished chunk; None if any part of it is absent or damaged."""
+    names = ("label", "confidence", "novelty", "proba")
+    place = f"c/{start // int(result.bounds[1])}"
+    if not all(exists(f"{result.path}/{name}/{place}") for name in names):
+        return None
+    try:
+        label, confidence, novelty, _ = (result.read(name, start, stop) for name in names)
+    except (RuntimeError, ValueError):
+        return None
+    return _tally(result, label, confidence, novelty, reused=True)
+
+
+def _tally(result: Predictions, label: Array, confidence: Array, novelty: Array, reused: bool) -> Tally:
+    counts = np.bincount(label - NO_ANSWER, minlength=len(result.classes) + 1)
+    total = float(np.nansum(confidence, dtype=np.float64))
+    return Tally(counts[1:], int(counts[0]), int((novelty > NOVEL).sum()), total, reused)
+
+
+def _add(parts: list[Tally]) -> Tally:
+    return Tally(
+        np.sum([part.counts for part in parts], axis=0),
+        sum(part.unanswered for part in parts),
+        sum(part.novel for part in parts),
+        sum(part.total_confidence for part in parts),
+        all(part.reused for part in parts),
+    )

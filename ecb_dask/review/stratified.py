@@ -1,0 +1,141 @@
+"""A few thousand rows that stand for all of them, gathered in one pass."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ecb_dask.algorithms.embedding import spectral
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.blocks import Executor, Rows, tree_reduce
+from ecb_dask.errors import InputError
+from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.draws import generator, keyed_integers
+from ecb_dask.models.inputs import Inputs
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.prediction import NOVEL
+from ecb_dask.models.space import Space
+
+LABELLED = -1  # the stratum of the labelled rows
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Where rows lie; and, once there are labels, the fitted model that says what they are."""
+
+    space: Space
+    landmarks: Array
+    model: Any = None
+
+    @classmethod
+    def of(cls, model: Any) -> "Reference":
+        # The classic methods keep only their landmarks' points.
+        return cls(model.space, getattr(model.landmarks, "points", model.landmarks), model)
+
+    @classmethod
+    def learn(cls, rows: Rows, missing: str, executor: Executor, seed: int) -> "Reference":
+        """From the first stage of a default fit."""
+        settings = Settings()
+        found = executor.compute([spectral.survey(rows, settings.landmarks, settings.metric, missing, seed)])[
+            0
+        ]
+        return cls(found.space, found.landmarks)
+
+
+@dataclass(frozen=True)
+class StratifiedSample:
+    """Each landmark's cell gives a like number of rows, so that small groups are seen too.
+
+    A cell's novel rows are a stratum of their own. Rows with no answer are left out.
+    """
+
+    rows: Array
+    strata: Array
+    points: Array
+    proba: Array  # has no columns before there are labels
+    novelty: Array
+    totals: Array  # how many of the data's rows each stratum has
+
+    @property
+    def labelled(self) -> Array:
+        return self.strata == LABELLED
+
+    @property
+    def weights(self) -> Array:
+        """How many unlabelled rows each of these stands for."""
+        weights, strata = np.zeros(len(self.rows)), self.strata[~self.labelled]
+        weights[~self.labelled] = self.totals[strata] / np.bincount(strata)[strata]
+        return weights
+
+    def subset(self, chosen: Array) -> "StratifiedSample":
+        return replace(self, **{name: getattr(self, name)[chosen] for name in _PER_ROW})
+
+
+_PER_ROW = ("rows", "strata", "points", "proba", "novelty")
+
+
+@dataclass(frozen=True)
+class _Plan:
+    size: int
+    seed: int
+    uniform: bool
+    labelled: Array
+    marked: Array  # the labelled rows that join the sample
+
+    def kept(self, rows: Array, strata: Array) -> Array:
+        """The first rows of every stratum, in an order keyed on the row, so that parts can be joined."""
+        order = np.lexsort((keyed_integers(self.seed, "panel", rows), strata))
+        ranks = np.empty(len(rows), np.int64)
+        ranks[order] = np.arange(len(rows)) - np.searchsorted(strata[order], strata[order])
+        free = np.sort(ranks[strata != LABELLED])
+        depth = free[self.size - 1] if len(free) > self.size else len(rows)
+        return np.flatnonzero((ranks <= depth) | (strata == LABELLED))
+
+
+def draw_stratified(
+    rows: Rows,
+    reference: Reference,
+    labels: Labels | None,
+    size: int,
+    executor: Executor,
+    seed: int,
+    uniform: bool = False,
+) -> StratifiedSample:
+    """At least `size` unlabelled rows if there are so many, and up to a quarter as many labelled ones.
+
+    `uniform` makes all unlabelled rows one stratum.
+    """
+    labelled = np.empty(0, np.int64) if labels is None else labels.rows
+    if len(labelled) and labelled[-1] >= rows.n_rows:
+        raise InputError(
+            f"X has {rows.n_rows:,} rows, but row {labelled[-1]} has a label; give the fitted data."
+        )
+    plan = _Plan(size, seed, uniform, labelled, generator(seed, "marked").permutation(labelled)[: size // 4])
+    parts = rows.map("stratify", _stratify_block, reference, plan)
+    return executor.compute([tree_reduce("stratify", partial(_join, plan), parts)], watch=parts)[0]
+
+
+def _stratify_block(block: Matrix, start: int, reference: Reference, plan: _Plan) -> StratifiedSample:
+    features, answered = reference.space.scaling.features(block, start)
+    inputs, rows = Inputs(features, reference.space, reference.landmarks), start + np.arange(len(answered))
+    novelty = (
+        np.zeros(len(rows), np.float32) if reference.model is None else reference.model.novelty.of(inputs)
+    )
+    strata = np.zeros_like(rows) if plan.uniform else 2 * inputs.among_landmarks[1] + (novelty > NOVEL)
+    free = answered & ~np.isin(rows, plan.labelled)
+    totals = np.bincount(strata[free], minlength=2 * len(reference.landmarks))
+    strata[~free] = LABELLED
+    kept = np.flatnonzero(free | answered & np.isin(rows, plan.marked))
+    kept = kept[plan.kept(rows[kept], strata[kept])]
+    proba = np.empty((len(kept), 0), np.float32)
+    if reference.model is not None:
+        # A block with nothing to keep still has to say how many classes there are.
+        proba = reference.model.predict(block[kept] if len(kept) else block[:1]).proba[: len(kept)]
+    return StratifiedSample(rows[kept], strata[kept], inputs.points[kept], proba, novelty[kept], totals)
+
+
+def _join(plan: _Plan, parts: list[StratifiedSample]) -> StratifiedSample:
+    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_ROW}
+    joined = StratifiedSample(**columns, totals=np.sum([part.totals for part in parts], axis=0))
+    return joined.subset(plan.kept(joined.rows, joined.strata))

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits, make_moons
+
+from ecb_dask import ECBClassifier
+from ecb_dask.algorithms import settings
+from ecb_dask.algorithms.boosting import rounds
+
+
+def few_labels(truth, per_class):
+    y = np.full(len(truth), -1)
+    for name in np.unique(truth):
+        y[np.flatnonzero(truth == name)[:per_class]] = name
+    return y
+
+
+def test_the_thesis_structure_parts_two_moons():
+    X, truth = make_moons(2000, noise=0.05, random_state=0)
+    model = ECBClassifier(structure="lsc", random_state=0).fit(X, few_labels(truth, 5))
+    assert np.mean(model.transduction_ == truth) >= 0.99
+
+
+@pytest.mark.parametrize(
+    "coarse", [{"n_landmarks": 25}, {"structure": "lsc", "n_centers": 10}], ids=["auto", "lsc"]
+)
+def test_the_rounds_mend_errors_of_a_coarse_start(coarse):
+    X, truth = load_digits(return_X_y=True)
+    models = (ECBClassifier(n_estimators=n, random_state=0, **coarse) for n in (0, 15))
+    without, boosted = (
+        np.mean(model.fit(X, few_labels(truth, 8)).transduction_ != truth) for model in models
+    )
+    assert boosted < 0.85 * without
+
+
+def test_the_rounds_stop_once_nothing_changes():
+    X, truth = make_moons(600, noise=0.05, random_state=0)
+    model = ECBClassifier(n_estimators=200, random_state=0).fit(X, few_labels(truth, 5))
+    assert model.n_estimators_ == 1
+    assert "agrees" in model.model_.history.stop_reason
+
+
+def test_a_block_is_updated_only_when_a_round_draws_from_it(monkeypatch):
+    caught_up, update = [], rounds.update_scores
+    monkeypatch.setattr(settings, "POOL_BLOCK_ROWS", 500)
+    monkeypatch.setattr(
+        rounds, "update_scores", lambda *given: caught_up.append(len(given[2])) or update(*given)
+    )
+    X, truth = make_moons(2000, noise=0.05, random_state=0)
+    model = ECBClassifier(structure="lsc", pool_size=None, n_estimators=7, random_state=0)
+    assert np.mean(model.fit(X, few_labels(truth, 5)).transduction_ == truth) >= 0.99
+    assert caught_up == [1, 2, 3, 4, 4, 4, 3]  # the last is the calibration's

@@ -1,0 +1,63 @@
+import shutil
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+
+from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.io.data.readers import open_data
+from ecb_dask.io.labels.sources import read_labels
+
+pytestmark = pytest.mark.filterwarnings("ignore:Writing zarr v2", "ignore:Observation names")
+
+
+@pytest.fixture
+def cells():
+    obs = pd.DataFrame({"type": ["T", None, "B"], "n": pd.array([1, 2, None], "Int64")}, index=list("xyz"))
+    return anndata.AnnData(sp.csr_matrix(np.arange(9.0).reshape(3, 3)), obs, pd.DataFrame(index=list("abc")))
+
+
+@pytest.mark.parametrize("kind", [sp.csr_matrix, sp.csc_matrix])
+def test_genes_are_matched_by_name(cells, kind, tmp_path, matrix):
+    cells[:, ["c", "a"]].copy().write_h5ad(fitted := tmp_path / "fitted.h5ad")
+    cells.X = kind(cells.X)
+    cells.write_h5ad(new := tmp_path / "new.h5ad")
+    found = matrix(open_data(new, like=open_data(fitted).encoding))
+    np.testing.assert_array_equal(found.toarray(), [[2, 0], [5, 3], [8, 6]])
+    with pytest.raises(InputError, match="lacks 1 of the 3"):
+        open_data(fitted, like=open_data(new).encoding)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "classes"), [("obs/type", [0, 2], ["B", "T"]), ("n", [0, 1], [1, 2])]
+)
+def test_obs_columns_are_labels(cells, tmp_path, name, rows, classes):
+    cells.write_h5ad(tmp_path / "a.h5ad")
+    labels, _ = read_labels([name], open_data(tmp_path / "a.h5ad"))
+    assert (labels.rows.tolist(), labels.classes.tolist()) == (rows, classes)
+
+
+def test_a_labelled_barcode_on_two_rows_names_both(cells, tmp_path):
+    cells.obs_names = list("xyx")
+    cells.write_h5ad(tmp_path / "a.h5ad")
+    (tmp_path / "labels.csv").write_text("barcode,label\ny,B\nx,T\n")
+    with pytest.raises(InputError, match=r"line 3 .* 'x' is on rows 0 and 2"):
+        read_labels([f"{tmp_path}/labels.csv"], open_data(tmp_path / "a.h5ad"))
+
+
+def test_raw_counts_and_a_frame_in_obsm(cells, tmp_path, matrix):
+    cells.raw, cells.obsm["scores"] = cells, pd.DataFrame({"p": [1.0, 2, 3]}, index=cells.obs_names)
+    cells[:, :1].copy().write_h5ad(path := tmp_path / "a.h5ad")
+    assert open_data(path, ["raw/X"]).rows.feature_names == ("a", "b", "c")
+    np.testing.assert_array_equal(matrix(open_data(path, like_features=["obsm/scores"])), [[1], [2], [3]])
+    with pytest.raises(InputError, match="choose from 'X', 'raw/X', 'obsm/scores'"):
+        open_data(path, ["obsm/X_pca"])
+
+
+def test_a_lost_chunk_is_reported(cells, tmp_path):
+    cells.write_zarr(tmp_path / "a.zarr")
+    shutil.move(tmp_path / "a.zarr/X/data/0", tmp_path)
+    with pytest.warns(InputWarning, match="missing"):
+        open_data(tmp_path / "a.zarr")

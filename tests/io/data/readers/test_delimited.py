@@ -1,0 +1,143 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.io.data.readers import open_data
+from ecb_dask.io.labels.sources import read_labels
+
+CLEAN = "id,size,land,label\n007,1.5,NA,=1+1\n7,-2,EU,\n8,30.25,NA,Größe\n"
+FEATURES = [[1.5, 0, 1], [-2, 1, 0], [30.25, 0, 1]]
+
+SAVED = {
+    "clean": CLEAN,
+    "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "padded": CLEAN.replace(",", " , "),
+    "title": "Survey, spring\n\n" + CLEAN,
+    "padded title": "Survey,,,\n,,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n7", "\n\n,,,\n7") + ",,,\n",
+    "empty column": CLEAN.replace("\n", ",\n"),
+    "quoted": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.split()),
+    "pandas index": CLEAN.removeprefix("id"),
+    "R row names": CLEAN.removeprefix("id,"),
+}
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(text, name="data.csv", **options):
+        (tmp_path / name).write_bytes(text.encode(options.get("encoding") or "utf-8"))
+        return open_data(tmp_path / name, **options)
+
+    return write
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(form, table, matrix):
+    dataset = table(SAVED[form])
+    assert dataset.rows.feature_names == ("size", "land=EU", "land=NA")
+    np.testing.assert_array_equal(matrix(dataset), FEATURES)
+    assert dataset.ids.read(0, 3).tolist() == ["007", "7", "8"]
+    labels, _ = read_labels(["label"], dataset)
+    assert (labels.rows.tolist(), labels.classes.tolist()) == ([0, 2], ["=1+1", "Größe"])
+
+
+def test_another_encoding_must_be_named(table, tmp_path, matrix):
+    np.testing.assert_array_equal(matrix(table(CLEAN, encoding="cp1252")), FEATURES)
+    with pytest.raises(InputError, match="--encoding"):
+        open_data(tmp_path / "data.csv")
+
+
+def test_a_first_line_of_numbers_is_a_row(table, matrix):
+    with pytest.warns(InputWarning, match="no header"):
+        dataset = table("5.1,3.5,setosa\n4.9,3,virginica\n", labels=["2"])
+    np.testing.assert_array_equal(matrix(dataset), [[5.1, 3.5], [4.9, 3]])
+    assert table("400,402,label\n4.9,3,grass\n").rows.feature_names == ("400", "402")
+    assert table("0,1\n4.9,3\n").rows.n_rows == 1
+
+
+def test_ids_labels_and_groups_are_never_features(table):
+    dataset = table(
+        "key,Group,a,kind,Label\n1,p,0.5,1.0,x\n2,p,1,,y\n3,q,2,2.0,x\n", id="key", labels=["kind"]
+    )
+    assert dataset.rows.feature_names == ("a",)
+    labels, _ = read_labels(["kind"], dataset)
+    assert (repr(labels.classes.tolist()), labels.groups.tolist()) == ("[1, 2]", [0, 1])
+    with pytest.raises(InputError, match="holds the labels"):
+        table(CLEAN, features=["size", "label"], labels=["label"])
+
+
+@pytest.mark.parametrize(
+    ("asked", "names"), [(["b*"], ("b1", "b2")), (["!b1"], ("a", "b2")), (["group"], ("group",))]
+)
+def test_features_are_chosen_by_name_or_pattern(table, asked, names):
+    assert table("a,b1,b2,group\n1,2,3,4\n", features=asked).rows.feature_names == names
+
+
+def test_new_data_gets_the_fitted_columns_and_categories(table, matrix):
+    like = table("size,code\n1,01\n2,x\n").encoding
+    np.testing.assert_array_equal(
+        matrix(table("more,code,size\nq,01,5\nq,1,6\n", like=like)), [[5, 1, 0], [6, 0, 0]]
+    )
+    with pytest.raises(InputError, match="lacks 1 of the 2"):
+        table("size,more\n1,2\n", like=like)
+
+
+def test_what_a_column_holds_is_judged_on_all_its_rows(table, matrix, unpack_everything):
+    dataset = table("doors,n\n" + "2,1\n" * 300 + "more,?\n")
+    assert dataset.rows.feature_names == ("doors=2", "doors=more", "n")
+    np.testing.assert_array_equal(matrix(dataset)[-2:], [[1, 0, 1], [0, 1, np.nan]])
+
+
+def test_dates_and_truth_values_are_numbers(table, matrix):
+    dataset = table("day,ok\n1970-01-02,True\n1970-01-01 00:01:00,\n,FALSE\n")
+    np.testing.assert_array_equal(matrix(dataset), [[86400, 1], [60, np.nan], [np.nan, 0]])
+
+
+def test_a_line_break_in_a_cell_starts_no_row(table, tmp_path):
+    text = pd.DataFrame({"a": [1, 2], "id": ["two\nlines", "a,b"]}).to_csv(index=False)
+    assert table(text).ids.read(0, 2).tolist() == ["two\nlines", "a,b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        ("a,a\n1,2\n", "named 'a'"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "Expected 2 fields"),
+        ('a,b\n"1,234",2\n', "decimal or thousands"),
+        ("a,b\n" + "".join(f"{i},1\n" for i in range(30)) + "12 kg,1\n3,1\n", "'12 kg'"),
+        ("name,b\n" + "".join(f"n{i},1\n" for i in range(30)), "--id"),
+    ],
+)
+def test_what_would_be_misread_is_refused(table, text, message):
+    with pytest.raises(InputError, match=message):
+        table(text)
+
+
+@pytest.mark.parametrize("cell", ["$1200", "1 000", "(2.25)", "#DIV/0!", "14/03/2024", "March 3, 2024"])
+def test_figures_that_become_categories_are_pointed_out(table, cell):
+    with pytest.warns(InputWarning, match=f"'a' is taken as categories, because of '{re.escape(cell)}'"):
+        table(f"a;b\n1.5;1\n2.5;2\n{cell};3\n")
+
+
+def test_a_row_of_totals_is_pointed_out(table):
+    with pytest.warns(InputWarning, match="adds up the others"):
+        table("id,a\nx,1\ny,2\nTotal,3\n")
+
+
+def test_svmlight_keeps_the_fitted_indices(table, matrix):
+    fitted = table("# a note\n+1 qid:4 0:1 2:3 # more\n\n-1 qid:4 1:2\n0 qid:5\n", "a.svm")
+    np.testing.assert_array_equal(matrix(fitted).toarray(), [[1, 0, 3], [0, 2, 0], [0, 0, 0]])
+    labels, _ = read_labels(["label"], fitted, unlabelled=["0"])
+    assert (labels.classes.tolist(), labels.groups.tolist()) == ([-1, 1], [0, 0])
+    for text in ("0 1:5\n", "0 1:5 9:1\n"):
+        np.testing.assert_array_equal(
+            matrix(table(text, "b.svm", like=fitted.encoding)).toarray(), [[0, 5, 0]]
+        )

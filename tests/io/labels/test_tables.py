@@ -1,0 +1,163 @@
+import gzip
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.io import limits
+from ecb_dask.io.labels.classes import make_labels
+from ecb_dask.io.labels.tables import read_table
+
+CLEAN = {3: "cat", 1200: "big dog"}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="labels.csv", **options):
+        path = tmp_path / name
+        if isinstance(content, list):
+            book = openpyxl.Workbook()
+            book.active.title = "notes"
+            sheet = book.create_sheet("labels")
+            for cells in content:
+                sheet.append(cells)
+            if merged := options.pop("merged", None):
+                sheet.merge_cells(merged)
+            book.save(path := path.with_suffix(".xlsx"))
+        elif isinstance(content, pd.DataFrame):
+            content.to_parquet(path := path.with_suffix(".parquet"))
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(str(path), 2000, **options)
+
+    return read
+
+
+def pairs(table):
+    return dict(zip(table.keys.tolist(), table.values, strict=True))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "row,label\n3,cat\n1200,big dog\n",
+        '\ufeff"Row";"LABEL"\r\n"3";"cat"\r\n"1200";"big dog"',
+        "label\trow\rcat\t3\rbig dog\t1200\r",
+        "sep=;\nMy labels, June\n\n;;\n;row;label\n;3;cat\n;;\n\n;1.200;big dog\nChecked twice\n",
+        " row , label \n 3 , cat \n1200.0, big dog,,\n3,cat\n",
+        'row,label,reason\n3,cat,"far,\nnew"\n4,,unsure\n5\nrow,label,reason\n1200,big dog,\n',
+        "row,label\n3.000000000000000000e+00,cat\n1.200000000000000000e+03,big dog\n",
+        [["Title"], [], [None, "Row", "Label"], [None, 3, "cat"], [], [None, 1200.0, "big dog"]],
+        pd.DataFrame({"row": [3, 4, 1200], "label": pd.Categorical(["cat", None, "big dog"]), "x": 0}),
+    ],
+)
+def test_tables_as_they_are_saved_give_the_clean_result(read, content):
+    assert pairs(read(content)) == CLEAN
+
+
+def test_compressed_and_otherwise_encoded_tables(read):
+    text = "row,label\n3,Größe\n"
+    assert pairs(read(gzip.compress(text.encode()), "labels.csv.gz")) == {3: "Größe"}
+    assert pairs(read(text.encode("utf-16"), encoding="utf-16")) == {3: "Größe"}
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (["1", "2.0", "-1", "nan"], [1, 2, None, None]),
+        (["1.0e+00", "-1.0e+00", "0.5"], [1, None, 0.5]),
+        (["007", "7"], ["007", "7"]),
+        (["1.1", "1.10"], ["1.1", "1.10"]),
+        (["<b>", "=1+1", "NA", "None", "Größe", "-1"], ["<b>", "=1+1", "NA", "None", "Größe", None]),
+        (["'=1+1", '"=""007"""'], ["=1+1", "007"]),
+        (["Größe", "Gro\u0308ße "], ["Größe", "Größe"]),
+    ],
+)
+def test_labels_are_numbers_only_if_nothing_is_lost(read, written, meant):
+    table = read("row,label\n" + "\n".join(f"{row},{label}" for row, label in enumerate(written)))
+    assert repr(table.values.tolist()) == repr(meant)
+
+
+def test_a_marker_that_is_text_leaves_the_classes_numbers(read):
+    assert pairs(read("row,label\n0,-1\n1,Unknown\n2,1", unlabelled=["Unknown"])) == {0: -1, 1: None, 2: 1}
+
+
+def test_a_spreadsheet_of_long_ids_is_read_exactly_with_a_warning_for_twins(read):
+    table = read("\ufeffID;Label;Note\r\n1234567890123456789;Cat;x\r\n0042;cat ;y\r\n", id_name="id")
+    assert pairs(table) == {"1234567890123456789": "Cat", "0042": "cat "}
+    with pytest.warns(InputWarning, match="'Cat', 'cat '"):
+        make_labels([0, 1], table.values, 2000)
+
+
+def test_ids_are_preferred_to_rows_if_the_data_has_them(read):
+    text = "row,Cell,label,group\n3,AAC-1,cat,p1\n4,AAG-1,dog,\n"
+    assert pairs(read(text, id_name="cell")) == {"AAC-1": "cat", "AAG-1": "dog"}
+    assert pairs(read(text)) == {3: "cat", 4: "dog"}
+    assert read(text).groups.tolist() == ["p1", None]
+
+
+def test_a_merged_cell_labels_all_its_rows(read):
+    table = read([["row", "label"], [1, "cat"], [2], [3, "dog"]], merged="B2:B3")
+    assert pairs(table) == {1: "cat", 2: "cat", 3: "dog"}
+
+
+def test_an_unknown_id_names_its_line_and_the_likely_cause(read):
+    table = read("id,label\n42,a\n\n1234567890123450000,b\n", id_name="id")
+    assert "line 2" in str(table.unknown_id(0))
+    assert "rounded" not in str(table.unknown_id(0))
+    assert "line 4" in str(table.unknown_id(1))
+    assert "rounded" in str(table.unknown_id(1))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Title\nrow,label\n3,cat\n\n3,dog\n", "line 5 .* row 3 has the label 'dog', but 'cat' on line 3"),
+        ("row,label,group\n3,cat,a\n3,cat,b\n", "line 3 .* group 'b', but 'a' on line 2"),
+        ('row,label\n1,"a\nb"\n2000,cat\n', "line 4 .* row 2000 is out of range.* from 0 to 1999"),
+        ("row,label\n-1,cat\n", "line 2 .* out of range"),
+        ("row,label\n1.5,cat\n", "line 2 .* '1.5' is not a plain whole number"),
+        ("row;label\n1.000;cat\n", "line 2 .* '1.000' is not a plain whole number"),
+        ("row,label\n,cat\n", "line 2 .* has no row"),
+        ("row,label\n1,T cell, naive\n", "line 2 .* 3 cells, but the header has 2"),
+        ("row,label\n1,cat\n2;dog\n", "line 3 .* another separator"),
+        ('row,label\n1,"cat\n2,dog\n', "line 2 .* quote is never closed"),
+        ("row,label\n1,#N/A\n", "line 2 .* formula has failed"),
+        ([["row", "label"], [1, "=1+1"]], "line 2 .* no saved value"),
+        ("row,label,Label\n1,a,b\n", "several columns are named 'label'"),
+        ("3,cat\n4,dog\n", "no header that names the columns row,label or id,label"),
+        ("row,label\n3,Größe\n".encode("cp1252"), "--encoding"),
+        ("row,label\n3,cat\n".encode("utf-16"), "--encoding"),
+        ("id,label\nA,cat\n", "the data has no ids.*--id"),
+    ],
+)
+def test_a_faulty_table_gets_the_line_and_the_cause(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id;label\n1,23457E+18;cat\n",
+        "id,label\n1234567890123450000,cat\n1234567890123450000,dog\n",
+        [["id", "label"], [1234567890123456789, "cat"]],
+        pd.DataFrame({"id": [1234567890123456789.0], "label": ["cat"]}),
+    ],
+)
+def test_rounded_ids_are_refused(read, content):
+    with pytest.raises(InputError, match="rounded"):
+        read(content, id_name="id")
+
+
+@pytest.mark.parametrize("name", ["labels.xlsx", "labels.parquet", "labels.csv.gz", "labels.xls"])
+def test_a_file_that_is_not_what_its_suffix_says_is_refused(read, name):
+    with pytest.raises(InputError, match="save it"):
+        read("row,label\n3,cat\n", name)
+
+
+def test_the_size_limit_counts_unpacked_bytes(read, monkeypatch):
+    monkeypatch.setattr(limits, "TABLE_BYTES", limits.TABLE_BYTES._replace(most=1000))
+    with pytest.raises(InputError, match="the limit is 1,000"):
+        read(gzip.compress(b"row,label\n" + b"3,cat\n" * 1000), "labels.csv.gz")
