@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from ecb_dask.blocks.tasks import Lazy, share, task, tree_reduce
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, stack_rows
+from ecb_dask.kernels.kinds import Span
 
 BLOCK_BYTES = 2**24
 MAX_BLOCK_ROWS = 2**16
@@ -55,6 +56,8 @@ class Rows:
     in_memory: bool = False
     fingerprint: str | None = None
     feature_names: tuple[str, ...] | None = None
+    kinds: tuple[Span, ...] | None = None  # of the columns, where a table's types tell them
+    grid: tuple[int, int] | None = None  # an image's height and width; its pixels are the rows, line by line
     source: Source | None = None
     chunks: Sequence[Lazy] = ()  # in place of a source
     chunk_bounds: Array | None = None

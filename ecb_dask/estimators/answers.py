@@ -7,30 +7,12 @@ from typing import Any
 import numpy as np
 
 from ecb_dask.errors import InputWarning
-from ecb_dask.kernels.arrays import Array, Matrix
-from ecb_dask.models.labels import Labels
-from ecb_dask.models.prediction import Prediction, Predictor
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.models.prediction import Prediction, best_codes
 
 
-def predict_block(block: Matrix, first_row: int, model: Predictor) -> Prediction:
-    return model.predict(block, first_row)
-
-
-def transduce_block(block: Matrix, first_row: int, model: Predictor, labels: Labels) -> Array:
-    """The model's probabilities, but certainty of the given label on a row that has one."""
-    proba = np.array(model.predict(block, first_row).proba)
-    own = slice(*np.searchsorted(labels.rows, [first_row, first_row + len(proba)]))
-    proba[labels.rows[own] - first_row] = labels.codes[own, None] == np.arange(labels.n_classes)
-    return proba
-
-
-def best_codes(proba: Array) -> Array:
-    """-1 for a row with no answer."""
-    return np.where(np.isnan(proba[:, 0]), -1, proba.argmax(axis=1))
-
-
-def codes_at(block: Matrix, first_row: int, model: Predictor, rows: Array) -> Array:
-    return best_codes(model.predict(block, first_row).proba[rows - first_row])
+def codes_at(prediction: Prediction, places: Array) -> Array:
+    return best_codes(prediction.proba[places])
 
 
 def with_marker(classes: Array, marker: Any) -> Array:

@@ -8,10 +8,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ecb_dask.algorithms.stages import Stages
-from ecb_dask.blocks import Lazy, Rows, as_dask_array, task
+from ecb_dask.blocks import Rows, as_dask_array, task
 from ecb_dask.errors import InputError
 from ecb_dask.estimators import answers
 from ecb_dask.estimators.base import Estimator
+from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.in_python import encoded_rows, row_values
 from ecb_dask.io.labels.classes import UNLABELLED, as_labels, given_labels, markers, values_at
@@ -44,7 +45,9 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         )
         with self._stages(rows) as stages:
             self._fit(rows, labels, stages, encoding)
-            parts = self._transduce(rows)
+            parts = [
+                task("proba", getattr, part, "proba") for part in predict_blocks(rows, self.model_, labels)
+            ]
             proba: Any
             if rows.in_memory:
                 with stages.stage("predict"):
@@ -71,7 +74,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> Any:
         """Each row's probabilities, in the order of `classes_`. A row with no answer gets NaN."""
         rows = self._new_rows(X)
-        parts = self._predictions(rows)
+        parts = predict_blocks(rows, self.model_)
         if not rows.in_memory:
             parts = [task("proba", getattr, part, "proba") for part in parts]
             return self._gather(rows, parts, (len(self.classes_),), np.float32)
@@ -82,7 +85,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     def novelty(self, X: Any) -> Any:
         """From 0 to 1, growing with each row's distance from anything that a label reaches."""
         rows = self._new_rows(X)
-        parts = [task("novelty", getattr, part, "novelty") for part in self._predictions(rows)]
+        parts = [task("novelty", getattr, part, "novelty") for part in predict_blocks(rows, self.model_)]
         return self._gather(rows, parts, (), np.float32)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -98,8 +101,9 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         )
         cuts = np.searchsorted(labelled, rows.bounds)
         blocks = np.flatnonzero(np.diff(cuts))
-        wanted = [labelled[cuts[i] : cuts[i + 1]] for i in blocks]
-        parts = rows.map("score", answers.codes_at, self.model_, blocks=blocks, each=wanted)
+        wanted = [labelled[cuts[i] : cuts[i + 1]] - rows.bounds[i] for i in blocks]
+        found = zip(predict_blocks(rows, self.model_, blocks=blocks), wanted, strict=True)
+        parts = [task("score", answers.codes_at, *pair) for pair in found]
         codes = np.concatenate(self._executor(rows).compute(parts))
         # A class is found by its value, or by its text if a table was read as strings.
         known = {key: code for code, name in enumerate(self.classes_) for key in (as_text(name), name)}
@@ -118,13 +122,6 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         self.model_, self.labels_, self.classes_ = model, labels, labels.classes
         self._remember_columns(rows, encoding)
         return self
-
-    def _transduce(self, rows: Rows) -> list[Lazy]:
-        """The probabilities of each block of the fitted rows."""
-        return rows.map("predict", answers.transduce_block, self.model_, self.labels_)
-
-    def _predictions(self, rows: Rows) -> list[Lazy]:
-        return rows.map("predict", answers.predict_block, self.model_)
 
     @property
     def _unlabelled(self) -> Any:

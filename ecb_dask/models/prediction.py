@@ -2,8 +2,11 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from ecb_dask.kernels.arrays import Array, Matrix
 
+NO_ANSWER = -1
 NOVEL = 0.5  # a row with a higher novelty is called novel
 
 
@@ -12,6 +15,10 @@ class Prediction(NamedTuple):
 
     proba: Array
     novelty: Array
+
+
+def best_codes(proba: Array) -> Array:
+    return np.where(np.isnan(proba[:, 0]), NO_ANSWER, proba.argmax(axis=1))
 
 
 class Predictor(Protocol):

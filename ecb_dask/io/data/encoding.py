@@ -13,6 +13,7 @@ from ecb_dask.errors import InputError
 from ecb_dask.io import limits
 from ecb_dask.io.values import as_text, some
 from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.kinds import Span
 from ecb_dask.models.stored import stored
 
 NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -34,6 +35,12 @@ class ColumnEncoding:
         if self.categories is not None:
             return [f"{self.name}={category}" for category in self.categories]
         return [self.name] if self.length is None else [f"{self.name}[{i}]" for i in range(self.length)]
+
+    @property
+    def span(self) -> Span:
+        if self.categories is not None:
+            return Span("indicator", len(self.categories))
+        return Span("number", 1) if self.length is None else Span("vector", self.length)
 
     def apply(self, cells: pd.Series) -> Array:
         """NaN for a missing cell, and zeros for a category that is new."""
@@ -66,6 +73,10 @@ class Encoding:
     @property
     def feature_names(self) -> tuple[str, ...]:
         return tuple(name for column in self.columns for name in column.feature_names)
+
+    @property
+    def kinds(self) -> tuple[Span, ...]:
+        return tuple(column.span for column in self.columns)
 
     def locate(self, available: Iterable[Any]) -> Array:
         """Where each of the columns is among new data's. Others are ignored; missing ones are an error."""

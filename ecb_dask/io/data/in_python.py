@@ -34,9 +34,10 @@ def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding |
     if isinstance(X, pd.DataFrame) or is_instance(X, "dask.dataframe", "DataFrame"):
         rows, encoding = _table_rows(X, like)
     elif _is_xarray(X):
-        from ecb_dask.io.data.pixels import as_matrix
+        from ecb_dask.io.data.pixels import as_matrix, grid_shape
 
         rows, encoding = _named_rows(*as_matrix(X), like)
+        rows = replace(rows, grid=grid_shape(X))
     elif is_instance(X, "anndata", "AnnData"):
         rows, encoding = _named_rows((X.to_memory() if X.isbacked else X).X, list(X.var_names), like)
     else:
@@ -46,7 +47,7 @@ def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding |
             f"X has {rows.n_rows:,} rows and {rows.n_features:,} features; it needs some of each."
         )
     limits.FEATURES.check(rows.n_features, "X")
-    return rows, encoding
+    return (rows if encoding is None else replace(rows, kinds=encoding.kinds)), encoding
 
 
 def row_values(values: Any, X: Any, name: str) -> Any:

@@ -25,6 +25,11 @@ def as_matrix(X: Any) -> tuple[Any, list[str] | None]:
     return _flat(X, dims), _names(X, dims, prefix) if named else None
 
 
+def grid_shape(X: Any) -> tuple[int, int] | None:
+    dims = _row_dims(X)
+    return (X.sizes[dims[0]], X.sizes[dims[1]]) if len(dims) == 2 else None
+
+
 def per_row(raster: Any, X: Any, name: str) -> Any:
     """A raster of labels or groups on X's grid, in the order of X's rows. Anything else is left as it is."""
     dims = _row_dims(X)

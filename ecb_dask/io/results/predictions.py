@@ -18,10 +18,10 @@ from ecb_dask.io.data.readers.dataset import Dataset
 from ecb_dask.io.stores import create_column, seal, write_column, zarr_store
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.prediction import NOVEL, Prediction, Predictor
+from ecb_dask.models.prediction import NO_ANSWER, NOVEL, Prediction, Predictor, best_codes
+from ecb_dask.inference.finish import predict_blocks
 
 FORMAT_VERSION = 1
-NO_ANSWER = -1
 WAVE = 1024  # chunks in one graph, so that the driver's memory does not grow with the data
 
 
@@ -115,17 +115,13 @@ def _chunk_tasks(
     given: Labels | None,
 ) -> list[Lazy]:
     """A cube's chunks are whole lines of pixels, so one may need several blocks, and share them."""
-    bounds, is_cube = dataset.rows.bounds, dataset.grid is not None
+    bounds = dataset.rows.bounds
     needs = [range(np.searchsorted(bounds, a, "right") - 1, np.searchsorted(bounds, b)) for a, b in spans]
     numbers = sorted({number for need in needs for number in need})
-    answers = dataset.rows.map("predict", _predict, predictor, is_cube, blocks=numbers)
-    blocks, target, labels = (
-        dict(zip(numbers, answers, strict=True)),
-        share(result, "target"),
-        share(given, "labels"),
-    )
+    blocks = dict(zip(numbers, predict_blocks(dataset.rows, predictor, given, numbers), strict=True))
+    target = share(result, "target")
     return [
-        task("write", _write_chunk, target, *span, [blocks[i] for i in need], int(bounds[need[0]]), labels)
+        task("write", _write_chunk, target, *span, [blocks[i] for i in need], int(bounds[need[0]]))
         for span, need in zip(spans, needs, strict=True)
     ]
 
@@ -177,31 +173,13 @@ def _create(path: str, dataset: Dataset, classes: Array, key: str | None) -> Non
     group.attrs.update(facts | ({} if key is None else {"key": key}))
 
 
-def _predict(block: Matrix, first_row: int, predictor: Predictor, is_cube: bool) -> Prediction:
-    answer = predictor.predict(block, first_row)
-    if not is_cube:
-        return answer
-    # Even where cloudy dates are imputed, a pixel with no data at all has no class.
-    outside = np.isnan(block).all(axis=1)
-    return Prediction(
-        np.where(outside[:, None], np.nan, answer.proba), np.where(outside, np.nan, answer.novelty)
-    )
-
-
 def _write_chunk(
-    result: Predictions, start: int, stop: int, parts: list[Prediction], first_row: int, given: Labels | None
+    result: Predictions, start: int, stop: int, parts: list[Prediction], first_row: int
 ) -> Tally:
     proba, novelty = (
         np.concatenate(part)[start - first_row : stop - first_row] for part in zip(*parts, strict=True)
     )
-    answered = ~np.isnan(proba[:, 0])
-    label = np.where(answered, proba.argmax(axis=1), NO_ANSWER)
-    if given is not None:
-        mine = given.subset(np.arange(*np.searchsorted(given.rows, [start, stop])))
-        mine = mine.subset(answered[mine.rows - start])
-        label[mine.rows - start] = mine.codes
-        proba[mine.rows - start] = mine.codes[:, None] == np.arange(proba.shape[1])
-    confidence = proba.max(axis=1)
+    label, confidence = best_codes(proba), proba.max(axis=1)
     # Empty chunks are stored too, so that an absent one is known to be unfinished.
     for name, values in {
         "proba": proba,

@@ -61,7 +61,7 @@ def write(dataset, oracle=None, classes=CLASSES, **options):
 def test_every_row_has_its_answer_and_given_labels_are_kept(table):
     tally = write(table, given=Labels(np.array([7, 130]), np.array([0, 3]), np.array(CLASSES)))
     result, expected = xr.open_zarr("out"), CODES.copy()
-    expected[[7, 130]] = -1, 3
+    expected[[7, 130]] = 0, 3  # the model has no answer for row 7
     np.testing.assert_array_equal(result["label"], expected)
     assert result["label"].dtype == "int32"
     assert (result.attrs["classes"], result.attrs["complete"]) == (CLASSES, True)

@@ -1,7 +1,7 @@
 """What every reader is asked for, and what it gives back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -101,6 +101,11 @@ class Dataset:
     grid: Grid | None = None
     features: tuple[str, ...] = ()  # what to ask of new data of the same kind
     groups: Column | None = None  # for labels that are one of `columns`
+
+    def __post_init__(self) -> None:
+        kinds = None if self.encoding is None else self.encoding.kinds
+        grid = None if self.grid is None else self.grid.shape
+        object.__setattr__(self, "rows", replace(self.rows, kinds=kinds, grid=grid))
 
     @property
     def id(self) -> str | None:

@@ -1,0 +1,30 @@
+"""The one place where predictions are finished."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ecb_dask.blocks import Lazy, Rows
+from ecb_dask.kernels.arrays import Matrix, one_hot
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.prediction import Prediction, Predictor
+
+
+def predict_blocks(
+    rows: Rows, model: Predictor, given: Labels | None = None, blocks: Iterable[int] | None = None
+) -> list[Lazy]:
+    """A `Prediction` for every block, or for those numbered. `given` is for the rows that were fitted."""
+    return rows.map("predict", _finished, model, given, rows.grid is not None, blocks=blocks)
+
+
+def _finished(
+    block: Matrix, first_row: int, model: Predictor, given: Labels | None, is_image: bool
+) -> Prediction:
+    proba, novelty = map(np.array, model.predict(block, first_row))
+    if is_image:  # Even where cloudy dates are imputed, a pixel with no data at all has no class.
+        outside = np.isnan(block).all(axis=1)
+        proba[outside] = novelty[outside] = np.nan
+    if given is not None:  # A given label stands, even on a row that the model cannot answer.
+        own = slice(*np.searchsorted(given.rows, [first_row, first_row + len(proba)]))
+        proba[given.rows[own] - first_row] = one_hot(given.codes[own], given.n_classes)
+    return Prediction(proba, novelty)
