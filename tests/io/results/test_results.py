@@ -67,7 +67,8 @@ def test_every_row_has_its_answer_and_given_labels_are_kept(table):
     assert (result.attrs["classes"], result.attrs["complete"]) == (CLASSES, True)
     assert result["id"].values.tolist() == pd.read_parquet("data.parquet")["id"].tolist()
     assert result["proba"].sel({"class": "Größe"})[130] == result["confidence"][130] == 1
-    assert (tally.counts.tolist(), tally.unanswered) == (np.bincount(expected + 1)[1:].tolist(), 1)
+    assert (tally.counts.tolist(), tally.unanswered) == (np.bincount(expected + 1)[1:].tolist(), 0)
+    assert write(table).unanswered == 1
 
 
 def test_a_stopped_result_says_so_and_resumes(table):
