@@ -8,11 +8,11 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing import forkserver, resource_tracker
-from typing import Any
 
 import dask
+import psutil
 from distributed.utils import get_mp_context
 
 from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
@@ -22,11 +22,12 @@ PRELOAD = ["ecb_dask.cluster.preload"]
 
 @contextmanager
 def preforked_workers() -> Iterator[None]:
-    if sys.platform != "linux":  # elsewhere, system libraries do not survive a fork
-        yield
-        return
+    """Without a server, each worker starts as a new process, which is only slower."""
     try:
-        _start_server()
+        # On other systems, libraries do not survive a fork.
+        if sys.platform != "linux" or not _start_server():
+            yield
+            return
         with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
             get_mp_context()  # Dask sets its own list once, which a second server would load.
             forkserver.set_forkserver_preload(PRELOAD)
@@ -35,7 +36,7 @@ def preforked_workers() -> Iterator[None]:
         _stop_server()
 
 
-def _start_server() -> None:
+def _start_server() -> bool:
     """Libraries read their thread limits as they load, so the server needs what a nanny would set."""
     wanted = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
     before = dict(os.environ)
@@ -45,15 +46,20 @@ def _start_server() -> None:
     try:
         forkserver.set_forkserver_preload(PRELOAD)
         forkserver.ensure_running()
+    except OSError:  # its socket is in TMPDIR, and a socket's path has at most 107 bytes
+        return False
     finally:
         os.environ.clear()
         os.environ.update(before)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return True
 
 
 def _stop_server() -> None:
     """Left alone, it would finish its imports first, and outlive a run that ends early."""
-    server: Any = forkserver._forkserver
-    if server._forkserver_pid is not None:
-        os.kill(server._forkserver_pid, signal.SIGKILL)
-        server._stop()
+    for child in psutil.Process().children():
+        with suppress(psutil.Error, ChildProcessError):
+            if repr(PRELOAD) in " ".join(child.cmdline()):
+                child.kill()
+                # Not reaped: `multiprocessing` does that, and so learns that it needs a new server.
+                os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)

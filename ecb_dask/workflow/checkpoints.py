@@ -15,7 +15,7 @@ from ecb_dask.io.locations import remove
 from ecb_dask.models.stored import pack, unpack
 from ecb_dask.workflow import files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKSUM_BYTES = 4
 
 

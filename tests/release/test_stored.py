@@ -1,0 +1,120 @@
+"""What a release stored opens whole, and gives that release's answers. Never rewrite an archive."""
+
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from scipy.sparse import issparse
+
+import ecb_dask
+from ecb_dask.blocks import Executor
+from ecb_dask.cli import main
+from ecb_dask.io.data.readers import open_data
+
+SOURCES = {"dense": "dense.npy", "table": "table.csv", "sparse": "sparse.svm", "cube": "cube.tif"}
+each_kind = pytest.mark.parametrize("name", SOURCES)
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("0.1.0.zip"), tmp_path)
+    for summary in tmp_path.glob("*/summary.json"):
+        summary.write_text(summary.read_text().replace("FOLDER", str(tmp_path)))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def printed(capsys):
+    def run(*words):
+        assert main(words) == 0
+        out, err = capsys.readouterr()
+        assert "warning" not in err
+        return out
+
+    return run
+
+
+def numbers(dataset):
+    (X,) = Executor().compute([dataset.rows.take("read", np.arange(120))])
+    return X.toarray() if issparse(X) else X
+
+
+@each_kind
+def test_an_ingested_store_holds_its_source(name):
+    ingested, source = open_data(f"{name}.zarr"), open_data(SOURCES[name])
+    np.testing.assert_allclose(numbers(ingested), numbers(source), rtol=1e-6)
+    assert (ingested.rows.sparse, ingested.rows.feature_names) == (
+        name == "sparse",
+        source.rows.feature_names,
+    )
+    if name == "table":
+        assert ingested.ids.read(0, 120).tolist() == [f"s{row:03}" for row in range(120)]
+    if name == "cube":
+        assert (ingested.grid.shape, "32633" in ingested.grid.crs) == ((10, 12), True)
+
+
+@each_kind
+def test_export_and_evaluate(name, printed):
+    expected = pd.read_csv(f"{name}-export.csv")
+    printed("export", f"{name}-run", "--out", "now.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("now.csv")[expected.columns], expected)
+    printed("export", f"{name}-predict.zarr", "--out", "now.csv")
+    assert pd.read_csv("now.csv")["label"].equals(expected["label"])
+
+    then = json.loads(Path(f"{name}-evaluate.json").read_text())
+    now = json.loads(printed("evaluate", f"{name}-run", "--truth", "truth.csv", "--json"))
+    for label, scores in then.pop("classes").items():
+        assert scores.items() <= now["classes"][label].items()
+    assert {key: now[key] for key in then} == then
+
+
+@each_kind
+def test_suggest(name, printed):
+    def suggested(*flags):
+        return pd.read_csv(
+            io.StringIO(printed("suggest", f"{name}-run", "-n", "5", "--workers", "0", *flags))
+        )
+
+    expected = pd.read_csv(f"{name}-suggest.csv").drop(columns="reason")
+    pd.testing.assert_frame_equal(suggested("--random")[expected.columns], expected)
+    assert len(set(suggested()["row"]) & set(range(15, 120))) == 5
+
+
+@each_kind
+def test_report(name, printed):
+    printed("report", f"{name}-run", "--workers", "0")
+    estimate = json.loads(Path(f"{name}-evaluate.json").read_text())["estimated_error"]
+    page = Path(f"{name}-run/report.html").read_text()
+    assert all(text in page for text in (f"{estimate:.1%}", "ash", "birch", "cedar"))
+
+
+@each_kind
+def test_predict(name, printed):
+    printed("predict", f"{name}-run", f"{name}.zarr", "--out", "now.zarr", "--workers", "0")
+    now, then = zarr.open_group("now.zarr", mode="r"), zarr.open_group(f"{name}-predict.zarr", mode="r")
+    for array in ("label", "proba", "novelty"):
+        np.testing.assert_allclose(now[array][...], then[array][...], atol=2e-3)
+
+
+@each_kind
+def test_a_refit(name, printed):
+    printed("fit", f"{name}.zarr", "--labels", "labels.csv", "--out", f"{name}-run", "--workers", "0")
+    printed("export", f"{name}-run", "--out", "now.csv")
+    assert pd.read_csv("now.csv")["label"].equals(pd.read_csv(f"{name}-export.csv")["label"])
+
+
+def test_checkpoints_count_as_absent():
+    from ecb_dask.workflow.checkpoints import CheckpointFolder
+
+    folder = Path("table-run/checkpoints").absolute()
+    assert {CheckpointFolder(str(folder)).has(file.name) for file in folder.iterdir()} == {False}
+
+
+def test_a_clustering():
+    clusters = ecb_dask.load("clustering.zarr").predict(np.load("dense.npy"))
+    np.testing.assert_array_equal(clusters, np.load("clusters.npy"))
