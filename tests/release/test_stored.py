@@ -90,7 +90,7 @@ def test_report(name, printed):
     printed("report", f"{name}-run", "--workers", "0")
     estimate = json.loads(Path(f"{name}-evaluate.json").read_text())["estimated_error"]
     page = Path(f"{name}-run/report.html").read_text()
-    assert all(text in page for text in (f"{estimate:.1%}", "ash", "birch", "cedar"))
+    assert all(text in page for text in (f"{estimate:.1%}", "3 classes from 15 labels", "Map of the data"))
 
 
 @each_kind
