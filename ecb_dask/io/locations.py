@@ -1,8 +1,11 @@
 """Paths and URLs. Credentials come from each process's environment, so no task or record holds any."""
 
+import errno
 import hashlib
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -11,8 +14,6 @@ from urllib.parse import urlsplit
 import fsspec
 
 from ecb_dask.errors import InputError
-
-_VERSION_KEYS = ("size", "mtime", "LastModified", "ETag", "etag")
 
 
 def is_url(location: str) -> bool:
@@ -31,7 +32,7 @@ def locate(path: str | os.PathLike[str]) -> str:
             "URL, and set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
         )
     if url.scheme == "s3":
-        require("s3fs", "s3")
+        require("s3fs")
     return location.rstrip("/")
 
 
@@ -70,8 +71,39 @@ def listing(location: str) -> dict[str, tuple[str, ...]]:
         if info["type"] == "directory":
             files |= listing(name + "/")
         else:
-            files[name] = tuple(str(info[key]) for key in _VERSION_KEYS if key in info)
+            files[name] = version_of(info)
     return files
+
+
+def version_of(info: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(str(info[key]) for key in ("size", "mtime", "LastModified", "ETag", "etag") if key in info)
+
+
+def below(root: str, path: str) -> str:
+    """The part of a listed file's path that the folder or pattern `root` leaves open."""
+    return path.removeprefix(root if path.startswith(root) else re.split(r"[^/]*[*?[]", root)[0])
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Whatever a format's library raises of a file that it cannot read, as bad input."""
+    try:
+        yield
+    except UnicodeError:
+        message = f"{path} is not in the expected encoding; save it as UTF-8, or name it: --encoding cp1252."
+        raise InputError(message) from None
+    except Exception as error:
+        is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        if (
+            is_full
+            or isinstance(error, MemoryError | Warning)
+            or type(error).__module__.startswith("ecb_dask")
+        ):
+            raise
+        reason = " ".join(str(error.__cause__ or error).split()).rstrip(".")[:300] or type(error).__name__
+        raise InputError(
+            f"Cannot read {path} ({reason}); check that it is whole, or save it again."
+        ) from error
 
 
 def digest(facts: Iterable[Any]) -> str:
@@ -81,9 +113,10 @@ def digest(facts: Iterable[Any]) -> str:
     return hashed.hexdigest()[:32]
 
 
-def require(module: str, extra: str) -> Any:
+def require(module: str, extra: str | None = None) -> Any:
     """Import an optional library, or say how to get it."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise InputError(f"{module} is needed for this; run: pip install 'ecb-dask[{extra}]'") from error
+        package = (error.name or module).partition(".")[0]
+        raise InputError(f"{package} is needed for this; run: pip install {package}") from error

@@ -40,9 +40,8 @@ def seal(path: str, complete: bool) -> None:
 
 def create_column(group: zarr.Group, name: str, column: Column, chunk_rows: int) -> None:
     """Its fill value stands for an empty cell."""
-    first = column.read(0, 1).dtype
     kinds = {"i": ("int64", -(2**63)), "u": ("uint64", 2**64 - 1), "f": ("float64", np.nan)}
-    dtype, empty = kinds.get(first.kind, (str, ""))
+    dtype, empty = kinds.get(column.dtype().kind, (str, ""))
     group.create_array(
         name,
         shape=column.n_rows,
@@ -65,7 +64,7 @@ def _write_span(array: Any, column: Column, start: int, stop: int) -> None:
     cuts = [*range(start, stop, array.chunks[0]), stop]
     for first, pieces in zip(cuts, recut(column.batches(start, stop), np.diff(cuts)), strict=False):
         values = np.ma.concatenate(pieces)
-        cells = np.ma.getdata(values)
+        cells = np.ma.getdata(values) if values.dtype != object else values.filled(0)
         cells = (
             cells.astype(array.dtype) if array.dtype.kind in "iuf" else np.array([*map(as_text, cells)], "T")
         )

@@ -1,8 +1,10 @@
 """Recognise users' values, and show them in messages."""
 
+import math
 import sys
 import unicodedata
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,9 @@ from ecb_dask.kernels.arrays import Array
 def as_text(value: Any) -> str:
     """The same for 7, 7.0 and "7"."""
     if isinstance(value, bytes):
-        return value.decode()
-    if isinstance(value, float | np.floating) and value.is_integer():
+        text = value.decode(errors="surrogateescape")
+        return text if "".join(text.split()).isprintable() else value.hex()
+    if isinstance(value, float | np.floating | Decimal) and math.isfinite(value) and value == int(value):
         return str(int(value))
     return str(value)
 

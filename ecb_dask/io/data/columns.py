@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ecb_dask.blocks import Executor, share, task
+from ecb_dask.io.locations import reading
 from ecb_dask.kernels.arrays import Array
 
 BATCH_ROWS = 2**16
@@ -32,6 +33,11 @@ class Column(ABC):
 
     def read(self, start: int, stop: int) -> Array:
         return np.ma.concatenate(list(self.batches(start, stop)))
+
+    def dtype(self) -> np.dtype:
+        """That of the first cell that holds anything, as a shard of empty cells may have any type."""
+        filled = (own for own in self.batches(0, self.n_rows) if np.ma.count(own))
+        return next(filled, np.empty(0, object)).dtype
 
     def scan(self, name: str, executor: Executor, function: Callable[..., Any], shared: Any) -> list[Any]:
         """`function(values, first_row, shared)` for every batch, in order. Its results should be small."""
@@ -60,7 +66,8 @@ class ArrayColumn(Column):
 
     def batches(self, start: int, stop: int) -> Iterator[Array]:
         for i, low, high in overlaps(self.bounds(), start, stop):
-            values = self.array[i * self.lines : (i + 1) * self.lines].ravel()[low:high]
+            with reading(self.name):
+                values = self.array[i * self.lines : (i + 1) * self.lines].ravel()[low:high]
             if values.dtype.kind in "STU":
                 values = values.astype("T").astype(object)
             yield values if self.empty is None else np.ma.array(values, mask=values == self.empty)
@@ -105,6 +112,7 @@ def window(batches: Iterable[Any], start: int, stop: int) -> Iterator[Any]:
             yield batch[max(start - position, 0) : stop - position]
         if (position := end) >= stop:
             return
+    raise EOFError("it has fewer rows than when it was opened")
 
 
 def masked(values: Any) -> Array:

@@ -1,5 +1,6 @@
 """How a table's columns become features. It is saved with the model, and applied again to new data."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from ecb_dask.models.stored import stored
 NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
 MOMENTS = {"datetime64", "datetime", "date"}
 DURATIONS = {"timedelta64", "timedelta"}
+VECTOR = re.compile(r"\[[-+\d.eE,\s]*\]")
 FEW_CATEGORIES = 20  # codes such as 2, 3, 4 and "more" are categories; many numbers beside a word are not
 
 
@@ -109,6 +111,12 @@ class Encoding:
         return np.hstack(list(parts))
 
 
+def are_sentences(categories: Sequence[str], n_rows: int) -> bool:
+    """Texts of several words that hardly repeat, so that one row says nothing about another."""
+    is_wordy = sum(text.count(" ") for text in categories) >= 3 * len(categories)
+    return is_wordy and len(categories) > max(FEW_CATEGORIES, n_rows / 5)
+
+
 def is_sparse(frame: pd.DataFrame) -> bool:
     return any(map(_is_sparse_type, frame.dtypes))
 
@@ -179,6 +187,10 @@ def _settled(column: ColumnEncoding) -> ColumnEncoding:
     """Text with many values may be measurements. Whole numbers, such as postcodes, stay categories."""
     if column.categories is None or len(column.categories) <= FEW_CATEGORIES:
         return column
+    if all(VECTOR.fullmatch(category) for category in column.categories):
+        raise InputError(
+            f"Column {column.name!r} holds vectors as text; keep them as lists of numbers, as Parquet does."
+        )
     words = _words(column.categories)
     if not words and any("." in category for category in column.categories):
         return ColumnEncoding(column.name)

@@ -15,11 +15,9 @@ from ecb_dask.blocks import Executor, Rows, share, task
 from ecb_dask.errors import InputError
 from ecb_dask.io import limits
 from ecb_dask.io.data.encoding import Encoding, is_sparse, learn_encoding, merge_surveys, survey
-from ecb_dask.io.data.zarr_arrays import ZarrSource, zarr_rows
+from ecb_dask.io.data.zarr_arrays import zarr_rows
 from ecb_dask.io.values import is_instance
 from ecb_dask.kernels.arrays import Matrix
-
-__all__ = ["ZarrSource", "as_rows", "encoded_rows", "row_values", "zarr_rows"]
 
 
 def as_rows(X: Any, like: Encoding | None = None) -> Rows:
@@ -34,19 +32,16 @@ def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding |
     if isinstance(X, pd.DataFrame) or is_instance(X, "dask.dataframe", "DataFrame"):
         rows, encoding = _table_rows(X, like)
     elif _is_xarray(X):
-        from ecb_dask.io.data.pixels import as_matrix, grid_shape
+        from ecb_dask.io.data.variables import as_matrix
 
-        rows, encoding = _named_rows(*as_matrix(X), like)
-        rows = replace(rows, grid=grid_shape(X))
+        matrix, names, grid = as_matrix(X)
+        rows, encoding = _named_rows(matrix, names, like)
+        rows = replace(rows, grid=grid)
     elif is_instance(X, "anndata", "AnnData"):
         rows, encoding = _named_rows((X.to_memory() if X.isbacked else X).X, list(X.var_names), like)
     else:
         rows, encoding = _array_rows(X), None
-    if rows.n_rows == 0 or rows.n_features == 0:
-        raise InputError(
-            f"X has {rows.n_rows:,} rows and {rows.n_features:,} features; it needs some of each."
-        )
-    limits.FEATURES.check(rows.n_features, "X")
+    limits.check_shape(rows.n_rows, rows.n_features, "X")
     return (rows if encoding is None else replace(rows, kinds=encoding.kinds)), encoding
 
 
@@ -54,7 +49,7 @@ def row_values(values: Any, X: Any, name: str) -> Any:
     """Labels or groups in the order of X's rows: beside a cube, they may be a raster."""
     if values is None or not _is_xarray(X):
         return values
-    from ecb_dask.io.data.pixels import per_row
+    from ecb_dask.io.data.variables import per_row
 
     return per_row(values, X, name)
 

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,37 +13,35 @@ from zarr.storage import FsspecStore, LocalStore
 
 from ecb_dask.blocks import Rows, Source
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.io.locations import _VERSION_KEYS, digest, listing
+from ecb_dask.io.data.columns import even_bounds
+from ecb_dask.io.locations import digest, listing, reading, require, version_of
 from ecb_dask.kernels.arrays import Array, Matrix
 
-CHUNK_KEY = re.compile(r"(c[./])?\d+[./]\d+")
+CHUNK_KEY = re.compile(r"(c[./])?\d+([./]\d+)*")
+NO_DATA = ("_FillValue", "missing_value", "nodata")
+UNPACKED = dict.fromkeys(NO_DATA) | {"scale_factor": 1, "add_offset": 0, "_Unsigned": None}
 
 
-@dataclass
 class ZarrSource(Source):
-    array: zarr.Array
-
-    def __post_init__(self) -> None:
-        self.n_rows, self.n_features = self.array.shape
+    def __init__(self, array: zarr.Array) -> None:
+        self.array, self.packing = array, packing(stored_attributes(array))
+        self.n_rows, self.n_features = array.shape
 
     def chunk_bounds(self) -> Array:
-        return np.append(np.arange(0, self.n_rows, self.array.chunks[0]), self.n_rows)
+        return even_bounds(self.n_rows, self.array.chunks[0])
 
     def read(self, start: int, stop: int) -> Matrix:
-        return self.array[start:stop]
+        with reading(str(self.array.store_path).removeprefix("file://")):
+            return decode(self.array[start:stop], self.packing)
 
 
-def zarr_rows(array: zarr.Array, **facts: Any) -> Rows:
+def zarr_rows(array: zarr.Array) -> Rows:
     if array.ndim != 2 or array.dtype.kind not in "biuf":
-        raise InputError(
-            f"The zarr array is {array.ndim}-dimensional {array.dtype}; give numbers, in rows and columns."
-        )
+        raise InputError(f"The zarr array is {array.shape} {array.dtype}; give numbers, in rows and columns.")
     array = anchored(array)
-    fingerprint = None
-    if files := _listing(array):
-        _warn_of_missing_chunks(array, sum(bool(CHUNK_KEY.fullmatch(name)) for name in files))
-        fingerprint = digest([array.shape, str(array.dtype), *sorted(files.items())])
-    return Rows.from_source(ZarrSource(array), fingerprint=fingerprint, **facts)
+    files = checked_listing(array)
+    fingerprint = digest([array.shape, str(array.dtype), *sorted(files.items())]) if files else None
+    return Rows.from_source(ZarrSource(array), fingerprint=fingerprint)
 
 
 def anchored(array: zarr.Array) -> zarr.Array:
@@ -52,39 +51,48 @@ def anchored(array: zarr.Array) -> zarr.Array:
     return zarr.open_array(LocalStore(array.store.root.absolute(), read_only=True), path=array.path, mode="r")
 
 
-def _listing(array: zarr.Array) -> dict[str, tuple[str, ...]] | None:
-    """Each file's size and its time or ETag; None for a store that does not tell them."""
-    store = array.store
-    if isinstance(store, LocalStore):
-        fs, root = None, str(store.root / array.path)
-    elif isinstance(store, FsspecStore):
-        fs, root = store.fs, f"{store.path}/{array.path}".rstrip("/")
-    else:
-        return None
-    try:
-        # The store's own file system has its credentials.
-        files = listing(root) if fs is None else _versions(sync(fs._find(root, detail=True)))
-    except (OSError, NotImplementedError):  # a store may allow reading but not listing
-        return None
-    known = files and all(len(facts) > 1 for facts in files.values())
-    return {name.removeprefix(root).lstrip("/"): facts for name, facts in files.items()} if known else None
+def stored_attributes(array: zarr.Array) -> dict[str, Any]:
+    """As xarray sees them: its no-data is the fill value in format 2, and may be encoded in format 3."""
+    attrs: dict[str, Any] = dict(array.attrs)
+    if "_ARRAY_DIMENSIONS" in attrs and array.metadata.zarr_format == 2:
+        return {"_FillValue": array.fill_value, **attrs}
+    if isinstance(fill := attrs.get("_FillValue"), str) and array.dtype.kind == "f":
+        attrs["_FillValue"] = require("xarray.backends.zarr").FillValueCoder.decode(fill, array.dtype)
+    return attrs
 
 
-def _versions(entries: dict[str, Any]) -> dict[str, tuple[str, ...]]:
-    return {
-        name: tuple(str(info[key]) for key in _VERSION_KEYS if key in info) for name, info in entries.items()
-    }
+def packing(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    """The attributes which say that the stored numbers stand for others. NaN stands for itself."""
+    given = {key: attrs[key] for key in UNPACKED if attrs.get(key) is not None}
+    return {key: own for key, own in given.items() if np.all(own == own) and np.any(own != UNPACKED[key])}
 
 
-def _warn_of_missing_chunks(array: zarr.Array, present: int) -> None:
-    unit = array.shards or array.chunks
-    expected = int(np.prod([-(-length // step) for length, step in zip(array.shape, unit, strict=True)]))
-    if present < expected:
+def decode(values: Any, packed: Mapping[str, Any]) -> Any:
+    """What a NumPy or Dask array's numbers stand for, with NaN for no-data."""
+    if not packed:
+        return values
+    xr, attrs = require("xarray"), {"missing_value": packed.get("nodata"), **packed}
+    stored = xr.DataArray(values, attrs={key: own for key, own in attrs.items() if own is not None})
+    return xr.decode_cf(stored.to_dataset(name="values"))["values"].data
+
+
+def checked_listing(array: zarr.Array) -> dict[str, tuple[str, ...]]:
+    """Each file's size and its time or ETag, if the store tells them. Lost chunks get a warning."""
+    store, files = array.store, {}
+    with suppress(OSError, NotImplementedError):  # a store may allow reading but not listing
+        if isinstance(store, LocalStore):
+            files = listing(root := str(store.root / array.path))
+        elif isinstance(store, FsspecStore):  # its own file system has its credentials
+            found = sync(store.fs._find(root := f"{store.path}/{array.path}".rstrip("/"), detail=True))
+            files = {name: version_of(info) for name, info in found.items()}
+    files = {name.removeprefix(root).lstrip("/"): facts for name, facts in files.items()}
+    expected = int(np.prod(np.ceil(np.divide(array.shape, array.shards or array.chunks))))
+    if files and (lost := expected - sum(bool(CHUNK_KEY.fullmatch(name)) for name in files)) > 0:
         kind = "shards" if array.shards else "chunks"
-        fill = 0 if array.fill_value is None else array.fill_value
         warnings.warn(
-            f"{expected - present:,} of the zarr array's {expected:,} {kind} are missing, and are read as "
-            f"the fill value {fill}; unless that is what they held, write it again.",
+            f"{lost:,} of the zarr array's {expected:,} {kind} are missing, and are read as "
+            f"the fill value {array.fill_value or 0}; unless that is what they held, write it again.",
             InputWarning,
             stacklevel=2,
         )
+    return files if all(len(facts) > 1 for facts in files.values()) else {}

@@ -1,5 +1,6 @@
 """Labels as users give them, as `Labels`: which rows have one, and what the classes are."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
@@ -21,19 +22,10 @@ from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
 
 UNLABELLED = -1
-MARKER_WORDS = {
-    "unknown",
-    "unlabelled",
-    "unlabeled",
-    "unassigned",
-    "none",
-    "null",
-    "na",
-    "nan",
-    "<na>",
-    "n/a",
-    "?",
-}
+MARKER_WORDS = re.compile(r"un(known|labell?ed|assigned|classified|annotated)|none|null|<?n/?a>?|nan|\?|-")
+MARKER_NUMBERS = (0, 255, 65535, -9999)  # what an image has where nobody painted
+LIST = re.compile(r"""\[(['"].*['"]|[\d, ]*,[\d, ]*,[\d, ]*)?\]""")
+SEVERAL_LABELS = "several labels a row are not supported, so give each row one number or string"
 FEW_CLASSES = 20  # up to this many fractions, such as doses, can be classes
 
 
@@ -108,7 +100,7 @@ def _factorize(values: Any) -> tuple[Array, Array]:
     try:
         codes, distinct = pd.factorize(_vector(values))
     except TypeError as error:
-        raise InputError(f"Unknown label type ({error}); give one number or string a row.") from None
+        raise InputError(f"Unknown label type ({error}); {SEVERAL_LABELS}.") from None
     return codes, np.asarray(distinct)
 
 
@@ -227,19 +219,24 @@ def _check_classes(classes: Array, counts: Array, n_rows: int, unlabelled: Any) 
             f"The labels have only one class, {some(classes)}; label rows of another, "
             f"or if {some(marks)} is a class, name a different marker with `unlabelled`."
         )
+    if lists := [name for name in classes.tolist() if isinstance(name, str) and LIST.fullmatch(name)]:
+        raise InputError(f"The labels are lists, such as {some(lists, 2)}; {SEVERAL_LABELS}.")
     _warn_of_markers(classes, counts, n_rows)
     _warn_of_twins(classes)
     _warn_of_stray_word(classes)
 
 
 def _warn_of_markers(classes: Array, counts: Array, n_rows: int) -> None:
-    top = counts.argmax()
-    share = counts[top] / counts.sum()
-    named_so = folded(classes[top]) in MARKER_WORDS
-    if share >= 0.99 or (share >= 0.9 and counts[top] > n_rows / 2) or (share > 0.5 and named_so):
+    shares, top, all_labelled = counts / counts.sum(), int(counts.argmax()), counts.sum() == n_rows
+    suspects = [i for i, name in enumerate(classes) if MARKER_WORDS.fullmatch(folded(name))]
+    is_background = (
+        len(classes) > 2 and classes[top] in MARKER_NUMBERS and shares[top] > 2 * np.median(shares)
+    )
+    is_nearly_all = shares[top] >= (0.9 if counts[top] > n_rows / 2 else 0.99)
+    for i in {*suspects, top} if is_nearly_all or (all_labelled and is_background) else suspects:
         _warn(
-            f"{share:.0%} of the labels are {some(classes[[top]])}; if that stands for no label, "
-            "name it with `unlabelled`."
+            f"{'No row is left to label: ' if all_labelled else ''}{shares[i]:.0%} of the labels are "
+            f"{some(classes[[i]])}; if that stands for no label, name it with `unlabelled`."
         )
 
 
@@ -256,9 +253,8 @@ def _warn_of_twins(classes: Array) -> None:
 
 
 def _warn_of_stray_word(classes: Array) -> None:
-    """Such as the NA that R writes among numbered classes."""
     words = [name for name in classes.tolist() if isinstance(name, str) and not name.lstrip("-").isdigit()]
-    if len(words) == 1 and len(classes) > 2:
+    if len(words) == 1 and len(classes) > 2 and not MARKER_WORDS.fullmatch(folded(words[0])):
         _warn(
             f"The classes are numbers, apart from {some(words)}; correct it if it is a slip, "
             "or name it with `unlabelled` if it stands for no label."

@@ -11,16 +11,18 @@ from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.io import limits
 from ecb_dask.io.data.columns import ArrayColumn, Column
-from ecb_dask.io.data.readers.cube import Layer, LayerColumn, is_flipped
-from ecb_dask.io.data.readers.dataset import Dataset, Grid, named
-from ecb_dask.io.data.readers.formats import reader_for, reading
+from ecb_dask.io.data.grid import Grid
+from ecb_dask.io.data.readers.cube import Layer, LayerColumn
+from ecb_dask.io.data.readers.dataset import Dataset, named
+from ecb_dask.io.data.readers.formats import ZARR_MARKS, reader_for
 from ecb_dask.io.data.readers.npy import NpyFile
-from ecb_dask.io.data.readers.zarr import spatial_dims
+from ecb_dask.io.data.readers.zarr import is_variable
+from ecb_dask.io.data.zarr_arrays import stored_attributes
 from ecb_dask.io.labels.classes import UNLABELLED, is_labelled, make_labels
-from ecb_dask.io.labels.tables import LabelTable, is_table, label_values, read_table
-from ecb_dask.io.locations import exists, locate
+from ecb_dask.io.labels.tables import LabelTable, id_text, label_values, read_table
+from ecb_dask.io.locations import exists, locate, reading
 from ecb_dask.io.stores import dimensions, zarr_store
-from ecb_dask.io.values import as_text, some
+from ecb_dask.io.values import as_text, folded, some
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
 
@@ -31,14 +33,18 @@ def read_labels(
     unlabelled: Sequence[Any] | None = None,
     encoding: str | None = None,
     executor: Executor | None = None,
+    table_column: str | None = None,
 ) -> tuple[Labels, int]:
-    """The labels, and how many of them a later source changed or took back."""
+    """The labels, and how many of them a later source changed or took back.
+
+    `table_column` names the labels in a table. Tables without it, such as corrections, have `label`.
+    """
     markers, executor = unlabelled or UNLABELLED, executor or Executor.choose(in_memory=False)
-    given, n_corrected = None, 0
+    given, n_corrected, used = None, 0, set()
     for spec in map(str, specs):
         if (column := label_column(spec, dataset)) is None:
-            table = read_table(locate(spec), dataset.rows.n_rows, dataset.id, markers, encoding)
-            rows = find_ids(table, dataset, executor) if table.by_id else table.keys
+            rows, table = table_rows(spec, dataset, markers, encoding, executor, table_column)
+            used.add(folded(table.label_column))
             new = _entries(rows, table.values, table.groups)
         else:
             new = _read_column(column, dataset, markers, executor)
@@ -51,14 +57,25 @@ def read_labels(
         given = new
     if given is None:
         raise InputError("No labels were given; name them with --labels.")
+    if table_column and folded(table_column) not in used:
+        raise InputError(f"No label table has a column {table_column!r}; check --label-column.")
     given = given[given["label"].notna()]
     values = given["label"].to_numpy()
     if len(specs) > 1 and any(isinstance(value, str) for value in values):
         values = np.array([as_text(value) for value in values], object)  # a table may have read 1 as a number
     elif len(specs) == 1 and column is not None and column.typed:
-        values = values.astype(column.read(0, 1).dtype)
+        values = values.astype(column.dtype())
     groups = given["group"].to_numpy() if given["group"].notna().any() else None
     return make_labels(given.index.to_numpy(), values, dataset.rows.n_rows, groups, markers), n_corrected
+
+
+def table_rows(
+    spec: str, dataset: Dataset, markers: Any, encoding: str | None, executor: Executor, column: str | None
+) -> tuple[Array, LabelTable]:
+    """A label table, and the row of the data that each of its entries is for."""
+    rows = dataset.rows
+    table = read_table(locate(spec), rows.n_rows, dataset.id, markers, encoding, column, rows.grid)
+    return find_ids(table, dataset, executor) if table.by_id else table.keys, table
 
 
 def label_column(spec: str, dataset: Dataset) -> Column | None:
@@ -74,7 +91,7 @@ def label_column(spec: str, dataset: Dataset) -> Column | None:
             names = [name for name in dataset.columns if not name.startswith("obs/")]
             inside = f", nor in the data, which has {some(names, 12)}" if names else ""
             raise InputError(f"There are no labels at {path}{inside}; check the name.")
-        return None if is_table(path) else _open_column(path, dataset)
+        return None if reader_for(path) in ("delimited", "parquet") else _open_column(path, dataset)
 
 
 def _open_column(path: str, dataset: Dataset) -> Column:
@@ -86,7 +103,7 @@ def _open_column(path: str, dataset: Dataset) -> Column:
         return _raster(GeoTiff(path), grid)
     if reader_for(path) == "npy":
         array = NpyFile(path)
-    elif any(exists(f"{path}/{mark}") for mark in ("zarr.json", ".zarray", ".zgroup")):
+    elif any(exists(f"{path}/{mark}") for mark in ZARR_MARKS):
         array = zarr.open(zarr_store(path), mode="r")
         if isinstance(array, zarr.Group):
             fitting = [
@@ -98,15 +115,13 @@ def _open_column(path: str, dataset: Dataset) -> Column:
                 )
             return _open_column(f"{path}/{fitting[0]}", dataset)
         parent, _, name = path.rpartition("/")
-        if spatial_dims(dimensions(array)) and any(
-            exists(f"{parent}/{own}") for own in ("zarr.json", ".zgroup")
-        ):
+        if is_variable(array, parent):
             from ecb_dask.io.data.readers.zarr_cube import zarr_layers
 
             return _raster(zarr_layers(parent)[name], grid)
     else:
         raise InputError(
-            f"{path} is in no format for labels; give .csv, .tsv, .xlsx, .parquet, .npy, .tif or zarr."
+            f"{path} is in no format for labels; save it as .csv, .xlsx, .parquet, .npy or .tif."
         )
     if array.shape not in [(n_rows,), (n_rows, 1), *([grid.shape, (1, *grid.shape)] if grid else [])]:
         size = f"{grid.shape} pixels" if grid else f"{n_rows:,} rows"
@@ -114,13 +129,15 @@ def _open_column(path: str, dataset: Dataset) -> Column:
             f"{path} has the shape {array.shape}, but the data has {size}; "
             "give one label a row, with -1 where there is none."
         )
-    return ArrayColumn(path, array)
+    return ArrayColumn(
+        path, array, stored_attributes(array).get("_FillValue") if isinstance(array, zarr.Array) else None
+    )
 
 
 def _raster(layer: Layer, grid: Grid | None) -> Column:
     if grid is None or len(layer.bands) != 1:
         raise InputError(f"{layer.name} is a raster; as labels it needs one band, and a cube as the data.")
-    return LayerColumn(layer, is_flipped(layer, grid))
+    return LayerColumn(layer, grid)
 
 
 def _entries(rows: Array, values: Array, groups: Array | None) -> pd.DataFrame:
@@ -131,7 +148,8 @@ def _read_column(column: Column, dataset: Dataset, markers: Any, executor: Execu
     # Counted first, so that a marker that was not named cannot bring every row to the driver.
     if column.n_rows > limits.LABELS.most:
         limits.LABELS.check(sum(column.scan("labels", executor, _count, markers)), column.name)
-    rows, values = map(np.concatenate, zip(*column.scan("labels", executor, _labelled, markers), strict=True))
+    parts = column.scan("labels", executor, _labelled, markers)
+    rows, values = map(np.concatenate, zip(*[own for own in parts if len(own[0])] or parts, strict=True))
     if not column.typed and values.dtype == object:
         values = label_values(values, markers)
     if dataset.groups in (None, column) or column not in dataset.columns.values():
@@ -158,6 +176,8 @@ def find_ids(table: LabelTable, dataset: Dataset, executor: Executor) -> Array:
     found = dataset.ids.scan("ids", executor, _matches, pd.Index(table.keys, dtype=object))
     rows, entries = map(np.concatenate, zip(*found, strict=True))
     counts = np.bincount(entries, minlength=len(table.keys))
+    if (counts == 0).all() and len(counts) and table.keys[0] in (dataset.rows.feature_names or ()):
+        raise InputError(f"The id {table.keys[0]!r} is a column of {dataset.path}, not a row; transpose it.")
     if (counts == 0).any():
         raise table.unknown_id(int(counts.argmin()))
     if (counts > 1).any():
@@ -165,14 +185,14 @@ def find_ids(table: LabelTable, dataset: Dataset, executor: Executor) -> Array:
         first, second = rows[entries == entry][:2]
         raise InputError(
             f"On line {table.lines[entry]} of {table.location}, the id {table.keys[entry]!r} is on rows "
-            f"{first} and {second} of the data; make the ids unique, or label by row."
+            f"{first} and {second} of the data; name unique ones with --id, or label by row."
         )
     return rows[np.argsort(entries)]
 
 
 def _matches(ids: Array, first_row: int, wanted: pd.Index) -> tuple[Array, Array]:
     values = np.ma.getdata(ids)
-    texts = values.astype(str) if values.dtype.kind in "iu" else [as_text(value).strip() for value in values]
+    texts = values.astype(str) if values.dtype.kind in "iu" else [id_text(value) for value in values]
     entries = wanted.get_indexer(pd.Index(texts, dtype=object))
     chosen = np.flatnonzero((entries >= 0) & ~np.ma.getmaskarray(ids))
     return first_row + chosen, entries[chosen]

@@ -2,33 +2,33 @@
 
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
-from ecb_dask.errors import InputError
+from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io import limits
-from ecb_dask.io.labels import sheets
-from ecb_dask.io.labels.classes import UNLABELLED, is_labelled
-from ecb_dask.io.locations import exists
-from ecb_dask.io.values import as_text, folded
+from ecb_dask.io.data.readers.formats import find_files, reader_for
+from ecb_dask.io.data.readers.sheet import INDEX, Line, find_sheet
+from ecb_dask.io.data.readers.workbook import UNCALCULATED
+from ecb_dask.io.labels.classes import SEVERAL_LABELS, UNLABELLED, is_labelled
+from ecb_dask.io.locations import open_file, reading
+from ecb_dask.io.values import as_text, folded, some
 from ecb_dask.kernels.arrays import Array
 
-TEXT = (".csv", ".tsv", ".txt", ".tab", ".csv.gz", ".tsv.gz")
-WORKBOOKS = (".xlsx", ".xlsm")
-PARQUET = (".parquet", ".pq")
-OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
-
-ROLES = {"row": "row", "id": "id", "barcode": "id", "label": "label", "group": "group"}
-CELL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", sheets.UNCALCULATED}
+ROLES = {"row": "row", "id": "id", "barcode": "id", "label": "label", "col": "col"}
+NOTES = ("group", "audit")  # optional columns of text
+INDEXES = (INDEX, "obs_names", "__index_level_0__")  # what ids are called that have no name of their own
+CELL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", UNCALCULATED}
 
 WHOLE = re.compile(r"(-?(?:0|[1-9]\d{0,17}))(?:[.,]00?)?")
 SCIENTIFIC = re.compile(r"-?\d(?:\.(\d+))?[eE]([+-]\d\d)")  # as NumPy's savetxt writes
 THOUSANDS = re.compile(r"(?!\d+[.,]000$)[1-9]\d{0,2}(?:[.,'’\s]\d{3})+")
+SPELLED_ID = re.compile(r"\d(?:\.\d{1,5})?e\+(?:0[5-9]|1[0-4])|[1-9]\d{0,14}\.0")  # by R and by pandas
 ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 PADDED = re.compile(r"[1-9]\d{14}0+")  # a spreadsheet keeps 15 digits
 PROTECTED = re.compile(r"""'([=+\-@].*)|="([^"]*)\"""", re.DOTALL)  # two ways to keep a cell as text
@@ -46,16 +46,14 @@ class LabelTable:
     keys: Array  # int64 row numbers, or ids as text
     values: Array  # objects: numbers or strings, and None where a marker takes a label back
     groups: Array | None  # text, or None where there is none
+    audit: Array | None  # likewise: the design of the sample that `ecb suggest --audit` drew
     lines: Array
+    label_column: str
 
     def unknown_id(self, entry: int) -> InputError:
         key = self.keys[entry]
         remedy = ROUNDING_REMEDY if PADDED.fullmatch(key) else "ids must match exactly, leading zeros too"
         return _refusal(self.location, self.lines[entry], f"the id {key!r} is not in the data; {remedy}")
-
-
-def is_table(location: str) -> bool:
-    return location.lower().endswith(TEXT + WORKBOOKS + PARQUET + OTHER_WORKBOOKS)
 
 
 def read_table(
@@ -64,95 +62,116 @@ def read_table(
     id_name: str | None = None,
     unlabelled: Any = UNLABELLED,
     encoding: str | None = None,
+    label_column: str | None = None,
+    grid: tuple[int, int] | None = None,
 ) -> LabelTable:
     """`id_name` is what the data calls its ids, if it has any; they are then used in preference to rows."""
-    if not exists(location):
-        raise InputError(f"There is no label table at {location}; check the path.")
-    roles = {folded(id_name or "id"): "id", **ROLES}
-    try:
-        lines = _lines(location, roles, encoding)
-        first, header = next(lines, (0, ()))
-        places = _places(location, first, header, roles, has_ids=id_name is not None)
-        entries = list(_entries(location, lines, header, places, n_rows))
-    except InputError:
-        raise
-    except (OSError, EOFError, BadZipFile, KeyError, ValueError, SyntaxError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(
-            f"{location} is damaged, or not what its suffix says ({cause}); save it again."
-        ) from error
+    asked = {folded(id_name or "id"): "id", folded(label_column or "label"): "label"}
+    roles = (
+        asked
+        | ROLES
+        | {name: name for name in NOTES}
+        | ({folded(label_column): "label"} if label_column else {})
+    )
+    with reading(location):
+        header, lines = _open(location, roles, encoding)
+        places = _places(location, header, roles, id_name, grid)
+        entries = list(_entries(location, lines, header, places, n_rows, grid))
     limits.LABELS.check(len(entries), location)
-    numbers, keys, cells, groups = np.array(entries, object).reshape(-1, 4).T
-    # Parquet's columns have types of their own.
-    values = (
-        _without_markers(cells, unlabelled)
-        if location.lower().endswith(PARQUET)
-        else label_values(cells, unlabelled)
-    )
-    kept = _without_repeats(location, "id" if "id" in places else "row", numbers, keys, values, groups)
-    return LabelTable(
-        location,
-        "id" in places,
-        keys[kept] if "id" in places else keys[kept].astype(np.int64),
-        values[kept],
-        groups[kept] if "group" in places else None,
-        numbers[kept].astype(np.int64),
-    )
+    numbers, keys, cells, groups, audit = np.array(entries, object).reshape(-1, 5).T
+    kind = "id" if "id" in places else "row"
+    is_index = kind == "id" and header[places["id"]] in INDEXES and id_name not in INDEXES
+    if is_index and len(keys) and all(map(str.isdecimal, keys)):
+        raise InputError(f"The first column of {location} may hold rows or ids; name it row (from 0) or id.")
+    is_typed = reader_for(location) == "parquet"
+    values = _without_markers(cells, unlabelled) if is_typed else label_values(cells, unlabelled)
+    kept = _without_repeats(location, kind, numbers, keys, values, groups)
+    keys = keys[kept] if kind == "id" else keys[kept].astype(np.int64)
+    groups, audit = groups[kept] if "group" in places else None, audit[kept] if "audit" in places else None
+    name = header[places["label"]]
+    return LabelTable(location, kind == "id", keys, values[kept], groups, audit, numbers[kept], name)
 
 
-def _lines(location: str, roles: dict[str, str], encoding: str | None) -> Iterator[sheets.Line]:
-    def is_header(cells: Sequence[Any]) -> bool:
+def _open(location: str, roles: dict[str, str], encoding: str | None) -> tuple[list[str], Iterator[Line]]:
+    def is_header(cells: Sequence[str]) -> bool:
         found = {roles.get(folded(cell)) for cell in cells}
         return "label" in found and ("row" in found or "id" in found)
 
-    name = location.lower()
-    if name.endswith(OTHER_WORKBOOKS):
-        raise InputError(
-            f"{location} is a kind of spreadsheet that cannot be read; save it as .xlsx or .csv."
-        )
-    if name.endswith(WORKBOOKS):
-        return sheets.workbook_lines(location, is_header)
-    if name.endswith(PARQUET):
-        return sheets.parquet_lines(location, is_header, lambda column: folded(column) in roles)
-    return sheets.text_lines(location, is_header, encoding)
+    if reader_for(location) != "parquet":
+        with open_file(location, compression="infer") as file:
+            limits.TABLE_BYTES.check(len(file.read(limits.TABLE_BYTES.most + 1)), location)
+        sheet = find_sheet(location, encoding, roles, is_header)
+        return sheet.names, sheet.lines()
+    from ecb_dask.io.data.readers.parquet import ParquetTable
+
+    table = ParquetTable(list(find_files(location, ())[1]), location)
+    limits.LABELS.check(n_lines := int(table.bounds[-1]), location)
+    names = [name for name in table.names if name not in table.nested or folded(name) in roles]
+    if any(name in table.nested for name in names):
+        raise InputError(f"{location} holds lists; {SEVERAL_LABELS}.")
+    frames = (own.astype(object).where(own.notna(), None) for own in table.frames(names, 0, n_lines, True))
+    return names, enumerate((cells for frame in frames for cells in frame.to_numpy()), 1)
 
 
 def _places(
-    location: str, line: int, header: Sequence[Any], roles: dict[str, str], has_ids: bool
+    location: str, header: list[str], roles: dict[str, str], id_name: str | None, grid: tuple[int, int] | None
 ) -> dict[str, int]:
-    """Which columns hold the key (`row` or `id`), the label and the group."""
-    if not header:
-        raise InputError(f"{location} has no header that names the columns row,label or id,label; add one.")
+    """Which columns hold the key (`id`, `row`, or `row` and `col`), the label and the group."""
     names = [folded(cell) for cell in header]
     if repeated := [name for name in roles if names.count(name) > 1]:
-        raise _refusal(location, line, f"several columns are named {repeated[0]!r}; keep one")
+        raise InputError(f"In {location}, several columns are named {repeated[0]!r}; keep one.")
     places = {role: names.index(name) for name, role in reversed(roles.items()) if name in names}
-    if not has_ids and "row" not in places:
+    indexes = [place for place, name in enumerate(names) if name in INDEXES]
+    if places.keys().isdisjoint(["row", "id"]):
+        if not indexes:
+            raise InputError(
+                f"{location} has no header that names the columns row,label or id,label, but starts with "
+                f"{some(header, 12)}; name them so, or pick them with --id and --label-column."
+            )
+        places["id"] = indexes[0]
+    if "label" not in places:
+        others = [place for place in range(len(names)) if place not in (*places.values(), *indexes)]
+        if len(others) != 1:
+            raise InputError(f"{location} has {some(header, 12)}; pick the labels with --label-column.")
+        places["label"] = others[0]
+    if id_name is None and "row" not in places:
         raise InputError(f"{location} labels by id, but the data has no ids; name their column with --id.")
-    places.pop("row" if has_ids and "id" in places else "id", None)
+    places.pop("row" if id_name and "id" in places else "id", None)
+    if grid is None and places.pop("col", None) is not None and "row" in places:
+        message = f"The data is no image, so the col of {location} is not used; row counts the data's rows."
+        warnings.warn(message, InputWarning, stacklevel=2)
     return places
 
 
 def _entries(
-    location: str, lines: Iterator[sheets.Line], header: Sequence[Any], places: dict[str, int], n_rows: int
-) -> Iterator[tuple[int, Any, Any, str | None]]:
-    """The line, key, label and group of each line that has a label."""
+    location: str,
+    lines: Iterator[Line],
+    header: list[str],
+    places: dict[str, int],
+    n_rows: int,
+    grid: tuple[int, int] | None,
+) -> Iterator[tuple[Any, ...]]:
+    """The line, key, label and notes of each line that has a label."""
     for number, cells in lines:
-        if list(cells) == list(header):  # tables that were joined end to end
-            continue
         own = {role: _content(cells[place]) for role, place in places.items() if place < len(cells)}
-        if own.get("label") is None:
+        # Tables that were joined end to end repeat the header.
+        if own.get("label") is None or all(str(own[role]).strip() == header[places[role]] for role in own):
             continue
         try:
             if errors := CELL_ERRORS.intersection(map(str, own.values())):
                 raise ValueError(
-                    f"a formula has failed or has no saved value ({min(errors)}); type the value, as text"
+                    f"a formula has failed or has no saved value ({min(errors)}); type the value"
                 )
-            key = _id(own.get("id")) if "id" in places else _row(own.get("row"), n_rows)
+            if "id" in places:
+                key: Any = _id(own.get("id"))
+            elif grid and "col" in places:
+                key = _place(own.get("row"), grid[0]) * grid[1] + _place(own.get("col"), grid[1], "col")
+            else:
+                key = _place(own.get("row"), n_rows)
         except ValueError as error:
             raise _refusal(location, number, str(error)) from None
-        group = own.get("group")
-        yield number, key, own["label"], None if group is None else as_text(group).strip()
+        notes = (None if own.get(name) is None else as_text(own[name]).strip() for name in NOTES)
+        yield number, key, own["label"], *notes
 
 
 def _content(cell: Any) -> Any:
@@ -165,9 +184,9 @@ def _content(cell: Any) -> Any:
     return protected[1] or protected[2] or None if protected else text
 
 
-def _row(cell: Any, n_rows: int) -> int:
+def _place(cell: Any, count: int, axis: str = "row") -> int:
     if cell is None:
-        raise ValueError("the label has no row; fill that in")
+        raise ValueError(f"the label has no {axis}; fill that in")
     text = as_text(cell).strip()
     if whole := re.fullmatch(r"([+-]?\d+)(?:[.,]00?)?", text):
         row = int(whole[1])
@@ -176,19 +195,25 @@ def _row(cell: Any, n_rows: int) -> int:
     elif isinstance(cell, str) and THOUSANDS.fullmatch(text):
         row = int(re.sub(r"\D", "", text))
     else:
-        raise ValueError(f"the row {text!r} is not a plain whole number; write only its digits")
-    if not 0 <= row < n_rows:
-        raise ValueError(f"row {row} is out of range; the data's rows count from 0 to {n_rows - 1}")
+        raise ValueError(f"the {axis} {text!r} is not a plain whole number; write only its digits")
+    if not 0 <= row < count:
+        raise ValueError(f"{axis} {row} is out of range; the data's {axis}s count from 0 to {count - 1}")
     return row
 
 
 def _id(cell: Any) -> str:
     if cell is None:
         raise ValueError("the label has no id; fill that in")
-    text = as_text(cell).strip()
+    text = id_text(cell)
     if ROUNDED.fullmatch(text) or (isinstance(cell, float) and abs(cell) > 2**53):
         raise ValueError(f"the id {str(cell)!r} has lost digits: {ROUNDING_REMEDY}")
     return text
+
+
+def id_text(value: Any) -> str:
+    """The same for 100000, 100000.0 and 1e+05."""
+    text = as_text(value).strip()
+    return as_text(float(text)) if SPELLED_ID.fullmatch(text) else text
 
 
 def label_values(cells: Array, unlabelled: Any) -> Array:

@@ -101,7 +101,10 @@ def test_limits_on_classes_and_labels(monkeypatch):
         ([0] * 198 + [1, 2], "99% of the labels are 0.*`unlabelled`"),
         (np.array(["a", "b", np.nan, np.nan, np.nan]), "60% of the labels are 'nan'"),
         (["Cat", "cat ", "dog"], "'Cat', 'cat ' differ only"),
-        (["1", "2", "NA"], "numbers, apart from 'NA'"),
+        (["1", "2", "l"], "numbers, apart from 'l'"),
+        (["a"] * 5 + ["b"] * 5 + ["NA", None], "^9% of the labels are 'NA'"),
+        (["a", "a", "b", "b", "Unknown"], "No row is left to label: 20% of the labels are 'Unknown'"),
+        ([0] * 14 + [1, 2, 3] * 2, "No row is left to label: 70% of the labels are 0"),
     ],
 )
 def test_a_likely_slip_gets_a_warning(y, message):

@@ -151,7 +151,7 @@ def test_rounded_ids_are_refused(read, content):
         read(content, id_name="id")
 
 
-@pytest.mark.parametrize("name", ["labels.xlsx", "labels.parquet", "labels.csv.gz", "labels.xls"])
+@pytest.mark.parametrize("name", ["labels.xlsx", "labels.parquet", "labels.csv.gz"])
 def test_a_file_that_is_not_what_its_suffix_says_is_refused(read, name):
     with pytest.raises(InputError, match="save it"):
         read("row,label\n3,cat\n", name)

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -15,24 +15,23 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import BATCH_ROWS, Column, even_bounds, merge_bounds, window
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.streams import BATCH_VALUES, Stream
-from ecb_dask.io.data.zarr_arrays import _warn_of_missing_chunks
-from ecb_dask.io.locations import is_url, open_file, require
+from ecb_dask.io.data.zarr_arrays import checked_listing
+from ecb_dask.io.locations import is_url, open_file, reading, require
 from ecb_dask.io.stores import zarr_store
+from ecb_dask.io.values import some
 from ecb_dask.kernels.arrays import Array, Matrix
 
-anndata, h5py = require("anndata", "formats"), require("h5py", "formats")
+anndata, h5py = require("anndata"), require("h5py")
 
 
 @contextmanager
 def opened(path: str) -> Iterator[Any]:
-    if not path.lower().endswith(".h5ad"):
-        yield zarr.open_group(zarr_store(path), mode="r")
-    elif is_url(path):
-        with open_file(path, block_size=2**20, cache_type="blockcache") as file, h5py.File(file, "r") as root:
-            yield root
-    else:
-        with h5py.File(path, "r") as root:
-            yield root
+    with reading(path), ExitStack() as stack:
+        if not path.lower().endswith(".h5ad"):
+            yield zarr.open_group(zarr_store(path), mode="r")
+        else:
+            remote = is_url(path) and open_file(path, block_size=2**20, cache_type="blockcache")
+            yield stack.enter_context(h5py.File(stack.enter_context(remote) if remote else path, "r"))
 
 
 class AnnMatrix(Source):
@@ -52,9 +51,7 @@ class AnnMatrix(Source):
         with opened(self.path) as root:
             element = root[self.name]
             if self.sparse:
-                block = sp.csr_array(
-                    anndata.io.sparse_dataset(element, should_cache_indptr=False)[start:stop]
-                )
+                block = _checked(anndata.io.sparse_dataset(element, should_cache_indptr=False)[start:stop])
             elif self.kind == "dataframe":
                 block = np.column_stack([element[name][start:stop] for name in _column_names(element)])
             else:
@@ -87,7 +84,7 @@ class AnnByColumn(AnnMatrix, Stream):
         with opened(self.path) as root, tempfile.TemporaryFile() as file:
             matrix = anndata.io.sparse_dataset(root[self.name])
             for left, right in self.slabs:
-                slab = sp.csr_array(matrix[:, left:right])
+                slab = _checked(matrix[:, left:right])
                 for own, (top, bottom) in zip(offsets, spans, strict=True):
                     own.append(file.tell())
                     piece = slab[top:bottom].tocoo()
@@ -139,10 +136,8 @@ def open_dataset(request: Request) -> Dataset:
         index = obs[obs.attrs["_index"]]
         n_rows = (index if hasattr(index, "shape") else index[min({"codes", "values"} & set(index))]).shape[0]
         if isinstance(root, zarr.Group):
-            for array in (
-                [own for _, own in element.arrays()] if isinstance(element, zarr.Group) else [element]
-            ):
-                _warn_of_missing_chunks(array, request.count_chunks(array.path))
+            for array in element.array_values() if isinstance(element, zarr.Group) else [element]:
+                checked_listing(array)
         names = _feature_names(root, name)
         shape = (n_rows, len(names)) if names else getattr(element, "shape", element.attrs.get("shape", ()))
         if len(shape) != 2:
@@ -164,19 +159,31 @@ def _kind(element: Any) -> str:
     return str(element.attrs.get("encoding-type", "array"))
 
 
+def _checked(block: Any) -> Matrix:
+    block.check_format()  # a damaged index would crash the process
+    return sp.csr_array(block)
+
+
 def _has_matrix(root: Any, name: str) -> bool:
     parent = name.partition("/")[0]
     return parent in root and _kind(root[parent]) != "null" and name in root
 
 
 def _column_names(frame: Any) -> list[str]:
+    if (version := frame.attrs.get("encoding-version")) != "0.2.0":
+        raise ValueError(f"{frame.name} has dataframe encoding {version}; write it with anndata 0.12")
     return [str(name) for name in frame.attrs["column-order"]]
 
 
 def _feature_names(root: Any, name: str) -> list[str]:
     """An embedding's columns have none."""
     if _kind(root[name]) == "dataframe":
-        return _column_names(root[name])
+        names = _column_names(root[name])
+        if odd := [own for own in names if _kind(root[name][own]) != "array"]:
+            raise InputError(
+                f"{some(odd)} of {name} is not plain numbers; drop it, or use pandas.get_dummies."
+            )
+        return names
     if name.startswith("obsm/"):
         return []
     var = root["raw/var" if name == "raw/X" else "var"]

@@ -10,6 +10,7 @@ from ecb_dask.blocks import Rows, Source
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.encoding import Encoding
+from ecb_dask.io.data.grid import Grid
 from ecb_dask.io.data.readers.streams import source_rows
 from ecb_dask.io.locations import digest
 from ecb_dask.io.values import some
@@ -65,30 +66,15 @@ class Request:
         places = Encoding.numeric(self.like.feature_names).locate(names)
         return self.like, None if np.array_equal(places, np.arange(len(names))) else places
 
-    def count_chunks(self, name: str) -> int:
-        """How many files hold the values of an array in a zarr store."""
-        own = [file for file in self.files if file.startswith(f"{self.path}/{name}/")]
-        return sum(file[-1].isdigit() for file in own)
+    def check_unnamed(self) -> None:
+        if self.id or (self.features and not self.like):
+            raise InputError(f"{self.path} has no named columns; leave out --features and --id.")
 
     def check_names(self, wanted: Sequence[str], present: Sequence[str], flag: str) -> None:
         if absent := sorted(set(wanted) - set(present)):
             raise InputError(
                 f"{self.path} has no {some(absent)}; for {flag}, choose from {some(present, 12)}."
             )
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A cube's pixels are its rows, line after line."""
-
-    dims: tuple[str, str]
-    shape: tuple[int, int]
-    coords: Any  # an xarray Dataset of the two axes and the CRS
-
-    @property
-    def crs(self) -> str | None:
-        facts = self.coords["spatial_ref"].attrs if "spatial_ref" in self.coords else {}
-        return facts.get("crs_wkt") or facts.get("spatial_ref")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,127 +1,145 @@
-"""CSV and TSV. One pass at opening counts the rows and finds what each column holds."""
+"""CSV, TSV and workbooks. One pass at opening counts the rows and finds what each column holds."""
 
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.io.data.columns import overlaps, window
-from ecb_dask.io.data.encoding import ColumnEncoding, Encoding
-from ecb_dask.io.data.readers.csv_layout import Layout, find_layout
+from ecb_dask.io.data.encoding import ColumnEncoding
 from ecb_dask.io.data.readers.dataset import RESERVED, Dataset, Request
+from ecb_dask.io.data.readers.notation import NO_NUMBER, NO_TEXT, NOTATIONS, UNIT, parse
+from ecb_dask.io.data.readers.sheet import Sheet, find_sheet
 from ecb_dask.io.data.readers.streams import batch_rows
 from ecb_dask.io.data.readers.table import Table, table_dataset
+from ecb_dask.io.locations import reading
 from ecb_dask.io.values import folded, some
 
-# Among numbers, these are missing cells. Among text only an empty cell is, as NA may be a country.
-NO_NUMBER = ["", "?", "-", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"]
 TOTALS = ("total", "totals", "grand total", "sum")
 WHOLE = r"-?(?:0|[1-9]\d{0,17})(?:\.0)?"
-ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?"
 
 
 class DelimitedTable(Table):
     typed = False
 
     def __init__(self, request: Request) -> None:
-        like = request.like.columns if request.like else ()
         known = {*RESERVED, *map(folded, [*request.labels, *request.features, request.id or "id"])}
-        self.layouts = [find_layout(path, request.text_encoding, known) for path in request.files]
-        first = self.layouts[0]
-        self.index = first.names[0] if first.has_index else None
-        for other in self.layouts:
-            if odd := sorted(set(first.names) ^ set(other.names)):
-                raise InputError(
-                    f"Only one of {first.path} and {other.path} has {some(odd)}; make them alike."
-                )
+        # Spark leaves parts with no bytes.
+        paths = [path for path, facts in request.files.items() if facts[:1] != ("0",)] or list(request.files)
+        self.sheets = [find_sheet(path, request.text_encoding, known) for path in paths]
+        names = self.sheets[0].names
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise InputError(f"Several columns of {paths[0]} are named {some(repeated)}; rename them.")
+        self.check_shards({sheet.path: sheet.names for sheet in self.sheets})
+        self.indexes = names[:1] if self.sheets[0].has_index else []
+        like = request.like.columns if request.like else ()
         asked = {*request.features, *(column.name for column in like)}
-        keys = {name for name in first.names if not request.is_feature(name) or name == self.index} - asked
-        categorical = {column.name for column in like if column.categories is not None}
-        self.text = keys | categorical
-        self.whole, self.dates = set(keys), set(first.names) - self.text  # until a cell says otherwise
-        self.filled: set[str] = set()
+        keys = {name for name in names if not request.is_feature(name) or name in self.indexes} - asked
+        as_written = keys | {column.name for column in like if column.categories is not None}
+        self.text, self.whole, self.filled = set(as_written), keys, set[str]()
+        # What each column may be, until a cell says otherwise.
+        self.notations = {name: list(NOTATIONS) for name in names if name not in as_written}
+        self.units: dict[str, set[str]] = defaultdict(set)
         self.blank: list[list[int]] = []  # each file's lines that have only separators
-        self.bounds = np.cumsum([0, *(self._scan(layout, keys | categorical) for layout in self.layouts)])
-        self.dates &= self.text
-        self.names = [name for name in first.names if name in self.filled or not name.startswith("Unnamed: ")]
+        self.bounds = np.cumsum([0, *(self._scan(sheet, as_written) for sheet in self.sheets)])
+        self.notations = {name: fits for name, fits in self.notations.items() if fits and name in self.text}
+        self.names = [name for name in names if name in self.filled or not name.startswith("Unnamed: ")]
+        self.add_partitions(paths, request.path)
 
-    def frames(self, names: Sequence[str], start: int, stop: int) -> Iterator[pd.DataFrame]:
-        for frame in self._rows(names, self.text, start, stop):
-            dates = {
-                name: pd.to_datetime(frame[name], format="ISO8601", utc=True)
-                for name in self.dates & {*names}
-            }
-            yield frame.assign(**dates)
+    def stretch(self, i: int, names: Sequence[str], exact: bool) -> Iterator[pd.DataFrame]:
+        text = [name for name in names if exact or name in self.text]
+        for frame in _parse(self.sheets[i], names or self.names[:1], text):
+            frame = frame[~frame.index.isin(self.blank[i])]
+            yield frame.assign(**{name: self._meaning(frame[name].str.strip(), i, exact) for name in text})
 
-    def cells(self, name: str, start: int, stop: int) -> Iterator[pd.Series]:
-        for frame in self._rows([name], [name], start, stop):
-            text = frame[name]
-            yield text.str.removesuffix(".0").astype("string").astype("Int64") if name in self.whole else text
+    def column_encoding(self, name: str) -> ColumnEncoding | None:
+        is_sure = name not in self.text or len(self.notations.get(name, ())) == 1
+        return ColumnEncoding(name) if is_sure else None
 
-    def learn_encoding(self, names: Sequence[str]) -> Encoding:
-        text = [name for name in names if name in self.text - self.dates]
-        learned = {column.name: column for column in super().learn_encoding(text).columns} if text else {}
-        return Encoding(tuple(learned.get(name, ColumnEncoding(name)) for name in names))
+    def _meaning(self, cells: pd.Series, i: int, exact: bool) -> pd.Series:
+        if exact and cells.name in self.whole:
+            return cells.str.removesuffix(".0").astype("string").astype("Int64")
+        if exact or not (fits := self.notations.get(cells.name)):
+            return cells
+        cells = cells.mask(cells.isin(NO_NUMBER))
+        notation = mark if (mark := self.sheets[i].decimal or "") in fits else fits[0]
+        if notation != mark and len(fits) > 1:
+            doubts = cells[parse(cells, fits[0]).ne(parse(cells, fits[1])) & cells.notna()].tolist()
+            ways = "decimal or thousands" if notation == "." else "day first or month first"
+            if doubts:
+                raise InputError(
+                    f"In column {cells.name!r} of {self.paths[i]}, {doubts[0]!r} may be {ways}; "
+                    "write numbers as 1234.5, and dates as 2024-03-14."
+                )
+        return parse(cells, notation)
 
-    def _scan(self, layout: Layout, text: Collection[str]) -> int:
-        n_rows, blank, last = 0, [], ""
-        for frame in _parse(layout, None, text):
-            present = frame.notna()
-            blank += frame.index[~present.any(axis=1)].tolist()
-            n_rows += len(frame)
-            last = next(iter(frame.iloc[:, 0].dropna().tail(1)), last)
-            for name in frame.columns[present.any()]:
-                self.filled.add(name)
-                if frame.dtypes[name].kind in "biuf" or infer_dtype(frame[name]) != "string":
-                    self.dates.discard(name)
-                    continue
-                self.text.add(name)
-                for kind, pattern in (self.whole, WHOLE), (self.dates, ISO_DATE):
-                    if name in kind and not frame[name].dropna().str.strip().str.fullmatch(pattern).all():
-                        kind.discard(name)
-        if folded(last).rstrip(":") in TOTALS:
-            message = (
-                f"The last row of {layout.path} starts with {last!r}; if it adds up the others, delete it."
-            )
-            warnings.warn(message, InputWarning, stacklevel=2)
+    def _scan(self, sheet: Sheet, text: Collection[str]) -> int:
+        n_rows, blank, last = 0, [], list[object]()
+        with reading(sheet.path):
+            for frame in _parse(sheet, None, text):
+                present = frame.notna()
+                is_row = present.any(axis=1)
+                blank += frame.index[~is_row].tolist()
+                n_rows += len(frame)
+                last = frame[is_row].iloc[-1].dropna().tolist() if is_row.any() else last
+                for name in frame.columns[present.any()]:
+                    self._narrow(name, frame[name], sheet.decimal or ".")
         self.blank.append(blank)
+        if not sheet.has_header:
+            _warn(
+                f"{sheet.path} seems to have no header, so its columns are 0, 1, ...; if it has, add a name."
+            )
+        is_note = len(last) == 1 < len(sheet.names) - 1 and isinstance(last[0], str)
+        if is_note or (last and folded(last[0]).rstrip(":") in TOTALS):
+            advice = "if it is a note or adds up the others, delete it"
+            _warn(f"The last row of {sheet.path} starts with {last[0]!r}; {advice}.")
+        if blank and blank[0] < n_rows - len(blank) and not text:
+            _warn(f"Lines of {sheet.path} with only separators are not rows; if they are, add an id column.")
         return n_rows - len(blank)
 
-    def _rows(
-        self, names: Sequence[str], text: Collection[str], start: int, stop: int
-    ) -> Iterator[pd.DataFrame]:
-        for i, low, high in overlaps(self.bounds, start, stop):
-            frames = _parse(self.layouts[i], names, text)
-            for frame in window((own[~own.index.isin(self.blank[i])] for own in frames), low, high):
-                yield frame.assign(**{name: frame[name].str.strip() for name in names if name in text})
+    def _narrow(self, name: str, cells: pd.Series, decimal: str) -> None:
+        self.filled.add(name)
+        fits = self.notations.get(name, [])
+        if cells.dtype.kind in "biuf" or infer_dtype(cells) != "string":
+            fits[:] = [own for own in fits if own in (decimal if cells.dtype.kind == "f" else ".,")]
+            return
+        self.text.add(name)
+        cells = cells.dropna().drop_duplicates().str.strip()
+        if name in self.whole and not cells.str.fullmatch(WHOLE).all():
+            self.whole.discard(name)
+        cells = cells[~cells.isin(NO_NUMBER)].astype(object)
+        fits[:] = [own for own in fits if cells.str.fullmatch(f"(?:{NOTATIONS[own]})").all()]
+        if fits:
+            self.units[name] |= set(cells.str.extract(f"({UNIT})")[0].dropna())
+            fits[:] = fits if len(self.units[name]) < 2 else []  # dollars are not euros
 
 
 def open_dataset(request: Request) -> Dataset:
     return table_dataset(DelimitedTable(request), request)
 
 
-def _parse(layout: Layout, names: Sequence[str] | None, text: Collection[str]) -> Iterator[pd.DataFrame]:
-    options: dict[str, Any] = {
-        "sep": r"\s+" if layout.separator == " " else layout.separator,
-        "decimal": layout.decimal,
-        "names": layout.names,
-        "usecols": names,
-        "dtype": dict.fromkeys(text, str),
-        "na_values": {name: [""] if name in text else NO_NUMBER for name in layout.names},
-        "chunksize": batch_rows(len(layout.names)),
-    }
-    with layout.open() as file:
-        for _ in range(layout.skip):
-            file.readline()
+def _parse(sheet: Sheet, names: Sequence[str] | None, text: Collection[str]) -> Iterator[pd.DataFrame]:
+    with sheet.open() as file:
         for frame in pd.read_csv(
-            file, keep_default_na=False, skipinitialspace=True, low_memory=False, **options
+            file,
+            sep=r"\s+" if sheet.separator == " " else sheet.separator,
+            decimal=sheet.decimal or ".",
+            names=sheet.names,
+            usecols=names,
+            dtype=dict.fromkeys(text, str),
+            na_values={name: NO_TEXT if name in text else NO_NUMBER for name in sheet.names},
+            keep_default_na=False,
+            skipinitialspace=True,
+            low_memory=False,
+            chunksize=batch_rows(len(sheet.names)),
         ):
             if not isinstance(frame.index, pd.RangeIndex) and len(frame):
-                raise InputError(
-                    f"The first row of {layout.path} has more cells than the header; correct it."
-                )
+                raise InputError(f"The first row of {sheet.path} has more cells than the header; correct it.")
             yield frame
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)

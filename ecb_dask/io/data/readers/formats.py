@@ -1,17 +1,20 @@
 """Finds the files that a path stands for, and the reader for them."""
 
+import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from importlib import import_module
+from itertools import product
 from pathlib import PurePosixPath
+from urllib.parse import unquote
 
 from ecb_dask.errors import InputError
 from ecb_dask.io import limits
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.readers.dataset import Dataset, Request
-from ecb_dask.io.locations import listing, locate
+from ecb_dask.io.data.readers.workbook import WORKBOOKS
+from ecb_dask.io.locations import below, exists, filesystem, listing, locate, reading
 from ecb_dask.io.values import some
 
 READERS = {
@@ -19,10 +22,15 @@ READERS = {
     "anndata": (".h5ad",),
     "parquet": (".parquet", ".pq", ".parq"),
     "geotiff": (".tif", ".tiff"),
-    "delimited": (".csv", ".tsv", ".tab", ".txt", ".data"),
+    "delimited": (".csv", ".tsv", ".tab", ".txt", ".data", *WORKBOOKS),
     "svmlight": (".svm", ".svmlight", ".libsvm"),
 }
+UNREADABLE = {
+    r"matrix\.mtx(\.gz)?$": "a 10x matrix; read it with scanpy's read_10x_mtx, and save it as .h5ad",
+    r"/\.hoodie/|/metadata/.*\.metadata\.json$": "a Hudi or Iceberg table; save it as plain Parquet",
+}
 COMPRESSED = (".gz", ".bz2", ".xz")
+SIDECARS = (".aux.xml", ".msk", ".tfw")  # they change a GeoTIFF's no-data or its grid
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 
 Location = str | os.PathLike[str]
@@ -54,26 +62,12 @@ def open_data(
         files = {name: facts for _, own in found for name, facts in own.items()}
         # Labels may also be given by the path of an array inside the data.
         inside = [locate(spec).removeprefix(f"{paths[0]}/") for spec in labels]
-        request = Request(
-            paths[0],
-            files,
-            tuple(features or ()),
-            id,
-            (*labels, *inside),
-            encoding,
-            like,
-            scratch,
-            tuple(like_features or ()),
-        )
+        asked, fitted = tuple(features or ()), tuple(like_features or ())
+        request = Request(paths[0], files, asked, id, (*labels, *inside), encoding, like, scratch, fitted)
         if leaked := sorted(set(request.features) & set(labels)):
             raise InputError(f"{some(leaked)} holds the labels; take it out of --features.")
         dataset: Dataset = import_module(f"{__package__}.{reader}").open_dataset(request)
-    rows = dataset.rows
-    if rows.n_rows == 0 or rows.n_features == 0:
-        raise InputError(
-            f"{paths[0]} has {rows.n_rows:,} rows of {rows.n_features:,} features; it needs both."
-        )
-    limits.FEATURES.check(rows.n_features, paths[0])
+    limits.check_shape(dataset.rows.n_rows, dataset.rows.n_features, paths[0])
     return dataset
 
 
@@ -84,14 +78,24 @@ def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
         raise InputError(f"There is no file at {path}; check the path.")
     if any(f"{path}/{mark}" in files for mark in ZARR_MARKS):
         return "zarr", files
-    shards = [name for name in sorted(files, key=_by_number) if not _is_hidden(name.removeprefix(path))]
+    for mark, refusal in UNREADABLE.items():
+        if any(re.search(mark, name) for name in files):
+            raise InputError(f"{path} is {refusal}.")
     beside = {locate(spec) for spec in labels} - {path}  # labels may be kept in the data's folder
-    shards = [name for name in shards if name not in beside]
+    shards = [name for name in _live_files(path, files) if name not in beside]
     for reader in READERS:
         if own := [name for name in shards if reader_for(name) == reader]:
+            own = [name for name in own if not name.lower().endswith(WORKBOOKS)] or own
             if len(own) > 1 and reader in ("npy", "anndata"):
                 raise InputError(f"{path} holds several data sets ({some(own)}); give one of them.")
-            return reader, {name: files[name] for name in own}
+            found = {name: files[name] for name in own}
+            for name, suffix in product(own if reader == "geotiff" else (), SIDECARS):
+                found |= (
+                    listing(sidecar)
+                    if exists(sidecar := (name.rpartition(".")[0] if suffix == ".tfw" else name) + suffix)
+                    else {}
+                )
+            return reader, found
     suffixes = ", ".join(own[0] for own in READERS.values())
     raise InputError(f"{path} is in no known format; give a zarr store, or a file ending in {suffixes}.")
 
@@ -102,29 +106,20 @@ def reader_for(name: str) -> str | None:
     return next((reader for reader, suffixes in READERS.items() if suffix in suffixes), None)
 
 
-@contextmanager
-def reading(path: str) -> Iterator[None]:
-    """What a format's library says of a file that it cannot read, as bad input."""
-    try:
-        yield
-    except InputError:
-        raise
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not in the expected encoding; name it, as in --encoding cp1252."
-        ) from None
-    except Exception as error:
-        refused = type(error).__module__.startswith(("botocore", "pyarrow", "rasterio"))
-        if not (refused or isinstance(error, OSError | ValueError | EOFError | LookupError)):
-            raise
-        reason = " ".join(str(error).split()).rstrip(".")
-        raise InputError(f"Cannot read {path} ({reason}); check that it is whole and readable.") from error
+def _live_files(path: str, files: Files) -> list[str]:
+    """Without what writers leave beside the shards (_SUCCESS, _temporary/) and what a Delta log removed."""
+    live = [name for name in files if not re.search(r"(^|/)[._][^/=]*(/|$)", below(path, name))]
+    logs = sorted(name for name in files if re.search(r"/_delta_log/\d+\.json$", name))
+    if logs:
+        text = "\n".join(filesystem(log)[0].read_text(log, encoding="utf-8") for log in logs)
+        if not logs[0].endswith("0" * 20 + ".json") or re.search('"deletionVector": ?{|physicalName', text):
+            raise InputError(f"{path} is a Delta table that needs its own library; save it as plain Parquet.")
+        actions = [pair for line in text.splitlines() if line for pair in json.loads(line).items()]
+        last = {unquote(facts["path"]): kind for kind, facts in actions if kind in ("add", "remove")}
+        root = logs[0].rpartition("/_delta_log/")[0]
+        live = [f"{root}/{name}" for name, kind in last.items() if kind == "add"]
+    return sorted(live, key=_by_number)
 
 
 def _by_number(name: str) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
-
-
-def _is_hidden(name: str) -> bool:
-    """Writers leave such files beside the shards: _SUCCESS, _metadata, .crc."""
-    return name.rpartition("/")[2].startswith((".", "_")) or name.startswith(("/.", "/_"))

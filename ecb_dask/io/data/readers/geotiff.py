@@ -8,58 +8,72 @@ from typing import Any
 
 import numpy as np
 
-from ecb_dask.io.data.readers.cube import Layer, cube_dataset, unscaled
-from ecb_dask.io.data.readers.dataset import Dataset, Grid, Request
-from ecb_dask.io.locations import filesystem, is_url, require
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.grid import Grid
+from ecb_dask.io.data.readers.cube import Layer, cube_dataset
+from ecb_dask.io.data.readers.dataset import Dataset, Request
+from ecb_dask.io.data.readers.formats import SIDECARS
+from ecb_dask.io.locations import filesystem, is_url, reading, require
 from ecb_dask.kernels.arrays import Array
 
-rasterio = require("rasterio", "formats")
+rasterio = require("rasterio")
 
 
 class GeoTiff(Layer):
     def __init__(self, path: str, prefixed: bool = False) -> None:
         self.path, self.name = path, PurePosixPath(path).stem if prefixed else path
         with open_raster(self.path) as raster:
-            self.shape, self.tile_lines = raster.shape, raster.block_shapes[0][0]
+            self.grid, self.tile_lines = _grid(raster), raster.block_shapes[0][0]
             described = len(set(raster.descriptions) - {None, ""}) == raster.count
-            bands = list(raster.descriptions if described else map(str, raster.indexes))
-        self.bands = (
-            bands if not prefixed else [self.name] if len(bands) == 1 else [f"{self.name}/{b}" for b in bands]
-        )
-
-    def grid(self) -> Grid:
-        require("rioxarray", "formats")
-        coords = require("xarray", "formats").Dataset()
-        with open_raster(self.path) as raster:
-            transform, crs = raster.transform, raster.crs
-        if not transform.is_identity:
-            if transform.b == transform.d == 0:
-                y, x = (np.arange(length) + 0.5 for length in self.shape)
-                coords = coords.assign_coords(
-                    y=transform.f + transform.e * y, x=transform.c + transform.a * x
+            self.bands = list(raster.descriptions if described else map(str, raster.indexes))
+            self.masked = not _alpha_is_data(raster)
+            pages = " ".join(raster.tags(ns="SUBDATASETS").values())
+            if pages.count(f"({raster.width}P x {raster.height}L") > 1:
+                raise InputError(
+                    f"{path} has several pages; save them as bands, or each as a file of one folder."
                 )
-            coords = coords.rio.write_transform(transform)
-        return Grid(("y", "x"), self.shape, coords.rio.write_crs(crs) if crs else coords)
+        if prefixed:
+            self.bands = [self.name] if len(self.bands) == 1 else [f"{self.name}/{own}" for own in self.bands]
 
     def strip(self, top: int, bottom: int, bands: Sequence[int]) -> Array:
         with open_raster(self.path) as raster:
-            window = ((top, bottom), (0, self.shape[1]))
-            values = raster.read([band + 1 for band in bands], window=window, masked=True)
-            scales, offsets = (np.array(own)[bands, None, None] for own in (raster.scales, raster.offsets))
-        return unscaled(values, scales, offsets)
+            window = ((top, bottom), (0, raster.width))
+            values = raster.read([band + 1 for band in bands], window=window, masked=self.masked)
+            scales, offsets = np.array(raster.scales)[bands], np.array(raster.offsets)[bands]
+        values = values.reshape(len(bands), -1).T
+        return values * scales + offsets if (scales != 1).any() or offsets.any() else values
 
 
 @contextmanager
 def open_raster(location: str) -> Iterator[Any]:
     fs, path = filesystem(location)
-    with warnings.catch_warnings():
+    with reading(location), warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         raster = rasterio.open(path, opener=fs if is_url(location) else None)
-    with raster:
+    with reading(location), raster:
         yield raster
 
 
 def open_dataset(request: Request) -> Dataset:
-    paths = list(request.files)
+    paths = [path for path in request.files if not path.endswith(SIDECARS)]
     layers = [GeoTiff(path, prefixed=len(paths) > 1) for path in paths]
     return cube_dataset(request, layers, request.features or [layer.name for layer in layers], {})
+
+
+def _grid(raster: Any) -> Grid:
+    require("rioxarray")
+    coords, transform = require("xarray").Dataset(), raster.transform
+    if not transform.is_identity:
+        if transform.b == transform.d == 0:
+            y, x = (np.arange(length) + 0.5 for length in raster.shape)
+            coords = coords.assign_coords(y=transform.f + transform.e * y, x=transform.c + transform.a * x)
+        coords = coords.rio.write_transform(transform)
+    return Grid(("y", "x"), raster.shape, coords.rio.write_crs(raster.crs) if raster.crs else coords)
+
+
+def _alpha_is_data(raster: Any) -> bool:
+    """GDAL tags any fourth band of bytes as alpha. A true one is opaque wherever it is not clear."""
+    if rasterio.enums.MaskFlags.alpha not in raster.mask_flag_enums[0]:
+        return False
+    alpha = raster.read(raster.count, out_shape=np.minimum(raster.shape, 256).tolist())
+    return bool(np.count_nonzero(np.isin(alpha, [255, 65535])) < np.count_nonzero(alpha) / 2)

@@ -12,12 +12,13 @@ import zarr
 from ecb_dask.blocks import Source
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import ArrayColumn, Column, even_bounds, overlaps
-from ecb_dask.io.data.encoding import Encoding
-from ecb_dask.io.data.readers.dataset import Dataset, Grid, Request
+from ecb_dask.io.data.encoding import ColumnEncoding, Encoding
+from ecb_dask.io.data.grid import Grid
+from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.svmlight import FIRST_INDEX
 from ecb_dask.io.data.readers.table import Table, TableColumn, TableStream, feature_columns
 from ecb_dask.io.data.zarr_arrays import ZarrSource, zarr_rows
-from ecb_dask.io.locations import require
+from ecb_dask.io.locations import reading, require
 from ecb_dask.io.stores import zarr_store
 from ecb_dask.kernels.arrays import Array, Matrix, stack_rows
 from ecb_dask.models.stored import pack, unpack
@@ -41,13 +42,13 @@ class SparseBlocks(Source):
     def read(self, start: int, stop: int) -> Matrix:
         parts = []
         for i, low, high in overlaps(self.bounds, start, stop):
-            stores = [zarr_store(f"{self.path}/{self.bounds[i]}-{name}") for name in CSR_PARTS]
-            data, indices, indptr = (
-                np.asarray(zarr.open_array(own, mode="r", zarr_format=3)) for own in stores
-            )
-            parts.append(
-                sp.csr_array((data, indices, indptr), shape=(len(indptr) - 1, self.width + 1))[low:high]
-            )
+            with reading(stem := f"{self.path}/{self.bounds[i]}"):
+                arrays = (
+                    zarr.open_array(zarr_store(f"{stem}-{name}"), mode="r", zarr_format=3)
+                    for name in CSR_PARTS
+                )
+                shape = (self.bounds[i + 1] - self.bounds[i], self.width + 1)
+                parts.append(sp.csr_array(tuple(map(np.asarray, arrays)), shape=shape)[low:high])
         return stack_rows(parts)[:, slice(self.width) if self.places is None else self.places]
 
 
@@ -56,17 +57,18 @@ class DecodedTable(Table):
 
     def __init__(self, X: Any, encoding: Encoding, bounds: Array, typed: bool) -> None:
         self.X, self.names, self.bounds, self.typed = X, encoding.names, bounds, typed
+        self.paths = [str(X.store_path)] * len(bounds)
         self.columns = dict(zip(self.names, encoding.columns, strict=True))
         cuts = np.cumsum([0, *(len(column.feature_names) for column in encoding.columns)])
         self.spans = {name: slice(cuts[i], cuts[i + 1]) for i, name in enumerate(self.names)}
 
-    def frames(self, names: Sequence[str], start: int, stop: int) -> Iterator[pd.DataFrame]:
-        for i, low, high in overlaps(self.bounds, start, stop):
-            block = self.X[self.bounds[i] + low : self.bounds[i] + high]
-            yield pd.DataFrame({name: self._decode(name, block[:, self.spans[name]]) for name in names})
+    def stretch(self, i: int, names: Sequence[str], exact: bool) -> Iterator[pd.DataFrame]:
+        block = self.X[self.bounds[i] : self.bounds[i + 1]]
+        frame = pd.DataFrame({name: self._decode(name, block[:, self.spans[name]]) for name in names})
+        yield frame.convert_dtypes() if exact else frame
 
-    def cells(self, name: str, start: int, stop: int) -> Iterator[pd.Series]:
-        return (cells.convert_dtypes() for cells in super().cells(name, start, stop))
+    def column_encoding(self, name: str) -> ColumnEncoding:
+        return self.columns[name]
 
     def _decode(self, name: str, features: Array) -> Any:
         column = self.columns[name]
@@ -102,7 +104,7 @@ def open_dataset(request: Request) -> Dataset:
     else:
         table = DecodedTable(X, stored, bounds, facts["typed"])
         columns = {name: TableColumn(table, name) for name in table.names} | columns
-        encoding = like or Encoding(tuple(table.columns[name] for name in feature_columns(table, request)))
+        encoding = like or table.learn_encoding(feature_columns(table, request))
         encoding.locate(table.names)
         same = pack(encoding)[0] == facts["encoding"]
         rows = request.rows(ZarrSource(X) if same else TableStream(table, encoding), encoding=encoding)
@@ -112,9 +114,7 @@ def open_dataset(request: Request) -> Dataset:
     dataset = Dataset(path, rows, encoding, ids, columns, groups=columns.get(facts["groups"]))
     if facts["grid"] is None:
         return dataset
-    coords = require("xarray", "formats").load_dataset(
-        zarr_store(f"{path}/grid"), engine="zarr", consolidated=False
-    )
+    coords = require("xarray").load_dataset(zarr_store(f"{path}/grid"), engine="zarr", consolidated=False)
     dims, shape = facts["grid"]["dims"], facts["grid"]["shape"]
     return replace(dataset, grid=Grid((dims[0], dims[1]), (shape[0], shape[1]), coords.drop_encoding()))
 

@@ -9,13 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
-from ecb_dask.errors import InputError
 from ecb_dask.io import limits
-from ecb_dask.io.data import encoding
 from ecb_dask.io.data.columns import Column, overlaps, window
+from ecb_dask.io.data.encoding import ColumnEncoding, Encoding
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.streams import Stream
-from ecb_dask.io.locations import open_file
+from ecb_dask.io.locations import open_file, reading
 from ecb_dask.kernels.arrays import Array, Matrix
 
 BATCH_CHARACTERS = 2**23
@@ -41,7 +40,7 @@ class SvmlightStream(Stream):
         self.n_features, self.row_bytes = width - self.first, 12 * values / max(self.n_rows, 1) + 4
 
     def parse(self, path: str) -> Iterator[tuple[Matrix, Array, Array]]:
-        with open_file(path, "rt", compression="infer", encoding=self.encoding) as file:
+        with reading(path), open_file(path, "rt", compression="infer", encoding=self.encoding) as file:
             while lines := file.readlines(BATCH_CHARACTERS):
                 text = re.sub("#.*", "", "".join(lines)).encode()
                 yield load_svmlight_file(io.BytesIO(text), zero_based=True, query_id=True)
@@ -70,16 +69,13 @@ class SvmlightColumn(Column):
 
 
 def open_dataset(request: Request) -> Dataset:
-    if request.id or request.features:
-        raise InputError(f"{request.path} has no named columns; leave out --features and --id.")
+    request.check_unnamed()
     stream = SvmlightStream(request)
     if request.like is not None and request.like.names[0] in FIRST_INDEX:
         fitted = request.like.columns[0]
         stream.first, stream.n_features = FIRST_INDEX[fitted.name], fitted.length or 0
     limits.FEATURES.check(stream.n_features, request.path)
-    indices = encoding.Encoding(
-        (encoding.ColumnEncoding(list(FIRST_INDEX)[stream.first], length=stream.n_features),)
-    )
+    indices = Encoding((ColumnEncoding(list(FIRST_INDEX)[stream.first], length=stream.n_features),))
     columns = {"label": SvmlightColumn(stream, "label", 1)}
     if stream.grouped:
         columns["group"] = SvmlightColumn(stream, "group", 2)

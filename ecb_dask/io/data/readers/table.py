@@ -4,43 +4,80 @@ import fnmatch
 import re
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.io.data.columns import Column, masked
-from ecb_dask.io.data.encoding import FEW_CATEGORIES, Encoding, learn_encoding
+from ecb_dask.io.data.columns import Column, masked, overlaps, window
+from ecb_dask.io.data.encoding import FEW_CATEGORIES, ColumnEncoding, Encoding, are_sentences, learn_encoding
 from ecb_dask.io.data.readers.dataset import Dataset, Request, named
 from ecb_dask.io.data.readers.streams import Stream, batch_rows
+from ecb_dask.io.locations import below, reading
 from ecb_dask.io.values import some
 from ecb_dask.kernels.arrays import Array, Matrix
 
 FIGURE = re.compile(r"^\W*\d|\b(19|20)\d\d$")
 PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Table(ABC):
     """Named columns, read as frames. It travels to the workers."""
 
     names: list[str]
-    bounds: Array  # the rows at which decoding can start
-    index: str | None = None  # the column in which the format itself keeps ids
+    bounds: Array  # the rows at which decoding can start, which part the table into stretches
+    paths: Sequence[str]  # each stretch's file
+    partitions: Mapping[str, Any] = {}  # columns that have one value a stretch
+    indexes: Sequence[str] = ()  # the columns in which the format itself keeps ids
     typed = True  # False if its text may stand for numbers
     nested: Sequence[str] = ()  # the columns that hold more than one value on a row
     vectors: Sequence[str] = ()  # those of them that hold a vector
 
     @abstractmethod
-    def frames(self, names: Sequence[str], start: int, stop: int) -> Iterator[pd.DataFrame]:
-        """Rows `start:stop` of some columns, in pieces of bounded size."""
+    def stretch(self, i: int, names: Sequence[str], exact: bool) -> Iterator[pd.DataFrame]:
+        """Some columns of one stretch, in pieces of bounded size. Ids and labels must be `exact`."""
+
+    @abstractmethod
+    def column_encoding(self, name: str) -> ColumnEncoding | None:
+        """None if the column has to be read through for it."""
+
+    def frames(self, names: Sequence[str], start: int, stop: int, exact: bool = False) -> Iterator[Any]:
+        inside = [name for name in names if name not in self.partitions]
+        for i, low, high in overlaps(self.bounds, start, stop):
+            with reading(self.paths[i]):
+                for frame in window(self.stretch(i, inside, exact), low, high):
+                    same = np.full(len(frame), i)
+                    yield frame.assign(**{name: own[same] for name, own in self.partitions.items()})[names]
 
     def learn_encoding(self, names: Sequence[str]) -> Encoding:
-        """One pass over the columns, which finds their kinds and categories."""
-        return learn_encoding(self.frames(names, 0, int(self.bounds[-1])))
+        known = {name: self.column_encoding(name) for name in names if name not in self.partitions}
+        text = [name for name in names if known.get(name) is None]
+        learned = learn_encoding(self.frames(text, 0, int(self.bounds[-1]))).columns if text else ()
+        return Encoding(tuple(known.get(name) or learned[text.index(name)] for name in names))
 
-    def cells(self, name: str, start: int, stop: int) -> Iterator[pd.Series]:
-        """One column as ids or labels, which must be exact."""
-        return (frame[name] for frame in self.frames([name], start, stop))
+    def add_partitions(self, paths: Sequence[str], root: str) -> None:
+        """Folders such as year=2024 stand for columns."""
+        found = [dict(re.findall("([^/=]+)=([^/]*)/", below(root, path))) for path in paths]
+        self.paths, self.partitions = paths, {}
+        for name in dict.fromkeys(name for own in found for name in own if name not in self.names):
+            texts = pd.Series([unquote(own.get(name, NO_PARTITION)) for own in found], dtype="string")
+            texts = texts.mask(texts == NO_PARTITION)
+            whole = texts.str.fullmatch(r"0|-?[1-9]\d{0,17}").all()
+            self.partitions[name] = texts.astype("Int64" if whole else "string").array
+        self.names = [*self.names, *self.partitions]
+
+    @staticmethod
+    def check_shards(names: Mapping[str, Sequence[str]]) -> None:
+        for one, other in pairwise(names):
+            if odd := sorted(set(names[one]) ^ set(names[other])):
+                raise InputError(
+                    f"Only one of {one} and {other} has {some(odd)}; shards need the same columns."
+                )
 
 
 class TableColumn(Column):
@@ -52,7 +89,7 @@ class TableColumn(Column):
         return self.table.bounds
 
     def batches(self, start: int, stop: int) -> Iterator[Array]:
-        return map(masked, self.table.cells(self.name, start, stop))
+        return (masked(own[self.name]) for own in self.table.frames([self.name], start, stop, exact=True))
 
 
 class TableStream(Stream):
@@ -74,7 +111,9 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     columns: dict[str, Column] = {
         name: TableColumn(table, name) for name in table.names if name not in table.nested
     }
-    ids = request.id_column(columns, table.index)
+    if several := [name for name in request.labels if name in table.nested]:
+        raise InputError(f"Column {some(several)} holds several labels a row; give each row one class.")
+    ids = request.id_column(columns, next(iter(table.indexes), None))
     if request.like is None:
         encoding = table.learn_encoding(feature_columns(table, request))
         for column in encoding.columns:
@@ -90,7 +129,7 @@ def table_dataset(table: Table, request: Request) -> Dataset:
 
 def feature_columns(table: Table, request: Request) -> list[str]:
     """Those asked for by name, pattern or !pattern; or else any vectors; or else all that can be."""
-    free = [name for name in table.names if request.is_feature(name) and name != table.index]
+    free = [name for name in table.names if request.is_feature(name) and name not in table.indexes]
     chosen = [name for name in free if name in table.vectors] or free
     if request.features:
         chosen = []
@@ -112,6 +151,11 @@ def _check_text(name: str, categories: Sequence[str], n_rows: int) -> None:
     figures = [text for text in categories if FIGURE.search(text)]
     odd = [text for text in categories if not PLAIN_NUMBER.fullmatch(text)]
     advice = "write numbers plainly, as -1234.5, and dates as 2024-03-14"
+    if are_sentences(categories, n_rows):
+        raise InputError(
+            f"Column {name!r} holds sentences; embed them and save the vectors as Parquet, "
+            f"or leave it out with --features '!{name}'."
+        )
     if len(categories) == n_rows > FEW_CATEGORIES:
         raise InputError(
             f"Column {name!r} has other text on every row, such as {some(odd, 2)}; name it with --id, "

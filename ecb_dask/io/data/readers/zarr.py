@@ -6,26 +6,21 @@ from typing import Any
 
 import zarr
 
-from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import ArrayColumn, Column
+from ecb_dask.io.data.grid import spatial_dims
 from ecb_dask.io.data.readers.dataset import Dataset, Request, named
-from ecb_dask.io.data.zarr_arrays import zarr_rows
+from ecb_dask.io.data.zarr_arrays import stored_attributes, zarr_rows
 from ecb_dask.io.locations import exists
 from ecb_dask.io.stores import INGESTED, dimensions, zarr_store
-
-SPATIAL = [("y", "x"), ("lat", "lon"), ("latitude", "longitude"), ("northing", "easting")]
 
 
 def open_dataset(request: Request) -> Dataset:
     node = zarr.open(zarr_store(request.path), mode="r")
     if isinstance(node, zarr.Array):
         parent, _, name = request.path.rpartition("/")
-        if _is_layer(node) and any(exists(f"{parent}/{mark}") for mark in ("zarr.json", ".zgroup")):
+        if is_variable(node, parent):
             return _pass_on("zarr_cube", replace(request, path=parent, features=(name,)))
-        if request.id or (request.features and not request.like):
-            raise InputError(
-                f"{request.path} is one array, with no names in it; leave out --features and --id."
-            )
+        request.check_unnamed()
         return Dataset(request.path, zarr_rows(node))
     if node.attrs.get("encoding-type") == "anndata":
         return _pass_on("anndata", request)
@@ -37,7 +32,7 @@ def open_dataset(request: Request) -> Dataset:
     name = request.one_of([name for name, array in arrays.items() if array.ndim == 2], "X")
     rows, axes = zarr_rows(arrays[name]), dimensions(arrays[name])
     columns: dict[str, Column] = {
-        own: ArrayColumn(own, array, array.attrs.get("_FillValue"))
+        own: ArrayColumn(own, array, stored_attributes(array).get("_FillValue"))
         for own, array in arrays.items()
         if array.shape == (rows.n_rows,)
     }
@@ -47,11 +42,9 @@ def open_dataset(request: Request) -> Dataset:
     )
 
 
-def spatial_dims(dims: tuple[Any, ...]) -> tuple[str, str] | None:
-    """Those that lines and pixels run along: known by their names, or else a cube's last two."""
-    names = {str(dim).lower(): dim for dim in dims}
-    known = [(names[y], names[x]) for y, x in SPATIAL if y in names and x in names]
-    return known[0] if known else (dims[-2], dims[-1]) if len(dims) > 2 else None
+def is_variable(array: Any, parent: str) -> bool:
+    """Whether the array is one of a cube's, in the group at `parent`."""
+    return _is_layer(array) and any(exists(f"{parent}/{mark}") for mark in ("zarr.json", ".zgroup"))
 
 
 def _is_layer(array: Any) -> bool:

@@ -121,7 +121,7 @@ def test_what_would_be_misread_is_refused(table, text, message):
         table(text)
 
 
-@pytest.mark.parametrize("cell", ["$1200", "1 000", "(2.25)", "#DIV/0!", "14/03/2024", "March 3, 2024"])
+@pytest.mark.parametrize("cell", ["12 kg", "#DIV/0!", "14/03/2024", "March 3, 2024"])
 def test_figures_that_become_categories_are_pointed_out(table, cell):
     with pytest.warns(InputWarning, match=f"'a' is taken as categories, because of '{re.escape(cell)}'"):
         table(f"a;b\n1.5;1\n2.5;2\n{cell};3\n")

@@ -1,0 +1,68 @@
+"""Where a cube's pixels lie, and how another raster lies on them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ecb_dask.errors import InputError
+from ecb_dask.io.locations import require
+from ecb_dask.kernels.arrays import Array
+
+SPATIAL = [("y", "x"), ("lat", "lon"), ("latitude", "longitude"), ("northing", "easting")]
+RESAMPLE = "resample it to the data's grid, as with rioxarray's reproject_match"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A cube's pixels are its rows, line after line."""
+
+    dims: tuple[str, str]
+    shape: tuple[int, int]
+    coords: Any  # an xarray Dataset of the two axes and the CRS
+
+    @property
+    def crs(self) -> str | None:
+        return self._reference.get("crs_wkt") or self._reference.get("spatial_ref")
+
+    def places_in(self, other: "Grid", name: str) -> list[Array]:
+        """Which of a raster's lines and columns are this grid's, to within a quarter of a pixel."""
+        if self.crs and other.crs and self.crs != other.crs:
+            parse = require("rasterio.crs").CRS.from_wkt
+            if parse(self.crs) != parse(other.crs):
+                raise InputError(f"{name} has another CRS than the data; {RESAMPLE}.")
+        mine, theirs = self._transform, other._transform
+        # A rotated grid has no coordinates along its axes.
+        if mine.size and theirs.size and (mine[[2, 4]].any() or theirs[[2, 4]].any()):
+            drift = np.abs(mine - theirs).reshape(2, 3) @ [1, *self.shape[::-1]]
+            if drift.max() > np.hypot(mine[1], mine[4]) / 4:
+                raise InputError(f"{name} lies elsewhere than the data, or at another angle; {RESAMPLE}.")
+        return [self._places(other, axis, name) for axis in (0, 1)]
+
+    def _places(self, other: "Grid", axis: int, name: str) -> Array:
+        wanted, offered = self.coords.get(self.dims[axis]), other.coords.get(other.dims[axis])
+        if wanted is None or offered is None or np.array_equal(wanted, offered):
+            if other.shape[axis] != self.shape[axis]:
+                raise InputError(f"{name} has {other.shape} pixels, but the data {self.shape}; {RESAMPLE}.")
+            return np.arange(self.shape[axis])
+        slack = np.ptp(wanted.values) / len(wanted) / 4
+        places = pd.Index(offered.values).get_indexer(wanted.values, "nearest", tolerance=slack)
+        if (places < 0).any():
+            raise InputError(f"{name} has other {self.dims[axis]} coordinates than the data; {RESAMPLE}.")
+        return places
+
+    @property
+    def _reference(self) -> dict[str, Any]:
+        return self.coords["spatial_ref"].attrs if "spatial_ref" in self.coords else {}
+
+    @property
+    def _transform(self) -> Array:
+        return np.array(self._reference.get("GeoTransform", "").split(), float)
+
+
+def spatial_dims(dims: tuple[Any, ...]) -> tuple[str, str] | None:
+    """Those that lines and pixels run along: known by their names, or else a cube's last two."""
+    names = {str(dim).lower(): dim for dim in dims}
+    known = [(names[y], names[x]) for y, x in SPATIAL if y in names and x in names]
+    return known[0] if known else (dims[-2], dims[-1]) if len(dims) > 2 else None

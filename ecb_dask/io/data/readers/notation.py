@@ -1,0 +1,66 @@
+"""How spreadsheets write amounts and dates. A column is read in the one that fits every cell."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+# Among numbers, these are missing cells. Among text only an empty cell is, as NA may be a country.
+NO_TEXT = ["", "```"]  # a fence below a pasted table is no row
+NO_NUMBER = [
+    *NO_TEXT,
+    "?",
+    "-",
+    ".",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NULL",
+    "null",
+    "None",
+]
+
+DAY, MONTH, TIME = r"(?:[012]?\d|3[01])", r"(?:0?\d|1[012])", r"(?:,?[T ]\d\d?:\d\d.*)?"
+MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+UNIT = r"[$€£¥₹%]"
+
+
+def _amount(decimal: str, thousands: str) -> str:
+    whole = (
+        rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands}'’\s]\d{{3}})+|[1-9]\d?(?:{thousands}\d\d)+{thousands}\d{{3}})"
+    )
+    number = rf"(?:{UNIT}\s?)?[+−-]?{whole}(?:{decimal}\d+)?(?:[eE][+-]?\d+)?(?:\s?{UNIT})?"
+    return rf"(?:[−-](?={UNIT}))?{number}|\({number}\)"
+
+
+NOTATIONS = {
+    ".": _amount(r"\.", ","),
+    ",": _amount(",", r"\."),
+    "ISO": rf"\d{{4}}[/-]\d\d[/-]\d\d{TIME}",
+    "day first": rf"{DAY}[/.-]{MONTH}[/.-]\d{{4}}{TIME}",
+    "month first": rf"{MONTH}[/.-]{DAY}[/.-]\d{{4}}{TIME}",
+    "month by name": rf"(?:{DAY}[ -]{MONTH_NAME}[ -]|{MONTH_NAME} {DAY},? )\d{{4}}{TIME}",
+}
+
+
+def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
+    """The mark of the cells that can be read in one way only. Semicolons go with decimal commas."""
+    point, comma = re.compile(NOTATIONS["."]), re.compile(NOTATIONS[","])
+    fits = {(bool(point.fullmatch(cell)), bool(comma.fullmatch(cell)), "," in cell) for cell in set(cells)}
+    marks = {"." if is_point else "," for is_point, is_comma, _ in fits if is_point != is_comma}
+    if not marks and separator == ";" and (True, True, True) in fits:
+        return ","
+    return marks.pop() if len(marks) == 1 else None
+
+
+def parse(cells: pd.Series, notation: str) -> pd.Series:
+    if notation not in (".", ","):
+        form = "ISO8601" if notation == "ISO" else "mixed"
+        return pd.to_datetime(cells, format=form, dayfirst=notation == "day first", utc=True)
+    text = cells.astype("string").str.replace("[(−]", "-", regex=True)
+    digits = text.str.replace(rf"[^\deE{notation}-]", "", regex=True).str.replace(",", ".")
+    return digits.astype("Float64") / text.str.contains("%").map({True: 100, False: 1}).astype(float)

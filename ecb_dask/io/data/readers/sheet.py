@@ -1,0 +1,188 @@
+"""A table as people save it, of data or of labels: its separator, its header, and the lines below."""
+
+import csv
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, TypeAlias
+
+from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.io.data.readers.notation import NO_NUMBER, decimal_mark
+from ecb_dask.io.data.readers.workbook import WORKBOOKS, workbook_text
+from ecb_dask.io.locations import open_file
+from ecb_dask.io.values import folded
+
+Line: TypeAlias = tuple[int, Sequence[Any]]  # its number, from 1, and its cells
+IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
+
+SAMPLE_LINES = 200
+SEPARATORS = "\t;|, "  # spaces come last, and commas next to last: they are common within cells
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
+INDEX = "index"  # the name for a first column that has none, which is how pandas and R write row names
+END = "\uffff"  # a line after the last, which a quote that is never closed swallows
+
+csv.field_size_limit(2**31 - 1)  # a polygon's outline is one cell
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: str
+    encoding: str | None
+    text: str | None  # a workbook's cells, as TSV
+    separator: str
+    decimal: str | None  # None if the first lines do not show it
+    skip: int  # lines above the first row
+    names: list[str]
+    has_header: bool
+    has_index: bool
+
+    def open(self) -> Any:
+        """At the first row."""
+        file = _open(self.path, self.encoding, self.text)
+        for _ in range(self.skip):
+            file.readline()
+        return file
+
+    def lines(self) -> Iterator[Line]:
+        width = len(self.names)
+        with self.open() as file:
+            for number, cells in _split(chain(file, [END]), self.separator, self.skip):
+                if cells == [END]:
+                    return
+                if cells[-1].endswith(END):
+                    fault = "a quote is never closed"
+                elif any(cell.strip() for cell in cells[width:]):
+                    fault = f"it has {len(cells)} cells, but the header has {width}"
+                elif len(cells) == 1 and any(cells[0].count(other) == width - 1 for other in ",;\t"):
+                    fault = "it has another separator than the header"
+                else:
+                    yield number, cells
+                    continue
+                raise InputError(
+                    f"Cannot read line {number} of {self.path}: {fault}; separate cells with "
+                    f"{self.separator!r}, and put any that holds one in double quotes."
+                )
+
+
+def find_sheet(
+    path: str, encoding: str | None, known: Collection[str], is_header: IsHeader = lambda _: False
+) -> Sheet:
+    """`known` are the folded names that are expected. `is_header` recognises a header beyond doubt."""
+    text = workbook_text(path, known, is_header) if path.lower().endswith(WORKBOOKS) else None
+    with _open(path, encoding, text) as file:
+        sample = list(islice(file, SAMPLE_LINES))
+    separator, top = _separator(sample, SEPARATORS if text is None else "\t", is_header)
+    records = _split(sample[top or 0 :], separator, top or 0)
+    lines = [(number, [cell.strip() for cell in cells]) for number, cells in records]
+    if not lines:
+        raise InputError(f"{path} is empty; check that it was written whole.")
+    width = _usual_width(lines)[0]
+    first, has_header = (0, True) if top is not None else _first_line(path, lines, width, known)
+    skip = lines[first][0] - 1
+    header, body = list(lines[first][1]), [cells for _, cells in lines[first + has_header :]]
+    if has_header:
+        skip += 1 + "".join(header).count("\n")
+    else:
+        header = [str(i) for i in range(width)]
+    if header[0] == "#" and separator == " " and len(header) != width:  # NumPy's savetxt
+        del header[0]
+    elif folded(header[0].removeprefix("#")) in known:
+        header[0] = header[0].removeprefix("#").strip()
+    quoted = sample[lines[-1][0] - 1].startswith('"')
+    is_short = len(header) == width - 1 and any(cells[width - 1 :] != [""] for cells in body)
+    if is_short and (top is None or quoted or separator in "\t "):
+        _check_row_names(path, header, body, quoted)
+        header = ["", *header]
+    if top is None:
+        header += [""] * (width - len(header))
+    has_index = header[0] in ("", "Unnamed: 0")
+    names = [name or f"Unnamed: {i}" for i, name in enumerate(header)]
+    names[0] = INDEX if has_index and INDEX not in names else names[0]
+    decimal = "." if text else decimal_mark(chain.from_iterable(body), separator)
+    return Sheet(path, encoding, text, separator, decimal, skip, names, has_header, has_index)
+
+
+def _open(path: str, encoding: str | None, text: str | None) -> Any:
+    if text is not None:
+        return io.StringIO(text)
+    return open_file(path, "rt", compression="infer", encoding=encoding or "utf-8")
+
+
+def _split(text: Iterable[str], separator: str, skipped: int = 0) -> Iterator[Line]:
+    """The lines that hold anything."""
+    text = (line.removeprefix("\ufeff").strip(" \t\n" if separator == " " else "") for line in text)
+    reader, number = csv.reader(text, delimiter=separator, skipinitialspace=True), skipped + 1
+    for cells in reader:
+        if any(map(str.strip, cells)):
+            yield number, cells
+        number = skipped + reader.line_num + 1
+
+
+def _separator(sample: list[str], choices: str, is_header: IsHeader) -> tuple[str, int | None]:
+    """The one that gives a sure header, and its place; or else the one that gives most lines one width."""
+    scores = {",": 0.0}
+    for separator in choices:
+        for place, line in enumerate(sample):
+            if any(is_header(cells) for _, cells in _split([line], separator)):
+                return separator, place
+        width, count = _usual_width(list(_split(sample, separator)))
+        if width > 1:
+            scores.pop(separator, None)
+            scores[separator] = count / 2 if separator == " " else count
+    return max(scores, key=scores.__getitem__), None
+
+
+def _usual_width(lines: Sequence[Line]) -> tuple[int, int]:
+    """And how many lines have it."""
+    return Counter(len(cells) for _, cells in reversed(lines)).most_common(1)[0] if lines else (0, 0)
+
+
+def _first_line(path: str, lines: Sequence[Line], width: int, known: Collection[str]) -> tuple[int, bool]:
+    """Which is the first below any title, and whether it is a header."""
+    rows = [cells for _, cells in lines]
+    usual = sorted(sum(map(bool, cells)) for cells in rows)[len(rows) // 2]
+    first = next((i for i, cells in enumerate(rows) if not _is_title(cells, width, usual, known)), 0)
+    if first + 1 == len(rows) or not _is_data(rows[first], rows[first + 1], known):
+        return first, True
+    # With no header, what looked like a padded title may be a row with many empty cells.
+    full = rows[first]
+    while first and len(rows[first - 1]) == width and _are_alike(rows[first - 1], full):
+        first -= 1
+        if not any(map(NUMBER.fullmatch, rows[first])):
+            raise InputError(f"Line {lines[first][0]} of {path} may be a title or a row; add a header.")
+    return first, False
+
+
+def _is_title(cells: Sequence[str], width: int, usually_filled: int, known: Collection[str]) -> bool:
+    """A title has too few cells, or is padded with empty ones. R's header is one cell short."""
+    if width == 2 and (not cells[0] or folded(cells[-1]) in known):
+        return False
+    return len(cells) < width - 1 or sum(map(bool, cells)) < max(usually_filled / 2, min(usually_filled, 2))
+
+
+def _is_data(line: Sequence[str], below: Sequence[str], known: Collection[str]) -> bool:
+    """Whether a first line has numbers where the next has, other than pandas's default names 0, 1, ..."""
+    numbers = [cell for cell in line if NUMBER.fullmatch(cell)]
+    counting = len(numbers) > 1 and numbers == [str(i) for i in range(len(numbers))]
+    is_named = any(folded(cell) in known for cell in line if cell not in numbers)
+    return bool(numbers) and not counting and not is_named and _are_alike(line, below)
+
+
+def _are_alike(line: Sequence[str], other: Sequence[str]) -> bool:
+    pairs = [pair for pair in zip(line, other, strict=False) if set(pair).isdisjoint(NO_NUMBER)]
+    return all(bool(NUMBER.fullmatch(a)) == bool(NUMBER.fullmatch(b)) for a, b in pairs)
+
+
+def _check_row_names(path: str, header: list[str], body: list[list[str]], quoted: bool) -> None:
+    """R writes no name above its row names, which are distinct. But it may be another name that is absent."""
+    message = f"The header of {path} is one cell shorter than its rows"
+    for column in islice(zip(*body, strict=False), 2 if folded(header[0]) == "id" else 1):
+        if not quoted and (len(set(column)) < len(column) or re.fullmatch(r"-?\d+[.,]\d+", column[0])):
+            raise InputError(f"{message}; give every column a name.")
+    if not quoted:
+        message += ", so the first column is taken as row names; if it is not, give every column a name."
+        warnings.warn(message, InputWarning, stacklevel=2)

@@ -1,0 +1,98 @@
+"""xarray variables, from Python or from a file. A cube's pixels are rows, and its other axes make bands."""
+
+import itertools
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.grid import Grid, spatial_dims
+from ecb_dask.io.data.zarr_arrays import NO_DATA, decode, packing
+from ecb_dask.io.locations import require
+
+xr = require("xarray")
+
+
+def variables_of(X: Any) -> tuple[list[Any], tuple[Any, ...]]:
+    """Those that lie along the rows of the one with the most axes, and the axes of these rows."""
+    if isinstance(X, xr.DataArray):
+        variables = [X]
+        dims = spatial_dims(X.dims) if X.ndim > 2 else X.dims[: X.ndim - 1]
+    else:
+        variables = sorted(X.data_vars.values(), key=lambda own: (-own.ndim, str(own.name)))
+        spatial = filter(None, (spatial_dims(own.dims) for own in variables))
+        dims = next(spatial, variables[0].dims[:1] if variables else ())
+    if not dims:
+        raise InputError("X has too few dimensions; give rows and columns, or a cube of bands.")
+    return [own for own in variables if set(dims) <= set(own.dims) and own.dtype.kind in "biuf"], dims
+
+
+def cells(variable: Any, dims: tuple[Any, ...]) -> Any:
+    """A NumPy or Dask matrix of what the variable's numbers stand for, with NaN for no-data."""
+    if "scales" in variable.attrs or "offsets" in variable.attrs:
+        raise InputError("The raster's bands are scaled one by one; open it with mask_and_scale=True.")
+    values = decode(variable.transpose(*dims, ...).data, packing(variable.attrs))
+    if isinstance(values, da.Array) and values.ndim > 1 and (len(dims), values.ndim) != (1, 2):
+        # With whole lines in each chunk, reshaping moves no data between chunks.
+        values = values.rechunk(("auto", *[-1] * (values.ndim - 1)))
+    return values.reshape(int(np.prod(values.shape[: len(dims)])), int(np.prod(values.shape[len(dims) :])))
+
+
+def exact_cells(variable: Any, dims: tuple[Any, ...]) -> Any:
+    """The same, but no-data is masked, so that whole-numbered classes stay whole."""
+    values = cells(variable, dims)
+    if values.dtype == variable.dtype or packing(variable.attrs).keys() - set(NO_DATA):
+        return values
+    ma: Any = da.ma if isinstance(values, da.Array) else np.ma
+    return ma.masked_array(np.nan_to_num(values).astype(variable.dtype), np.isnan(values))
+
+
+def band_names(variable: Any, dims: tuple[Any, ...], prefix: Any) -> list[str]:
+    """Dates are numbered, so that a model serves another year."""
+    axes = [] if prefix is None else [[prefix]]
+    for values in (variable[dim].values for dim in variable.dims if dim not in dims):
+        numbered = values.dtype.kind == "M" or len(set(values.tolist())) < len(values)
+        axes.append(list(range(len(values))) if numbered else values.tolist())
+    return ["/".join(map(str, own)) for own in itertools.product(*axes)]
+
+
+def grid_of(variable: Any, dims: tuple[Any, ...], cube: Any) -> Grid:
+    """`cube` is whatever holds the variable's coordinates and CRS."""
+    mapping = variable.attrs.get("grid_mapping", variable.encoding.get("grid_mapping", "spatial_ref"))
+    names = {dim: dim for dim in dims} | {"spatial_ref": mapping}
+    coords = xr.Dataset()
+    for name, own in ((name, cube[own]) for name, own in names.items() if own in cube):
+        attrs = {key: value for key, value in own.attrs.items() if key not in NO_DATA}
+        coords.coords[name] = (name, own.values, attrs) if name in dims else ((), np.array(0), attrs)
+    return Grid((dims[0], dims[1]), (variable.sizes[dims[0]], variable.sizes[dims[1]]), coords)
+
+
+def as_matrix(X: Any) -> tuple[Any, list[str] | None, tuple[int, int] | None]:
+    """The rows, their columns' names if they have any, and the image's shape if they are pixels."""
+    variables, dims = variables_of(X)
+    if not variables:
+        raise InputError("X holds no numbers; give rows and columns of them, or a cube of bands.")
+    shape = (X.sizes[dims[0]], X.sizes[dims[1]]) if len(dims) == 2 else None
+    if isinstance(X, xr.Dataset):
+        names = [name for own in variables for name in band_names(own, dims, own.name)]
+        return np.concatenate([cells(own, dims) for own in variables], axis=1), names, shape
+    named = any(X[dim].dtype.kind in "OUT" for dim in X.dims if dim not in dims)
+    return cells(X, dims), band_names(X, dims, X.name if shape else None) if named else None, shape
+
+
+def per_row(raster: Any, X: Any, name: str) -> Any:
+    """A raster of labels or groups on X's grid, in the order of X's rows. Anything else is left as it is."""
+    (first, *_), dims = variables_of(X)
+    if len(dims) == 1 or np.ndim(raster) < 2:
+        return raster
+    grid = grid_of(first, dims, X if isinstance(X, xr.Dataset) else X.coords)
+    if isinstance(raster, xr.DataArray):
+        own = dims if set(dims) <= set(raster.dims) else raster.dims[-2:]
+        places = grid.places_in(grid_of(raster, own, raster.coords), name)
+        return exact_cells(raster.isel(dict(zip(own, places, strict=True))), own).reshape(-1)
+    if np.shape(raster) not in (grid.shape, (1, *grid.shape)):
+        raise InputError(
+            f"{name} has the shape {np.shape(raster)}, but X has {grid.shape} pixels; match them."
+        )
+    return raster.reshape(-1) if hasattr(raster, "reshape") else np.array(raster, object).ravel()
