@@ -27,10 +27,11 @@ def _predict(args: argparse.Namespace) -> None:
     from ecb_dask.io.locations import locate
     from ecb_dask.workflow.predict import Output, scratch_for
     from ecb_dask.workflow.run import Run
+    from ecb_dask.workflow.same_data import Listing
 
-    fitted, out = Run(args.folder), locate(args.out)
+    fitted, out, listing = Run(args.folder), locate(args.out), Listing(args.data)
     dataset = fitted.open_like(args.data, args.features, args.id, args.encoding, scratch_for(out))
-    output = Output(fitted, dataset, out)
+    output = Output(fitted, dataset, out, listing)
     with (
         output.claim(),
         cluster_flags.executor(args, [dataset.path], output.folder) as executor,

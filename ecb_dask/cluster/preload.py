@@ -10,7 +10,7 @@ from importlib import import_module
 PR_SET_PDEATHSIG = 1
 
 gc.disable()
-for name in ("io.results.predictions", "io.data.zarr_arrays", "workflow.checkpoints"):
+for name in ("io.results.predictions", "io.data.zarr_arrays", "workflow.same_data"):
     import_module(f"ecb_dask.{name}")
 import_module("distributed")
 gc.freeze()  # A collection that went over these objects would copy their pages into each worker.

@@ -33,12 +33,12 @@ class CheckpointFolder:
         with np.load(io.BytesIO(body), allow_pickle=False) as arrays:
             return unpack(json.loads(arrays["tree"].tobytes()), arrays)
 
-    def save(self, key: str, value: Any) -> None:
+    def save(self, key: str, value: Any, make_folder: bool = True) -> None:
         tree, arrays = pack(value)
         arrays["tree"] = np.frombuffer(json.dumps(tree).encode(), np.uint8)
         body = io.BytesIO()
         np.savez(body, allow_pickle=False, **arrays)
-        files.write(f"{self.url}/{key}", _checksum(key, body.getbuffer()) + body.getbuffer())
+        files.write(f"{self.url}/{key}", _checksum(key, body.getbuffer()) + body.getbuffer(), make_folder)
 
     def prune(self, keys: Iterable[str]) -> None:
         """Remove every file whose name starts with none of `keys`."""

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 from ecb_dask.cluster.signals import NO_SPACE
 from ecb_dask.errors import InputError
-from ecb_dask.io.locations import filesystem, is_url
+from ecb_dask.io.locations import filesystem, is_url, remove
 
 
 def names_in(folder: str) -> list[str]:
@@ -24,20 +24,29 @@ def read(url: str) -> bytes:
     return bytes(fs.cat_file(path))
 
 
-def write(url: str, content: bytes) -> None:
+def write(url: str, content: bytes, make_folder: bool = True) -> None:
     """A reader sees the earlier content or the new, never a part. An object store's put is so already."""
     if is_url(url):
         fs, path = filesystem(url)
         fs.pipe_file(path, content)
         return
     target = Path(url)
-    target.parent.mkdir(parents=True, exist_ok=True)
+    if make_folder:
+        target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{uuid4().hex}.partial")
     try:
         draft.write_bytes(content)
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def clear(folder: str) -> None:
+    """Remove a folder to which the last tasks of a failed run may still be adding files."""
+    for _ in range(10):
+        with suppress(OSError):
+            return remove(folder)
+    return remove(folder)
 
 
 @contextmanager

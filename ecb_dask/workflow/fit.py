@@ -1,59 +1,123 @@
 """`ecb fit`: the estimator's own stages, one pass that writes predictions, and then the result as a whole."""
 
 import json
+import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ecb_dask.algorithms.stages import Event, Stages, checkpoint_key
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.storage import save
-from ecb_dask.io.locations import remove
-from ecb_dask.io.results.predictions import write_predictions
+from ecb_dask.io.locations import is_url, remove
+from ecb_dask.io.results.checksums import group_checksum
+from ecb_dask.io.results.predictions import Predictions, write_predictions
 from ecb_dask.workflow import files
 from ecb_dask.workflow.checkpoints import CheckpointFolder
-from ecb_dask.workflow.folder import MODEL, PREDICTIONS, SUMMARY, RunFolder
+from ecb_dask.workflow.folder import DATA_KEY, MODEL, PREDICTIONS, SUMMARY, RunFolder
 from ecb_dask.workflow.job import Job
 from ecb_dask.workflow.run import Run
-from ecb_dask.workflow.summary import summarise
+from ecb_dask.workflow.same_data import (
+    BlockChecksums,
+    DataChanged,
+    WatchedRows,
+    data_checksum,
+    has_identifiers_of,
+    is_small,
+)
+from ecb_dask.workflow.summary import summarise, summary_checksum
 
 
 def fit(
     job: Job, folder: RunFolder, executor: Executor, progress: Callable[[Event], None] | None
 ) -> dict[str, Any]:
     """Leave the result in `folder`, which the caller has claimed, and return its summary."""
-    start, dataset, estimator = time.time(), job.dataset, job.estimator
     checkpoints = CheckpointFolder(folder.checkpoints)
-    stages = Stages(executor, checkpoints if dataset.rows.fingerprint else None, progress)
-
-    estimator._fit(dataset.rows, job.labels, stages, encoding=dataset.encoding)
-
-    # The model is part of the key: on another kind of CPU, the same job may end in a slightly different one.
-    key = checkpoint_key("result", job.key, estimator.model_)
-    published = _is_published(folder, key)
-    if published:
-        folder.discard_drafts()
-    with stages.stage("predict") as record:
-        path = folder.current(PREDICTIONS) if published else folder.draft(PREDICTIONS)
-        tally = write_predictions(
-            path, dataset, estimator.model_, job.labels.classes, executor, job.labels, key
-        )
-        record.reused = tally.reused
-    if not published:
-        remove(folder.draft(MODEL))
-        save(estimator, folder.draft(MODEL))
-    summary = summarise(job, key, stages, tally, start)
+    stages = Stages(executor, checkpoints if job.dataset.rows.fingerprint else None, progress)
+    try:
+        summary = _draft_result(job, folder, checkpoints, stages)
+    except Exception as error:
+        # A read of a file that is being rewritten can fail in any way.
+        if not (isinstance(error, DataChanged) or job.listing.has_changed()):
+            raise
+        folder.discard_work()
+        raise InputError(
+            f"{job.dataset.path} changed during the fit, so nothing was kept; run the same command again"
+            " once nothing writes to it"
+        ) from error
     files.write(folder.draft(SUMMARY), json.dumps(summary, indent=2, allow_nan=False).encode())
     folder.publish()
     checkpoints.prune(stages.keys)
     return summary
 
 
+def _draft_result(
+    job: Job, folder: RunFolder, checkpoints: CheckpointFolder, stages: Stages
+) -> dict[str, Any]:
+    """Write the predictions and the model, and return their summary."""
+    start, estimator, executor = time.time(), job.estimator, stages.executor
+    checksums = _block_checksums(job, folder, checkpoints, executor)
+    stages.keys.add(checksums.key)
+    dataset = replace(job.dataset, rows=WatchedRows.of(job.dataset.rows, checksums))
+
+    estimator._fit(dataset.rows, job.labels, stages, encoding=dataset.encoding)
+
+    # The model is part of the key: on another kind of CPU, the same job may end in a slightly different one.
+    numbers = checksums.total(job.dataset.rows, executor)
+    key = checkpoint_key("result", job.key, numbers, estimator.model_)
+    published = _is_published(folder, key)
+    if published:
+        folder.discard_drafts()
+    place = folder.current if published else folder.draft
+    with stages.stage("predict") as record:
+        tally = write_predictions(
+            place(PREDICTIONS), dataset, estimator.model_, job.labels.classes, executor, job.labels, key
+        )
+        record.reused = tally.reused
+    if not published:
+        remove(folder.draft(MODEL))
+        save(estimator, folder.draft(MODEL))
+    if job.listing.has_changed() and not _was_only_touched(job, numbers, place(PREDICTIONS), executor):
+        raise DataChanged
+
+    summary = summarise(job, key, stages, tally, start)
+    summary["inputs"]["checksum"] = numbers
+    summary |= {"folder": folder.url, "model_checksum": group_checksum(place(MODEL))}
+    return summary | {"checksum": summary_checksum(summary)}
+
+
+def _block_checksums(
+    job: Job, folder: RunFolder, checkpoints: CheckpointFolder, executor: Executor
+) -> BlockChecksums:
+    """Data may be rewritten with its sizes and times kept. If it is small, it is read to find that out."""
+    rows = job.dataset.rows
+    checksums = BlockChecksums(checkpoints, checkpoint_key(DATA_KEY, rows.fingerprint or job.key))
+    if is_small(rows) and checksums.get(*rows.bounds[:2].tolist()) is not None:
+        try:
+            executor.compute(rows.map("checksum", checksums.note))
+        except DataChanged:
+            folder.discard_work()
+    if not is_url(folder.url):
+        os.makedirs(folder.checkpoints, exist_ok=True)
+    return checksums
+
+
+def _was_only_touched(job: Job, numbers: str, predictions: str, executor: Executor) -> bool:
+    now = job.reopen()
+    return (
+        checkpoint_key("labels", now.labels) == checkpoint_key("labels", job.labels)
+        and now.dataset.rows.feature_names == job.dataset.rows.feature_names
+        and data_checksum(now.dataset.rows, executor) == numbers
+        and has_identifiers_of(now.dataset, Predictions(predictions), executor)
+    )
+
+
 def _is_published(folder: RunFolder, key: str) -> bool:
     """Whether the folder's result is this one already, so that its chunks need only be checked."""
     try:
         run = Run(folder.url)
-        return run.summary.get("key") == key == run.predictions.attrs.get("key") and run.model is not None
+        return run.summary["key"] == key and run.predictions is not None and run.model is not None
     except InputError:
         return False

@@ -19,6 +19,7 @@ from ecb_dask.workflow.lock import locked
 PREDICTIONS, MODEL, SUMMARY = RESULT = "predictions.zarr", "model.zarr", "summary.json"
 CHECKPOINTS, UNFINISHED, FINISHED = "checkpoints", "unfinished", "finished"
 MARKER = ".ecb-run"  # the lock on a disk; in an object store, the key of the fit
+DATA_KEY = "data"  # starts the names of the checkpoints that are checksums of the data
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,20 @@ class RunFolder:
             try:
                 yield
             except InputError:
-                if new and files.names_in(self.url) == [MARKER]:
-                    remove(f"{self.url}/{MARKER}" if is_url(self.url) else self.url)
+                if new and self._holds_no_work():
+                    files.clear(self.url)
                 raise
 
     def discard_drafts(self) -> None:
-        remove(f"{self.url}/{UNFINISHED}")
+        files.clear(f"{self.url}/{UNFINISHED}")
+
+    def discard_work(self) -> None:
+        """All but the last whole result. In an object store, the folder is then free for other data."""
+        files.clear(self.checkpoints)
+        self.discard_drafts()
+        if is_url(self.url) and not exists(self.current(SUMMARY)):
+            for name in (*RESULT, MARKER):
+                remove(f"{self.url}/{name}")
 
     def publish(self) -> None:
         """Make the drafts the folder's result. A part with no draft stays as it is."""
@@ -89,6 +98,10 @@ class RunFolder:
             if (finished / name).exists():
                 replace(Path(self.url, name), finished / name)
         remove(str(finished))
+
+    def _holds_no_work(self) -> bool:
+        only_checksums = all(name.startswith((DATA_KEY, ".")) for name in files.names_in(self.checkpoints))
+        return only_checksums and set(files.names_in(self.url)) <= {MARKER, CHECKPOINTS}
 
     def _has_our_summary(self) -> bool:
         """A copy of a run may lack its hidden files."""

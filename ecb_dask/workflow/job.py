@@ -1,7 +1,8 @@
 """What a fit is asked to do, opened and checked before any long work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.labels.sources import read_labels
 from ecb_dask.models.labels import Labels
 from ecb_dask.workflow.methods import make_estimator, parameters
+from ecb_dask.workflow.same_data import Listing
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,15 @@ class Job:
     method: str
     estimator: Any
     key: str  # equal for jobs that must give the same result
+    listing: Listing  # of the data, from before it was opened
+    reopen: Callable[[], "Job"]
 
 
 def open_job(
     inputs: InputFlags, method: str, settings: dict[str, Any], seed: int, scratch: str | None
 ) -> Job:
     """`scratch` is where the workers may unpack data that can only be read from its start."""
+    listing = Listing(inputs.data, inputs.labels)
     dataset = open_data(
         inputs.data, inputs.features, inputs.id, inputs.encoding, labels=inputs.labels, scratch=scratch
     )
@@ -49,7 +54,8 @@ def open_job(
         estimator.set_params(unlabelled=[_marker(text, labels) for text in inputs.unlabelled])
     data = dataset.rows.fingerprint or uuid4().hex
     key = checkpoint_key("fit", data, dataset.id, labels, method, parameters(estimator))
-    return Job(inputs, dataset, labels, n_corrected, method, estimator, key)
+    reopen = partial(open_job, inputs, method, settings, seed, scratch)
+    return Job(inputs, dataset, labels, n_corrected, method, estimator, key, listing, reopen)
 
 
 def _marker(text: str, labels: Labels) -> str | int:

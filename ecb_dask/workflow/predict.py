@@ -16,6 +16,7 @@ from ecb_dask.workflow import files
 from ecb_dask.workflow.folder import MARKER, PREDICTIONS, UNFINISHED, replace
 from ecb_dask.workflow.lock import locked
 from ecb_dask.workflow.run import Run
+from ecb_dask.workflow.same_data import DataChanged, Listing
 
 
 def scratch_for(url: str) -> str:
@@ -25,8 +26,8 @@ def scratch_for(url: str) -> str:
 class Output:
     """OUT is the zarr group itself. On a disk it is written in `OUT.unfinished`, and moved when whole."""
 
-    def __init__(self, run: Run, dataset: Dataset, url: str) -> None:
-        self.run, self.dataset, self.url = run, dataset, url
+    def __init__(self, run: Run, dataset: Dataset, url: str, listing: Listing) -> None:
+        self.run, self.dataset, self.url, self.listing = run, dataset, url, listing
         if dataset.rows.n_features != (fitted := run.summary["inputs"]["n_features"]):
             raise InputError(
                 f"{dataset.path} has {dataset.rows.n_features:,} features, but the run has {fitted:,};"
@@ -47,9 +48,9 @@ class Output:
                     stack.enter_context(locked(Path(self.folder, MARKER), self.url))
             try:
                 yield
-            except InputError:
-                if new:
-                    remove(self.folder)
+            except InputError as error:
+                if new or isinstance(error, DataChanged):
+                    files.clear(self.folder)
                 raise
             if not is_url(self.url):
                 replace(Path(self.url), Path(self.draft))
@@ -57,10 +58,17 @@ class Output:
 
     def write(self, executor: Executor, progress: Callable[[Event], None] | None) -> Tally:
         model = self.run.model
-        with Stages(executor, progress=progress).stage("predict"):
-            tally = write_predictions(
-                self.draft, self.dataset, model.model_, model.classes_, executor, key=self.key
-            )
+        try:
+            with Stages(executor, progress=progress).stage("predict"):
+                tally = write_predictions(
+                    self.draft, self.dataset, model.model_, model.classes_, executor, key=self.key
+                )
+        finally:
+            if self.listing.has_changed():
+                raise DataChanged(
+                    f"{self.dataset.path} changed while it was being read, so nothing was kept; run the same"
+                    " command again once nothing writes to it"
+                )
         warn_if_novel(tally.novel, self.dataset.rows.n_rows)
         return tally
 

@@ -2,21 +2,29 @@
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
+from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset, open_data
-from ecb_dask.io.locations import exists, locate
+from ecb_dask.io.locations import exists, is_url, listing, locate
+from ecb_dask.io.results.checksums import content_of, damaged, group_checksum
 from ecb_dask.io.results.predictions import Predictions
-from ecb_dask.workflow import files
+from ecb_dask.workflow import same_data
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, RunFolder
-from ecb_dask.workflow.summary import FORMAT_VERSION
+from ecb_dask.workflow.summary import FORMAT_VERSION, summary_checksum
+
+T = TypeVar("T")
 
 
 class Run:
-    """The last whole result in a run folder. `summary` is the content of `summary.json`."""
+    """The last whole result in a run folder. `summary` is the content of `summary.json`.
+
+    Its parts open when first used. Each is undamaged and belongs with `summary`, or raises `InputError`.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = locate(os.fspath(path))
@@ -28,20 +36,36 @@ class Run:
         """The fitted estimator."""
         from ecb_dask.estimators.storage import load  # scikit-learn is slow to import, and exports need none
 
-        return load(self.folder.current(MODEL))
+        def read(path: str) -> Any:
+            model = load(path)
+            if "checksum" in self.summary and group_checksum(path) != self.summary["model_checksum"]:
+                raise damaged(path)
+            return model
+
+        return self._open_part(MODEL, read)
 
     @cached_property
     def predictions(self) -> Predictions:
-        return Predictions(self.folder.current(PREDICTIONS))
+        def read(path: str) -> Predictions:
+            predictions = Predictions(path)
+            if predictions.attrs.get("key") != self.summary["key"]:
+                raise InputError(f"{path} is another run's; run `ecb fit` again")
+            return predictions
+
+        return self._open_part(PREDICTIONS, read)
 
     def dataset(self) -> Dataset:
-        """The data that was fitted, opened as it was then."""
+        """The data that was fitted, opened as it was then. Other data in its place is refused."""
         inputs = self.summary["inputs"]
-        dataset = self.open_like(inputs["data"], id=inputs["id"], encoding=inputs["encoding"])
+        dataset = self.open_like(self._data_path(), id=inputs["id"], encoding=inputs["encoding"])
         if dataset.rows.n_rows != inputs["n_rows"]:
             raise InputError(
                 f"{dataset.path} has {dataset.rows.n_rows:,} rows, but had {inputs['n_rows']:,} when it was"
                 " fitted; run `ecb fit` again"
+            )
+        if not self._is_fitted_data(dataset):
+            raise InputError(
+                f"{dataset.path} has changed since it was fitted; put it back, or run `ecb fit` again"
             )
         return dataset
 
@@ -69,19 +93,61 @@ class Run:
                 return read(id=inputs["id"])
         return read(id=id)
 
+    def _data_path(self) -> str:
+        """Where it was; or, if it is gone, where it would be had it moved along with the run."""
+        data, folder = self.summary["inputs"]["data"], self.summary.get("folder", self.path)
+        if not any(map(is_url, (data, folder, self.path))) and not listing(data):
+            beside = os.path.normpath(os.path.join(self.path, os.path.relpath(data, folder)))
+            if listing(beside):
+                return beside
+        return str(data)
+
+    def _is_fitted_data(self, dataset: Dataset) -> bool:
+        inputs, rows, executor = self.summary["inputs"], dataset.rows, Executor()
+        untouched = rows.fingerprint is not None and rows.fingerprint == inputs["fingerprint"]
+        if untouched and not same_data.is_small(rows):
+            return True
+        if not (untouched or same_data.has_identifiers_of(dataset, self.predictions, executor)):
+            return False
+        if "checksum" in inputs:
+            return bool(same_data.data_checksum(rows, executor) == inputs["checksum"])
+        return untouched or same_data.gets_answers_of(dataset, self.model, self.predictions, executor)
+
+    def _open_part(self, name: str, read: Callable[[str], T]) -> T:
+        """A refit puts its summary in place no later than its other parts, so the summary is asked after."""
+        path = self.folder.current(name)
+        try:
+            return read(path)
+        except (InputError, FileNotFoundError):
+            if self.folder.current(name) == path:
+                raise
+            return read(self.folder.current(name))  # it moved up meanwhile
+        finally:
+            if self._read_summary()["key"] != self.summary["key"]:
+                raise InputError(f"{self.path} was refitted while it was being read; run this command again")
+
     def _read_summary(self) -> dict[str, Any]:
-        url = self.folder.current(SUMMARY)
-        if not exists(url):
+        url = f"{self.path}/{SUMMARY}"
+        content = content_of(self.folder.current(SUMMARY)) or content_of(url)  # it may just have moved up
+        if content is None:
             if exists(f"{self.path}/{MARKER}"):
                 raise InputError(f"the run in {self.path} has not finished; run its `ecb fit` command again")
             raise InputError(f"there is no run in {self.path}; give the folder that was `ecb fit`'s --out")
         try:
-            summary = json.loads(files.read(url))
+            summary = json.loads(content)
             later = summary["format_version"] > FORMAT_VERSION
-            if not later and not {"key", "inputs", "classes"} <= summary.keys():
+            if not later and not _is_sound(summary):
                 raise KeyError
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{url} is damaged or is not a run's; run `ecb fit` again") from error
         if later:
             raise InputError(f"{url} was written by a later version; upgrade ecb-dask")
         return dict(summary)
+
+
+def _is_sound(summary: dict[str, Any]) -> bool:
+    if "checksum" in summary or "model_checksum" in summary:
+        return "data" in summary["inputs"] and summary["checksum"] == summary_checksum(summary)
+    # Version 0.1.0 wrote no checksum.
+    inputs = {"data", "features", "id", "encoding", "fingerprint", "n_rows", "n_features", "labels"}
+    return {"key", "inputs", "classes"} <= summary.keys() and inputs <= set(summary["inputs"])

@@ -1,5 +1,7 @@
 """The content of `summary.json`."""
 
+import hashlib
+import json
 import math
 import platform
 import time
@@ -48,6 +50,13 @@ def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: flo
         "stages": {name: vars(record) for name, record in stages.records.items()},
     }
     return dict(_plain(summary))
+
+
+def summary_checksum(summary: dict[str, Any]) -> str:
+    """It leaves out where the data is, which a user may correct, and which the data's own checksum checks."""
+    covered = {name: value for name, value in summary.items() if name != "checksum"}
+    covered["inputs"] = summary["inputs"] | {"data": None}
+    return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _inputs(job: "Job") -> dict[str, Any]:

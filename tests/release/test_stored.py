@@ -14,7 +14,10 @@ from scipy.sparse import issparse
 import ecb_dask
 from ecb_dask.blocks import Executor
 from ecb_dask.cli import main
+from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import open_data
+from ecb_dask.workflow.checkpoints import CheckpointFolder
+from ecb_dask.workflow.run import Run
 
 SOURCES = {"dense": "dense.npy", "table": "table.csv", "sparse": "sparse.svm", "cube": "cube.tif"}
 each_kind = pytest.mark.parametrize("name", SOURCES)
@@ -109,8 +112,6 @@ def test_a_refit(name, printed):
 
 
 def test_checkpoints_count_as_absent():
-    from ecb_dask.workflow.checkpoints import CheckpointFolder
-
     folder = Path("table-run/checkpoints").absolute()
     assert {CheckpointFolder(str(folder)).has(file.name) for file in folder.iterdir()} == {False}
 
@@ -118,3 +119,26 @@ def test_checkpoints_count_as_absent():
 def test_a_clustering():
     clusters = ecb_dask.load("clustering.zarr").predict(np.load("dense.npy"))
     np.testing.assert_array_equal(clusters, np.load("clusters.npy"))
+
+
+@pytest.mark.parametrize("name", ["dense", "table", "cube"])
+def test_other_data_is_noticed_without_a_checksum(name, capsys):
+    X = zarr.open_array(f"{name}.zarr/X", mode="r+")
+    X[...] = X[...][::-1]
+    assert main(["evaluate", f"{name}-run", "--truth", "truth.csv"]) == 2
+    assert "has changed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("chunk", ["label/c/0", "id/c/0", "novelty/c/0"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_bytes(file.read_bytes()[:-5])])
+def test_a_lost_or_torn_chunk_is_noticed_without_a_checksum(chunk, damage, capsys):
+    damage(Path("table-run/predictions.zarr", chunk))
+    assert main(["export", "table-run", "--out", "now.csv"]) == 2
+    assert f"{chunk} is lost or damaged" in capsys.readouterr().err
+
+
+def test_a_refit_is_noticed_without_a_checksum(printed):
+    predictions = Run("dense-run").predictions
+    printed("fit", "dense.zarr", "--labels", "labels.csv", "--out", "dense-run", "--workers", "0")
+    with pytest.raises(InputError, match="replaced while"):
+        predictions.read("label", 0, 120)

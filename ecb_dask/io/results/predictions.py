@@ -1,6 +1,8 @@
 """`predictions.zarr`: a group that xarray opens, row for row with the data."""
 
+import json
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -12,17 +14,19 @@ from zarr.codecs import ZstdCodec
 
 from ecb_dask.blocks import Executor, Lazy, share, task, tree_reduce
 from ecb_dask.errors import InputError
+from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.columns import even_bounds
-from ecb_dask.io.locations import exists, locate, remove
 from ecb_dask.io.data.readers.dataset import Dataset
+from ecb_dask.io.locations import exists, locate, remove
+from ecb_dask.io.results import checksums
 from ecb_dask.io.stores import create_column, seal, write_column, zarr_store
-from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import NO_ANSWER, NOVEL, Prediction, Predictor, best_codes
-from ecb_dask.inference.finish import predict_blocks
 
 FORMAT_VERSION = 1
 WAVE = 1024  # chunks in one graph, so that the driver's memory does not grow with the data
+ROW_CHUNK = re.compile(r"(label|proba|confidence|novelty|id)/c/")
 
 
 @dataclass(frozen=True)
@@ -39,24 +43,33 @@ class Tally:
 
 
 class Predictions:
-    """Reads a result as flat rows, a cube's too. It holds no open file, so tasks can take it."""
+    """Reads a result as flat rows, a cube's too. It holds no open file, so tasks can take it.
+
+    Every read of a complete result gives the undamaged version that was opened, or raises `InputError`.
+    """
 
     def __init__(self, path: str, complete: bool = True) -> None:
         self.path = locate(path)
         try:
-            group = zarr.open_group(zarr_store(self.path), mode="r")
-            self.attrs: dict[str, Any] = dict(group.attrs)
+            root = checksums.content_of(f"{self.path}/{checksums.ROOT}")
+            self.attrs: dict[str, Any] = dict(json.loads(root or b"")["attributes"])
             version, self.classes = self.attrs["format_version"], list(self.attrs["classes"])
-            self.arrays: dict[str, Any] = dict(group.arrays())
+            if version != FORMAT_VERSION:
+                raise InputError(f"{self.path} has format version {version}; upgrade ecb-dask to read it.")
+            store = zarr_store(self.path)
+            if complete:
+                if not self.attrs.get("complete"):
+                    raise InputError(f"{self.path} is not complete; run the same command again to finish it.")
+                store = checksums.CheckedStore(self.path, root, "checksums" in self.attrs)
+                store.check_files()
+            self.arrays: dict[str, Any] = dict(zarr.open_group(store, mode="r", zarr_format=3).arrays())
             label = self.arrays["label"]
-        except (OSError, KeyError, ValueError) as error:
+        except InputError:
+            raise
+        except (OSError, LookupError, ValueError, TypeError, AttributeError) as error:
             raise InputError(
-                f"{self.path} holds no predictions; give the --out of a finished run."
+                f"{self.path} holds no predictions, or is damaged; give the --out of a finished run."
             ) from error
-        if version != FORMAT_VERSION:
-            raise InputError(f"{self.path} has format version {version}; upgrade ecb-dask to read it.")
-        if complete and not self.attrs.get("complete"):
-            raise InputError(f"{self.path} is not complete; run the same command again to finish it.")
         self.shape: tuple[int, ...] = label.shape
         self.n_rows, self.width = math.prod(self.shape), math.prod(self.shape[1:])
         self.bounds = even_bounds(self.n_rows, math.prod(label.chunks))
@@ -82,7 +95,7 @@ def write_predictions(
     What is there is replaced, unless it was begun with the same `key`: then its sound chunks are kept.
     """
     path = locate(path)
-    resumed = key is not None and _key_of(path) == key
+    resumed = key is not None and _can_resume(path, key, executor)
     if not resumed:
         _create(path, dataset, np.asarray(classes), key)
     result = Predictions(path, complete=False)
@@ -96,14 +109,17 @@ def write_predictions(
         tallies += [tally for tally in found if tally is not None]
         if todo := [span for span, tally in zip(wave, found, strict=True) if tally is None]:
             if sealed:
-                seal(path, sealed := False)
+                _unseal(path)
+                sealed = False
             writes = _chunk_tasks(result, todo, dataset, predictor, given)
             own = _scaled(executor, first / len(spans), len(wave) / len(spans))
             tallies += own.compute([tree_reduce("tally", _add, writes)], watch=writes)
     if not sealed:
         if dataset.ids is not None:
             executor.compute(write_column(f"{path}/id", dataset.ids))
+        found_files = checksums.take_checksums(path, executor)
         seal(path, True)
+        checksums.write_checksums(path, found_files)
     return _add(tallies)
 
 
@@ -132,11 +148,29 @@ def _scaled(executor: Executor, done: float, size: float) -> Executor:
     return replace(executor, on_progress=report and (lambda fraction: report(done + size * fraction)))
 
 
-def _key_of(path: str) -> str | None:
+def _can_resume(path: str, key: str, executor: Executor) -> bool:
+    """A complete result loses its damaged chunks, to be written again. Other damage spoils all of it."""
     try:
-        return Predictions(path, complete=False).attrs.get("key")
-    except InputError:
-        return None
+        attrs = Predictions(path, complete=False).attrs
+        if attrs.get("key") != key or "checksums" not in attrs:
+            return False
+        recorded = checksums.read_checksums(path) if attrs["complete"] else {}
+    except (InputError, KeyError):
+        return False
+    found = checksums.take_checksums(path, executor, recorded)
+    damaged = [name for name in recorded if found[name] != recorded[name]]
+    if not all(map(ROW_CHUNK.match, damaged)):
+        return False
+    if damaged:
+        _unseal(path)
+    for name in damaged:
+        remove(f"{path}/{name}")
+    return True
+
+
+def _unseal(path: str) -> None:
+    seal(path, False)
+    remove(f"{path}/{checksums.CHECKSUMS}")
 
 
 def _create(path: str, dataset: Dataset, classes: Array, key: str | None) -> None:
@@ -166,7 +200,7 @@ def _create(path: str, dataset: Dataset, classes: Array, key: str | None) -> Non
     kind = classes.dtype if classes.dtype.kind in "biuf" else str
     axis = group.create_array("class", shape=len(names), dtype=kind, dimension_names=["class"])
     axis[:] = classes.astype(kind)
-    facts = {"format_version": FORMAT_VERSION, "classes": names, "complete": False}
+    facts = {"format_version": FORMAT_VERSION, "classes": names, "complete": False, "checksums": True}
     if dataset.ids is not None:
         create_column(group, "id", dataset.ids, step)
         facts["id_name"] = dataset.ids.name
@@ -196,8 +230,9 @@ def _write_chunk(
 def _check_chunk(result: Predictions, start: int, stop: int) -> Tally | None:
     """The tally of a finished chunk; None if any part of it is absent or damaged."""
     names = ("label", "confidence", "novelty", "proba")
-    place = f"c/{start // int(result.bounds[1])}"
-    if not all(exists(f"{result.path}/{name}/{place}") for name in names):
+    number = start // int(result.bounds[1])
+    files = (f"{name}/c/{number}" + "/0" * (result.arrays[name].ndim - 1) for name in names)
+    if not all(exists(f"{result.path}/{file}") for file in files):
         return None
     try:
         label, confidence, novelty, _ = (result.read(name, start, stop) for name in names)

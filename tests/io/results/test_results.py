@@ -12,9 +12,9 @@ import xarray as xr
 from ecb_dask.blocks import Executor
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.readers import open_data
 from ecb_dask.io.labels.sources import read_labels
 from ecb_dask.io.results.predictions import Predictions, write_predictions
-from ecb_dask.io.data.readers import open_data
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import Prediction
 
