@@ -46,6 +46,8 @@ class CheckedStore(WrapperStore):
             return
         sizes = _sizes(self.path)
         is_small = sum(sizes.values()) <= CHECKED_AT_ONCE
+        if unknown := sizes.keys() - self.checksums.keys():
+            raise self.fault(min(unknown))
         for name, expected in self.checksums.items():
             now = is_small or "/c/" not in name or name.endswith("/c/0")
             if sizes.get(name) != expected[0] or (now and checksum(f"{self.path}/{name}") != expected):
