@@ -19,6 +19,12 @@ def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="of text files that are not UTF-8, such as cp1252")
 
 
+def add_label_column_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--label-column", metavar="NAME", help="the column of a label table that holds the labels (label)"
+    )
+
+
 def add_unlabelled_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--unlabelled",

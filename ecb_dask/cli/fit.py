@@ -26,6 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an array as long as DATA, a name inside it, or a table `row,label` or `id,label`;"
         " later ones correct earlier ones",
     )
+    # --label-column would make these abbreviations ambiguous.
+    short = ["--l", "--la", "--lab", "--labe", "--label"]
+    add(*short, dest="labels", nargs="+", action="extend", help=argparse.SUPPRESS)
+    data_flags.add_label_column_argument(parser)
     add("--out", metavar="RUN", help="the run folder: new, or an earlier run's")
     add("--method", choices=METHODS, help="the estimator (ecb)")
     add("--seed", type=seed, metavar="N", help="fixes the result (0)")
@@ -67,12 +71,16 @@ def run(args: argparse.Namespace) -> None:
 def _open_job(args: argparse.Namespace, scratch: str | None = None) -> "Job":
     from ecb_dask.workflow.job import InputFlags, open_job
 
-    given = InputFlags(args.data, args.labels, args.features, args.id, args.unlabelled, args.encoding)
+    given = InputFlags(
+        args.data, args.labels, args.features, args.id, args.unlabelled, args.encoding, args.label_column
+    )
     return open_job(given, args.method or "ecb", dict(args.set or ()), args.seed or 0, scratch)
 
 
 def _dry_run(args: argparse.Namespace) -> None:
+    from ecb_dask.blocks import Executor
     from ecb_dask.cli.text import needs_text
+    from ecb_dask.estimators.input_checks import warn_of_skipped_labels
     from ecb_dask.io.locations import locate
     from ecb_dask.workflow.folder import RunFolder
     from ecb_dask.workflow.sizing import estimate_needs
@@ -80,6 +88,8 @@ def _dry_run(args: argparse.Namespace) -> None:
     job = _open_job(args)
     if args.out:
         RunFolder(locate(args.out)).check(job.key)
+    if getattr(job.estimator, "missing", None) == "skip":
+        warn_of_skipped_labels(job.dataset.rows, job.labels, Executor())
     print(needs_text(job, estimate_needs(job)))
 
 

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Lazy, Rows, as_dask_array
 from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.estimators.absent import with_fitted_columns
 from ecb_dask.estimators.parameters import RULES, Rule, as_seed
 from ecb_dask.estimators.progress import live_progress
 from ecb_dask.io.data.encoding import Encoding
@@ -67,7 +68,7 @@ class Estimator(BaseEstimator):
     def _new_rows(self, X: Any) -> Rows:
         """X with the columns that the model was fitted on."""
         check_is_fitted(self)
-        rows = as_rows(X, self.encoding_)
+        rows = with_fitted_columns(self, lambda like: as_rows(X, like))
         expected = self.n_features_in_ if self.encoding_ is None else len(self.encoding_.feature_names)
         if rows.n_features != expected:
             raise InputError(

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Rows, as_dask_array, task
 from ecb_dask.errors import InputError
-from ecb_dask.estimators import answers
+from ecb_dask.estimators import answers, input_checks
 from ecb_dask.estimators.base import Estimator
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.encoding import Encoding
@@ -39,6 +39,8 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             Labels that share one, such as a polygon or a patient, are held out together.
         """
         self._check_parameters()
+        input_checks.check_order(y, X, "y")
+        input_checks.check_order(groups, X, "groups")
         rows, encoding = encoded_rows(X)
         labels = as_labels(
             row_values(y, X, "y"), rows.n_rows, row_values(groups, X, "groups"), self._unlabelled
@@ -79,6 +81,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             parts = [task("proba", getattr, part, "proba") for part in parts]
             return self._gather(rows, parts, (len(self.classes_),), np.float32)
         found = self._executor(rows).compute(parts)
+        input_checks.warn_of_own_basis(self, rows, self._executor(rows))
         answers.warn_if_novel(sum(int((own.novelty > NOVEL).sum()) for own in found), rows.n_rows)
         return np.concatenate([own.proba for own in found])
 
@@ -91,6 +94,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label. A row with no answer counts as wrong."""
         rows = self._new_rows(X)
+        input_checks.check_order(y, X, "y")
         labelled, truth = given_labels(row_values(y, X, "y"), rows.n_rows, self._unlabelled)
         if len(labelled) == 0:
             raise InputError("y has no label to score; in cross-validation, use stratified folds.")
@@ -116,10 +120,13 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     def _fit(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None = None) -> Self:
         """Learn the model, and predict nothing."""
         self._check_parameters()
+        if getattr(self, "missing", None) == "skip":
+            input_checks.warn_of_skipped_labels(rows, labels, stages.executor)
         model = self._learn(rows, labels, stages)
         for name in ("transduction_", "label_distributions_"):
             self.__dict__.pop(name, None)
         self.model_, self.labels_, self.classes_ = model, labels, labels.classes
+        self.known_row_ = input_checks.known_row(rows, stages.executor)
         self._remember_columns(rows, encoding)
         return self
 

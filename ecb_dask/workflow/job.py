@@ -24,6 +24,7 @@ class InputFlags:
     id: str | None = None
     unlabelled: Sequence[str] | None = None
     encoding: str | None = None
+    label_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,14 @@ def open_job(
 ) -> Job:
     """`scratch` is where the workers may unpack data that can only be read from its start."""
     listing = Listing(inputs.data, inputs.labels)
+    names = [*inputs.labels, *filter(None, [inputs.label_column])]
     dataset = open_data(
-        inputs.data, inputs.features, inputs.id, inputs.encoding, labels=inputs.labels, scratch=scratch
+        inputs.data, inputs.features, inputs.id, inputs.encoding, labels=names, scratch=scratch
     )
     estimator = make_estimator(method, settings, {"random_state": seed, "missing": dataset.missing})
-    labels, n_corrected = read_labels(inputs.labels, dataset, inputs.unlabelled, inputs.encoding)
+    labels, n_corrected = read_labels(
+        inputs.labels, dataset, inputs.unlabelled, inputs.encoding, table_column=inputs.label_column
+    )
     if inputs.unlabelled and "unlabelled" in estimator.get_params():
         # The saved model gives the first marker to a row with no answer, and -1 may be a class here.
         estimator.set_params(unlabelled=[_marker(text, labels) for text in inputs.unlabelled])

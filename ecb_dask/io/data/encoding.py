@@ -24,6 +24,12 @@ VECTOR = re.compile(r"\[[-+\d.eE,\s]*\]")
 FEW_CATEGORIES = 20  # codes such as 2, 3, 4 and "more" are categories; many numbers beside a word are not
 
 
+class AbsentColumns(InputError):
+    def __init__(self, message: str, names: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.names = set(names)
+
+
 @stored("column")
 class ColumnEncoding:
     """One number, a vector of `length` numbers, or one 0/1 feature for each of `categories`."""
@@ -87,10 +93,9 @@ class Encoding:
             return np.arange(len(wanted))
         counts = Counter(offered)
         if missing := [name for name in wanted if name not in counts]:
-            raise InputError(
-                f"The data lacks {len(missing):,} of the {len(wanted):,} fitted columns "
-                f"({some(missing)}); add them, or fit again without them."
-            )
+            fact = f"The data lacks {len(missing):,} of the {len(wanted):,} fitted columns ({some(missing)})"
+            remedy = "add them, or fit again without them or with missing=impute"
+            raise AbsentColumns(f"{fact}; {remedy}.", missing)
         if repeated := [name for name in wanted if counts[name] > 1]:
             raise InputError(f"Several columns are named {some(repeated)}; give each a name of its own.")
         places = {name: place for place, name in enumerate(offered)}

@@ -127,6 +127,8 @@ def open_dataset(request: Request) -> Dataset:
     with opened(path) as root:
         if _kind(root) != "anndata":
             raise InputError(f"{path} is from anndata before 0.8; read it with anndata and write it again.")
+        if "_index" not in root["obs"].attrs:
+            raise InputError(f"{path} has dataframe encoding 0.3 or later; write it with encoding 0.2.")
         present = [name for name in ("X", "raw/X") if _has_matrix(root, name)]
         present += [
             f"{group}/{name}" for group in ("obsm", "layers") if group in root for name in root[group]
@@ -170,8 +172,6 @@ def _has_matrix(root: Any, name: str) -> bool:
 
 
 def _column_names(frame: Any) -> list[str]:
-    if (version := frame.attrs.get("encoding-version")) != "0.2.0":
-        raise ValueError(f"{frame.name} has dataframe encoding {version}; write it with anndata 0.12")
     return [str(name) for name in frame.attrs["column-order"]]
 
 
