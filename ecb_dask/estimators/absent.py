@@ -20,11 +20,11 @@ Opened = TypeVar("Opened", Rows, Dataset)
 
 def with_fitted_columns(estimator: Any, read: Callable[[Encoding | None], Opened]) -> Opened:
     """`read(encoding)` opens the data. With `missing="impute"`, absent columns become missing cells."""
-    like: Encoding = estimator.encoding_
+    like = estimator.encoding_
     try:
         return read(like)
     except AbsentColumns as absent:
-        is_present = [not absent.names & {column.name, *column.feature_names} for column in like.columns]
+        is_present = _are_present(like, absent.names)
         if getattr(estimator, "missing", None) != "impute" or not any(is_present):
             raise
         fact = str(absent).rpartition("; ")[0]
@@ -34,6 +34,11 @@ def with_fitted_columns(estimator: Any, read: Callable[[Encoding | None], Opened
     if isinstance(found, Rows):
         return _widened(found, like, present)
     return replace(found, rows=_widened(found.rows, like, present), encoding=like)
+
+
+def _are_present(like: Encoding, absent: set[str]) -> list[bool]:
+    """A table lacks columns, and a matrix lacks features."""
+    return [absent.isdisjoint([column.name, *column.feature_names]) for column in like.columns]
 
 
 def _widened(rows: Rows, like: Encoding, present: Array) -> Rows:

@@ -21,13 +21,14 @@ from ecb_dask.io.values import as_text, folded, some
 from ecb_dask.kernels.arrays import Array
 
 ROLES = {"row": "row", "id": "id", "barcode": "id", "label": "label", "col": "col"}
+AXES = ("row", "col")
 NOTES = ("group", "audit")  # optional columns of text
 INDEXES = (INDEX, "obs_names", "__index_level_0__")  # what ids are called that have no name of their own
 CELL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", UNCALCULATED}
 
 WHOLE = re.compile(r"(-?(?:0|[1-9]\d{0,17}))(?:[.,]00?)?")
 SCIENTIFIC = re.compile(r"-?\d(?:\.(\d+))?[eE]([+-]\d\d)")  # as NumPy's savetxt writes
-THOUSANDS = re.compile(r"(?!\d+[.,]000$)[1-9]\d{0,2}(?:[.,'’\s]\d{3})+")
+THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,'’\s]\d{3})+")
 SPELLED_ID = re.compile(r"\d(?:\.\d{1,5})?e\+(?:0[5-9]|1[0-4])|[1-9]\d{0,14}\.0")  # by R and by pandas
 ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 PADDED = re.compile(r"[1-9]\d{14}0+")  # a spreadsheet keeps 15 digits
@@ -76,7 +77,8 @@ def read_table(
     with reading(location):
         header, lines = _open(location, roles, encoding)
         places = _places(location, header, roles, id_name, grid)
-        entries = list(_entries(location, lines, header, places, n_rows, grid))
+        shape = grid if grid and "col" in places else (n_rows,)
+        entries = list(_entries(location, lines, header, places, shape))
     limits.LABELS.check(len(entries), location)
     numbers, keys, cells, groups, audit = np.array(entries, object).reshape(-1, 5).T
     kind = "id" if "id" in places else "row"
@@ -122,18 +124,13 @@ def _places(
         raise InputError(f"In {location}, several columns are named {repeated[0]!r}; keep one.")
     places = {role: names.index(name) for name, role in reversed(roles.items()) if name in names}
     indexes = [place for place, name in enumerate(names) if name in INDEXES]
-    if places.keys().isdisjoint(["row", "id"]):
-        if not indexes:
-            raise InputError(
-                f"{location} has no header that names the columns row,label or id,label, but starts with "
-                f"{some(header, 12)}; name them so, or pick them with --id and --label-column."
-            )
+    if indexes and places.keys().isdisjoint(["row", "id"]):
         places["id"] = indexes[0]
-    if "label" not in places:
-        others = [place for place in range(len(names)) if place not in (*places.values(), *indexes)]
-        if len(others) != 1:
-            raise InputError(f"{location} has {some(header, 12)}; pick the labels with --label-column.")
-        places["label"] = others[0]
+    if "label" not in places or places.keys().isdisjoint(["row", "id"]):
+        raise InputError(
+            f"{location} has no header that names the columns row,label or id,label, but starts with "
+            f"{some(header, 12)}; name them so, or pick them with --id and --label-column."
+        )
     if id_name is None and "row" not in places:
         raise InputError(f"{location} labels by id, but the data has no ids; name their column with --id.")
     places.pop("row" if id_name and "id" in places else "id", None)
@@ -144,14 +141,10 @@ def _places(
 
 
 def _entries(
-    location: str,
-    lines: Iterator[Line],
-    header: list[str],
-    places: dict[str, int],
-    n_rows: int,
-    grid: tuple[int, int] | None,
+    location: str, lines: Iterator[Line], header: list[str], places: dict[str, int], shape: tuple[int, ...]
 ) -> Iterator[tuple[Any, ...]]:
-    """The line, key, label and notes of each line that has a label."""
+    """The line, key, label and notes of each line that has a label. `shape` is that of the data's rows."""
+    doubts = []  # for each line, whether its row may be thousands or a number with three decimals
     for number, cells in lines:
         own = {role: _content(cells[place]) for role, place in places.items() if place < len(cells)}
         # Tables that were joined end to end repeat the header.
@@ -162,16 +155,15 @@ def _entries(
                 raise ValueError(
                     f"a formula has failed or has no saved value ({min(errors)}); type the value"
                 )
-            if "id" in places:
-                key: Any = _id(own.get("id"))
-            elif grid and "col" in places:
-                key = _place(own.get("row"), grid[0]) * grid[1] + _place(own.get("col"), grid[1], "col")
-            else:
-                key = _place(own.get("row"), n_rows)
+            at = (_place(own.get(axis), size, axis) for axis, size in zip(AXES, shape, strict=False))
+            key = _id(own.get("id")) if "id" in places else np.ravel_multi_index(tuple(at), shape).item()
         except ValueError as error:
             raise _refusal(location, number, str(error)) from None
+        doubts.append("row" in places and re.fullmatch(r"\d+[.,]000", str(own["row"]).strip()))
         notes = (None if own.get(name) is None else as_text(own[name]).strip() for name in NOTES)
         yield number, key, own["label"], *notes
+    if doubts and all(doubts):
+        raise InputError(f"In {location}, the rows may be decimals or thousands; write only their digits.")
 
 
 def _content(cell: Any) -> Any:
@@ -184,7 +176,7 @@ def _content(cell: Any) -> Any:
     return protected[1] or protected[2] or None if protected else text
 
 
-def _place(cell: Any, count: int, axis: str = "row") -> int:
+def _place(cell: Any, count: int, axis: str) -> int:
     if cell is None:
         raise ValueError(f"the label has no {axis}; fill that in")
     text = as_text(cell).strip()

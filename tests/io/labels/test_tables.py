@@ -118,7 +118,7 @@ def test_an_unknown_id_names_its_line_and_the_likely_cause(read):
         ('row,label\n1,"a\nb"\n2000,cat\n', "line 4 .* row 2000 is out of range.* from 0 to 1999"),
         ("row,label\n-1,cat\n", "line 2 .* out of range"),
         ("row,label\n1.5,cat\n", "line 2 .* '1.5' is not a plain whole number"),
-        ("row;label\n1.000;cat\n", "line 2 .* '1.000' is not a plain whole number"),
+        ("row;label\n1.000;cat\n", "may be decimals or thousands"),
         ("row,label\n,cat\n", "line 2 .* has no row"),
         ("row,label\n1,T cell, naive\n", "line 2 .* 3 cells, but the header has 2"),
         ("row,label\n1,cat\n2;dog\n", "line 3 .* another separator"),

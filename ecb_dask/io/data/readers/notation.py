@@ -34,7 +34,7 @@ def _amount(decimal: str, thousands: str) -> str:
         rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands}'’\s]\d{{3}})+|[1-9]\d?(?:{thousands}\d\d)+{thousands}\d{{3}})"
     )
     number = rf"(?:{UNIT}\s?)?[+−-]?{whole}(?:{decimal}\d+)?(?:[eE][+-]?\d+)?(?:\s?{UNIT})?"
-    return rf"(?:[−-](?={UNIT}))?{number}|\({number}\)"
+    return rf"(?:[−-](?={UNIT}))?{number}-?|\({number}\)"
 
 
 NOTATIONS = {
@@ -61,6 +61,8 @@ def parse(cells: pd.Series, notation: str) -> pd.Series:
     if notation not in (".", ","):
         form = "ISO8601" if notation == "ISO" else "mixed"
         return pd.to_datetime(cells, format=form, dayfirst=notation == "day first", utc=True)
-    text = cells.astype("string").str.replace("[(−]", "-", regex=True)
+    text = (
+        cells.astype("string").str.replace("[(−]", "-", regex=True).str.replace("(.*)-$", r"-\1", regex=True)
+    )
     digits = text.str.replace(rf"[^\deE{notation}-]", "", regex=True).str.replace(",", ".")
     return digits.astype("Float64") / text.str.contains("%").map({True: 100, False: 1}).astype(float)
