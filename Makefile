@@ -5,9 +5,11 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 # The tests start many processes, and each would compile the libraries again.
 unexport PYTHONDONTWRITEBYTECODE
-PYTEST := "$(BIN)/pytest" --numprocesses 2 --dist loadfile
+PARALLEL ?= --numprocesses 2 --dist loadfile
+PYTEST := "$(BIN)/pytest" $(PARALLEL)
+LOWEST ?= $(abspath $(VENV))/lowest
 
-.PHONY: demo test test-slow lint docs clean
+.PHONY: demo test test-slow test-lowest lint docs clean
 
 demo: $(VENV)/.has-core
 	"$(BIN)/ecb" demo
@@ -17,6 +19,15 @@ test: $(VENV)/.has-test
 
 test-slow: $(VENV)/.has-test
 	$(PYTEST) -m slow $(ARGS)
+
+# The quick tests, in an environment of its own, with the oldest version of all that users may install.
+test-lowest: $(VENV)/bin/uv
+	"$(BIN)/uv" venv --quiet --allow-existing --python "$(BIN)/python" "$(LOWEST)"
+	"$(BIN)/uv" pip compile --quiet --python "$(BIN)/python" --resolution lowest-direct --no-deps \
+		--extra formats --extra s3 --extra plots --extra dashboard --extra hpc pyproject.toml >"$(LOWEST)/floors.txt"
+	"$(BIN)/uv" pip install --quiet --python "$(LOWEST)/bin/python" --constraint "$(LOWEST)/floors.txt" \
+		--editable ".[test]"
+	PATH="$(LOWEST)/bin:$$PATH" "$(LOWEST)/bin/pytest" $(PARALLEL) -m "not slow" $(ARGS)
 
 lint: $(VENV)/.has-dev
 	"$(BIN)/ruff" check

@@ -13,15 +13,15 @@ spec:
           image: &image my-registry/ecb-dask:latest
           args: [dask, scheduler, --protocol, tls, --dashboard-address, "127.0.0.1:8787",
                  --tls-ca-file, /keys/tls.crt, --tls-cert, /keys/tls.crt, --tls-key, /keys/tls.key]
-          ports: [{name: tcp-comm, containerPort: 8786}]
-          resources: {limits: {cpu: 1, memory: 4Gi}}
+          ports: [{name: tcp-comm, containerPort: 8786, protocol: TCP}]
+          resources: {limits: {cpu: "1", memory: 4Gi}}
           volumeMounts: [{name: keys, mountPath: /keys, readOnly: true}]
       volumes:
         - &keys {name: keys, secret: {secretName: ecb-keys, defaultMode: 0400}}
     service:
       type: ClusterIP               # never a public address: a Dask port runs code
       selector: {dask.org/cluster-name: ecb, dask.org/component: scheduler}
-      ports: [{name: tcp-comm, port: 8786, targetPort: tcp-comm}]
+      ports: [{name: tcp-comm, port: 8786, targetPort: tcp-comm, protocol: TCP}]
   worker:
     replicas: 8
     spec:
@@ -33,7 +33,7 @@ spec:
                  --no-dashboard, --dashboard-address, "127.0.0.1:0",
                  --tls-ca-file, /keys/tls.crt, --tls-cert, /keys/tls.crt, --tls-key, /keys/tls.key]
           env: [{name: NUMBA_NUM_THREADS, value: "1"}]  # Dask limits BLAS and OpenMP itself
-          resources: {limits: {cpu: 1, memory: 2Gi}}
+          resources: {limits: {cpu: "1", memory: 2Gi}}
           volumeMounts: [{name: keys, mountPath: /keys, readOnly: true}, {name: scratch, mountPath: /scratch}]
       volumes:
         - *keys

@@ -53,7 +53,7 @@ def executor(
     from distributed.scheduler import NoWorkerError
 
     from ecb_dask.cluster.checks import check_workers
-    from ecb_dask.cluster.connection import WORKER_WAIT, connect
+    from ecb_dask.cluster.connection import WORKER_WAIT, connect, no_worker
 
     wait = WORKER_WAIT if args.worker_wait is None else args.worker_wait
     with connect(args.workers, args.memory_per_worker, args.scheduler, args.cluster, wait) as client:
@@ -61,7 +61,7 @@ def executor(
         try:
             yield Executor(client)
         except NoWorkerError as error:
-            raise Stopped(f"there has been no worker for {wait:g} s; read their logs") from error
+            raise no_worker(wait) from error
         except KilledWorker as error:
             raise Stopped(
                 "one task ended several workers, most likely for want of memory; raise --memory-per-worker"

@@ -17,7 +17,7 @@ def setting(text: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
     try:
         return name, ast.literal_eval(value)
-    except (ValueError, TypeError, SyntaxError):
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return name, WORDS.get(value.lower(), value)
 
 
@@ -48,15 +48,15 @@ def apply_config(args: argparse.Namespace, parser: argparse.ArgumentParser) -> N
 
 
 def _read(path: str) -> dict[str, Any]:
-    import yaml
+    from yaml import BaseLoader
+
+    from ecb_dask.cluster.bounded_yaml import load_yaml
 
     try:
         content = Path(path).read_bytes()
-        typed, text = yaml.safe_load(content), yaml.load(content, yaml.BaseLoader)
     except OSError as error:
         raise InputError(f"cannot read {path} ({error.strerror}); check --config") from error
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not YAML: {' '.join(str(error).split())}") from error
+    typed, text = load_yaml(content, path), load_yaml(content, path, BaseLoader)
     if not isinstance(typed, dict):
         raise InputError(f"{path} has no keys; write lines such as `labels: labels.csv`")
     # Names and markers stay text, as on a command line: YAML would read `007` as 7 and `no` as false.

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from ecb_dask import __version__
+from ecb_dask.cli.streams import outlive_closed_pipes
 from ecb_dask.cluster.signals import NO_SPACE, RESUMABLE, STOPPED, Stopped, stop_on_signals
 from ecb_dask.errors import InputError, InputWarning
 
@@ -37,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # The process is ours. Collections among the libraries' objects cost it a second.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        outlive_closed_pipes()
     try:
         with stop_on_signals(), warnings.catch_warnings():
             _show_input_warnings_plainly()

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from ecb_dask.cluster.bounded_yaml import load_yaml
 from ecb_dask.errors import InputError
 
 TYPES = ("local", "slurm", "pbs", "sge", "lsf", "slurm-runner")
@@ -25,13 +26,11 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
 def read_cluster_file(path: str | Path) -> tuple[str, dict[str, Any]]:
     """The type and the keyword arguments. As in Dask's own files, `-` may stand for `_` in a key."""
     try:
-        content = yaml.load(Path(path).read_bytes(), _Loader)
+        content = load_yaml(Path(path).read_bytes(), path, _Loader)
     except OSError as error:
         raise InputError(
             f"Cannot read the cluster file {path}: {error.strerror}. `ecb template` lists some to start from."
         ) from error
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not YAML: {' '.join(str(error).split())}") from error
     options = {str(k).replace("-", "_"): v for k, v in content.items()} if isinstance(content, dict) else {}
     if options.get("kind") == "DaskCluster":
         raise InputError(f"{path} is for Kubernetes: start it with `kubectl apply`, then use --scheduler.")

@@ -1,13 +1,15 @@
 """From the command line's choice of cluster to a client with workers."""
 
+import asyncio
 import os
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client
+from distributed import Client, Future
 from distributed.deploy import Cluster
 
 from ecb_dask.cluster.allocation import allocation_cluster
@@ -15,10 +17,12 @@ from ecb_dask.cluster.checks import await_workers
 from ecb_dask.cluster.configs import read_cluster_file
 from ecb_dask.cluster.local import local_cluster
 from ecb_dask.cluster.queues import queue_cluster
+from ecb_dask.cluster.signals import Stopped
 from ecb_dask.errors import InputError
 
 WORKER_WAIT = 600.0
 SCHEDULER_WAIT = 30.0
+WATCH_SECONDS = 2.0
 
 
 @contextmanager
@@ -49,7 +53,42 @@ def connect(
             stack.enter_context(dask.config.set({"distributed.scheduler.no-workers-timeout": f"{wait}s"}))
             client = stack.enter_context(Client(stack.enter_context(_start(kind, options, wait))))
         await_workers(lambda: bool(client.nthreads()), client.scheduler.address, wait)
+        if scheduler is not None:
+            stack.enter_context(_stopping_when_deserted(client, wait))
         yield client
+
+
+def no_worker(wait: float) -> Stopped:
+    return Stopped(f"there has been no worker for {wait:g} s; read their logs")
+
+
+@contextmanager
+def _stopping_when_deserted(client: Client, wait: float) -> Iterator[None]:
+    """A joined scheduler serves others too, so its settings are left alone, and our tasks are cancelled."""
+    deserted = False
+
+    async def watch() -> None:
+        nonlocal deserted
+        last_seen = time.monotonic()
+        while True:
+            await asyncio.sleep(min(wait / 4, WATCH_SECONDS))
+            if not deserted and await client.scheduler.ncores():
+                last_seen = time.monotonic()
+            elif deserted := time.monotonic() - last_seen > wait:
+                await client.cancel([Future(key, client) for key in list(client.futures)], asynchronous=True)
+
+    loop: Any = client.loop
+    watching = asyncio.run_coroutine_threadsafe(watch(), loop.asyncio_loop)
+    try:
+        yield
+    except Exception as error:
+        if deserted:
+            raise no_worker(wait) from error
+        if client.status != "running":
+            raise Stopped("the scheduler is gone; start it again") from error
+        raise
+    finally:
+        watching.cancel()
 
 
 def _start(kind: str, options: dict[str, Any], wait: float) -> AbstractContextManager[Cluster]:

@@ -57,6 +57,8 @@ def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
         options["env"] = WORKER_ENVIRONMENT | given.get("env", {})
         options["worker_class"] = _Nanny
         options.setdefault("preload", [IGNORE_INTERRUPT, PIPELINE])
+    else:  # Dask would choose its in-process protocol, which takes no host
+        options.setdefault("protocol", "tls://" if given.get("security") else "tcp://")
     with (
         _environment_restored(),
         dask.config.set(NANNIES_STAY),

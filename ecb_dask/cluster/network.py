@@ -22,7 +22,7 @@ ANY_LOOPBACK_PORT = f"{LOOPBACK}:0"
 
 def require(module: str) -> None:
     if find_spec(module) is None:
-        raise InputError(f'This cluster needs {module}; install ecb-dask with its extra "hpc".')
+        raise InputError(f"This cluster needs {module}; run: pip install {module.replace('_', '-')}")
 
 
 @contextmanager

@@ -64,7 +64,7 @@ def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator[Any]:
     known = {name.replace("-", "_"): value for name, value in site.items() if value is not None} | given
     with ExitStack() as stack:
         keys = stack.enter_context(network.private_folder(known.get("shared_temp_directory")))
-        options = given | _safe_defaults(known, keys)
+        options = given | _safe_defaults(kind, known, keys)
         stack.enter_context(network.dashboard_at(options["scheduler_options"]["dashboard_address"]))
         try:
             cluster = cluster_class(job_cls=Job, **options)
@@ -74,7 +74,7 @@ def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator[Any]:
         yield stack.enter_context(cluster)
 
 
-def _safe_defaults(known: dict[str, Any], keys: Path) -> dict[str, Any]:
+def _safe_defaults(kind: str, known: dict[str, Any], keys: Path) -> dict[str, Any]:
     tls = network.tls_settings(known.get("security", True), keys)
     limits = " ".join(f"{name}={value}" for name, value in WORKER_ENVIRONMENT.items())
     extra = _lines(known, "worker_extra_args")
@@ -82,13 +82,16 @@ def _safe_defaults(known: dict[str, Any], keys: Path) -> dict[str, Any]:
     ports = ["--no-dashboard", "--dashboard-address", network.ANY_LOOPBACK_PORT]
     if not known.get("interface") and not re.search("--(interface|host|listen-address)", " ".join(extra)):
         ports += ["--host", '"$(hostname)"']
+    directives = _lines(known, "job_extra_directives")
+    if kind == "sge" and not any("-S" in line.split() for line in directives):
+        directives.append("-S /bin/bash")  # Grid Engine ignores the shebang, and its default shell is csh
     return {
         "security": Security(**tls) if tls else None,
         "processes": known.get("processes", known.get("cores")),
         "local_directory": known.get("local_directory", NODE_SCRATCH),
         "job_script_prologue": [*_lines(known, "job_script_prologue"), f"export {limits}"],
         "worker_extra_args": [*ports, *extra],
-        "job_extra_directives": _lines(known, "job_extra_directives"),
+        "job_extra_directives": directives,
         "scheduler_options": network.scheduler_options(
             known.get("scheduler_options") or {}, known.get("interface")
         ),

@@ -9,6 +9,7 @@ from ecb_dask.algorithms.stages import Event, Stages, checkpoint_key
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.answers import warn_if_novel
+from ecb_dask.estimators.input_checks import warn_of_own_basis
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, is_url, remove
 from ecb_dask.io.results.predictions import Predictions, Tally, write_predictions
@@ -58,6 +59,7 @@ class Output:
 
     def write(self, executor: Executor, progress: Callable[[Event], None] | None) -> Tally:
         model = self.run.model
+        warn_of_own_basis(model, self.dataset.rows, executor)
         try:
             with Stages(executor, progress=progress).stage("predict"):
                 tally = write_predictions(

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeVar
 
 from ecb_dask.blocks import Executor
@@ -78,16 +78,16 @@ class Run:
         scratch: str | None = None,
     ) -> Dataset:
         """Any data, with its columns matched and encoded as the fitted data's were."""
+        from ecb_dask.estimators.absent import with_fitted_columns
+
         inputs = self.summary["inputs"]
-        read = partial(
-            open_data,
-            path,
-            features,
-            like_features=inputs["features"],
-            encoding=encoding,
-            like=self.model.encoding_,
-            scratch=scratch,
-        )
+
+        def read(id: str | None) -> Dataset:
+            options = {"like_features": inputs["features"], "encoding": encoding, "scratch": scratch}
+            return with_fitted_columns(
+                self.model, lambda like: open_data(path, features, id, like=like, **options)
+            )
+
         if id is None and inputs["id"] is not None:
             with suppress(InputError):  # new data need not have the ids
                 return read(id=inputs["id"])

@@ -72,3 +72,31 @@ def test_a_bad_file_is_named(tmp_path, refused, text, cause):
     line = refused("fit", "--config", tmp_path / "fit.yaml")
     assert "fit.yaml" in line
     assert cause in line
+
+
+def aliases(form):
+    lines = [f"  a{i}: &a{i} {form.format(', '.join([f'*a{i - 1}'] * 9))}\n" for i in range(1, 10)]
+    return "set:\n  a0: &a0 {x: 1}\n" + "".join(lines)
+
+
+@pytest.mark.parametrize("flag", ["--config", "--cluster"])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (aliases("[{}]"), "aliases"),
+        (aliases("{{<<: [{}]}}"), "aliases"),
+        ("set: &own [*own]", "nested"),
+        ("set: " + "[" * 600 + "]" * 600, "nested"),
+        ("seed: 2024-13-01", "not YAML"),
+    ],
+    ids=["lists of aliases", "merges of aliases", "a loop", "deep", "no date"],
+)
+def test_yaml_that_would_run_away_is_refused(blobs, tmp_path, refused, flag, text, cause):
+    (file := tmp_path / "bad.yaml").write_text(text)
+    assert cause in refused(
+        "fit", blobs.data, "--labels", blobs.labels, "--out", tmp_path / "run", flag, file
+    )
+
+
+def test_ordinary_aliases_work(tmp_path):
+    assert configured(tmp_path, "data: &file X.zarr\nlabels: [*file]").labels == ["X.zarr"]

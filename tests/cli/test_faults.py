@@ -10,6 +10,7 @@ import time
 from importlib import import_module
 from pathlib import Path
 
+import dask
 import pytest
 
 from ecb_dask.algorithms.boosting import rounds
@@ -116,6 +117,24 @@ def test_workers_that_never_arrive_end_in_a_message(blobs, loopback, tmp_path, r
     with LocalCluster(n_workers=0, **loopback) as empty:
         words = blobs.command(tmp_path / "run", "--scheduler", empty.scheduler_address, "--worker-wait", 0.2)
         assert "--worker-wait" in refused(*words)
+
+
+@pytest.mark.parametrize("lost", ["worker", "scheduler"])
+def test_a_joined_cluster_that_goes_away_stops_the_fit(blobs, loopback, tmp_path, command, monkeypatch, lost):
+    from distributed import LocalCluster
+
+    def report(_, event):
+        if (event.stage, event.state) == ("landmarks", "started"):
+            cluster.sync((cluster.workers[0] if lost == "worker" else cluster.scheduler).close)
+
+    monkeypatch.setattr(Stages, "report", report)
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "3s"})
+    with impatient, LocalCluster(n_workers=1, processes=False, protocol="tcp", **loopback) as cluster:
+        words = blobs.command(tmp_path, "--scheduler", cluster.scheduler_address, "--worker-wait", 3)
+        code, _, err = command(*words)
+        assert cluster.scheduler.no_workers_timeout is None
+    assert code == 75
+    assert ("no worker for 3 s" if lost == "worker" else "scheduler is gone") in err
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -34,3 +35,27 @@ def test_bad_usage_is_one_line(refused, words, cause):
 
 def test_every_method_can_be_chosen():
     assert set(fit.METHODS) == {"ecb", *METHODS}
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_closed_pipe_is_no_fault(unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    words, environment = (
+        [sys.executable, "-m", "ecb_dask", "template"],
+        os.environ | {"PYTHONUNBUFFERED": unbuffered},
+    )
+    done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE, env=environment)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_fit_goes_on_when_nobody_reads_its_progress(blobs, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(
+        [sys.executable, "-m", "ecb_dask", *blobs.command(tmp_path)], stdout=writer, stderr=writer
+    )
+    os.close(writer)
+    assert done.returncode == 0
+    blobs.assert_unbroken(tmp_path)

@@ -134,3 +134,11 @@ def test_bad_files_are_refused_in_one_line(text, message, tmp_path, monkeypatch)
     with pytest.raises(InputError, match=message) as refusal, connect(cluster_file="cluster.yaml"):
         pass
     assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("security", ["false", "true"])
+def test_workers_can_be_threads_of_this_process(tmp_path, listening, security):
+    (tmp_path / "c.yaml").write_text(f"{{type: local, n_workers: 1, processes: false, security: {security}}}")
+    with connect(cluster_file="c.yaml") as client:
+        assert client.submit(os.getpid).result() == os.getpid()
+        assert set(listening([psutil.Process()])) == {"127.0.0.1"}

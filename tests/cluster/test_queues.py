@@ -1,4 +1,6 @@
+import re
 import shlex
+import shutil
 import socket
 import stat
 import subprocess
@@ -6,6 +8,7 @@ import sys
 from pathlib import Path
 
 import dask
+import jsonschema
 import psutil
 import pytest
 import yaml
@@ -95,3 +98,30 @@ def test_the_kubernetes_manifest_holds_commands_that_dask_takes(repository, tmp_
         assert parsed[role]["tls_key"] == str(tmp_path / "tls.key")
     (port,) = manifest["spec"]["scheduler"]["service"]["ports"]
     assert parsed["worker"]["scheduler"] == f"tls://{manifest['metadata']['name']}-scheduler:{port['port']}"
+
+
+def test_the_kubernetes_manifest_meets_the_operator_s_schema(repository):
+    manifest = yaml.safe_load((repository / "cluster_configs" / "kubernetes.yaml").read_text())
+    schema = yaml.safe_load(Path(__file__).with_name("daskcluster.schema.yaml").read_text())
+    validator = jsonschema.Draft7Validator(schema)
+    validator.validate(manifest)
+    manifest["spec"]["worker"]["spec"]["containers"][0]["resources"]["limits"]["cpu"] = 1
+    assert not validator.is_valid(manifest)
+
+
+@pytest.mark.skipif(not shutil.which("csh"), reason="needs csh")
+def test_the_grid_engine_script_starts_on_a_queue_whose_shell_is_csh(repository, tmp_path):
+    def start(script):
+        """As Grid Engine does: the shebang counts for nothing, and only -S names another shell."""
+        (tmp_path / "job").write_text(script.replace(sys.executable, "echo $OMP_NUM_THREADS"))
+        shell = re.search(r"^#\$ -S (\S+)", script, re.MULTILINE)
+        return subprocess.run([shell[1] if shell else "csh", "job"], capture_output=True, text=True)
+
+    _, options = read_cluster_file(repository / "cluster_configs" / "sge.yaml")
+    del options["n_workers"]
+    with empty_queue_cluster("sge", options | ON_LOOPBACK) as cluster:
+        script = cluster.job_script()
+    started = start(script)
+    assert (started.returncode, started.stderr) == (0, "")
+    assert started.stdout.startswith("1 -m distributed.cli.dask_worker tls://")
+    assert start(script.replace("#$ -S", "#")).returncode != 0
