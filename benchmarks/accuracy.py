@@ -18,9 +18,9 @@ from refits import Refits
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.boosting.state import boosting_states
 from ecb_dask.algorithms.evidence.initial import from_views
-from ecb_dask.algorithms.evidence.labelled import labelled_set
+from ecb_dask.algorithms.labelled import labelled_set
+from ecb_dask.algorithms.pipeline import learn_structure
 from ecb_dask.algorithms.settings import Settings
-from ecb_dask.algorithms.structure import learn_structure
 from ecb_dask.blocks import single_thread
 from ecb_dask.io.labels.classes import as_labels
 
@@ -98,12 +98,12 @@ def ablation(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterat
     rows, executor = refits.rows, refits.stages.executor
     for labelled in splits:
         labels = as_labels(hide(data.y, labelled), len(data.y))
-        structure = learn_structure(rows, settings, refits.stages, labels.n_classes)
+        structure = learn_structure(refits.stages, rows, labels.n_classes, settings)
         raw, block, near = executor.compute(
-            [rows.take("rows", labels.rows), structure.pool[0], structure.neighbourhoods[0]]
+            [rows.take("rows", labels.rows), structure.pool.blocks[0], structure.graph.blocks[0]]
         )
-        given = labelled_set(raw, labels, structure.survey, block, near, settings.seed)
-        fitted = [(view, view.fit(given)) for view in structure.views]
+        given = labelled_set(raw, labels, structure.embedding, block, near, settings.seed)
+        fitted = [(view, view.fit(given)) for view in (*structure.views, *structure.clustering.mixtures)]
         found, used = [], VIEWS
         for without in (None, *VIEWS):
             if without and without not in used:

@@ -15,7 +15,7 @@ from measure import error, parser, table, timed
 from peers import label_spreading, poisson_fast
 
 from ecb_dask import ECBClassifier
-from ecb_dask.algorithms.settings import SAMPLE_ROWS
+from ecb_dask.algorithms.tuning import TUNING
 
 
 class Recorded(ECBClassifier):
@@ -36,7 +36,7 @@ def floors(model: ECBClassifier, X: np.ndarray) -> dict[str, float]:
     centres = 0 if ensemble is None else len(ensemble.centres)
     placing = axes * (d + landmarks)  # one row, among the landmarks
     reads_and_products = {
-        "sample": (1, min(n, SAMPLE_ROWS) * placing),
+        "sample": (1, min(n, TUNING.sample_rows) * placing),
         "landmarks": (1, n * placing),
         "clusters": (0, landmarks**3),
         "neighbours": (0, pool * axes * 5 * pool**0.5),  # √n centres, and four cells of √n rows

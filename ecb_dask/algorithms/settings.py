@@ -7,7 +7,6 @@ from ecb_dask.models.stored import stored
 PASSES = 5  # over X: the sample, the landmarks' statistics, the labelled rows, the pool's start, predictions
 
 POOL_BLOCK_ROWS = 2**17
-SAMPLE_ROWS = 20_000
 SAMPLE_BYTES = 2**26
 MAX_FITTED_LABELS = 20_000
 

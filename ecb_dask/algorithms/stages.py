@@ -5,15 +5,42 @@ import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeVar
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Any, Literal, Protocol, TypeVar, cast
 
 import numpy as np
 
-from ecb_dask.blocks import Executor, Lazy, single_thread, task
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.blocks import Executor, Lazy, Rows, single_thread, task
 from ecb_dask.models.stored import pack
 
 T = TypeVar("T")
+Step = TypeVar("Step", bound=Callable[..., Any])
+
+
+def stage(
+    name: str, reads: Sequence[str] | None = None, blocks: type | None = None
+) -> Callable[[Step], Step]:
+    """Make `step(stages, *inputs, settings)` a stage, whose result is kept under a key of its inputs.
+
+    It sees only the settings that it `reads`, so no other can bear on it. If the result has a field `blocks`,
+    made by `keep_blocks`, this is their type.
+    """
+
+    def wrap(step: Step) -> Step:
+        @wraps(step)
+        def staged(stages: "Stages", *arguments: Any) -> Any:
+            *inputs, settings = arguments
+            if reads is not None:
+                settings = Settings(**{name: getattr(settings, name) for name in reads})
+            key = checkpoint_key(name, [stages.identity(value) for value in inputs], settings, TUNING)
+            return stages.run(name, key, lambda: step(stages, *inputs, settings), blocks)
+
+        return cast(Step, staged)
+
+    return wrap
 
 
 class Checkpoints(Protocol):
@@ -65,6 +92,8 @@ class Stages:
     progress: Callable[[Event], None] | None = None
     records: dict[str, StageRecord] = field(default_factory=dict)
     keys: set[str] = field(default_factory=set)  # the checkpoints that this run has a use for
+    key: str = ""  # of the stage that is running
+    results: dict[str, tuple[str, Any]] = field(default_factory=dict)  # each stage's last key and result
 
     @contextmanager
     def stage(self, name: str) -> Iterator[StageRecord]:
@@ -82,38 +111,45 @@ class Stages:
         self.records[name] = record
         self.report(Event(name, "reused" if record.reused else "done", 1.0))
 
-    def run(self, name: str, key: str, work: Callable[[], T]) -> T:
-        """A stage whose result is small: load it if it is kept, or else work it out and keep it."""
+    def run(self, name: str, key: str, work: Callable[[], T], blocks: type | None = None) -> T:
+        """Load a stage's result if it is kept, or else work it out and keep it."""
         with self.stage(name) as record:
-            value = self.recall(key)
+            self.key = key
+            value: Any = self.recall(key)
+            if value is not None and blocks is not None:
+                whole = all(self.has(f"{key}-{i}") for i in range(value.blocks))
+                value = replace(value, blocks=self._load_blocks(blocks, value.blocks)) if whole else None
             record.reused = value is not None
             if value is None:
-                value = work()
-                self.keep(key, value)
+                value = cast(Any, work())
+                self.keep(key, value if blocks is None else replace(value, blocks=len(value.blocks)))
+        self.results[name] = key, value
         return value
 
-    def kept_blocks(self, key: str, kind: type, count: int) -> list[Lazy] | None:
-        """The blocks of `keep_blocks`, on the workers, if all of them are kept."""
-        if self.checkpoints is None or not all(self.has(f"{key}-{i}") for i in range(count)):
-            return None
-        return self._load_blocks(self.checkpoints, key, kind, count)
+    def identity(self, value: Any) -> Any:
+        """What stands for a value in a key: the data's fingerprint, a result's own key, or else itself."""
+        if isinstance(value, Rows):
+            return value.fingerprint, value.n_rows, value.n_features, value.feature_names, value.kinds
+        key = next((key for key, result in self.results.values() if result is value), None)
+        return key or ([self.identity(item) for item in value] if isinstance(value, tuple) else value)
 
     def keep_blocks(
-        self, key: str, kind: type, blocks: list[Lazy], also: Sequence[Lazy] = (), watch: Sequence[Lazy] = ()
+        self, kind: type, blocks: list[Lazy], also: Sequence[Lazy] = (), watch: Sequence[Lazy] = ()
     ) -> tuple[list[Lazy], list[Any]]:
         """Compute blocks that stay on the workers, and in the same pass `also`, which come to the driver."""
         if self.checkpoints is None:
             kept = self.executor.persist([*blocks, *also], watch)
             return kept[: len(blocks)], self.executor.compute(kept[len(blocks) :])
-        self.keys.add(key)
-        saves = [task("checkpoint", self.checkpoints.save, f"{key}-{i}", b) for i, b in enumerate(blocks)]
+        saves = [
+            task("checkpoint", self.checkpoints.save, f"{self.key}-{i}", b) for i, b in enumerate(blocks)
+        ]
         values = self.executor.compute([*also, *saves], watch)
         # A block that is lost later then comes back from its checkpoint, not from a pass over X.
-        return self._load_blocks(self.checkpoints, key, kind, len(blocks)), values[: len(also)]
+        return self._load_blocks(kind, len(blocks)), values[: len(also)]
 
-    def _load_blocks(self, checkpoints: Checkpoints, key: str, kind: type, count: int) -> list[Lazy]:
+    def _load_blocks(self, kind: type, count: int) -> list[Lazy]:
         return self.executor.persist(
-            [task("checkpoint", _load, checkpoints, f"{key}-{i}", kind) for i in range(count)]
+            [task("checkpoint", _load, self.checkpoints, f"{self.key}-{i}", kind) for i in range(count)]
         )
 
     def has(self, key: str) -> bool:

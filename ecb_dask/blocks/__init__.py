@@ -2,7 +2,7 @@
 
 from ecb_dask.blocks.executor import Executor
 from ecb_dask.blocks.rows import Rows, Source, block_bounds
-from ecb_dask.blocks.tasks import Lazy, as_dask_array, share, task, tree_reduce
+from ecb_dask.blocks.tasks import Lazy, as_dask_array, share, slices, task, tree_reduce
 from ecb_dask.blocks.threads import single_thread
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "block_bounds",
     "share",
     "single_thread",
+    "slices",
     "task",
     "tree_reduce",
 ]

@@ -1,6 +1,7 @@
 """Lazy values: named tasks, shared constants and reductions in a fixed order."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, TypeAlias
 from uuid import uuid4
 
@@ -53,6 +54,12 @@ def tree_reduce(name: str, combine: Callable[[list[Any]], Any], parts: Sequence[
     while len(level) > 1:
         level = [task(name, combine, level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
     return level[0]
+
+
+def slices(n_rows: int) -> list[slice]:
+    """Parts of some rows, one a task, for a step that would otherwise keep to one core."""
+    cuts = np.linspace(0, n_rows, 5 if n_rows >= 20_000 else 2).astype(int).tolist()
+    return [slice(*rows) for rows in pairwise(cuts)]
 
 
 def as_dask_array(

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from ecb_dask.algorithms.embedding.scaling import METRICS
-from ecb_dask.algorithms.embedding.spectral import Embedding, survey
+from ecb_dask.algorithms.embedding.landmarks import Embedding, embed
+from ecb_dask.algorithms.embedding.units import METRICS
+from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, checkpoint_key
 from ecb_dask.blocks import Rows
 from ecb_dask.classic.models import ClassicModel, Head
@@ -30,7 +31,7 @@ COPIES = 24  # bytes a cell: as it was read, scaled, and in float64
 class Problem:
     """The rows that are to be answered, and the labels among them."""
 
-    survey: Embedding
+    embedding: Embedding
     inputs: Inputs
     labels: Labels
     seed: int
@@ -62,15 +63,14 @@ class InMemoryClassifier(SemiSupervisedClassifier):
         )
         seed = self._seed()
         compute = stages.executor.compute
-        settings = N_LANDMARKS, self.metric, self.missing, seed
-        key = checkpoint_key("sample", rows.fingerprint, rows.feature_names, settings)
-        found = stages.run("sample", key, lambda: compute([survey(rows, *settings)])[0])
+        settings = Settings(n_landmarks=N_LANDMARKS, metric=self.metric, missing=self.missing, seed=seed)
+        found = embed(stages, rows, settings)
         with stages.stage("read"):
             [raw] = compute([rows.take("read", np.arange(rows.n_rows))])
             features, answered = found.space.scaling.features(raw)
             features, labels = _answerable(features, answered, labels)
             novelty = Novelty.learn(found.inputs(found.features), found.inputs(features[labels.rows]))
-        head = self._solve(Problem(found, found.inputs(features), labels, seed, stages, key))
+        head = self._solve(Problem(found, found.inputs(features), labels, seed, stages, stages.key))
         return ClassicModel(found.space, found.landmarks, head, novelty)
 
 

@@ -4,8 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from ecb_dask.algorithms.boosting.rounds import BoostingState, LazyScores, boost, train_network
-from ecb_dask.algorithms.evidence.initial import PRETRAINING_STEPS
+from ecb_dask.algorithms.boosting.rounds import (
+    PRETRAINING_STEPS,
+    BoostingState,
+    LazyScores,
+    boost,
+    train_network,
+)
 from ecb_dask.algorithms.graph.search import find_neighbors
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages

@@ -53,7 +53,7 @@ class _PartitionClassifier(InMemoryClassifier):
 
         def cluster() -> Array:
             if self.partition == "lsc":
-                return landmark_spectral(problem.survey, problem.inputs.weights, k, seed)
+                return landmark_spectral(problem.embedding, problem.inputs.weights, k, seed)
             return PARTITIONS[self.partition](points, k, generator(seed, "partition"))
 
         if isinstance(self.partition, str):

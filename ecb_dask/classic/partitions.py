@@ -9,7 +9,8 @@ from scipy.sparse.linalg import eigsh
 from sklearn.base import clone
 from sklearn.mixture import GaussianMixture
 
-from ecb_dask.algorithms.embedding.spectral import Embedding, find_clusters
+from ecb_dask.algorithms.embedding.landmarks import Embedding
+from ecb_dask.algorithms.embedding.spectral import find_clusters
 from ecb_dask.classic.pairs import nearest_others, pairwise, typical
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix, stochastic_rows, unit_rows

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ecb_dask.algorithms.embedding.scaling import METRICS
+from ecb_dask.algorithms.embedding.units import METRICS
 from ecb_dask.algorithms.pipeline import fit_ecb
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages
@@ -193,7 +193,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         return Settings(**given, seed=self._seed())
 
     def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> ECBModel:
-        return fit_ecb(rows, labels, self._settings(labels.classes), stages)
+        return fit_ecb(stages, rows, labels, self._settings(labels.classes))
 
 
 def _shares(prior: Any, classes: Array) -> Array | None:

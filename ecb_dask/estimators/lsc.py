@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from ecb_dask.algorithms.embedding.scaling import METRICS
 from ecb_dask.algorithms.embedding.spectral import assign_clusters, cluster_rows
+from ecb_dask.algorithms.embedding.units import METRICS
+from ecb_dask.algorithms.settings import Settings
 from ecb_dask.blocks import Rows
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.base import Estimator
@@ -65,8 +66,14 @@ class LandmarkSpectralClustering(ClusterMixin, Estimator):
                 f"X has {rows.n_rows} sample(s), too few for {self.n_clusters} clusters; add rows."
             )
         with self._stages(rows) as stages:
-            options = self.n_clusters, self.n_landmarks, self.metric, self.missing, self._seed()
-            self.model_ = cluster_rows(rows, *options, stages)
+            settings = Settings(
+                "lsc",
+                n_landmarks=self.n_landmarks,
+                metric=self.metric,
+                missing=self.missing,
+                seed=self._seed(),
+            )
+            self.model_ = cluster_rows(stages, rows, self.n_clusters, settings)
         self._remember_columns(rows, encoding)
         self.labels_ = self._assign(rows)
         return self

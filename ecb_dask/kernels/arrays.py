@@ -62,10 +62,24 @@ def scale_rows(X: Matrix, factors: Array) -> Matrix:
     return X * factors[:, None].astype(X.dtype)
 
 
-def unit_rows(X: Matrix) -> Matrix:
-    """Rows of length 1; a row of zeros stays so."""
-    lengths = np.sqrt(squared_norms(X))
+def unit_rows(X: Matrix, extent: float = 1) -> Matrix:
+    """Rows of length 1, or with an `extent` below 1, part of the way to it. A row of zeros stays so."""
+    lengths = np.sqrt(squared_norms(X)) ** float(extent)
     return scale_rows(X, 1 / np.where(lengths > 0, lengths, 1))
+
+
+def signed_power(X: Matrix, exponent: float) -> Matrix:
+    if sp.issparse(X):
+        return sp.csr_array((signed_power(X.data, exponent), X.indices, X.indptr), shape=X.shape)
+    return np.copysign(np.abs(X, dtype=np.result_type(X.dtype, np.float32)) ** exponent, X)
+
+
+def ranks_within(keys: Array) -> Array:
+    """How many earlier entries have the same key."""
+    order = np.argsort(keys, kind="stable")
+    ranks = np.empty(len(keys), np.intp)
+    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return ranks
 
 
 def row_sums(X: Matrix) -> Array:

@@ -24,7 +24,7 @@ def spread_seeds(points: Array, k: int, rng: np.random.Generator) -> Array:
     return points[np.concatenate(chosen)]
 
 
-def kmeans(points: Array, k: int, rng: np.random.Generator, iterations: int = 10, restarts: int = 1) -> Array:
+def kmeans(points: Array, k: int, rng: np.random.Generator, iterations: int = 20, restarts: int = 3) -> Array:
     """At most k centres, from the restart with the least squared error."""
     runs = [lloyd(points, spread_seeds(points, k, rng), iterations) for _ in range(restarts)]
     return min(runs, key=lambda run: run[0])[1]

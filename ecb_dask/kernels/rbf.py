@@ -41,7 +41,8 @@ def median_squared_distance(X: Matrix, rng: np.random.Generator) -> float:
     """Between distinct rows, from at most 300 of them."""
     some = X[rng.permutation(X.shape[0])[:300]]
     d2 = squared_distances(some, some)
-    apart = d2[d2 > 1e-5 * d2.max()]
+    lengths = squared_norms(some)
+    apart = d2[d2 > 1e-5 * np.add.outer(lengths, lengths)]  # by more than rounding
     return float(np.median(apart)) if apart.size else 1.0
 
 

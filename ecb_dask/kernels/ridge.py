@@ -24,6 +24,7 @@ class Ridges(NamedTuple):
     weights: Array
     bias: Array
     held_out: Array  # judged labels × candidates × classes
+    standardised: Array  # which of the candidates are
 
 
 def _eigen(gram: Array) -> tuple[Array, Array]:
@@ -86,12 +87,11 @@ def fit_ridges(
             owed[fold] = influence[fold] @ error[fold]
         held_out, owed = (targets - error)[:n_judged], owed[:n_judged]
         bias = shares - centre @ weights
-        candidates.append((weights, bias, held_out))
+        candidates.append((weights, bias, held_out, False))
 
         scores = reference @ weights.astype(np.float32) + shares
         mean, factor = scores.mean(axis=0), unit / np.maximum(scores.std(axis=0), 1e-4)
-        candidates.append((weights * factor, (bias - mean) * factor, (held_out - mean + owed) * factor))
-    weights, biases, held = zip(*candidates, strict=True)
-    return Ridges(
-        *(a.astype(np.float32) for a in (np.hstack(weights), np.hstack(biases), np.stack(held, axis=1)))
-    )
+        candidates.append((weights * factor, (bias - mean) * factor, (held_out - mean + owed) * factor, True))
+    weights, biases, held, standardised = zip(*candidates, strict=True)
+    arrays = np.hstack(weights), np.hstack(biases), np.stack(held, axis=1)
+    return Ridges._make([*(array.astype(np.float32) for array in arrays), np.array(standardised)])

@@ -1,5 +1,6 @@
 """Statistics of a sample's columns, and its principal components."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,40 +8,66 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from ecb_dask.kernels.arrays import Array, Matrix, dense, tiles
+from ecb_dask.kernels.cells import filled
 
 
-class Columns(NamedTuple):
+class ColumnStatistics(NamedTuple):
     mean: Array
     std: Array
-    range: Array
-    at_ends: Array  # (2, columns): the shares of rows at the least value and at the greatest
+    diversity: Array  # the chance that two rows differ
     nonzero: Array  # the share of rows
+    binary: Array  # whether it holds only 0 and 1, and 1 more than once
 
 
-def describe_columns(X: Matrix) -> Columns:
-    """In float64, of a matrix with no missing cell."""
+def _distinct_values(X: Matrix) -> tuple[Array, Array, Array]:
+    """Each column's distinct values in order, in float64: their column, the value, and its count."""
     n, width = X.shape
-    if X.dtype.kind != "f":
-        X = X.astype(np.float64)
-    low, high = (dense(end).ravel() for end in (X.min(axis=0), X.max(axis=0)))
     if sp.issparse(X):
-        values, columns = X.data.astype(np.float64), X.indices
-        zeros = n - np.bincount(columns, values != 0, width)
-        mean = np.bincount(columns, values, width) / n
-        squares = np.bincount(columns, (values != 0) * (values - mean[columns]) ** 2, width) + zeros * mean**2
-        ends = [
-            np.where(e == 0, zeros, np.bincount(columns, values == e[columns], width)) for e in (low, high)
-        ]
-    else:
-        zeros = n - np.count_nonzero(X, axis=0)
-        mean = X.mean(axis=0, dtype=np.float64)
-        squares = np.zeros(width)
-        for tile in tiles(n, width):
-            centred = X[tile] - mean
-            squares += np.einsum("ij,ij->j", centred, centred)
-        ends = [np.count_nonzero(end == X, axis=0) for end in (low, high)]
-    spread = high.astype(np.float64) - low
-    return Columns(mean, np.sqrt(squares / n) * (spread > 0), spread, np.array(ends) / n, 1 - zeros / n)
+        zeros = n - np.bincount(X.indices, minlength=width)
+        some = np.flatnonzero(zeros)
+        columns, values = np.r_[X.indices, some], np.r_[X.data, np.zeros(len(some), X.dtype)]
+        order = np.lexsort((values, columns))
+        columns, values, counts = columns[order], values[order], np.r_[np.ones(X.nnz), zeros[some]][order]
+        starts = np.flatnonzero(np.r_[True, (values[1:] != values[:-1]) | (columns[1:] != columns[:-1])])
+        return columns[starts], values[starts].astype(np.float64), np.add.reduceat(counts, starts)
+    values = X.T.copy()
+    values.sort()
+    starts = np.flatnonzero(np.c_[np.ones(width, bool), values[:, 1:] != values[:, :-1]])
+    return starts // n, values.ravel()[starts].astype(np.float64), np.diff(starts, append=values.size)
+
+
+def describe_columns(X: Matrix) -> ColumnStatistics:
+    """Of a matrix with no missing cell."""
+    columns, values, counts = _distinct_values(X)
+    shares, starts = counts / X.shape[0], np.searchsorted(columns, np.arange(X.shape[1]))
+    total = partial(np.add.reduceat, indices=starts)
+    mean, nonzero = total(shares * values), total(shares * (values != 0))
+    std = np.sqrt(total(shares * (values - mean[columns]) ** 2))
+    binary = total(counts * ((values == 0) | (values == 1) & (counts > 1))) == X.shape[0]
+    return ColumnStatistics(mean, std, 1 - total(shares**2), nonzero, binary & (std > 0))
+
+
+def remoteness(X: Matrix, sample: Matrix) -> Array:
+    """How far each row's farthest cell is from its column's median, in that column's spreads.
+
+    Both are of the sample's distinct values, so no number of cells that hold one fill value can move them.
+    """
+    columns, values, _ = _distinct_values(filled(sample, np.zeros(X.shape[1])))
+    first, last = np.searchsorted(columns, np.arange(X.shape[1])), np.cumsum(np.bincount(columns)) - 1
+    middle, trimmed = values[(first + last) // 2], -(-(last - first) // 10)
+    steps = np.diff(values, append=np.inf)
+    steps[last] = np.inf
+    spread = np.maximum(values[last - trimmed] - values[first + trimmed], np.minimum.reduceat(steps, first))
+    if sp.issparse(X):
+        cells = sp.csr_array(
+            (np.abs(X.data - middle[X.indices]) / spread[X.indices], X.indices, X.indptr), X.shape
+        )
+        return dense(filled(cells, np.zeros(X.shape[1])).max(axis=1)).ravel()
+    far = np.empty(len(X))
+    for tile in tiles(*X.shape):
+        cells = np.abs(X[tile] - middle) / spread
+        far[tile] = np.max(cells, axis=1, where=np.isfinite(cells), initial=0)
+    return far
 
 
 def principal_axes(X: Matrix, mean: Array, most: int, rng: np.random.Generator) -> Array:

@@ -5,7 +5,7 @@ from ecb_dask.models.labels import Labels
 from ecb_dask.models.stored import stored
 
 
-@stored("assessment")
+@stored("assessment", graph_weight="trust")
 class Assessment:
     estimated_error: float
     error_interval: tuple[float, float]  # 90%
@@ -13,7 +13,7 @@ class Assessment:
     view_weights: dict[str, float]
     judged: Labels  # the labels that were held out in turn
     held_out: Array  # their class probabilities while each was held out
-    trust: float  # how far the rounds followed the neighbours, from 0 to 1
+    graph_weight: float  # how far the rounds followed the neighbours, from 0 to 1
 
 
 @stored("history")

@@ -17,19 +17,23 @@ from ecb_dask.models.stored import stored
 SMALL_BATCH = 1000
 
 
-@stored("ecb")
+@stored("ecb", initial="start", inverse_temperature="sharpness")
 class ECBModel:
-    """softmax(sharpness · (start + ensemble) + offsets)."""
+    """softmax(inverse_temperature · (initial + ensemble) + offsets)."""
 
     space: Space
     landmarks: Landmarks
-    start: Blend
+    initial: Blend
     ensemble: RBFNetwork | None  # all the learners, each times its ηβ
-    sharpness: float
+    inverse_temperature: float
     offsets: Array
     novelty: Novelty
     assessment: Assessment
     history: History
+
+    def scores(self, inputs: Inputs) -> Array:
+        scores = self.initial.scores(inputs)
+        return scores if self.ensemble is None else scores + self.ensemble.scores(inputs)
 
     def predict(self, block: Matrix, first_row: int = 0) -> Prediction:
         proba = np.empty((block.shape[0], len(self.offsets)), np.float32)
@@ -38,10 +42,7 @@ class ECBModel:
             features, answered = self.space.scaling.features(block[tile], first_row + tile.start)
             order = _by_content(features)
             inputs = Inputs(features[order], self.space, self.landmarks.points)
-            scores = self.start.scores(inputs)
-            if self.ensemble is not None:
-                scores += self.ensemble.scores(inputs)
-            proba[tile][order] = softmax(self.sharpness * scores + self.offsets)
+            proba[tile][order] = softmax(self.inverse_temperature * self.scores(inputs) + self.offsets)
             novelty[tile][order] = self.novelty.of(inputs)
             proba[tile][~answered] = novelty[tile][~answered] = np.nan
         return Prediction(proba, novelty)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ecb_dask.kernels.arrays import Array, squared_norms
+from ecb_dask.kernels.arrays import Array, distinct_rows, squared_norms
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.graphs import widest_gaps
 from ecb_dask.models.inputs import Inputs
@@ -27,6 +27,7 @@ class Novelty:
 
     @classmethod
     def learn(cls, sample: Inputs, labelled: Inputs) -> "Novelty":
+        sample = Inputs(sample.features[distinct_rows(sample.features)[0]], sample.space, sample.landmarks)
         # Landmarks were fitted to the sample, so its second nearest is more like a new row's nearest.
         d2 = nearest(sample.points, sample.landmarks, min(2, len(sample.landmarks)))[1][:, -1]
         limits = np.quantile(_distances(sample, d2), 0.99, axis=1)

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ecb_dask.errors import InputError
-from ecb_dask.kernels.arrays import Array, Matrix, squared_norms, unit_rows
+from ecb_dask.kernels.arrays import Array, Matrix, signed_power, squared_norms, unit_rows
 from ecb_dask.kernels.cells import filled, missing_cells
 from ecb_dask.models.stored import stored
 
@@ -26,8 +26,8 @@ class Scaling:
     fill: Array
     shift: Array  # float64
     scale: Array  # float64
-    rooted: bool  # signed square roots come first, which tames counts
-    unit: bool  # rows end with length 1
+    rooted: float  # at 1, signed square roots come first, which tames counts
+    unit: float  # at 1, rows end with length 1
     names: tuple[str, ...] | None = None
 
     def features(self, block: Matrix, first_row: int = 0) -> tuple[Matrix, Array]:
@@ -42,13 +42,13 @@ class Scaling:
                 )
             answered[rows] = self.missing == "impute"
             block = filled(block, self.fill)
+        if self.rooted:
+            block = signed_power(block, 1 - self.rooted / 2)
         X = self._scaled_sparse(block) if sp.issparse(block) else self._scaled(block, self.shift, self.scale)
-        return (unit_rows(X) if self.unit else X), answered
+        return (unit_rows(X, self.unit) if self.unit else X), answered
 
     def _scaled(self, values: Array, shift: Array, scale: Array) -> Array:
         exact = np.result_type(values.dtype, np.float32)
-        if self.rooted:
-            values = np.copysign(np.sqrt(np.abs(values, dtype=exact)), values)
         if shift.any():
             values = values - shift.astype(exact)
         with np.errstate(over="ignore"):
@@ -57,10 +57,9 @@ class Scaling:
 
     def _scaled_sparse(self, block: Matrix) -> Matrix:
         if self.shift.any():
-            ones = sp.csr_array(np.ones((block.shape[0], 1)))
-            block = block - ones @ sp.csr_array(self.shift[None])
-        data = self._scaled(block.data, np.zeros(1), self.scale[block.indices])
-        return sp.csr_array((data, block.indices, block.indptr), shape=block.shape)
+            block = block - sp.csr_array(np.ones((block.shape[0], 1))) @ sp.csr_array(self.shift[None])
+        values = self._scaled(block.data, np.zeros(1), self.scale[block.indices])
+        return sp.csr_array((values, block.indices, block.indptr), shape=block.shape)
 
 
 @stored("space")
@@ -68,7 +67,7 @@ class Space:
     scaling: Scaling
     mean: Array  # of the features
     axes: Array  # principal axes, as columns
-    angular: bool  # points keep only their direction from the mean
+    angular: float  # at 1, points keep only their direction from the mean
     gains: Array | None = None  # each axis's weight in a point
 
     def coordinates(self, features: Matrix) -> Array:
@@ -76,7 +75,7 @@ class Space:
 
     def place(self, coordinates: Array) -> Array:
         points = coordinates if self.gains is None else coordinates * self.gains
-        return unit_rows(points) if self.angular else points
+        return unit_rows(points, self.angular) if self.angular else points
 
     def points(self, block: Matrix, first_row: int = 0) -> Array:
         """Where raw rows lie for landmarks, neighbours and RBF networks."""

@@ -14,15 +14,20 @@ T = TypeVar("T")
 
 _CLASSES: dict[str, type] = {}
 _KINDS: dict[type, str] = {}
+_STORED_AS: dict[str, dict[str, str]] = {}
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-def stored(kind: str) -> Callable[[type[T]], type[T]]:
-    """Make a frozen dataclass that `pack` can write. `kind` and the field names are part of the format."""
+def stored(kind: str, **stored_as: str) -> Callable[[type[T]], type[T]]:
+    """Make a frozen dataclass that `pack` can write. `kind` and the field names are part of the format.
+
+    `stored_as` gives a field's name in the format, where that is not its name in the code.
+    """
 
     def register(cls: type[T]) -> type[T]:
         made = dataclasses.dataclass(frozen=True, eq=False)(cls)
         _CLASSES[kind], _KINDS[made] = made, kind
+        _STORED_AS[kind] = stored_as
         return made
 
     return register
@@ -52,8 +57,8 @@ def pack(value: Any) -> tuple[Any, dict[str, Array]]:
             return [walk(v) for v in item]
         if isinstance(item, dict):
             return {"dict": [[walk(k), walk(v)] for k, v in item.items()]}
-        fields = {field.name: walk(getattr(item, field.name)) for field in dataclasses.fields(item)}
-        return {"kind": _KINDS[type(item)], "fields": fields}
+        kind, names = _KINDS[type(item)], [field.name for field in dataclasses.fields(item)]
+        return {"kind": kind, "fields": {_STORED_AS[kind].get(n, n): walk(getattr(item, n)) for n in names}}
 
     return walk(value), arrays
 
@@ -76,7 +81,10 @@ def unpack(tree: Any, arrays: Mapping[str, Array]) -> Any:
         case {"dict": pairs}:
             return dict(unpack(pairs, arrays))
         case {"kind": kind, "fields": dict(fields)}:
-            return _CLASSES[kind](**{name: unpack(item, arrays) for name, item in fields.items()})
+            names = {written: name for name, written in _STORED_AS[kind].items()}
+            return _CLASSES[kind](
+                **{str(names.get(n, n)): unpack(item, arrays) for n, item in fields.items()}
+            )
         case dict():
             raise ValueError(f"unknown entry with keys {sorted(tree)}")
     return tree

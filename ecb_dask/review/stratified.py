@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ecb_dask.algorithms.embedding import spectral
+from ecb_dask.algorithms.embedding.landmarks import embed
 from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows, tree_reduce
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix
@@ -36,10 +37,7 @@ class Reference:
     @classmethod
     def learn(cls, rows: Rows, missing: str, executor: Executor, seed: int) -> "Reference":
         """From the first stage of a default fit."""
-        settings = Settings()
-        found = executor.compute([spectral.survey(rows, settings.landmarks, settings.metric, missing, seed)])[
-            0
-        ]
+        found = embed(Stages(executor), rows, Settings(missing=missing, seed=seed))
         return cls(found.space, found.landmarks)
 
 

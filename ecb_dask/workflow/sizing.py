@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ecb_dask.algorithms.embedding.scaling import N_AXES
 from ecb_dask.algorithms.settings import (
     PASSES,
     POOL_BLOCK_ROWS,
     SAMPLE_BYTES,
-    SAMPLE_ROWS,
     Settings,
     rows_within,
 )
+from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks.rows import SPARSE_ROW_VALUES
 from ecb_dask.models.landmarks import NEAREST
 from ecb_dask.workflow.job import Job
@@ -45,9 +44,9 @@ def estimate_needs(job: Job) -> Needs:
     row_bytes = ENTRY_BYTES * min(rows.n_features, SPARSE_ROW_VALUES) if rows.sparse else 4 * rows.n_features
     chunk_rows = block_rows if rows.chunk_bounds is None else int(np.diff(rows.chunk_bounds).max())
     tasks = [max(chunk_rows, block_rows) * row_bytes + block_rows * 4 * n_classes]
-    sample = min(rows.n_rows, rows_within(rows, SAMPLE_ROWS)) * row_bytes
+    sample = min(rows.n_rows, rows_within(rows, TUNING.sample_rows)) * row_bytes
     tasks += [2 * sample, min(len(job.labels.rows) * row_bytes, 2 * SAMPLE_BYTES)]
-    model = sample + len(job.labels.rows) * (row_bytes + 8 * n_classes) + 4 * N_AXES * rows.n_features
+    model = sample + len(job.labels.rows) * (row_bytes + 8 * n_classes) + 4 * TUNING.axes * rows.n_features
     predictions = rows.n_rows * (4 * (n_classes + 3) + (0 if job.dataset.ids is None else 32))
     driver = PROCESS_BYTES + TASK_BYTES * n_blocks
 
@@ -58,7 +57,7 @@ def estimate_needs(job: Job) -> Needs:
         return Needs(n_blocks, block_rows, 3, driver, worker, 0, 0, predictions, kept)
 
     settings: Settings = job.estimator._settings(job.labels.classes)
-    pool_rows, points = settings.pool_rows(rows.n_rows), 4 * min(rows.n_features, N_AXES)
+    pool_rows, points = settings.pool_rows(rows.n_rows), 4 * min(rows.n_features, TUNING.axes)
     graph = ENTRY_BYTES * 2 * settings.neighbours
     stored_row = 8 + points + graph + ENTRY_BYTES * (NEAREST + SMOOTHED_ENTRIES)
     live_row = stored_row + points + graph + 12 * n_classes

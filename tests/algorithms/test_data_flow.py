@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
@@ -33,7 +34,7 @@ def fit(structure, X, y=Y, **parameters):
 @pytest.fixture
 def always_boost(monkeypatch):
     monkeypatch.setattr(rounds, "SETTLED", -1)
-    monkeypatch.setattr(rounds, "LEAST_GAIN", -1)
+    monkeypatch.setattr(rounds, "TUNING", replace(rounds.TUNING, least_gain=-1))
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import numpy as np
 
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Event, Stages
+from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks import Executor, Lazy, share, task, tree_reduce
 from ecb_dask.kernels.arrays import Array, Matrix, row_sums
 from ecb_dask.kernels.draws import generator
@@ -18,8 +19,7 @@ from ecb_dask.models.stored import stored
 
 NEWTON_STEPS = 1  # a round's targets are nearly uniform, where the loss is nearly quadratic
 CHECKPOINT_ROUNDS = 5
-PATIENCE = 4
-LEAST_GAIN = 0.008  # the share of the loss that learners must remove, on average, for the rounds to go on
+PRETRAINING_STEPS = 10
 SETTLED = 0.001  # the share of rows that may disagree with their estimated labels at the end
 
 
@@ -37,7 +37,9 @@ class BoostingState:
     walk: Matrix  # between the block's rows: γ-weighted, and each row sums to 1
     density: Array  # max(q)
     propagated: Array | None = None  # what the views say of the block's rows, spread along the graph
-    hearing: float = 1.0  # the weight of the neighbours' present pseudo-labels, against the propagated
+    neighbour_weight: float = (
+        1.0  # the weight of the neighbours' present pseudo-labels, against the propagated
+    )
     relabel: Callable[[Array, Array], Array] | None = None  # (sample, residuals) to what a learner aims at
 
 
@@ -54,11 +56,11 @@ def estimated_labels(state: BoostingState, scores: Array, wanted: Array) -> Arra
     """u of eq. 5.2, at the places `wanted`: what their neighbours' pseudo-labels say."""
     pseudo_labels = softmax(scores[len(state.targets) :])
     pseudo_labels[state.places] = state.targets
-    heard = state.walk[wanted] @ pseudo_labels
+    neighbours = state.walk[wanted] @ pseudo_labels
     return (
-        heard
+        neighbours
         if state.propagated is None
-        else state.hearing * heard + (1 - state.hearing) * state.propagated[wanted]
+        else state.neighbour_weight * neighbours + (1 - state.neighbour_weight) * state.propagated[wanted]
     )
 
 
@@ -164,6 +166,9 @@ def _reason_to_stop(learners: list[Learner], settings: Settings) -> str:
         return ""
     if learners[-1].disputed < SETTLED:
         return "the ensemble agrees with the neighbours and the views"
-    if len(learners) >= PATIENCE and np.mean([learner.gain for learner in learners[-PATIENCE:]]) < LEAST_GAIN:
-        return f"the last {PATIENCE} learners removed under {LEAST_GAIN:.1%} of the loss each"
+    if (
+        len(learners) >= TUNING.patience
+        and np.mean([learner.gain for learner in learners[-TUNING.patience :]]) < TUNING.least_gain
+    ):
+        return f"the last {TUNING.patience} learners removed under {TUNING.least_gain:.1%} of the loss each"
     return ""

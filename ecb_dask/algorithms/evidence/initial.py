@@ -1,15 +1,21 @@
-"""Where the ensemble starts: the thesis's first pseudo-labels, or the views as the labels weigh them."""
+"""The initial model: the views as the labels weigh them, or the thesis's first pseudo-labels."""
 
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from ecb_dask.algorithms.boosting.rounds import train_network
-from ecb_dask.algorithms.evidence.weights import Member, error_estimate, weigh
+from ecb_dask.algorithms.boosting.rounds import PRETRAINING_STEPS, train_network
+from ecb_dask.algorithms.evidence.estimate import error_estimate
+from ecb_dask.algorithms.evidence.weights import Weighing, weigh
 from ecb_dask.algorithms.graph.pool import PoolBlock
-from ecb_dask.algorithms.settings import Settings
-from ecb_dask.algorithms.views import Candidates, LabelledSet, View
+from ecb_dask.algorithms.labelled import LabelledSet, labelled_set, thin_labels
+from ecb_dask.algorithms.settings import MAX_FITTED_LABELS, SAMPLE_BYTES, Settings, rows_within
+from ecb_dask.algorithms.stages import Stages, stage
+from ecb_dask.algorithms.structure import Structure
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.algorithms.views import Candidates, View
+from ecb_dask.blocks import Rows, share, task
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.loss import loss_weights
@@ -18,17 +24,15 @@ from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.landmarks import Clusters
 from ecb_dask.models.novelty import Novelty
-from ecb_dask.models.scorers import Blend, LandmarkTable, Scorer
+from ecb_dask.models.scorers import Blend, Scorer
 from ecb_dask.models.stored import stored
 
-MOST_TRUST = 0.97  # the views always keep some say
-PRETRAINING_STEPS = 10
 
-
-@stored("start")
+@stored("initial-model")
 class InitialModel:
     blend: Blend
-    on_graph: tuple[LandmarkTable | None, ...]  # for each of its scorers, a better one for smoothed weights
+    on_graph: tuple[Scorer | None, ...]  # for each of its scorers, a better one for rows of the pool
+    edge_weights: dict[str, float]  # the weight of the views that rest on each kind of edge
     novelty: Novelty
     assessment: Assessment
     labels: Labels
@@ -36,21 +40,49 @@ class InitialModel:
     scores: Array
 
 
-def from_views(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet) -> InitialModel:
-    members, held_out = weigh(fits, given)
-    weights = dict.fromkeys((view.name for view in views), 0.0)
-    for member in members:
-        weights[views[member.view].name] += float(member.share)
-    trust = MOST_TRUST * sum(weights.get(name, 0) for name in ("cluster", "manifold", "path"))
-    assessment = _assess(held_out, weights, trust, views, fits, given)
+@stage("evidence", reads=("structure", "sample_size", "n_centers", "unlabelled_weight", "seed"))
+def fit_initial_model(
+    stages: Stages, rows: Rows, labels: Labels, structure: Structure, settings: Settings
+) -> InitialModel:
+    labels = thin_labels(labels, rows_within(rows, MAX_FITTED_LABELS, 2 * SAMPLE_BYTES), settings.seed)
+    block, near = structure.pool.blocks[0], structure.graph.blocks[0]
+    raw = rows.take("labelled-rows", labels.rows)
+    given = task("labelled-rows", labelled_set, raw, labels, structure.embedding, block, near, settings.seed)
+    views = (*structure.views, *structure.clustering.mixtures)
+    fits = [task("fit-view", view.fit, given) for view in views]
+    if settings.structure == "auto":
+        initial = task("evidence", from_views, views, fits, given)
+    else:
+        clusters = share(structure.clustering.spectral)
+        initial = task("train-rbfn", from_clusters, views, fits, given, block, clusters, settings)
+    return stages.executor.compute([initial], watch=fits)[0]
 
-    n_classes = given.labels.n_classes
-    blend = _blend([fit.scorer for fit in fits], members, n_classes)
-    on_graph = _blend([fit.on_graph or fit.scorer for fit in fits], members, n_classes)
-    chosen = zip(sorted({member.view for member in members}), on_graph.scorers, strict=True)
-    return _start(
-        blend, tuple(scorer if fits[i].on_graph else None for i, scorer in chosen), assessment, given
+
+def from_views(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet) -> InitialModel:
+    weighing = weigh(views, fits, given)
+    by_name: Counter = Counter()
+    by_edges: Counter = Counter()
+    for view, weight in zip(views, np.bincount(weighing.views, weighing.weights).tolist(), strict=True):
+        by_name[view.name] += weight
+        if view.edges:
+            by_edges[view.edges] += weight
+    graph_weight = (1 - TUNING.negligible) * by_edges.total()  # the views always keep some say
+
+    used = np.unique(weighing.views[weighing.weights > 0])
+    blend = Blend(
+        tuple(_members(fits[i].scorer, weighing, i) for i in used),
+        tuple(weighing.weights[(weighing.views == i) & (weighing.weights > 0)] for i in used),
     )
+    on_graph = tuple((table := fits[i].on_graph) and _members(table, weighing, i) for i in used)
+    assessment = _assess(weighing.held_out, dict(by_name), graph_weight, views, fits, given)
+    return _initial_model(blend, on_graph, dict(by_edges), assessment, given)
+
+
+def _members(scorer: Scorer, weighing: Weighing, view: int) -> Scorer:
+    """The scorer of those of a view's candidates that have weight, each at its temperature."""
+    own, n_classes = weighing.views == view, weighing.held_out.shape[1]
+    kept = np.repeat(weighing.weights[own] > 0, n_classes)
+    return scorer.picked(np.flatnonzero(kept), np.repeat(weighing.inverse_temperatures[own], n_classes)[kept])
 
 
 def from_clusters(
@@ -73,37 +105,31 @@ def from_clusters(
 
     held_out = first_labels(labelled[: given.n_judged], labelled, given.targets, folds=given.units)
     assessment = _assess(held_out, {"cluster": 1.0}, 1.0, views, fits, given)
-    return _start(Blend((network,), (np.ones(1),)), (None,), assessment, given)
-
-
-def _blend(scorers: list[Scorer], members: list[Member], n_classes: int) -> Blend:
-    picked: list[Scorer] = []
-    shares = []
-    for view in sorted({member.view for member in members}):
-        _, candidates, heats, own = map(np.array, zip(*(m for m in members if m.view == view), strict=True))
-        columns = (candidates[:, None] * n_classes + np.arange(n_classes)).ravel()
-        picked.append(scorers[view].picked(columns, np.repeat(heats, n_classes)))
-        shares.append(own)
-    return Blend(tuple(picked), tuple(shares))
+    return _initial_model(Blend((network,), (np.ones(1),)), (None,), {"clusters": 1.0}, assessment, given)
 
 
 def _assess(
     held_out: Array,
     weights: dict[str, float],
-    trust: float,
+    graph_weight: float,
     views: Sequence[View],
     fits: Sequence[Candidates],
     given: LabelledSet,
 ) -> Assessment:
-    alone = weigh([fit for view, fit in zip(views, fits, strict=True) if view.supervised], given).held_out
+    supervised = [i for i, view in enumerate(views) if view.supervised]
+    alone = weigh([views[i] for i in supervised], [fits[i] for i in supervised], given).held_out
     by_row = np.argsort(given.labels.rows[: given.n_judged])
-    estimate, supervised = error_estimate(held_out, given), error_estimate(alone, given)[0]
-    return Assessment(*estimate, supervised, weights, given.labels.subset(by_row), held_out[by_row], trust)
+    errors = *error_estimate(held_out, given), error_estimate(alone, given)[0]
+    return Assessment(*errors, weights, given.labels.subset(by_row), held_out[by_row], graph_weight)
 
 
-def _start(
-    blend: Blend, on_graph: tuple[Any, ...], assessment: Assessment, given: LabelledSet
+def _initial_model(
+    blend: Blend,
+    on_graph: tuple[Scorer | None, ...],
+    edge_weights: dict[str, float],
+    assessment: Assessment,
+    given: LabelledSet,
 ) -> InitialModel:
     novelty = Novelty.learn(given.reference, given.inputs)
     labelled = given.labels, given.inputs.points, blend.scores(given.inputs)
-    return InitialModel(blend, on_graph, novelty, assessment, *labelled)
+    return InitialModel(blend, on_graph, edge_weights, novelty, assessment, *labelled)

@@ -1,37 +1,37 @@
-"""Views: assumptions about the data, for the labels to weigh."""
+"""Views: assumptions about the data, for the labels to weigh. Here each learns what it can without them."""
 
-from ecb_dask.algorithms.embedding.spectral import Embedding
-from ecb_dask.algorithms.graph.pool import slices
-from ecb_dask.algorithms.settings import Settings
-from ecb_dask.algorithms.views.base import Candidates, LabelledSet, View, is_table
-from ecb_dask.algorithms.views.diffusion import DAMPING, LEAST_DAMPING, ClusterView, ManifoldView, PathView
+from ecb_dask.algorithms.embedding.landmarks import Embedding
+from ecb_dask.algorithms.graph.links import PoolGraph
+from ecb_dask.algorithms.graph.pool import Pool
+from ecb_dask.algorithms.views.diffusion import ClusterView, ManifoldView, PathView
 from ecb_dask.algorithms.views.forest import ForestView
 from ecb_dask.algorithms.views.kernel import KernelView
 from ecb_dask.algorithms.views.linear import LinearView
-from ecb_dask.algorithms.views.mixture import SIZES, MixtureView
+from ecb_dask.algorithms.views.mixture import MixtureView
 from ecb_dask.algorithms.views.ranks import RankView
-from ecb_dask.blocks import Lazy, share, task
-from ecb_dask.kernels.arrays import Matrix
+from ecb_dask.algorithms.views.view import Candidates, View
+from ecb_dask.blocks import Lazy, share, slices, task
 
-__all__ = ["Candidates", "LabelledSet", "View", "learn_mixtures", "learn_views"]
-
-
-def learn_mixtures(survey: Embedding, n_classes: int, settings: Settings) -> list[Lazy]:
-    """The only views that depend on the number of classes."""
-    coordinates, sizes = share(survey.coordinates), SIZES if settings.structure == "auto" else ()
-    return [task("clusters", MixtureView.learn, coordinates, n * n_classes, settings.seed) for n in sizes]
+__all__ = ["Candidates", "View", "graph_views", "mixture_views", "supervised_views"]
 
 
-def learn_views(
-    survey: Embedding, gram: Matrix, block: Lazy, neighbourhood: Lazy, n_rows: int, settings: Settings
-) -> list[Lazy]:
-    """Without labels. The thesis's structure uses only the supervised ones, as a yardstick."""
+def supervised_views(embedding: Embedding) -> list[Lazy]:
     views = [share(view, "views") for view in (LinearView(), KernelView(), ForestView())]
-    if is_table(survey.features.shape[1]):
-        views.append(task("views", RankView.learn, survey.features))
-    if settings.structure == "auto":
-        views += [task("views", ClusterView.learn, gram, damping) for damping in (DAMPING, LEAST_DAMPING)]
-        for kind in (ManifoldView, PathView):
-            sums = [task("views", kind.sums, block, neighbourhood, rows) for rows in slices(n_rows)]
-            views.append(task("views", kind.from_sums, sums))
+    if embedding.tabular > 0:
+        views.append(task("views", RankView.learn, embedding.features))
+    return views
+
+
+def mixture_views(embedding: Embedding, n_classes: int, seed: int) -> list[Lazy]:
+    coordinates = share(embedding.coordinates)
+    return [task("clusters", MixtureView.learn, coordinates, 2**i * n_classes, seed) for i in range(3)]
+
+
+def graph_views(pool: Pool, graph: PoolGraph) -> list[Lazy]:
+    views = [task("views", ClusterView.learn, pool.gram)]
+    for kind in (ManifoldView, PathView):
+        sums = [
+            task("views", kind.sums, pool.blocks[0], graph.blocks[0], rows) for rows in slices(pool.sizes[0])
+        ]
+        views.append(task("views", kind.from_sums, sums))
     return views

@@ -12,8 +12,11 @@ import scipy.linalg
 import scipy.sparse as sp
 from scipy.spatial.distance import pdist
 
-from ecb_dask.algorithms.graph.pool import Neighbourhood, PoolBlock
-from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, LabelledSet
+from ecb_dask.algorithms.graph.links import Neighbourhood
+from ecb_dask.algorithms.graph.pool import PoolBlock
+from ecb_dask.algorithms.labelled import LabelledSet
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.algorithms.views.view import MAX_BASIS, Candidates, Edges, View
 from ecb_dask.kernels.arrays import (
     Array,
     Matrix,
@@ -28,12 +31,9 @@ from ecb_dask.kernels.ridge import Ridges, kernel_spectrum
 from ecb_dask.models.scorers import LandmarkTable
 from ecb_dask.models.stored import stored
 
-DAMPING = 2e-4
-LEAST_DAMPING = 1e-6  # a label then fills all that is connected to it, however long
-
 
 def _spread(precision: Matrix, Z: Matrix, reference: Matrix, given: LabelledSet) -> tuple[Ridges, Array]:
-    """Ridges whose weights are a table over the landmarks, and each one's `_gap_odds`."""
+    """Ridges whose weights are a table over the landmarks, and their priors."""
     matrix = precision.toarray().astype(np.float64)
     matrix[np.diag_indices_from(matrix)] += 1e-7 * matrix.trace() / len(matrix) + 1e-9
     factor = np.linalg.cholesky(matrix).T, False  # SciPy's would hold the GIL against the other views
@@ -42,7 +42,7 @@ def _spread(precision: Matrix, Z: Matrix, reference: Matrix, given: LabelledSet)
     ridges = given.ridges(kernel_spectrum(kernel), kernel, reference @ fields)
     table = (fields @ ridges.weights).astype(np.float32)
     candidates = np.split(reference @ table + ridges.bias, ridges.held_out.shape[1], axis=1)
-    return ridges._replace(weights=table), np.array([_gap_odds(scores) for scores in candidates])
+    return ridges._replace(weights=table), given.priors(ridges) * [_gap_odds(scores) for scores in candidates]
 
 
 def _gap_odds(scores: Array) -> float:
@@ -57,37 +57,39 @@ def _gap_odds(scores: Array) -> float:
         return 1
     means = members.T @ scores / members.sum(axis=0)[:, None]
     # Against the smallest step, or a few cut-off outliers would pass for gaps between all the classes.
-    unevenness = (
-        4 * squared_norms(scores - means[classes]).mean() / max(pdist(means, "sqeuclidean").min(), 1e-12)
-    )
-    return max(0.01 / (unevenness + 1e-4), 1) ** 2
+    half_step = max(pdist(means, "sqeuclidean").min() / 4, 1e-12)
+    unevenness = squared_norms(scores - means[classes]).mean() / half_step
+    return max(TUNING.flatness / (unevenness + TUNING.flatness**2), 1) ** 2
 
 
 @stored("cluster-view")
-class ClusterView:
+class ClusterView(View):
     """On the graph of landmark spectral clustering."""
 
     name: ClassVar[str] = "cluster"
-    supervised: ClassVar[bool] = False
+    edges: ClassVar[Edges] = "clusters"
 
     precision: Matrix
 
     @classmethod
-    def learn(cls, gram: Matrix, damping: float) -> "ClusterView":
-        return cls(sp.diags_array(gram.sum(axis=1)) - (1 - damping) * gram)
+    def learn(cls, gram: Matrix) -> Self:
+        """All but undamped, so that a label fills whatever is connected to it, however long."""
+        return cls(sp.diags_array(gram.sum(axis=1)) - (1 - 1e-6) * gram)
+
+    def prior(self, given: LabelledSet) -> float:
+        return TUNING.chain_prior
 
     def fit(self, given: LabelledSet) -> Candidates:
-        ridges, odds = _spread(self.precision, given.inputs.weights, given.reference.weights, given)
-        return Candidates(LandmarkTable(ridges.weights, ridges.bias), ridges.held_out, odds / 4)
+        ridges, priors = _spread(self.precision, given.inputs.weights, given.reference.weights, given)
+        return Candidates(LandmarkTable(ridges.weights, ridges.bias), ridges.held_out, priors)
 
 
 @stored("manifold-view")
-class ManifoldView:
+class ManifoldView(View):
     """On the neighbour graph, restricted to landmark weights that were smoothed along it."""
 
     name: ClassVar[str] = "manifold"
-    prior: ClassVar[float] = 1.5
-    supervised: ClassVar[bool] = False
+    edges: ClassVar[Edges] = "broad"
 
     precision: Matrix
     typical: Matrix  # the mean smoothed weights of each landmark's rows
@@ -99,7 +101,9 @@ class ManifoldView:
             return None
         S, graph = near.smoothed.astype(np.float64), whole[rows].astype(np.float64)
         # With the Laplacian formed first, the large product is made once and never converted.
-        degrees = sp.diags_array((1 + DAMPING) * row_sums(graph), offsets=rows.start, shape=graph.shape)
+        degrees = sp.diags_array(
+            (1 + TUNING.damping) * row_sums(graph), offsets=rows.start, shape=graph.shape
+        )
         pulled = (degrees - graph).tocsr() @ S
         return S[rows].T.tocsr() @ pulled, block.weights[rows].T.tocsr() @ near.smoothed[rows]
 
@@ -114,17 +118,14 @@ class ManifoldView:
     def _graph(near: Neighbourhood) -> Matrix | None:
         return near.graph
 
+    def prior(self, given: LabelledSet) -> float:
+        return TUNING.manifold_prior
+
     def fit(self, given: LabelledSet) -> Candidates:
-        (weights, bias, held_out), odds = _spread(
-            self.precision, given.smoothed, given.smoothed_reference, given
-        )
+        ridges, priors = _spread(self.precision, given.smoothed, given.smoothed_reference, given)
         # A new row has no place in the graph, and sees it through the landmarks.
-        return Candidates(
-            LandmarkTable(self.typical @ weights, bias),
-            held_out,
-            self.prior * odds,
-            on_graph=LandmarkTable(weights, bias),
-        )
+        for_new_rows = LandmarkTable(self.typical @ ridges.weights, ridges.bias)
+        return Candidates(for_new_rows, ridges.held_out, priors, LandmarkTable(ridges.weights, ridges.bias))
 
 
 @stored("path-view")
@@ -132,7 +133,10 @@ class PathView(ManifoldView):
     """On the narrow graph, which landmarks are too coarse for: only a small pool has one."""
 
     name: ClassVar[str] = "path"
-    prior: ClassVar[float] = 0.5
+    edges: ClassVar[Edges] = "narrow"
+
+    def prior(self, given: LabelledSet) -> float:
+        return TUNING.chain_prior
 
     @staticmethod
     def _graph(near: Neighbourhood) -> Matrix | None:

@@ -7,33 +7,34 @@ import scipy.sparse as sp
 from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier
 
-from ecb_dask.algorithms.views.base import Candidates, LabelledSet
+from ecb_dask.algorithms.labelled import LabelledSet
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.algorithms.views.view import Candidates, View
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import generator
 from ecb_dask.models.scorers import Trees
 from ecb_dask.models.stored import stored
 
-N_TREES = 100
-MANY_LABELS = 500  # from here, the noise of 100 trees' votes outweighs that of the labels
-COSTLY = 150_000  # labels × √features; a tree's time grows faster than its labels
-
 
 @stored("forest-view")
-class ForestView:
+class ForestView(View):
     name: ClassVar[str] = "forest"
     supervised: ClassVar[bool] = True
+    least_weight: ClassVar[float] = 0.1  # it is the slowest to apply
+
+    def prior(self, given: LabelledSet) -> float:
+        return TUNING.table_prior**given.tabular * given.sufficiency
 
     def fit(self, given: LabelledSet) -> Candidates:
         """A random forest whose bootstrap draws whole groups, so that out-of-bag votes are held out."""
         X, codes = given.inputs.features, given.targets.argmax(axis=1)
-        n_classes, n_units = given.targets.shape[1], given.units.max() + 1
+        n_classes, n_units = given.targets.shape[1], given.n_units
         by_column, judged = _indexed(X, "csc"), _indexed(X[: given.n_judged], "csr")
         rng = generator(given.seed, "forest")
         state = np.random.RandomState(rng.integers(2**32))
         votes = np.zeros((given.n_judged, n_classes), np.float32)
         flat, offset = [], 0
-        doubled = n_units >= MANY_LABELS and X.shape[0] * X.shape[1] ** 0.5 <= COSTLY
-        for _ in range(2 * N_TREES if doubled else N_TREES):
+        for _ in range(TUNING.trees):
             counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[given.units]
             with config_context(skip_parameter_validation=True):
                 tree = DecisionTreeClassifier(max_features="sqrt", random_state=state)
@@ -46,10 +47,7 @@ class ForestView:
         roots, columns, thresholds, children = (np.concatenate(arrays) for arrays in zip(*flat, strict=True))
         identity = np.eye(n_classes, dtype=np.float32), np.zeros(n_classes, np.float32)
         shares = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
-        prior = given.supervised_prior(1, on_a_table=3)
-        return Candidates(
-            Trees(roots, columns, thresholds, children, *identity), shares[:, None], prior, least_weight=0.1
-        )
+        return Candidates(Trees(roots, columns, thresholds, children, *identity), shares[:, None], np.ones(1))
 
 
 def _indexed(X: Matrix, layout: str) -> Matrix:

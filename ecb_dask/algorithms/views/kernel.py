@@ -4,7 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, LabelledSet
+from ecb_dask.algorithms.labelled import LabelledSet
+from ecb_dask.algorithms.views.view import MAX_BASIS, Candidates, View
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.rbf import design_matrix, median_squared_distance
@@ -27,14 +28,17 @@ def fit_kernel(labelled: Matrix, reference: Matrix, given: LabelledSet) -> tuple
 
 
 @stored("kernel-view")
-class KernelView:
+class KernelView(View):
     name: ClassVar[str] = "kernel"
     supervised: ClassVar[bool] = True
+
+    def prior(self, given: LabelledSet) -> float:
+        return given.sufficiency
 
     def fit(self, given: LabelledSet) -> Candidates:
         centres, gammas, ridges = fit_kernel(given.inputs.features, given.reference.features, given)
         return Candidates(
             RBFNetwork("features", centres, gammas, ridges.weights, ridges.bias),
             ridges.held_out,
-            given.supervised_prior(1, on_a_table=1),
+            given.priors(ridges),
         )

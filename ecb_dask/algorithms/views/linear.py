@@ -4,7 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from ecb_dask.algorithms.views.base import MAX_BASIS, Candidates, LabelledSet
+from ecb_dask.algorithms.labelled import LabelledSet
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.algorithms.views.view import MAX_BASIS, Candidates, View
 from ecb_dask.kernels.arrays import dense
 from ecb_dask.kernels.ridge import kernel_spectrum
 from ecb_dask.models.scorers import Linear
@@ -12,9 +14,12 @@ from ecb_dask.models.stored import stored
 
 
 @stored("linear-view")
-class LinearView:
+class LinearView(View):
     name: ClassVar[str] = "linear"
     supervised: ClassVar[bool] = True
+
+    def prior(self, given: LabelledSet) -> float:
+        return TUNING.linear_prior * given.sufficiency
 
     def fit(self, given: LabelledSet) -> Candidates:
         # Through the labels' inner products, so that sparse rows stay sparse. A few a feature span all.
@@ -23,7 +28,5 @@ class LinearView:
         kernel = dense(X @ basis.T)
         ridges = given.ridges(kernel_spectrum(kernel), kernel, dense(given.reference.features @ basis.T))
         return Candidates(
-            Linear(basis.T @ ridges.weights, ridges.bias),
-            ridges.held_out,
-            given.supervised_prior(2, on_a_table=3),
+            Linear(basis.T @ ridges.weights, ridges.bias), ridges.held_out, given.priors(ridges)
         )

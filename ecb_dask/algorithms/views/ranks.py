@@ -3,9 +3,12 @@
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 
-from ecb_dask.algorithms.views.base import Candidates, LabelledSet
+from ecb_dask.algorithms.labelled import LabelledSet
+from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.views.kernel import fit_kernel
+from ecb_dask.algorithms.views.view import Candidates, View
 from ecb_dask.kernels.arrays import Matrix, dense
 from ecb_dask.models.scorers import Ramps, RankNetwork
 from ecb_dask.models.stored import stored
@@ -14,7 +17,7 @@ QUANTILES = np.linspace(0, 1, 13)
 
 
 @stored("rank-view")
-class RankView:
+class RankView(View):
     name: ClassVar[str] = "ranks"
     supervised: ClassVar[bool] = True
 
@@ -23,8 +26,9 @@ class RankView:
     @classmethod
     def learn(cls, sample: Matrix) -> Self:
         parts = []
+        by_column = sample.tocsc() if sp.issparse(sample) else sample
         for column in range(sample.shape[1]):
-            values = np.sort(dense(sample[:, [column]]).ravel())
+            values = np.sort(dense(by_column[:, [column]]).ravel())
             knots = np.unique(np.quantile(values, QUANTILES, method="nearest"))
             ranks = (np.searchsorted(values, knots) + np.searchsorted(values, knots, "right")) / (
                 2 * len(values)
@@ -33,11 +37,14 @@ class RankView:
         columns, lows, highs, rises = map(np.concatenate, zip(*parts, strict=True))
         return cls(Ramps(columns, lows, highs, np.sqrt(rises).astype(np.float32)))
 
+    def prior(self, given: LabelledSet) -> float:
+        return TUNING.table_prior * given.tabular * given.sufficiency
+
     def fit(self, given: LabelledSet) -> Candidates:
         labelled, reference = (self.ramps.of(rows.features) for rows in (given.inputs, given.reference))
         centres, gammas, ridges = fit_kernel(labelled, reference, given)
         return Candidates(
             RankNetwork(self.ramps, centres, gammas, ridges.weights, ridges.bias),
             ridges.held_out,
-            given.supervised_prior(0, on_a_table=3),
+            given.priors(ridges),
         )

@@ -48,4 +48,4 @@ def test_a_block_is_updated_only_when_a_round_draws_from_it(monkeypatch):
     X, truth = make_moons(2000, noise=0.05, random_state=0)
     model = ECBClassifier(structure="lsc", pool_size=None, n_estimators=7, random_state=0)
     assert np.mean(model.fit(X, few_labels(truth, 5)).transduction_ == truth) >= 0.99
-    assert caught_up == [1, 2, 3, 4, 4, 4, 3]  # the last is the calibration's
+    assert caught_up == [1, 2, 3, 4, 4, 4]

@@ -8,16 +8,19 @@ from sklearn.metrics import adjusted_rand_score
 
 from ecb_dask import LandmarkSpectralClustering
 from ecb_dask.algorithms.embedding import spectral
+from ecb_dask.algorithms.embedding.landmarks import embed
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows
 
 
 def test_the_blocked_embedding_is_that_of_a_dense_svd():
     X, compute = make_moons(10_000, noise=0.15, random_state=0)[0], Executor().compute
     rows = Rows.from_dask(da.from_array(X, (3000, 1)))
-    [survey] = compute([spectral.survey(rows, 40, "euclidean", "error", 0)])
-    [gram] = compute([spectral.landmark_gram(rows, survey)[0]])
+    embedding = embed(Stages(Executor()), rows, Settings(n_landmarks=40, metric="euclidean"))
+    [gram] = compute([spectral.total_gram(spectral.gram_parts(rows, embedding))])
 
-    d2 = cdist(survey.space.points(X), survey.landmarks, "sqeuclidean")
+    d2 = cdist(embedding.space.points(X), embedding.landmarks, "sqeuclidean")
     fifth = np.sort(d2, axis=1)[:, [4]]
     Z = np.exp(-4 * d2 / fifth) * (d2 <= fifth)
     Z /= Z.sum(axis=1, keepdims=True)

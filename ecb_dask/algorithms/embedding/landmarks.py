@@ -1,0 +1,97 @@
+"""Embed the rows: scale them, find their principal axes, and cover them with landmarks."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ecb_dask.algorithms.embedding.sample import Sample, draw_sample
+from ecb_dask.algorithms.embedding.units import learn_scaling
+from ecb_dask.algorithms.settings import Settings, rows_within
+from ecb_dask.algorithms.stages import Stages, stage
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.blocks import Rows, slices, task
+from ecb_dask.blocks.rows import BLOCK_BYTES
+from ecb_dask.kernels.arrays import Array, Matrix, tiles
+from ecb_dask.kernels.distances import nearest
+from ecb_dask.kernels.draws import generator
+from ecb_dask.kernels.kinds import Span
+from ecb_dask.kernels.kmeans import cell_means, spread_seeds
+from ecb_dask.kernels.statistics import principal_axes
+from ecb_dask.models.inputs import Inputs
+from ecb_dask.models.space import Space
+from ecb_dask.models.stored import stored
+
+
+@stored("embedding")
+class Embedding:
+    space: Space
+    landmarks: Array
+    tabular: float  # 1 for a table's few columns, and 0 for wide data
+    coordinates: Array  # of some distinct rows
+    features: Matrix  # of a uniform sample, which stands for the unlabelled rows
+
+    def inputs(self, features: Matrix) -> Inputs:
+        return Inputs(features, self.space, self.landmarks)
+
+
+@stage("sample", reads=("structure", "n_landmarks", "metric", "missing", "seed"))
+def embed(stages: Stages, rows: Rows, settings: Settings) -> Embedding:
+    size = min(rows_within(rows, TUNING.sample_rows), rows.n_rows)
+    sample, parts = draw_sample(rows, size, settings.missing, settings.seed), slices(size)
+    first = task("principal-axes", _first_embedding, sample, settings, rows.feature_names, rows.kinds)
+    projected = [task("principal-axes", _project, sample, first, part) for part in parts]
+    n_reference = rows_within(rows, TUNING.reference_rows, BLOCK_BYTES)
+
+    points = task("landmarks", np.concatenate, projected)
+    landmarks = task("landmarks", _seed_landmarks, points, settings)
+    for _ in range(TUNING.lloyd_steps):
+        owners = task(
+            "landmarks", np.concatenate, [task("landmarks", _owners, own, landmarks) for own in projected]
+        )
+        landmarks = task("landmarks", cell_means, points, owners, landmarks)
+    return stages.executor.compute([task("landmarks", _completed, first, landmarks, sample, n_reference)])[0]
+
+
+def _first_embedding(
+    sample: Sample, settings: Settings, names: tuple[str, ...] | None, kinds: tuple[Span, ...] | None
+) -> Embedding:
+    """With no landmarks or features yet."""
+    raw = sample.drawn[sample.distinct[: 2 * TUNING.reference_rows]]
+    scaling, wide = learn_scaling(raw, settings.metric, settings.missing, names, kinds)
+    features = scaling.features(raw)[0]
+    mean = (features.T @ np.full(features.shape[0], 1 / features.shape[0], np.float32)).astype(np.float32)
+    axes = principal_axes(features, mean, TUNING.axes, generator(settings.seed, "axes"))
+    space = Space(scaling, mean, axes, angular=wide if settings.metric in ("auto", "cosine") else 0)
+    coordinates = space.coordinates(features[: TUNING.reference_rows])
+    if settings.structure == "lsc" and space.angular:
+        space = replace(space, gains=_signal_shares(coordinates) ** space.angular)
+    return Embedding(space, np.empty(0), 1 - wide, coordinates, None)
+
+
+def _signal_shares(coordinates: Array) -> Array:
+    """A Wiener filter that takes the median axis for noise, which in wide data would drown the clusters."""
+    variances = coordinates.var(axis=0)
+    return np.maximum(1 - np.median(variances) / np.maximum(variances, 1e-30), 0.01)
+
+
+def _project(sample: Sample, first: Embedding, places: slice) -> Array:
+    """Without its repeats, the sample may end before `places` begin."""
+    rows = sample.distinct[places]
+    points = np.empty((len(rows), first.space.axes.shape[1]), np.float32)
+    for tile in tiles(len(rows), sample.drawn.size // sample.drawn.shape[0]):
+        points[tile] = first.space.points(sample.drawn[rows[tile]])
+    return points
+
+
+def _seed_landmarks(points: Array, settings: Settings) -> Array:
+    most = min(settings.landmarks, max(len(points) // 2, 2))
+    return spread_seeds(points, most, generator(settings.seed, "landmarks"))
+
+
+def _owners(points: Array, landmarks: Array) -> Array:
+    return nearest(points, landmarks, 1)[0]
+
+
+def _completed(first: Embedding, landmarks: Array, sample: Sample, n_reference: int) -> Embedding:
+    features = first.space.scaling.features(sample.drawn[sample.uniform[:n_reference]])[0]
+    return replace(first, landmarks=landmarks, features=features)

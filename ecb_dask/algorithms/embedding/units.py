@@ -1,0 +1,112 @@
+"""Choose each column's unit and the metric from a sample, without labels. No choice here is a step."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.kernels.arrays import Array, Matrix, dense, signed_power
+from ecb_dask.kernels.kinds import Span
+from ecb_dask.kernels.statistics import ColumnStatistics, describe_columns
+from ecb_dask.models.space import Scaling
+
+METRICS = ("auto", "euclidean", "seuclidean", "cosine")
+
+
+def ramp(value: float, limit: float) -> float:
+    """0 up to `limit`, and 1 from twice that."""
+    return float(np.log2(np.clip(value / limit, 1, 2)))
+
+
+def learn_scaling(
+    sample: Matrix,
+    metric: str,
+    missing: str,
+    names: tuple[str, ...] | None = None,
+    kinds: Sequence[Span] | None = None,
+) -> tuple[Scaling, float]:
+    """Also how wide the data is: 0 for a table's few columns, and 1 for pixels, words or an embedding."""
+    columns = describe_columns(sample)
+    fill, varying = columns.mean, columns.std > 0
+    indicators, vectors = _kinds(columns, kinds)
+    wide = ramp(
+        np.sum(varying & ~indicators) + _n_variables(sample[:, indicators & varying]), TUNING.table_columns
+    )
+    counts = 0.0
+    if metric == "auto" and wide:
+        counts = wide * (1 - ramp(columns.nonzero[varying].mean(), TUNING.sparse_share))
+    if counts:
+        columns = describe_columns(signed_power(sample, 1 - counts / 2))
+
+    if metric == "auto":
+        units = _units(sample, columns, indicators & (counts < 1), vectors)
+    else:
+        units = (
+            columns.std if metric == "seuclidean" else np.full(len(fill), np.sqrt(np.mean(columns.std**2)))
+        )
+    # A column that the sample shows as constant must add nothing to a row's length.
+    units = np.where(units > 0, units, np.maximum(np.abs(columns.mean), units.max() or 1))
+    # float32 would lose the detail of a column that lies far from 0.
+    shift = np.where((np.abs(columns.mean) > 4 * columns.std) & (metric != "cosine"), columns.mean, 0)
+    shift = np.where(np.abs(_short(shift) - shift) < columns.std, _short(shift), shift)
+    unit_length = 1.0 if metric == "cosine" else counts
+    return Scaling(missing, fill, shift, _short(1 / units), counts, unit_length, names), wide
+
+
+def _kinds(columns: ColumnStatistics, kinds: Sequence[Span] | None) -> tuple[Array, list[slice]]:
+    """Which features are indicators, by their type or their values; and the places of vectors."""
+    indicators, vectors, start = columns.binary.copy(), [], 0
+    for kind, width in kinds or ():
+        span, start = slice(start, start + width), start + width
+        if kind != "number":
+            indicators[span] = kind == "indicator"
+        if kind == "vector":
+            vectors.append(span)
+    return indicators, vectors
+
+
+def _n_variables(indicators: Matrix) -> float:
+    """Indicators that exclude each other are one variable, however many categories it has."""
+    if not indicators.shape[1]:
+        return 0
+    shares, sums = (indicators.sum(axis=axis, dtype=np.float64) for axis in (0, 1))
+    shares /= len(sums)
+    independent = min(sums.var() / np.sum(shares * (1 - shares)), 1)
+    return len(shares) ** independent * shares.sum() ** (1 - independent)
+
+
+def _units(sample: Matrix, columns: ColumnStatistics, indicators: Array, vectors: list[slice]) -> Array:
+    """Pixels, bands and principal components share a unit. Amounts in unlike units get their own.
+
+    A column's own unit is the usual difference between two rows that differ in it. Unlike the standard
+    deviation, that does not magnify a rare category or a pixel that is mostly blank.
+    """
+    own = columns.std / np.sqrt(np.maximum(columns.diversity, 1e-12))
+    for span in vectors:
+        own[span] = np.sqrt(np.mean(columns.std[span] ** 2))
+    amounts = ~indicators & (own > 0)
+    if amounts.any():
+        typical = np.median(own[amounts])
+        ratios = own[amounts] / typical
+        # A small spread says little of the unit of a column that seldom varies.
+        unlike = max(ratios.max(), (ratios ** -columns.diversity[amounts]).max())
+        mixed = ramp(unlike, TUNING.like_units)
+        if mixed and not vectors:
+            mixed *= 1 - _like_components(sample[:, amounts], unlike)
+        own[~indicators] = np.where(amounts, own**mixed * typical ** (1 - mixed), 0)[~indicators]
+    return np.where(indicators, 1, own)  # two categories then differ as much as two amounts usually do
+
+
+def _like_components(X: Matrix, unlike: float) -> float:
+    """From 0 to 1. Principal components are many, centred and uncorrelated, and their spreads fall gently."""
+    few = 1 - ramp(X.shape[1], 5)
+    X = dense(X[:, np.argsort(-(X != 0).sum(axis=0), kind="stable")[:100]]).astype(np.float64)
+    X /= np.sqrt(np.mean(X**2, axis=0))
+    overlaps = np.abs(X.T @ X / len(X) - np.eye(X.shape[1]))
+    return (1 - few) * (1 - ramp(overlaps.mean(), 0.1)) * (1 - ramp(unlike, TUNING.outlying))
+
+
+def _short(values: Array) -> Array:
+    """With float32's digits, so that the same numbers give the same features in either type."""
+    mantissas, exponents = np.frexp(values)
+    return np.ldexp(mantissas.astype(np.float32).astype(np.float64), exponents)

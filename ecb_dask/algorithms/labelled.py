@@ -1,0 +1,122 @@
+"""The labelled set: the labelled rows in the forms that views read, and how they are held out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, gammaln
+
+from ecb_dask.algorithms.embedding.landmarks import Embedding
+from ecb_dask.algorithms.graph.links import Neighbourhood
+from ecb_dask.algorithms.graph.pool import PoolBlock, attach
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.errors import InputError
+from ecb_dask.kernels.arrays import Array, Matrix, one_hot, ranks_within
+from ecb_dask.kernels.draws import generator, keyed_integers
+from ecb_dask.kernels.ridge import Ridges, Spectrum, fit_ridges
+from ecb_dask.models.inputs import Inputs
+from ecb_dask.models.labels import Labels
+
+MAX_JUDGED = 2000  # labels that are held out in turn
+MAX_JUDGED_SCORES = 200_000  # those labels × classes, for each candidate
+LEAST_OF_A_GROUP = 100  # labels; a group's own are held out in one solve, which is cubic in them
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    """In a random order. The first `n_judged` are held out in turn."""
+
+    labels: Labels
+    inputs: Inputs
+    targets: Array  # one-hot
+    units: Array  # labels with the same number are held out together
+    n_judged: int
+    smoothed: Matrix  # each one's landmark weights, averaged along the neighbour graph
+    reference: Inputs  # a uniform sample of all rows
+    smoothed_reference: Matrix
+    tabular: float
+    seed: int
+
+    @property
+    def n_units(self) -> int:
+        return int(self.units.max()) + 1
+
+    @property
+    def sufficiency(self) -> float:
+        """From 0 to 1: how far there are labels enough for a view that has nothing else to go by."""
+        return min(self.n_units / TUNING.enough_labels, 1)
+
+    @property
+    def testable(self) -> Array:
+        """Which judged labels leave some of their class behind when held out. No view can get the others."""
+        classes_of_units = np.unique([self.labels.codes, self.units], axis=1)[0]
+        return np.bincount(classes_of_units)[self.labels.codes[: self.n_judged]] > 1
+
+    def ridges(self, spectrum: Spectrum, design: Array, reference: Array) -> Ridges:
+        several = np.intersect1d(self.units[: self.n_judged], np.flatnonzero(np.bincount(self.units) > 1))
+        folds = [np.flatnonzero(self.units == unit) for unit in several]
+        return fit_ridges(spectrum, design, reference, self.targets, folds, self.n_judged)
+
+    def priors(self, ridges: Ridges) -> Array:
+        """Standardising takes the classes to be of one size, and the labels' counts give the odds of that."""
+        counts = self.targets.mean(axis=0, dtype=np.float64) * self.n_units
+        n, n_classes = self.n_units, len(counts)
+        any_shares = gammaln(n_classes) + gammaln(counts + 1).sum() - gammaln(n + n_classes)
+        even = 0.1 + expit(-n * np.log(n_classes) - any_shares) / 2  # people often label classes evenly
+        priors = np.where(ridges.standardised, even, 1 - even)
+        return priors / priors.sum()
+
+
+def thin_labels(labels: Labels, most: int, seed: int) -> Labels:
+    """At most `most`, in a random order, half of them shared evenly among the classes.
+
+    A large group repeats itself, and is thinned first.
+    """
+    order = np.argsort(keyed_integers(seed, "labels", labels.rows))
+    if labels.groups is not None:
+        of_a_group = max(LEAST_OF_A_GROUP, MAX_JUDGED // len(np.unique(labels.groups)))
+        order = order[
+            ranks_within((labels.groups * np.int64(labels.n_classes) + labels.codes)[order]) < of_a_group
+        ]
+    spare = ranks_within(labels.codes[order]) >= max(most // (2 * labels.n_classes), 1)
+    return labels.subset(np.sort(order[np.argsort(spare, kind="stable")[: max(most, labels.n_classes)]]))
+
+
+def labelled_set(
+    raw: Matrix, labels: Labels, embedding: Embedding, block: PoolBlock, near: Neighbourhood, seed: int
+) -> LabelledSet:
+    features, answered = embedding.space.scaling.features(raw)
+    order = np.argsort(keyed_integers(seed, "labels", labels.rows))
+    order = order[answered[order]]
+    labels = labels.subset(order)
+    if len(np.unique(labels.codes)) < 2:
+        raise InputError(
+            'only one class has a labelled row with all its cells: set missing="impute", or label other rows'
+        )
+    units = (
+        np.arange(len(order)) if labels.groups is None else np.unique(labels.groups, return_inverse=True)[1]
+    )
+    if units.max() == 0:
+        raise InputError("all labels are in one group, so none can be held out: give finer groups, or none")
+
+    inputs, reference = embedding.inputs(features[order]), embedding.inputs(embedding.features)
+    for rows in (inputs, reference):
+        rows.weights  # noqa: B018  Worked out here, once for all the views.
+    smoothed = smoothed_reference = None
+    if near.smoothed is not None:
+        drawn = generator(seed, "reference").permutation(len(block.rows))[: TUNING.reference_rows]
+        smoothed, smoothed_reference = (
+            near.smoothed[attach(block, labels.rows, inputs.points)],
+            near.smoothed[drawn],
+        )
+    return LabelledSet(
+        labels=labels,
+        inputs=inputs,
+        targets=one_hot(labels.codes, labels.n_classes),
+        units=units,
+        n_judged=min(len(order), MAX_JUDGED, MAX_JUDGED_SCORES // labels.n_classes),
+        smoothed=smoothed,
+        reference=reference,
+        smoothed_reference=smoothed_reference,
+        tabular=embedding.tabular,
+        seed=seed,
+    )

@@ -1,0 +1,51 @@
+"""The numbers that tune the default's accuracy, each with its reason.
+
+`benchmarks/sensitivity.py` halves and doubles each. Those that users set are in `Settings`.
+"""
+
+from ecb_dask.models.stored import stored
+
+
+@stored("tuning")
+class Tuning:
+    # The embedding. A limit is never a step: `ramp` passes from no effect to all over a factor of 2.
+    sample_rows: int = 20_000  # 20 for each landmark
+    reference_rows: int = 4000  # stand for all rows wherever a mean, an axis or a mixture is wanted
+    outlying: float = 20  # times the usual row's distance from the middle, as only fill values are
+    like_units: float = 4  # spreads within this factor of each other can have one unit
+    sparse_share: float = 0.07  # of cells not 0, up to which wide data is counts; digits have 0.2
+    axes: int = 50  # more add noise to the neighbours, and time
+    table_columns: int = 70  # beyond, columns are parts of one thing, and its direction counts most
+    lloyd_steps: int = 4  # landmarks need to cover the rows, not to converge
+
+    # The graph.
+    exact_rows: int = 2500  # up to here a graph is solved on its own rows, and beyond on the landmarks
+    smoothing_steps: int = 5  # landmark weights then bend with the graph, and are still sparse
+
+    # The views. A prior is a view's weight before any label, against the kernel view's 1.
+    linear_prior: float = 2  # the simplest view
+    table_prior: float = 3  # of the forest and the ranks on a table, which is seldom clustered by class
+    mixture_prior: float = 0.4  # it is right about few data sets, but then by far
+    manifold_prior: float = 1.5
+    chain_prior: float = 0.5  # of the views that follow thin or long chains, which one stray row can join
+    enough_labels: int = 40  # on fewer, a supervised view is mostly a guess, and its prior shrinks
+    damping: float = 2e-4  # a label's influence along a graph fades over about 1/√damping steps
+    flatness: float = 0.01  # a field whose variance within classes is less shows gaps between them
+    trees: int = 150  # with fewer, the noise of their votes outweighs that of many labels
+
+    # The views' weights.
+    strength: float = 3.2  # held-out losses overlap, so the evidence grows only as the root of the labels
+    most_evidence: int = 250  # labels; more would single out one good view, though their mean is better
+    loss_floor: float = 0.25  # keeps one lucky label from deciding between views that are all nearly right
+    negligible: float = 0.02  # a weight that is not worth its time on every row
+
+    # The propagation and the rounds.
+    least_graph_weight: float = 0.1  # boosting along wrong neighbours destroys a good initial model
+    propagation_steps: int = 20
+    sharpening: float = 0.1  # offsets the blur of one step's mean
+    neighbour_weight: float = 0.2  # of their present pseudo-labels in u; in the thesis they are all of it
+    patience: int = 4  # one learner's gain is noisy
+    least_gain: float = 0.008  # the share of the loss that a learner must remove to be worth its time
+
+
+TUNING = Tuning()

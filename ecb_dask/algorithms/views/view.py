@@ -1,0 +1,40 @@
+"""What every view declares and gives."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from ecb_dask.algorithms.labelled import LabelledSet
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.models.scorers import LandmarkTable, Scorer
+
+MAX_BASIS = 1500  # labels that a kernel is expanded on, since its cost is cubic in them
+
+Edges = Literal["clusters", "broad", "narrow"]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """A view's fits to the labels, side by side in one scorer."""
+
+    scorer: Scorer
+    held_out: Array  # judged labels × candidates × classes
+    priors: Array  # of each candidate, against the view's own
+    on_graph: LandmarkTable | None = None  # a better scorer, for rows of the pool
+
+
+class View(ABC):
+    """One assumption about the data, with whatever it learnt without labels."""
+
+    name: ClassVar[str]
+    supervised: ClassVar[bool] = False  # whether it could do without the unlabelled rows
+    edges: ClassVar[Edges | None] = None  # of the graph that it rests on, which the rounds then follow
+    least_weight: ClassVar[float] = TUNING.negligible
+
+    @abstractmethod
+    def prior(self, given: LabelledSet) -> float:
+        """Its weight before any label is held out."""
+
+    @abstractmethod
+    def fit(self, given: LabelledSet) -> Candidates: ...
