@@ -12,7 +12,7 @@ class Tuning:
     sample_rows: int = 20_000  # 20 for each landmark
     reference_rows: int = 4000  # stand for all rows wherever a mean, an axis or a mixture is wanted
     outlying: float = 20  # times the usual row's distance from the middle, as only fill values are
-    like_units: float = 4  # spreads within this factor of each other can have one unit
+    like_units: float = 4  # ranges within this factor of each other can have one unit
     sparse_share: float = 0.07  # of cells not 0, up to which wide data is counts; digits have 0.2
     axes: int = 50  # more add noise to the neighbours, and time
     table_columns: int = 70  # beyond, columns are parts of one thing, and its direction counts most

@@ -14,6 +14,7 @@ from ecb_dask.kernels.cells import filled
 class ColumnStatistics(NamedTuple):
     mean: Array
     std: Array
+    range: Array
     diversity: Array  # the chance that two rows differ
     nonzero: Array  # the share of rows
     binary: Array  # whether it holds only 0 and 1, and 1 more than once
@@ -44,7 +45,8 @@ def describe_columns(X: Matrix) -> ColumnStatistics:
     mean, nonzero = total(shares * values), total(shares * (values != 0))
     std = np.sqrt(total(shares * (values - mean[columns]) ** 2))
     binary = total(counts * ((values == 0) | (values == 1) & (counts > 1))) == X.shape[0]
-    return ColumnStatistics(mean, std, 1 - total(shares**2), nonzero, binary & (std > 0))
+    ranges = np.maximum.reduceat(values, starts) - values[starts]
+    return ColumnStatistics(mean, std, ranges, 1 - total(shares**2), nonzero, binary & (std > 0))
 
 
 def remoteness(X: Matrix, sample: Matrix) -> Array:

@@ -87,8 +87,8 @@ def _units(sample: Matrix, columns: ColumnStatistics, indicators: Array, vectors
     amounts = ~indicators & (own > 0)
     if amounts.any():
         typical = np.median(own[amounts])
-        ratios = own[amounts] / typical
-        # A small spread says little of the unit of a column that seldom varies.
+        ratios = columns.range[amounts] / np.median(columns.range[amounts])
+        # A small range says little of the unit of a column that seldom varies.
         unlike = max(ratios.max(), (ratios ** -columns.diversity[amounts]).max())
         mixed = ramp(unlike, TUNING.like_units)
         if mixed and not vectors:
