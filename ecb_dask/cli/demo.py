@@ -18,10 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ecb_dask.blocks import Executor
     from ecb_dask.cli.text import block
     from ecb_dask.workflow import files
     from ecb_dask.workflow.demo import DATA, LABELS, TRUTH, write_digits
-    from ecb_dask.workflow.evaluate import evaluate
+    from ecb_dask.workflow.evaluate import Evaluation
     from ecb_dask.workflow.run import Run
 
     if args.out and files.names_in(args.out):
@@ -35,7 +36,8 @@ def run(args: argparse.Namespace) -> None:
         parser = argparse.ArgumentParser()
         fit.add_arguments(parser)
         fit.run(parser.parse_args(words))
-        scores = evaluate(Run(folder / "run"), str(folder / TRUTH), None, None)
+        fitted = Run(folder / "run")
+        scores = Evaluation(fitted, fitted.dataset(), str(folder / TRUTH), Executor()).scores()
     lines = [("ECB", f"{scores['error']:.1%}"), ("SVM on the labels alone", f"{supervised:.1%}")]
     print(block(f"True error on the {scores['n_scored']:,} rows whose labels were hidden", lines))
     if not args.out:

@@ -1,32 +1,77 @@
-"""Print a run's error: its own estimate, or the error against true labels."""
+"""Print a run's error: its own estimate, or its errors against true labels, with intervals from an audit."""
 
 import argparse
 import json
+from typing import Any
 
-from ecb_dask.cli import data_flags
+from ecb_dask.cli.review_flags import add_truth_arguments, read_truth
 from ecb_dask.errors import InputError
+
+MOST_MISTAKES = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="RUN", help="the folder of a finished `ecb fit`")
-    parser.add_argument(
-        "--truth", metavar="LABELS", help="true labels for some or all rows, in any form of --labels"
-    )
+    add_truth_arguments(parser, "a filled-in audit, or other true labels in any form of --labels")
     parser.add_argument("--json", action="store_true", help="print JSON, with errors as fractions")
-    data_flags.add_unlabelled_argument(parser)
-    data_flags.add_encoding_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    from ecb_dask.blocks import Executor
     from ecb_dask.cli.text import evaluation_text
-    from ecb_dask.workflow.evaluate import evaluate
     from ecb_dask.workflow.run import Run
     from ecb_dask.workflow.summary import ESTIMATES
 
     fitted = Run(args.folder)
     scores = {name: fitted.summary[name] for name in ESTIMATES}
     if args.truth:
-        scores = evaluate(fitted, args.truth, args.unlabelled, args.encoding) | scores
+        evaluation = read_truth(args, fitted, fitted.dataset(), Executor())
+        scores = evaluation.scores() | scores
     elif scores["estimated_error"] is None:
         raise InputError(f"this {fitted.summary['method']} run has no estimate of its error; give --truth")
-    print(json.dumps(scores, indent=2) if args.json else evaluation_text(scores))
+    print(
+        json.dumps(scores, indent=2)
+        if args.json
+        else (scores_text if args.truth else evaluation_text)(scores)
+    )
+
+
+def scores_text(scores: dict[str, Any]) -> str:
+    from ecb_dask.cli.text import block, count
+    from ecb_dask.review.audit import wording
+
+    audit, error = scores["audit"], f"{scores['error']:.2%}"
+    lines = [
+        ("error", error if scores["n_unanswered"] else wording.with_interval(audit["error"], "{:.2%}".format))
+    ]
+    if scores["n_unanswered"]:
+        lines.append(("no answer", f"{count(scores['n_unanswered'], 'row')}, counted as wrong in that"))
+        lines.append(("of the answers", wording.with_interval(audit["error"], "{:.2%} wrong".format)))
+    elif audit["n_unanswered"]:
+        lines.append(("no answer", f"{count(audit['n_unanswered'], 'row')}, in none of these figures"))
+    lines.append(("balanced error", f"{scores['balanced_error']:.2%} (the mean of the classes' errors)"))
+    if scores["n_fitted"]:
+        lines.append(("left out", f"{count(scores['n_fitted'], 'row')} whose labels were fitted"))
+    if scores["estimated_error"] is not None:
+        lines.append(
+            ("estimated error", f"{scores['estimated_error']:.1%} (the fit's own, made without the truth)")
+        )
+    parts = [block(f"Scored {count(scores['n_scored'], 'row')}", lines), wording.basis(scores)]
+    parts.append(_table("Classes, the worst first", wording.class_columns(scores), len(audit["classes"])))
+    if (mistakes := wording.mistake_columns(scores))["rows"]:
+        parts.append(_table("Confusions, the largest first", mistakes, MOST_MISTAKES))
+    return "\n".join(parts)
+
+
+def _table(title: str, columns: dict[str, list[str]], most: int) -> str:
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [tuple(columns), *zip(*columns.values(), strict=True)]
+    # A class's name must not reach the terminal as a control sequence.
+    shown = [
+        [cell if cell.isprintable() else repr(cell)[1:-1] for cell in line] for line in lines[: most + 1]
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*shown, strict=True)]
+    texts = ["  ".join(map(set_cell_size, line, widths)).rstrip() for line in shown]
+    rest = [f"and {len(lines) - len(shown):,} more, which --json gives"] if len(lines) > len(shown) else []
+    return "\n  ".join([f"\n{title}", *texts, *rest])

@@ -1,15 +1,36 @@
 """Write a run's labels as CSV, Parquet or GeoTIFF, with the data's ids and the classes' names."""
 
 import argparse
+from typing import TYPE_CHECKING
 
+from ecb_dask.cli.review_flags import (
+    add_show_argument,
+    add_truth_arguments,
+    check_truth_arguments,
+    keep_abbreviation,
+    read_truth,
+)
 from ecb_dask.errors import InputError
+
+if TYPE_CHECKING:
+    from ecb_dask.io.results.export import Export
+    from ecb_dask.workflow.run import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="RUN", help="the --out of a finished `ecb fit` or `ecb predict`")
     add("--out", metavar="FILE", required=True, help="ends in .csv, .tsv, .parquet or .tif")
+    add_show_argument(parser)
     add("--min-confidence", type=probability, default=0.0, metavar="P", help="give less sure rows no label")
+    keep_abbreviation(parser, "--m", "min_confidence", probability)
+    add(
+        "--max-error",
+        type=float,
+        metavar="P",
+        help="keep only answers of which --truth proves at most P wrong",
+    )
+    add_truth_arguments(parser, "a filled-in audit, for --max-error")
 
 
 def probability(text: str) -> float:
@@ -22,16 +43,48 @@ def run(args: argparse.Namespace) -> None:
     from ecb_dask.io.locations import exists, locate
     from ecb_dask.io.results.export import Export
     from ecb_dask.io.results.predictions import Predictions
+    from ecb_dask.workflow.identifiers import shown_columns
     from ecb_dask.workflow.run import Run
 
-    folder, out = locate(args.folder), locate(args.out)
+    _check_flags(args)
+    folder, out, promise = locate(args.folder), locate(args.out), None
     if exists(f"{folder}/zarr.json"):
-        predictions = Predictions(folder)
+        if args.show or args.truth:
+            raise InputError(
+                f"--show and --max-error need the folder of an `ecb fit`, which {args.folder} is not"
+            )
+        export = Export(Predictions(folder), args.min_confidence)
     else:
         fitted = Run(folder)
-        predictions, inputs = fitted.predictions, fitted.summary["inputs"]
+        export, inputs = Export(fitted.predictions, args.min_confidence), fitted.summary["inputs"]
         if out in (inputs["data"], *inputs["labels"]):
             raise InputError(f"{out} is one of the run's inputs; choose another --out.")
-    export = Export(predictions, args.min_confidence)
+        if args.show:
+            export.shown = shown_columns(fitted.dataset(), args.show)
+        if args.truth:
+            promise = _limit_error(export, fitted, args)
     export.write(out)
-    print(f"Wrote {predictions.n_rows:,} rows to {args.out}, {export.n_labelled:,} of them with a label.")
+    print(
+        f"Wrote {export.predictions.n_rows:,} rows to {args.out}, {export.n_labelled:,} of them with a label."
+    )
+    if promise:
+        print(promise)
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    if (args.max_error is None) != (args.truth is None):
+        raise InputError("--max-error and --truth go together: the error is proven by a filled-in audit")
+    if args.truth and args.min_confidence:
+        raise InputError("--max-error finds the least confidence itself; drop --min-confidence")
+    check_truth_arguments(args)
+
+
+def _limit_error(export: "Export", fitted: "Run", args: argparse.Namespace) -> str:
+    """Set the export's threshold, and say what it promises."""
+    from ecb_dask.blocks import Executor
+    from ecb_dask.review.audit.wording import promise
+
+    evaluation = read_truth(args, fitted, fitted.dataset(), Executor())
+    threshold = evaluation.threshold(args.max_error)
+    export.min_confidence, export.given = threshold.confidence, evaluation.result.labels.rows
+    return promise(threshold, evaluation.result.population.size, args.max_error)

@@ -1,53 +1,112 @@
 """Name the rows most worth labelling next, as a table with an empty `label` column.
 
 Once filled in, the table is one more --labels file. Before there is any label, give DATA in place of RUN.
-Chosen labels bias the error estimate; --random draws rows for an honest audit.
+--audit draws rows for `ecb evaluate --truth` instead, from which the error is known with a guarantee.
 """
 
 import argparse
 import sys
+from typing import TYPE_CHECKING
 
 from ecb_dask.cli import cluster_flags, data_flags
 from ecb_dask.cli.fit import seed
+from ecb_dask.cli.review_flags import add_show_argument
 from ecb_dask.errors import InputError
+
+if TYPE_CHECKING:
+    from ecb_dask.workflow.identifiers import Columns
+    from ecb_dask.workflow.run import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="RUN|DATA", help="the folder of a finished `ecb fit`, or data with no labels yet")
-    add("-n", type=int, default=20, help="how many rows (20)")
-    add("--random", action="store_true", help="draw them uniformly, for `ecb evaluate --truth`")
-    add("--out", metavar="FILE", help="a new .csv file, in place of standard output")
+    add("-n", type=int, help="how many rows (20; 300 with --audit)")
+    draw = parser.add_mutually_exclusive_group().add_argument
+    draw("--audit", action="store_true", help="draw an audit, stratified by answer and confidence")
+    draw("--random", action="store_true", help="draw rows uniformly; from a run, that is an audit too")
+    add_show_argument(parser)
+    add("--out", metavar="FILE", help="a new .csv, or .json for Label Studio, in place of standard output")
     add("--seed", type=seed, default=0, metavar="N", help="fixes the choice (0)")
     data_flags.add_data_arguments(parser)
     cluster_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from ecb_dask.io.locations import exists, locate
-    from ecb_dask.workflow import files
-    from ecb_dask.workflow.suggest import as_csv, open_source, suggestion_table
+    from ecb_dask.io.locations import locate
+    from ecb_dask.review.audit.audits import AUDIT_ROWS
+    from ecb_dask.workflow import files, suggest
+    from ecb_dask.workflow.identifiers import shown_columns
 
-    if args.n < 1:
-        raise InputError(f"-n is {args.n}; ask for 1 row or more")
-    if args.out and not args.out.lower().endswith(".csv"):
-        raise InputError(f"the table is CSV, so end --out {args.out} in .csv")
-    if args.out and exists(locate(args.out)):
-        raise InputError(f"{args.out} is there already, and may hold labels; choose a new --out")
-    dataset, estimator = open_source(args.source, args.features, args.id, args.encoding)
-    with cluster_flags.executor(args, [dataset.path]) as executor:
-        table = suggestion_table(dataset, estimator, args.n, args.random, executor, args.seed)
+    n = args.n if args.n is not None else AUDIT_ROWS if args.audit else 20
+    if n < 1:
+        raise InputError(f"-n is {n}; ask for 1 row or more")
     if args.out:
-        # Without the byte-order mark, a spreadsheet takes UTF-8 for its own code page.
-        files.write(locate(args.out), as_csv(table, for_spreadsheet=True).encode("utf-8-sig"))
+        _check_out(args.out)
+    dataset, fitted = suggest.open_source(args.source, args.features, args.id, args.encoding)
+    if args.audit and fitted is None:
+        raise InputError(f"{args.source} is not a run, so it has no answers to audit; run `ecb fit` first")
+    shown, is_audit = shown_columns(dataset, args.show), fitted is not None and (args.audit or args.random)
+    with cluster_flags.executor(args, [dataset.path]) as executor:
+        if fitted is not None and is_audit:
+            rows, about = suggest.audit_rows(fitted, n, args.audit, executor, args.seed)
+        else:
+            rows, about = suggest.suggested_rows(dataset, fitted, n, args.random, executor, args.seed)
+        contents = suggest.row_contents(rows, dataset, shown, executor)
+        table = suggest.table_to_fill(rows, about, contents, dataset, executor)
+    if not args.out:
+        sys.stdout.write(suggest.as_csv(table, for_spreadsheet=False))
+    elif args.out.lower().endswith(".json"):
+        _write_tasks(args.out, table, list(contents), fitted, is_audit)
     else:
-        sys.stdout.write(as_csv(table, for_spreadsheet=False))
-    print(_next_step(args, fitted=estimator is not None), file=sys.stderr)
+        # Without the byte-order mark, a spreadsheet takes UTF-8 for its own code page.
+        files.write(locate(args.out), suggest.as_csv(table, for_spreadsheet=True).encode("utf-8-sig"))
+    print(_next_step(args, is_audit), file=sys.stderr)
 
 
-def _next_step(args: argparse.Namespace, fitted: bool) -> str:
-    table = args.out or "TABLE.csv"
-    if args.random and fitted:
-        return f"Fill in every label, and run `ecb evaluate {args.source} --truth {table}`."
+def _check_out(out: str) -> None:
+    from ecb_dask.io.locations import exists, locate
+
+    if not out.lower().endswith((".csv", ".json")):
+        raise InputError(f"end --out {out} in .csv for a table, or in .json for Label Studio's tasks")
+    if exists(locate(out)):
+        raise InputError(f"{out} is there already, and may hold labels; choose a new --out")
+    if out.lower().endswith(".json") and exists(locate(_interface_path(out))):
+        raise InputError(
+            f"{_interface_path(out)}, for the tasks' interface, is there already; choose a new --out"
+        )
+
+
+def _interface_path(out: str) -> str:
+    return f"{out[: -len('.json')]}.xml"
+
+
+def _write_tasks(
+    out: str, table: "Columns", contents: list[str], fitted: "Run | None", is_audit: bool
+) -> None:
+    from ecb_dask.io.locations import locate
+    from ecb_dask.workflow import files, label_studio
+
+    guesses = (
+        None if fitted is None or is_audit else label_studio.guesses_at(fitted.predictions, table["row"])
+    )
+    classes = ["first class", "second class"] if fitted is None else fitted.predictions.classes
+    files.write(locate(out), label_studio.as_tasks(table, contents, guesses).encode())
+    files.write(locate(_interface_path(out)), label_studio.interface(classes).encode())
+    naming = ", once you have named your classes in it" if fitted is None else ""
+    print(f"In Label Studio, import {out}; {_interface_path(out)} is its interface{naming}.", file=sys.stderr)
+
+
+def _next_step(args: argparse.Namespace, is_audit: bool) -> str:
+    table = "its export" if args.out and args.out.lower().endswith(".json") else args.out or "TABLE.csv"
+    if is_audit:
+        return (
+            f"Fill in every label, keep the audit column, and give {table} to `ecb evaluate {args.source} "
+            "--truth`. A refit before then ends the guarantee."
+        )
     step = f"Fill in the labels, and add {table} to the --labels of `ecb fit`."
-    return step if args.random else f"{step} Chosen labels bias the error estimate; --random gives an audit."
+    return (
+        step
+        if args.random
+        else f"{step} Chosen labels can bias the error estimate; --audit measures the error."
+    )

@@ -39,21 +39,7 @@ def prediction_text(classes: Sequence[Any], tally: "Tally", out: str) -> str:
 
 
 def evaluation_text(scores: dict[str, Any]) -> str:
-    if "error" not in scores:
-        return block("From the given labels, each held out in turn", _estimates(scores))
-    lines = [
-        ("error", f"{scores['error']:.2%}"),
-        ("balanced error", f"{scores['balanced_error']:.2%} (the mean of the classes' errors)"),
-        ("left out", f"{count(scores['n_fitted'], 'row')} whose labels were fitted"),
-    ]
-    if scores["n_unanswered"]:
-        lines.append(("no answer", f"{count(scores['n_unanswered'], 'row')}, counted as wrong"))
-    classes = [
-        (name, f"{own['error']:7.2%} of {own['rows']:,}" + ("" if own["fitted"] else " (no label was given)"))
-        for name, own in scores["classes"].items()
-    ]
-    overall = block(f"Scored {count(scores['n_scored'], 'row')}", lines + _estimates(scores)[:1])
-    return f"{overall}\n{block('Error by true class', classes)}"
+    return block("From the given labels, each held out in turn", _estimates(scores))
 
 
 def needs_text(job: "Job", needs: "Needs") -> str:

@@ -11,7 +11,7 @@ from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Rows, as_dask_array, task
 from ecb_dask.errors import InputError
 from ecb_dask.estimators import answers, input_checks
-from ecb_dask.estimators.base import Estimator
+from ecb_dask.estimators.auditing import Auditable
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.in_python import encoded_rows, row_values
@@ -21,7 +21,7 @@ from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import NOVEL, Predictor
 
 
-class SemiSupervisedClassifier(ClassifierMixin, Estimator):
+class SemiSupervisedClassifier(ClassifierMixin, Auditable):
     """A subclass writes `__init__` and `_learn`.
 
     Data in memory gives NumPy arrays, with no cluster. Dask or zarr data gives lazy Dask arrays, and is

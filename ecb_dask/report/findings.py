@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ecb_dask.blocks import Executor
+from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import Assessment
@@ -12,7 +13,7 @@ from ecb_dask.plot.maps import MAP_ROWS, MAX_REGIONS
 from ecb_dask.review.held_out import suspect_labels
 from ecb_dask.review.regions import Region, unreached_regions
 from ecb_dask.review.stratified import Reference, StratifiedSample, draw_stratified
-from ecb_dask.workflow.identifiers import Columns, row_identifiers
+from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells
 from ecb_dask.workflow.run import Run
 
 MAX_SUSPECTS = 15
@@ -38,15 +39,16 @@ class Findings:
     image: Array | None
 
 
-def gather(run: Run, dataset: Dataset | None, executor: Executor) -> Findings:
+def gather(run: Run, dataset: Dataset | None, executor: Executor, columns: dict[str, Column]) -> Findings:
+    """The data's `columns` are shown beside each row that the page names."""
     model, labels = run.model.model_, run.model.labels_
     sample, regions, unreached, suspects, image = None, [], None, None, None
     if dataset is not None:
         sample = draw_stratified(dataset.rows, Reference.of(model), labels, MAP_ROWS, executor, seed=0)
         regions = unreached_regions(sample)
-        unreached = _unreached(sample, regions, labels.classes, dataset, executor)
+        unreached = _unreached(sample, regions, labels.classes, dataset, executor, columns)
     if hasattr(model, "assessment"):
-        suspects = _suspects(model.assessment, dataset, executor)
+        suspects = _suspects(model.assessment, dataset, executor, columns)
     if len(run.predictions.shape) == 2:
         step = -(-max(run.predictions.shape) // IMAGE_SIDE)
         image = run.predictions.arrays["label"][::step, ::step]
@@ -54,11 +56,17 @@ def gather(run: Run, dataset: Dataset | None, executor: Executor) -> Findings:
 
 
 def _unreached(
-    sample: StratifiedSample, regions: list[Region], classes: Array, dataset: Dataset, executor: Executor
+    sample: StratifiedSample,
+    regions: list[Region],
+    classes: Array,
+    dataset: Dataset,
+    executor: Executor,
+    beside: dict[str, Column],
 ) -> Listing:
     shown = regions[:MAX_REGIONS]
     typical = np.array([region.typical for region in shown], np.int64)
-    places = row_identifiers(sample.rows[typical], dataset, executor)
+    rows = sample.rows[typical]
+    places = row_identifiers(rows, dataset, executor) | shown_cells(rows, beside, executor)
     columns: Columns = {
         "region": list(range(1, len(shown) + 1)),
         "rows": [f"{region.size:,} ({region.size / dataset.rows.n_rows:.1%})" for region in shown],
@@ -68,7 +76,9 @@ def _unreached(
     return Listing(columns, len(regions))
 
 
-def _suspects(assessment: Assessment, dataset: Dataset | None, executor: Executor) -> Listing:
+def _suspects(
+    assessment: Assessment, dataset: Dataset | None, executor: Executor, beside: dict[str, Column]
+) -> Listing:
     doubted = suspect_labels(assessment)
     shown, proba = (
         assessment.judged.subset(doubted[:MAX_SUSPECTS]),
@@ -82,6 +92,8 @@ def _suspects(assessment: Assessment, dataset: Dataset | None, executor: Executo
             _odds(own.max(), own[code]) for own, code in zip(proba, shown.codes, strict=True)
         ],
     }
+    cells = shown_cells(shown.rows, beside, executor)
+    columns |= {f"data {name}" if name in columns else name: own for name, own in cells.items()}
     return Listing(columns, len(doubted))
 
 

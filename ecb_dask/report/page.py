@@ -8,16 +8,21 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, filesystem
 from ecb_dask.plot.charts import MAX_BARS
 from ecb_dask.report.figures import draw_figures
-from ecb_dask.report.findings import gather
+from ecb_dask.report.findings import Listing, gather
+from ecb_dask.review.audit import wording
+from ecb_dask.review.audit.scores import Scores
 from ecb_dask.review.held_out import gain_in_words
 from ecb_dask.workflow import files
+from ecb_dask.workflow.identifiers import Columns
 from ecb_dask.workflow.run import Run
 
 GENERATOR = '<meta name="generator" content="ecb report, format 1">'
+MAX_MISTAKES = 12
 
 
 def check_target(target: str) -> None:
@@ -27,9 +32,16 @@ def check_target(target: str) -> None:
         raise InputError(f"{target} is there already, and is not a report; choose another --out")
 
 
-def write_report(run: Run, dataset: Dataset | None, target: str, executor: Executor) -> None:
+def write_report(
+    run: Run,
+    dataset: Dataset | None,
+    target: str,
+    executor: Executor,
+    shown: dict[str, Column],
+    scores: Scores | None,
+) -> None:
     """Without the `dataset`, the page lacks the map, the unreached regions and the ids."""
-    found, summary = gather(run, dataset, executor), run.summary
+    found, summary = gather(run, dataset, executor, shown), run.summary
     assessment = getattr(run.model.model_, "assessment", None)
     page = _template().render(
         generator=GENERATOR,
@@ -40,9 +52,24 @@ def write_report(run: Run, dataset: Dataset | None, target: str, executor: Execu
         n_lonely=int(np.sum(np.equal(summary["label_counts"], 1))),
         most_bars=MAX_BARS,
         found=found,
+        truth=scores and _against_truth(scores),
         figures=draw_figures(run, found),
     )
     files.write(target, page.encode())
+
+
+def _against_truth(scores: Scores) -> dict[str, Any]:
+    def listing(columns: Columns, most: int) -> Listing:
+        return Listing(
+            {name: cells[:most] for name, cells in columns.items()}, len(next(iter(columns.values())))
+        )
+
+    return scores["audit"] | {
+        "n_scored": scores["n_scored"] - scores["n_unanswered"],
+        "basis": wording.basis(scores),
+        "class_table": listing(wording.class_columns(scores), MAX_BARS),
+        "mistake_table": listing(wording.mistake_columns(scores), MAX_MISTAKES),
+    }
 
 
 def _template() -> Any:

@@ -1,86 +1,87 @@
 """`ecb evaluate`: a run's predictions against true labels, leaving out the rows whose labels were fitted."""
 
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ecb_dask.blocks import Executor
+from ecb_dask.blocks import Executor, share, task
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.labels.classes import UNLABELLED, is_labelled
-from ecb_dask.io.labels.sources import find_ids, label_column
-from ecb_dask.io.labels.tables import read_table
-from ecb_dask.io.locations import locate
-from ecb_dask.io.results.predictions import NO_ANSWER, Predictions
-from ecb_dask.io.values import as_text, some
+from ecb_dask.io.labels.sources import label_column, table_rows
+from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.kernels.arrays import Array
+from ecb_dask.review.audit.area import pixel_hectares
+from ecb_dask.review.audit.audits import Truth, as_names, proven_threshold
+from ecb_dask.review.audit.population import FITTED, Answers, Result
+from ecb_dask.review.audit.scores import Scores, count_pairs, score_pairs, score_table
+from ecb_dask.review.audit.threshold import Threshold
 from ecb_dask.workflow.run import Run
 
-FITTED = -2  # in place of the prediction for a row whose label was given
 
-# Rows by true class, as text, and predicted code.
-Pairs = Counter[tuple[str, int]]
-
-
-def evaluate(run: Run, truth: str, unlabelled: Sequence[str] | None, encoding: str | None) -> dict[str, Any]:
-    """Truth as long as the data is streamed. A row with no answer, or of a class with no label, is wrong."""
-    dataset, executor = run.dataset(), Executor()
-    markers = unlabelled or run.summary["inputs"]["unlabelled"] or UNLABELLED
-    predictions, fitted = run.predictions, run.model.labels_.rows
-    column = label_column(truth, dataset)
-    if column is not None:
-        parts = column.scan("evaluate", executor, _count_batch, (predictions, fitted, markers))
-    else:
-        table = read_table(locate(truth), dataset.rows.n_rows, dataset.id, markers, encoding)
-        rows = find_ids(table, dataset, executor) if table.by_id else table.keys
-        order = np.argsort(rows)
-        order = order[is_labelled(table.values, markers)[order]]
-        pieces = np.split(order, np.searchsorted(rows[order], predictions.bounds))
-        parts = [_count(rows[piece], table.values[piece], predictions, fitted) for piece in pieces]
-    return _scores(sum(parts, Pairs()), [as_text(name) for name in predictions.classes], truth)
+def result_of(run: Run, executor: Executor) -> Result:
+    labels, bounds = run.model.labels_, run.predictions.bounds
+    shared = share(run.predictions, "source"), share(labels.rows)
+    parts = [task("answers", _answers, *shared, *span) for span in pairwise(bounds.tolist())]
+    return Result(parts, bounds, labels, executor)
 
 
-def _count_batch(values: Array, first_row: int, shared: tuple[Predictions, Array, Any]) -> Pairs:
+@dataclass
+class Evaluation:
+    """`truth` is in any form of --labels, and the last three are the flags that say how to read it."""
+
+    run: Run
+    dataset: Dataset
+    truth: str
+    executor: Executor
+    unlabelled: Sequence[str] | None = None
+    encoding: str | None = None
+    table_column: str | None = None
+
+    def scores(self) -> Scores:
+        """Truth as long as the data is streamed."""
+        grid, column = self.dataset.grid, label_column(self.truth, self.dataset)
+        hectares = None if grid is None else pixel_hectares(grid)
+        if column is None:
+            return score_table(self.result, self._table(), hectares)
+        shared = self.run.predictions, self.result.labels.rows, self._markers
+        pairs = pd.concat(column.scan("evaluate", self.executor, _count_batch, shared), ignore_index=True)
+        return score_pairs(self.result, pairs, self.truth, hectares)
+
+    def threshold(self, max_error: float) -> Threshold:
+        if label_column(self.truth, self.dataset) is not None:
+            raise InputError(
+                f"{self.truth} is no audit; --max-error needs a table from `ecb suggest --audit`"
+            )
+        return proven_threshold(self.result, self._table(), max_error)
+
+    @cached_property
+    def result(self) -> Result:
+        return result_of(self.run, self.executor)
+
+    @property
+    def _markers(self) -> Any:
+        return self.unlabelled or self.run.summary["inputs"]["unlabelled"] or UNLABELLED
+
+    def _table(self) -> Truth:
+        how = self._markers, self.encoding, self.executor, self.table_column
+        rows, table = table_rows(self.truth, self.dataset, *how)
+        return Truth.of(self.truth, rows, table.values, table.audit, self._markers)
+
+
+def _answers(predictions: Predictions, fitted: Array, start: int, stop: int) -> Answers:
+    codes, confidence = (predictions.read(name, start, stop) for name in ("label", "confidence"))
+    return Answers.of(start, codes, confidence, fitted)
+
+
+def _count_batch(values: Array, first_row: int, shared: tuple[Predictions, Array, Any]) -> pd.DataFrame:
     predictions, fitted, unlabelled = shared
     known = np.flatnonzero(is_labelled(values, unlabelled))
-    return _count(first_row + known, np.asarray(values)[known], predictions, fitted)
-
-
-def _count(rows: Array, truth: Array, predictions: Predictions, fitted: Array) -> Pairs:
-    pairs = Pairs()
-    if len(rows):
-        predicted = predictions.read("label", int(rows[0]), int(rows[-1]) + 1)[rows - rows[0]]
-        predicted[np.isin(rows, fitted)] = FITTED
-        codes, names = pd.factorize(truth.astype(object))
-        for (code, guess), n in pd.DataFrame({"truth": codes, "guess": predicted}).value_counts().items():
-            pairs[as_text(names[code]), int(guess)] += int(n)
-    return pairs
-
-
-def _scores(pairs: Pairs, classes: list[str], truth: str) -> dict[str, Any]:
-    rows, wrong, special = Counter[str](), Counter[str](), Counter[int]()
-    for (name, guess), n in pairs.items():
-        special[guess] += n
-        if guess != FITTED:
-            rows[name] += n
-            wrong[name] += n * (guess == NO_ANSWER or classes[guess] != name)
-    if not rows:
-        raise InputError(f"{truth} has no label on a row that was not fitted; give the truth for other rows")
-    if rows.keys().isdisjoint(classes):
-        raise InputError(
-            f"{truth} has the classes {some(sorted(rows))}, but the run has {some(classes)}; spell them alike"
-        )
-    names = [name for name in classes if name in rows] + sorted(rows.keys() - set(classes))
-    errors = {name: wrong[name] / rows[name] for name in names}
-    return {
-        "error": wrong.total() / rows.total(),
-        "balanced_error": sum(errors.values()) / len(errors),
-        "n_scored": rows.total(),
-        "n_fitted": special[FITTED],
-        "n_unanswered": special[NO_ANSWER],
-        "classes": {
-            name: {"rows": rows[name], "error": errors[name], "fitted": name in classes} for name in names
-        },
-    }
+    guesses = predictions.read("label", first_row, first_row + len(values))[known] if len(known) else known
+    guesses[np.isin(first_row + known, fitted)] = FITTED
+    return count_pairs(as_names(np.asarray(values)[known]), guesses)

@@ -1,14 +1,21 @@
-"""How a person finds a row in the data: by its number, its id, or its pixel's coordinates."""
+"""How a person knows a row: by its number, its id, its pixel's coordinates, or what it holds."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ecb_dask.blocks import Executor
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.values import as_text, folded, some
 from ecb_dask.kernels.arrays import Array
 
 Columns: TypeAlias = dict[str, list[Any]]
+
+# Our own tables' columns. A shown column of such a name would be read back as one of them.
+TAKEN = {"row", "col", "id", "barcode", "label", "group", "audit", "reason", "confidence", "novelty"}
 
 
 def row_identifiers(rows: Array, dataset: Dataset | None, executor: Executor) -> Columns:
@@ -23,3 +30,25 @@ def row_identifiers(rows: Array, dataset: Dataset | None, executor: Executor) ->
             # A dimension may be called "row" itself.
             columns[f"pixel {dim}"] = values.tolist()
     return columns
+
+
+def shown_columns(dataset: Dataset, names: Sequence[str]) -> dict[str, Column]:
+    """The columns that --show names, by the headings that they get."""
+    if absent := [name for name in names if name not in dataset.columns]:
+        offered = [name for name in dataset.columns if not name.startswith("obs/")]
+        remedy = f"choose from {some(offered, 12)}" if offered else "it has no named columns, so drop --show"
+        raise InputError(f"{dataset.path} has no column {some(absent)} to show; {remedy}")
+    taken = TAKEN | {
+        folded(name) for name in [dataset.id or "id", *(dataset.grid.dims if dataset.grid else ())]
+    }
+    return {f"data {name}" if folded(name) in taken else name: dataset.columns[name] for name in names}
+
+
+def shown_cells(rows: Array, shown: dict[str, Column], executor: Executor) -> Columns:
+    """As text, which is empty for an empty cell."""
+    cells: dict[str, Any] = {
+        name: column.take(rows, executor) if len(rows) else [] for name, column in shown.items()
+    }
+    return {
+        name: ["" if cell is np.ma.masked else as_text(cell) for cell in own] for name, own in cells.items()
+    }

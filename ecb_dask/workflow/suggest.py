@@ -4,26 +4,35 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.locations import exists, locate
 from ecb_dask.io.results.export import as_cell
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.review.audit import tags
+from ecb_dask.review.audit.audits import draw_audit
+from ecb_dask.review.features import telling_features
 from ecb_dask.review.stratified import Reference
 from ecb_dask.review.suggestions import suggest, suggest_at_random
+from ecb_dask.workflow.evaluate import result_of
 from ecb_dask.workflow.folder import MARKER, SUMMARY
-from ecb_dask.workflow.identifiers import Columns, row_identifiers
+from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells
 from ecb_dask.workflow.run import Run
 
 FRAGILE_ID = re.compile(r"0\d+|\d{12,}|\d+[eE]\d+")
+# What a terminal would obey, and what reorders the text around it. A file may keep tabs and line breaks.
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+CONTROLS_IN_FILE = re.compile(rf"(?![\t\n]){CONTROLS.pattern}")
+LONGEST_CELL = 32_000  # Excel spills a longer one into the next lines
 
 
 def open_source(
     path: str, features: Sequence[str] | None, id: str | None, encoding: str | None
-) -> tuple[Dataset, Any]:
-    """The data; and the fitted estimator, if `path` is a run."""
+) -> tuple[Dataset, Run | None]:
+    """The data; and the run, if `path` is one."""
     if not any(exists(f"{locate(path)}/{name}") for name in (MARKER, SUMMARY)):
         return open_data(path, features, id, encoding), None
     if features or id or encoding:
@@ -31,29 +40,61 @@ def open_source(
             f"the run in {path} knows how to read its data; drop --features, --id and --encoding"
         )
     run = Run(path)
-    return run.dataset(), run.model
+    return run.dataset(), run
 
 
-def suggestion_table(
-    dataset: Dataset, estimator: Any, n: int, at_random: bool, executor: Executor, seed: int
-) -> Columns:
-    if estimator is None:
+def suggested_rows(
+    dataset: Dataset, run: Run | None, n: int, at_random: bool, executor: Executor, seed: int
+) -> tuple[Array, Columns]:
+    """The rows, and the reason for each."""
+    if run is None:
         reference, labels = Reference.learn(dataset.rows, dataset.missing or "impute", executor, seed), None
     else:
-        reference, labels = Reference.of(estimator.model_), estimator.labels_
+        reference, labels = Reference.of(run.model.model_), run.model.labels_
     found = (suggest_at_random if at_random else suggest)(dataset.rows, reference, labels, n, executor, seed)
-    return row_identifiers(found.rows, dataset, executor) | {
-        "label": [""] * len(found.rows),
-        "reason": found.reasons,
-    }
+    return found.rows, {"reason": found.reasons}
+
+
+def audit_rows(run: Run, n: int, stratified: bool, executor: Executor, seed: int) -> tuple[Array, Columns]:
+    """The rows, and the design. Nothing in either tells the model's answers."""
+    rows, design = draw_audit(result_of(run, executor), n, stratified, seed)
+    reason = "drawn for an audit" if stratified else "drawn at random"
+    return rows, {"reason": [reason] * len(rows), tags.COLUMN: design}
+
+
+def row_contents(rows: Array, dataset: Dataset, shown: dict[str, Column], executor: Executor) -> Columns:
+    """What a person labels the rows by: the `shown` columns, or else the features that set each apart."""
+    if shown:
+        return shown_cells(rows, shown, executor)
+    described = telling_features(dataset.rows, rows, executor)
+    return {"features": described} if any(described) else {}
+
+
+def table_to_fill(
+    rows: Array, about: Columns, contents: Columns, dataset: Dataset, executor: Executor
+) -> Columns:
+    """The design, which no person reads, comes last."""
+    design = {name: cells for name, cells in about.items() if name == tags.COLUMN}
+    table = row_identifiers(rows, dataset, executor) | {"label": [""] * len(rows), "reason": about["reason"]}
+    return table | contents | design
+
+
+def escaped(text: str, controls: re.Pattern[str] = CONTROLS) -> str:
+    return controls.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def as_csv(table: Columns, for_spreadsheet: bool) -> str:
     """A spreadsheet loses digits of some ids, so it gets those as `="007"`, which label tables read back."""
-    cells = {name: list(map(as_cell, values)) for name, values in table.items()}
-    for place, id in enumerate(table.get("id", ()) if for_spreadsheet else ()):
-        if FRAGILE_ID.fullmatch(str(id)):
-            cells["id"][place] = f'="{id}"'
+    controls = CONTROLS_IN_FILE if for_spreadsheet else CONTROLS
+
+    def harmless(value: object) -> object:
+        return as_cell(escaped(value, controls)[:LONGEST_CELL]) if isinstance(value, str) else value
+
+    columns = {name: list(map(harmless, values)) for name, values in table.items()}
+    if for_spreadsheet and "id" in table:  # They have to come back exactly.
+        columns["id"] = [f'="{id}"' if FRAGILE_ID.fullmatch(str(id)) else as_cell(id) for id in table["id"]]
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([cells, *zip(*cells.values(), strict=True)])
+    csv.writer(text, lineterminator="\n").writerows(
+        [map(harmless, columns), *zip(*columns.values(), strict=True)]
+    )
     return text.getvalue()

@@ -32,7 +32,7 @@ def test_the_verdict_comes_first_with_the_summary_s_figures(reported):
     assert f"{low:.1%} to {high:.1%}" in verdict
     assert f"labels alone</span><b>{summary['supervised_error']:.1%}" in verdict
     assert "No label reaches 1 region" in verdict
-    assert "--random" in verdict
+    assert "--audit" in verdict
 
 
 def test_the_far_blob_is_named(reported):

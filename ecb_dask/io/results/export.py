@@ -3,8 +3,9 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.columns import Column, recut
 from ecb_dask.io.locations import exists, filesystem, is_url, open_file, require
 from ecb_dask.io.results.predictions import NO_ANSWER, Predictions
 from ecb_dask.io.stores import dimensions, zarr_store
@@ -24,11 +26,15 @@ FORMULA = re.compile(r"(?![+-]?\d+\.?\d*$)\s*[=+\-@]|[\t\r]")
 TILE = 256
 
 
+@dataclass
 class Export:
-    """Rows below `min_confidence` stay, with no label. `n_labelled` counts the others as they pass."""
+    """Rows below `min_confidence` stay, with no label, unless they are `given`. `shown` adds columns."""
 
-    def __init__(self, predictions: Predictions, min_confidence: float = 0.0) -> None:
-        self.predictions, self.min_confidence, self.n_labelled = predictions, min_confidence, 0
+    predictions: Predictions
+    min_confidence: float = 0.0
+    given: Array | Sequence[int] = ()
+    shown: Mapping[str, Column] = field(default_factory=dict)
+    n_labelled: int = 0  # counted as they pass
 
     def write(self, location: str) -> None:
         writers = {
@@ -50,7 +56,8 @@ class Export:
 
     def _codes(self, start: int, stop: int) -> Array:
         label, confidence = (self.predictions.read(name, start, stop) for name in ANSWERS[:2])
-        codes = np.where(confidence >= self.min_confidence, label, NO_ANSWER)
+        kept = (confidence >= self.min_confidence) | np.isin(np.arange(start, stop), self.given)
+        codes = np.where(kept, label, NO_ANSWER)
         self.n_labelled += int((codes != NO_ANSWER).sum())
         return codes
 
@@ -60,6 +67,8 @@ class Export:
         names = pd.array([str(name) for name in classes] if mixed else classes)
         dims = dimensions(result.arrays["label"]) if len(result.shape) > 1 else ()
         axes = [result.arrays[dim][:] if dim in result.arrays else None for dim in dims]
+        sizes = np.diff(result.bounds).tolist()
+        shown = {name: recut(own.batches(0, own.n_rows), sizes) for name, own in self.shown.items()}
         for start, stop in pairwise(result.bounds.tolist()):
             rows = np.arange(start, stop)
             columns = {"id": result.read("id", start, stop)} if "id" in result.arrays else {"row": rows}
@@ -68,19 +77,21 @@ class Export:
             columns = {
                 name: own.astype(object) if own.dtype.kind == "T" else own for name, own in columns.items()
             }
+            columns |= {name: _nullable(np.ma.concatenate(next(own))) for name, own in shown.items()}
             columns["label"] = names.take(self._codes(start, stop), allow_fill=True)
             yield pd.DataFrame(columns | {name: result.read(name, start, stop) for name in ANSWERS[1:]})
 
     def _write_text(self, path: str) -> None:
         classes = [as_cell(name) for name in self.predictions.classes]
         # Without a byte-order mark Excel garbles other letters, and with one some programs garble the header.
-        encoding = "utf-8" if str(classes).isascii() else "utf-8-sig"
+        encoding = "utf-8" if str(classes).isascii() and not self.shown else "utf-8-sig"
         separator = "\t" if ".tsv" in Path(path.lower()).suffixes else ","
         with open_file(path, "wt", compression="infer", encoding=encoding, newline="") as file:
             for i, frame in enumerate(self._frames(classes)):
-                if "id" in frame and frame["id"].dtype.kind not in "biuf":
-                    frame["id"] = frame["id"].map(as_cell)
-                frame.to_csv(file, sep=separator, header=i == 0, index=False, lineterminator="\r\n")
+                for name in {"id", *self.shown}.intersection(frame.select_dtypes(exclude=["number", "bool"])):
+                    frame[name] = frame[name].map(as_cell)
+                header = i == 0 and list(map(as_cell, frame))
+                frame.to_csv(file, sep=separator, header=header, index=False, lineterminator="\r\n")
 
     def _write_parquet(self, path: str) -> None:
         pa, pq = require("pyarrow", "formats"), require("pyarrow.parquet", "formats")
@@ -99,6 +110,8 @@ class Export:
     def _write_geotiff(self, path: str) -> None:
         """Whole-numbered classes are the pixels' values; others are numbered from 0, and named in tags."""
         result = self.predictions
+        if self.shown:
+            raise InputError("A GeoTIFF has no place for --show's columns; export .csv or .parquet.")
         if len(result.shape) != 2:
             raise InputError(f"{result.path} is not a map, as its data was no cube; export .csv or .parquet.")
         rasterio, _ = require("rasterio", "formats"), require("rioxarray", "formats")
@@ -136,6 +149,13 @@ class Export:
 def as_cell(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets an apostrophe, which label tables drop again."""
     return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
+
+
+def _nullable(values: Array) -> Any:
+    """In a type that is the same for every chunk, whether or not it has empty cells."""
+    cells = pd.array(np.ma.getdata(values), None if values.dtype.kind in "biuf" else "string")
+    cells[np.ma.getmaskarray(values)] = None
+    return cells
 
 
 @contextmanager

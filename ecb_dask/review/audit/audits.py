@@ -1,0 +1,140 @@
+"""An audit's way out and back: draw its rows, and match the filled-in table with the draw."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.io.labels.classes import is_labelled
+from ecb_dask.io.values import as_text, folded, some
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.review.audit.design import Design, Sample
+from ecb_dask.review.audit.estimates import BLANK
+from ecb_dask.review.audit.population import FITTED, Result
+from ecb_dask.review.audit.tags import Draw, is_tag, read_tags, write_tags
+from ecb_dask.review.audit.threshold import Threshold, safe_threshold
+
+AUDIT_ROWS = 300
+
+
+class Truth(NamedTuple):
+    """The lines of a table that have a label. `tags` is its `audit` column, if it has one."""
+
+    source: str
+    rows: Array
+    names: Array  # of the true classes, as text
+    tags: Array | None = None
+
+    @classmethod
+    def of(cls, source: str, rows: Array, labels: Array, tags: Array | None, unlabelled: Any) -> "Truth":
+        known = is_labelled(labels, unlabelled)
+        return cls(source, rows[known], as_names(labels[known]), None if tags is None else tags[known])
+
+
+@dataclass(frozen=True)
+class Audit:
+    """A table that carries its design. `sample` is None if it was drawn for other answers than these."""
+
+    stratified: bool
+    truth: Truth  # only the lines that were drawn
+    weights: Array  # of those lines
+    sample: Sample | None
+    notes: list[str]
+
+    def warn(self) -> None:
+        for note in self.notes:
+            warnings.warn(note, InputWarning, stacklevel=2)
+
+    def true_codes(self, names: list[str]) -> Array:
+        """For each of the sample's rows, its true class's place in `names`, or `BLANK`."""
+        assert self.sample is not None
+        lines = pd.Index(self.truth.rows).get_indexer(self.sample.answers.rows)
+        return np.where(lines >= 0, pd.Index(names).get_indexer(self.truth.names)[lines], BLANK)
+
+
+def draw_audit(result: Result, n: int, stratified: bool, seed: int) -> tuple[Array, list[str]]:
+    """Rows in random order, and their tags. Fitted rows, and those with no answer, are never drawn."""
+    population = result.population
+    if not population.size:
+        return np.empty(0, np.int64), []
+    draw = Draw(stratified, min(n, population.size), seed, population.digest)
+    sample = _sample(result, draw)
+    return sample.answers.rows, write_tags(draw, sample.answers.rows, sample.weights)
+
+
+def match_audit(result: Result, truth: Truth) -> Audit | None:
+    """None for a table with no design. The audit's notes say whatever weakens it."""
+    if truth.tags is None or not (tagged := np.array([is_tag(tag) for tag in truth.tags], bool)).any():
+        return None
+    drawn = Truth(truth.source, truth.rows[tagged], truth.names[tagged])
+    draw, weights = read_tags(truth.tags[tagged], drawn.rows, truth.source)
+    notes, sample = [], None
+    if n_added := int(np.sum(~tagged)):
+        notes.append(f"Labelled lines that the audit did not draw are left out: {n_added:,}.")
+    if draw.digest == result.population.digest:
+        sample = _sample(result, draw)
+        if not np.isin(drawn.rows, sample.answers.rows).all():
+            raise InputError(f"{truth.source} has rows that its audit does not draw; draw a new audit.")
+    else:
+        n_fitted = np.sum(result.codes_at(drawn.rows) == FITTED)
+        fitted = f", and {n_fitted:,} of its rows have been fitted" if n_fitted else ""
+        notes.append(
+            f"The answers have changed since this audit was drawn{fitted}; draw a new one for a guarantee."
+        )
+    if n_blank := draw.n - len(drawn.rows):
+        effect = "They are left out." if sample is None else "The bounds allow for the worst in each."
+        notes.append(f"Audited rows with no label: {n_blank:,} of {draw.n:,}. {effect}")
+    notes += _misspellings(drawn.names, class_names(result))
+    return Audit(draw.stratified, drawn, weights, sample, notes)
+
+
+def proven_threshold(result: Result, truth: Truth, max_error: float) -> Threshold:
+    """Only an audit of these very answers can prove one. Its blank rows count as wrong."""
+    if not 0 < max_error < 1:
+        raise InputError(f"The most error is a share between 0 and 1, such as 0.05, and not {max_error!r}.")
+    audit = match_audit(result, truth)
+    if audit is None or audit.sample is None:
+        cause = "has no labelled line of an audit" if audit is None else "was drawn for other answers"
+        raise InputError(
+            f"{truth.source} {cause}, so it can guarantee no error; draw an audit of this fit, "
+            "fill in its labels, and keep its `audit` column."
+        )
+    names = class_names(result)
+    check_overlap(set(audit.truth.names), names, truth.source)
+    audit.warn()
+    wrong = audit.true_codes(names) != audit.sample.answers.codes
+    return safe_threshold(result.population, audit.sample, wrong, max_error)
+
+
+def as_names(labels: Array) -> Array:
+    """Classes are compared as text, since a table may have turned numbers into it or out of it."""
+    codes, distinct = pd.factorize(labels.astype(object))
+    return np.array([as_text(label) for label in distinct], object)[codes]
+
+
+def class_names(result: Result) -> list[str]:
+    return [as_text(name) for name in result.labels.classes.tolist()]
+
+
+def check_overlap(true_names: set[str], names: list[str], source: str) -> None:
+    if true_names.isdisjoint(names):
+        raise InputError(
+            f"{source} has the classes {some(sorted(true_names))}, but the run has {some(names)}; "
+            "spell them alike"
+        )
+
+
+def _sample(result: Result, draw: Draw) -> Sample:
+    return Design.plan(result.population, draw.n, draw.stratified).draw(result, draw.seed)
+
+
+def _misspellings(true_names: Array, names: list[str]) -> list[str]:
+    known = {folded(name): name for name in names}
+    return [
+        f"{name!r} counts as another class than {known[folded(name)]!r}; spell them alike if they are one."
+        for name in sorted(set(true_names) - set(names))
+        if folded(name) in known
+    ]

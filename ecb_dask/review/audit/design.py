@@ -1,0 +1,101 @@
+"""Which rows an audit takes. Tables name their draw, which is made again to score them: see `tags.py`."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ecb_dask.blocks import share, task, tree_reduce
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.draws import keyed_integers
+from ecb_dask.review.audit.population import Answers, Population, Result
+
+EVEN_SHARE = 0.1  # of the sample is shared equally among the answers, so that rare ones are seen
+BAND_ROWS = 6  # about so many are drawn from each band of confidence
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Drawn rows in random order. Each stands for `weights` rows of its stratum."""
+
+    answers: Answers
+    strata: Array
+    weights: Array
+
+
+@dataclass(frozen=True)
+class Design:
+    """A simple random sample of `takes[h]` of the `sizes[h]` rows in each stratum h."""
+
+    strata: Array  # (classes, levels)
+    sizes: Array
+    takes: Array
+    digest: int
+
+    @classmethod
+    def plan(cls, population: Population, n: int, stratified: bool) -> "Design":
+        counts, n = population.counts, min(n, population.size)
+        strata = np.zeros(counts.shape, np.int32)
+        if not stratified:
+            return cls(strata, np.array([population.size]), np.array([n]), population.digest)
+        sizes, takes = list[int](), list[int]()
+        for members, take in _answer_groups(population.class_sizes, n):
+            bands, band_sizes = _bands(counts[members].sum(axis=0), max(take // BAND_ROWS, 1))
+            strata[members] = len(sizes) + bands
+            sizes.extend(band_sizes)
+            takes.extend(_apportion(take, band_sizes, band_sizes))
+        return cls(strata, np.array(sizes), np.array(takes), population.digest)
+
+    def draw(self, result: Result, seed: int) -> Sample:
+        design = share(self)
+        firsts = [task("audit", _firsts, design, seed, [part]) for part in result.parts]
+        drawn = tree_reduce("audit", partial(_firsts, self, seed), firsts)
+        return self.sample(result.executor.compute([drawn], watch=firsts)[0], seed)
+
+    def sample(self, answers: Answers, seed: int) -> Sample:
+        """From answers in memory."""
+        drawn = _firsts(self, seed, [answers])
+        # In the order of the draw's own keys, the rare answers would come last.
+        drawn = drawn.subset(np.argsort(keyed_integers(seed, "audit order", drawn.rows)))
+        strata = self.strata[drawn.codes, drawn.levels]
+        return Sample(drawn, strata, (self.sizes / self.takes)[strata])
+
+
+def _firsts(design: Design, seed: int, parts: list[Answers]) -> Answers:
+    """The first rows of each stratum, in an order keyed on the row, so that parts can be joined."""
+    answers = Answers.joined(parts)
+    answers = answers.subset(answers.codes >= 0)
+    strata = design.strata[answers.codes, answers.levels]
+    # Each result has its own order: once an audit's rows are fitted, those next in its order are not random.
+    keys = keyed_integers(seed, f"audit of {design.digest}", answers.rows)
+    order = np.lexsort((keys, strata))
+    ranks = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
+    return answers.subset(order[ranks < design.takes[strata[order]]])
+
+
+def _answer_groups(sizes: Array, n: int) -> list[tuple[Array, int]]:
+    """Classes, and how many rows to take of them. Those that are due under two share one group."""
+    present = np.flatnonzero(sizes)
+    due = n * ((1 - EVEN_SHARE) * sizes / sizes.sum() + EVEN_SHARE / len(present))
+    groups = [np.array([code]) for code in present if due[code] >= 2]
+    if len(rest := present[due[present] < 2]):
+        groups.append(rest)
+    dues, most = (np.array([values[group].sum() for group in groups]) for values in (due, sizes))
+    return list(zip(groups, _apportion(n, dues, most).tolist(), strict=True))
+
+
+def _bands(counts: Array, n_bands: int) -> tuple[Array, Array]:
+    """Each level's band, and the bands' sizes, which are as equal as ties in confidence allow."""
+    middles = 2 * np.cumsum(counts) - counts
+    bands = middles * n_bands // (2 * counts.sum())
+    used = np.unique(bands[counts > 0])
+    bands = np.searchsorted(used, bands).clip(max=len(used) - 1)
+    return bands, np.bincount(bands, counts).astype(np.int64)
+
+
+def _apportion(n: int, shares: Array, most: Array) -> Array:
+    """Whole numbers from 1 to `most` that add up to `n`, by Sainte-Laguë's method."""
+    takes = np.ones(len(shares), np.int64)
+    for _ in range(n - len(takes)):
+        takes[np.where(takes < most, shares / (takes + 0.5), -1).argmax()] += 1
+    return takes

@@ -1,0 +1,83 @@
+"""Scores in words and cells of text, for the terminal and the report alike."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ecb_dask.review.audit.intervals import RISK
+from ecb_dask.review.audit.scores import Scores
+from ecb_dask.review.audit.threshold import Threshold, least_rows
+
+
+def basis(scores: Scores) -> str:
+    """What the figures rest on, and so how far they hold."""
+    audit = scores["audit"]
+    answers = f"all {audit['n_answered']:,} answers"
+    if audit["design"] == "complete":
+        return f"The truth covers {answers}, so these figures are exact."
+    if audit["design"] is None:
+        return (
+            "These figures describe only the scored rows, which carry no audit's design; "
+            "`ecb suggest --audit` draws rows that speak for all."
+        )
+    if audit["level"] is None:
+        return f"These are estimates with no guarantee, from a {audit['design']} audit of earlier answers."
+    promised = f"Each interval holds with {audit['level']:.0%} confidence."
+    return f"From a {audit['design']} audit of {answers}. {promised}"
+
+
+def class_columns(scores: Scores) -> dict[str, list[str]]:
+    """The worst class first."""
+    classes = scores["audit"]["classes"]
+    unfitted = {name for name, own in scores["classes"].items() if not own["fitted"]}
+    columns = {
+        "class": [own["name"] + " (no label was given)" * (own["name"] in unfitted) for own in classes],
+        "precision": [with_interval(own["precision"], "{:.0%}".format) for own in classes],
+        "recall": [with_interval(own["recall"], "{:.0%}".format) for own in classes],
+        "rows given it": [f"{own['answered']:,}" for own in classes],
+    }
+    if scores["audit"]["level"]:
+        columns["true total"] = [with_interval(own["total"], "{:,.0f}".format) for own in classes]
+    if classes[0]["hectares"]:
+        columns["hectares"] = [with_interval(own["hectares"], _area) for own in classes]
+    return columns
+
+
+def mistake_columns(scores: Scores) -> dict[str, list[str]]:
+    """The confusion matrix off its diagonal, the largest cell first."""
+    cells = [cell for cell in scores["audit"]["confusion"] if cell["answer"] != cell["truth"]]
+    return {
+        "answer": [cell["answer"] for cell in cells],
+        "truth": [cell["truth"] for cell in cells],
+        "rows": [with_interval(cell["rows"], "{:,.0f}".format) for cell in cells],
+    }
+
+
+def with_interval(figure: dict[str, Any], written: Callable[[float], str]) -> str:
+    text = "?" if figure["estimate"] is None else written(figure["estimate"])
+    if figure["low"] == figure["high"] or (
+        figure["estimate"] is None and figure["high"] - figure["low"] == 1
+    ):
+        return text
+    return f"{text} ({written(figure['low'])} to {written(figure['high'])})"
+
+
+def promise(threshold: Threshold, n_answers: int, max_error: float) -> str:
+    limit = f"{100 * max_error:g}%"
+    if not threshold.n_kept:
+        return (
+            "None of the answers is kept, only the given labels: the audit cannot show that any set of them "
+            f"has at most {limit} wrong. Even with no mistake, that takes {least_rows(max_error):,} audited "
+            "rows in the set. Allow more error, fit more labels, or draw a larger audit."
+        )
+    return (
+        f"Besides the given labels, {threshold.n_kept:,} of the {n_answers:,} answers are kept "
+        f"({threshold.n_kept / n_answers:.1%}), from a confidence of {threshold.confidence:.7g} up. "
+        f"With {1 - RISK:.0%} confidence, at most {limit} of them are wrong."
+    )
+
+
+def _area(hectares: float) -> str:
+    """Three figures at least, since a drone's pixels are centimetres wide."""
+    decimals = max(2 - math.floor(math.log10(hectares)), 0) if hectares > 0 else 0
+    return f"{hectares:,.{decimals}f}"
