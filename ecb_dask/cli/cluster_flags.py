@@ -9,11 +9,16 @@ from ecb_dask.cluster.signals import Stopped
 from ecb_dask.errors import InputError
 
 if TYPE_CHECKING:
-    from ecb_dask.blocks import Executor
+    from ecb_dask.blocks import Executor, Rows
+
+# Up to here, workers take longer to start and to feed than they save.
+SMALL_ROWS, SMALL_VALUES = 2**16, 2**24
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("cluster", "By default, one local worker a core.")
+    group = parser.add_argument_group(
+        "cluster", "By default, one local worker a core, or none for small data."
+    )
     group.add_argument(
         "--workers", type=int, metavar="N", help="local workers; 0 works in this process, on threads"
     )
@@ -29,23 +34,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def head_start(args: argparse.Namespace) -> AbstractContextManager[None]:
     """Entered before the slow imports, it lets local workers do theirs at the same time."""
-    if args.workers == 0 or args.scheduler or args.cluster:
-        return nullcontext()
-    from ecb_dask.cluster.prefork import preforked_workers
-
-    return preforked_workers()
+    return _preforked() if args.workers or args.memory_per_worker else nullcontext()
 
 
 @contextmanager
 def executor(
-    args: argparse.Namespace, read: Sequence[str] = (), write: str | None = None
+    args: argparse.Namespace, read: Sequence[str] = (), write: str | None = None, rows: "Rows | None" = None
 ) -> Iterator["Executor"]:
-    """Runs tasks where the flags say, once every worker is known to see `read` and to write in `write`."""
+    """Runs tasks where the flags say, once every worker is known to see `read` and to write in `write`.
+
+    If no flag says, and `rows` are few, they run on this process's threads.
+    """
     from ecb_dask.blocks import Executor
 
     if args.workers == 0:
         if args.memory_per_worker or args.scheduler or args.cluster:
             raise InputError("--workers 0 uses no cluster; drop it, or drop the other cluster flags")
+        yield Executor()
+        return
+    unasked = not (args.workers or args.memory_per_worker or args.scheduler or args.cluster)
+    if unasked and rows is not None and _is_small(rows):
         yield Executor()
         return
 
@@ -56,7 +64,10 @@ def executor(
     from ecb_dask.cluster.connection import WORKER_WAIT, connect, no_worker
 
     wait = WORKER_WAIT if args.worker_wait is None else args.worker_wait
-    with connect(args.workers, args.memory_per_worker, args.scheduler, args.cluster, wait) as client:
+    with (
+        _preforked() if unasked else nullcontext(),
+        connect(args.workers, args.memory_per_worker, args.scheduler, args.cluster, wait) as client,
+    ):
         check_workers(client, read, write)
         try:
             yield Executor(client)
@@ -66,3 +77,16 @@ def executor(
             raise Stopped(
                 "one task ended several workers, most likely for want of memory; raise --memory-per-worker"
             ) from error
+
+
+def _is_small(rows: "Rows") -> bool:
+    from ecb_dask.blocks.rows import SPARSE_ROW_VALUES
+
+    width = min(rows.n_features, SPARSE_ROW_VALUES) if rows.sparse else rows.n_features
+    return rows.n_rows <= SMALL_ROWS and rows.n_rows * width <= SMALL_VALUES
+
+
+def _preforked() -> AbstractContextManager[None]:
+    from ecb_dask.cluster.prefork import preforked_workers
+
+    return preforked_workers()

@@ -104,7 +104,7 @@ def _fit(args: argparse.Namespace) -> None:
     job = _open_job(args, folder.scratch)
     with (
         folder.claim(job.key),
-        cluster_flags.executor(args, [job.dataset.path], folder.url) as executor,
+        cluster_flags.executor(args, [job.dataset.path], folder.url, job.dataset.rows) as executor,
         live_progress(not args.quiet, executor.client) as progress,
     ):
         summary = fit(job, folder, executor, progress)

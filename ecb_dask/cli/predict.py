@@ -34,7 +34,7 @@ def _predict(args: argparse.Namespace) -> None:
     output = Output(fitted, dataset, out, listing)
     with (
         output.claim(),
-        cluster_flags.executor(args, [dataset.path], output.folder) as executor,
+        cluster_flags.executor(args, [dataset.path], output.folder, dataset.rows) as executor,
         live_progress(not args.quiet, executor.client) as progress,
     ):
         tally = output.write(executor, progress)
