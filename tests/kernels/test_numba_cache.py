@@ -12,7 +12,8 @@ def test_a_library_with_no_place_for_its_cache(tmp_path):
     script = (
         "import sys; sys.path.append(sys.argv[1])\n"
         "from ecb_dask.kernels.numba_cache import import_with_cache\n"
-        "print(import_with_cache('compiled').double(21), 'ecb-numba' in sys.modules['numba'].config.CACHE_DIR)"
+        "print(import_with_cache('compiled').double(21),"
+        " 'ecb-numba' in sys.modules['numba'].config.CACHE_DIR)"
     )
     words = [sys.executable, "-c", script, tmp_path]
     done = subprocess.run(words, env=os.environ | nowhere, capture_output=True, text=True)
