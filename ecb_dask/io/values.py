@@ -3,13 +3,19 @@
 import math
 import sys
 import unicodedata
+import warnings
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
+from ecb_dask.errors import InputWarning
 from ecb_dask.kernels.arrays import Array
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def as_text(value: Any) -> str:

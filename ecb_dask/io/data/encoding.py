@@ -1,6 +1,7 @@
 """How a table's columns become features. It is saved with the model, and applied again to new data."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -54,7 +55,8 @@ class ColumnEncoding:
         """NaN for a missing cell, and zeros for a category that is new."""
         if self.categories is not None:
             codes, seen = pd.factorize(cells)
-            places = pd.Index(self.categories).get_indexer([as_text(value) for value in seen])
+            known = {_category(text): place for place, text in enumerate(self.categories)}
+            places = [known.get(_category(value), -1) for value in seen]
             features = (np.append(places, -1)[codes, None] == np.arange(len(self.categories))).astype("f4")
             features[codes < 0] = np.nan
             return features
@@ -145,6 +147,10 @@ def merge_surveys(surveys: Iterable[Sequence[tuple[ColumnEncoding, bool]]]) -> E
     return Encoding(tuple(_settled(column) for column, _ in merged))
 
 
+def _category(value: Any) -> str:
+    return unicodedata.normalize("NFC", as_text(value))
+
+
 def _is_plain(frame: pd.DataFrame) -> bool:
     return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes)
 
@@ -162,7 +168,7 @@ def _survey_column(name: str, cells: pd.Series) -> tuple[ColumnEncoding, bool]:
         return ColumnEncoding(name), True
     if np.ndim(cells.iloc[0]) == 1:
         return ColumnEncoding(name, length=len(cells.iloc[0])), True
-    return _categorical(name, map(as_text, cells.unique())), True
+    return _categorical(name, map(_category, cells.unique())), True
 
 
 def _merge(

@@ -14,9 +14,16 @@ from sklearn.utils import check_array
 from ecb_dask.blocks import Executor, Rows, share, task
 from ecb_dask.errors import InputError
 from ecb_dask.io import limits
-from ecb_dask.io.data.encoding import Encoding, is_sparse, learn_encoding, merge_surveys, survey
+from ecb_dask.io.data.encoding import (
+    Encoding,
+    are_sentences,
+    is_sparse,
+    learn_encoding,
+    merge_surveys,
+    survey,
+)
 from ecb_dask.io.data.zarr_arrays import zarr_rows
-from ecb_dask.io.values import is_instance
+from ecb_dask.io.values import is_instance, warn
 from ecb_dask.kernels.arrays import Matrix
 
 
@@ -111,6 +118,9 @@ def _table_rows(table: Any, like: Encoding | None) -> tuple[Rows, Encoding | Non
         rows = Rows.from_matrix(encoding.apply(table), feature_names=encoding.feature_names)
     else:
         rows, encoding = _partition_rows(table, like)
+    for column in () if like else encoding.columns:
+        if are_sentences(column.categories or (), rows.n_rows):
+            warn(f"Column {column.name!r} holds sentences, which make poor categories; embed them first.")
     # As in scikit-learn, columns that are only numbered are taken by position.
     numbered = not any(isinstance(name, str) for name in table.columns)
     return rows, None if numbered and list(encoding.feature_names) == encoding.names else encoding

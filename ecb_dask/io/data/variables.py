@@ -23,9 +23,10 @@ def variables_of(X: Any) -> tuple[list[Any], tuple[Any, ...]]:
         variables = sorted(X.data_vars.values(), key=lambda own: (-own.ndim, str(own.name)))
         spatial = filter(None, (spatial_dims(own.dims) for own in variables))
         dims = next(spatial, variables[0].dims[:1] if variables else ())
-    if not dims:
-        raise InputError("X has too few dimensions; give rows and columns, or a cube of bands.")
-    return [own for own in variables if set(dims) <= set(own.dims) and own.dtype.kind in "biuf"], dims
+        variables = [own for own in variables if set(dims) <= set(own.dims) and own.dtype.kind in "biuf"]
+    if not dims or not variables:
+        raise InputError("X has too few dimensions of numbers; give rows and columns, or a cube of bands.")
+    return variables, dims
 
 
 def cells(variable: Any, dims: tuple[Any, ...]) -> Any:
@@ -71,8 +72,6 @@ def grid_of(variable: Any, dims: tuple[Any, ...], cube: Any) -> Grid:
 def as_matrix(X: Any) -> tuple[Any, list[str] | None, tuple[int, int] | None]:
     """The rows, their columns' names if they have any, and the image's shape if they are pixels."""
     variables, dims = variables_of(X)
-    if not variables:
-        raise InputError("X holds no numbers; give rows and columns of them, or a cube of bands.")
     shape = (X.sizes[dims[0]], X.sizes[dims[1]]) if len(dims) == 2 else None
     if isinstance(X, xr.Dataset):
         names = [name for own in variables for name in band_names(own, dims, own.name)]

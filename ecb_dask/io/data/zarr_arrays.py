@@ -1,7 +1,6 @@
 """A zarr array as `Rows`, recognised again by its store's listing."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -12,9 +11,10 @@ from zarr.core.sync import sync
 from zarr.storage import FsspecStore, LocalStore
 
 from ecb_dask.blocks import Rows, Source
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import even_bounds
 from ecb_dask.io.locations import digest, listing, reading, require, version_of
+from ecb_dask.io.values import warn
 from ecb_dask.kernels.arrays import Array, Matrix
 
 CHUNK_KEY = re.compile(r"(c[./])?\d+([./]\d+)*")
@@ -55,7 +55,8 @@ def stored_attributes(array: zarr.Array) -> dict[str, Any]:
     """As xarray sees them: its no-data is the fill value in format 2, and may be encoded in format 3."""
     attrs: dict[str, Any] = dict(array.attrs)
     if "_ARRAY_DIMENSIONS" in attrs and array.metadata.zarr_format == 2:
-        return {"_FillValue": array.fill_value, **attrs}
+        is_default = array.fill_value == 0 and "scale_factor" not in attrs  # zarr's own, and no mark
+        return attrs if is_default else {"_FillValue": array.fill_value, **attrs}
     if isinstance(fill := attrs.get("_FillValue"), str) and array.dtype.kind == "f":
         attrs["_FillValue"] = require("xarray.backends.zarr").FillValueCoder.decode(fill, array.dtype)
     return attrs
@@ -89,10 +90,8 @@ def checked_listing(array: zarr.Array) -> dict[str, tuple[str, ...]]:
     expected = int(np.prod(np.ceil(np.divide(array.shape, array.shards or array.chunks))))
     if files and (lost := expected - sum(bool(CHUNK_KEY.fullmatch(name)) for name in files)) > 0:
         kind = "shards" if array.shards else "chunks"
-        warnings.warn(
+        warn(
             f"{lost:,} of the zarr array's {expected:,} {kind} are missing, and are read as "
-            f"the fill value {array.fill_value or 0}; unless that is what they held, write it again.",
-            InputWarning,
-            stacklevel=2,
+            f"the fill value {array.fill_value or 0}; unless that is what they held, write it again."
         )
     return files if all(len(facts) > 1 for facts in files.values()) else {}

@@ -14,10 +14,10 @@ import zarr
 from sklearn.exceptions import DataConversionWarning
 
 from ecb_dask.blocks import Executor, Lazy, task
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.io import limits
 from ecb_dask.io.data.zarr_arrays import anchored
-from ecb_dask.io.values import as_text, folded, is_instance, some
+from ecb_dask.io.values import as_text, folded, is_instance, some, warn
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
 
@@ -234,7 +234,7 @@ def _warn_of_markers(classes: Array, counts: Array, n_rows: int) -> None:
     )
     is_nearly_all = shares[top] >= (0.9 if counts[top] > n_rows / 2 else 0.99)
     for i in {*suspects, top} if is_nearly_all or (all_labelled and is_background) else suspects:
-        _warn(
+        warn(
             f"{'No row is left to label: ' if all_labelled else ''}{shares[i]:.0%} of the labels are "
             f"{some(classes[[i]])}; if that stands for no label, name it with `unlabelled`."
         )
@@ -246,7 +246,7 @@ def _warn_of_twins(classes: Array) -> None:
         alike[folded(name).rstrip(".")].append(name)
     for twins in alike.values():
         if len(twins) > 1:
-            _warn(
+            warn(
                 f"The classes {some(twins)} differ only in letter case, spaces, a full stop or type; "
                 "they are kept apart, so spell them alike if they are one."
             )
@@ -255,7 +255,7 @@ def _warn_of_twins(classes: Array) -> None:
 def _warn_of_stray_word(classes: Array) -> None:
     words = [name for name in classes.tolist() if isinstance(name, str) and not name.lstrip("-").isdigit()]
     if len(words) == 1 and len(classes) > 2 and not MARKER_WORDS.fullmatch(folded(words[0])):
-        _warn(
+        warn(
             f"The classes are numbers, apart from {some(words)}; correct it if it is a slip, "
             "or name it with `unlabelled` if it stands for no label."
         )
@@ -267,7 +267,3 @@ def _group_codes(groups: Array) -> Array:
     alone = ~is_labelled(groups, None)
     codes[alone] = len(codes) + np.arange(alone.sum())
     return pd.factorize(codes)[0].astype(np.int32)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=2)

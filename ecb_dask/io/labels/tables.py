@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.io import limits
 from ecb_dask.io.data.readers.formats import find_files, reader_for
 from ecb_dask.io.data.readers.sheet import INDEX, Line, find_sheet
 from ecb_dask.io.data.readers.workbook import UNCALCULATED
 from ecb_dask.io.labels.classes import SEVERAL_LABELS, UNLABELLED, is_labelled
 from ecb_dask.io.locations import open_file, reading
-from ecb_dask.io.values import as_text, folded, some
+from ecb_dask.io.values import as_text, folded, some, warn
 from ecb_dask.kernels.arrays import Array
 
 ROLES = {"row": "row", "id": "id", "barcode": "id", "label": "label", "col": "col"}
@@ -135,8 +134,7 @@ def _places(
         raise InputError(f"{location} labels by id, but the data has no ids; name their column with --id.")
     places.pop("row" if id_name and "id" in places else "id", None)
     if grid is None and places.pop("col", None) is not None and "row" in places:
-        message = f"The data is no image, so the col of {location} is not used; row counts the data's rows."
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(f"The data is no image, so the col of {location} is not used; row counts the data's rows.")
     return places
 
 

@@ -105,6 +105,11 @@ def test_new_data_gets_the_fitted_encoding_by_name(hold):
     assert_array_equal(read(rows), [[1, 0, 0, 1], [2, 0, 0, 0], [3, np.nan, np.nan, np.nan]])
 
 
+def test_sentences_get_a_warning():
+    with pytest.warns(InputWarning, match="'note' holds sentences.*embed"):
+        as_rows(pd.DataFrame({"note": [f"this is note number {i}" for i in range(30)]}))
+
+
 def test_missing_and_repeated_columns_are_named():
     encoding = encoded_rows(FRAME)[1]
     with pytest.raises(InputError, match=r"lacks 2 of the 3 fitted columns \('a', 'c'\)"):

@@ -59,3 +59,22 @@ def test_bad_labels(read, source, message):
 def test_a_name_that_is_neither_file_nor_column(read):
     with pytest.raises(InputError, match="nor in the data, which has 'id', 'a'"):
         read_labels(["kind"], open_data("a.parquet"))
+
+
+def test_lists_written_as_text_are_no_classes(read):
+    with pytest.raises(InputError, match="several labels"):
+        read("row,label\n0,['a']\n1,\"['a', 'b']\"\n")
+
+
+def test_ids_as_r_and_pandas_spell_them(tmp_path):
+    (tmp_path / "a.csv").write_text("id,a\n99999,1\n1e+05,2\n200000,3\n")
+    (tmp_path / "labels.csv").write_text("id,label\n100000,x\n2e+05,y\n99999.0,z\n")
+    labels, _ = read_labels([f"{tmp_path}/labels.csv"], open_data(tmp_path / "a.csv"))
+    assert labels.codes.tolist() == [2, 0, 1]
+
+
+def test_genes_as_rows_are_recognised(tmp_path):
+    (tmp_path / "a.csv").write_text(",c1,c2\nG1,1,2\nG2,3,4\n")
+    (tmp_path / "labels.csv").write_text("barcode,label\nc1,x\nc2,y\n")
+    with pytest.raises(InputError, match="transpose"):
+        read_labels([f"{tmp_path}/labels.csv"], open_data(tmp_path / "a.csv"))

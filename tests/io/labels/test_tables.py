@@ -161,3 +161,56 @@ def test_the_size_limit_counts_unpacked_bytes(read, monkeypatch):
     monkeypatch.setattr(limits, "TABLE_BYTES", limits.TABLE_BYTES._replace(most=1000))
     with pytest.raises(InputError, match="the limit is 1,000"):
         read(gzip.compress(b"row,label\n" + b"3,cat\n" * 1000), "labels.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("content", "column"),
+    [
+        ("Barcode,My types\nAAC,cat\nAAG,dog\n", "my types"),
+        (
+            "# Annotations generated today\n# Input data file was a.h5ad\nindex,kind\nAAC,cat\nAAG,dog\n",
+            "kind",
+        ),
+        (",label\nAAC,cat\nAAG,dog\n", None),
+        ('"","x"\n"AAC","cat"\n"AAG","dog"\n', "x"),
+        ('"id" "label"\n"1" "AAC" "cat"\n"2" "AAG" "dog"\n', None),
+        ('"label"\n"AAC" "cat"\n"AAG" "dog"\n', None),
+        ("id,label,checked\nAAC,fox,cat\nAAG,fox,dog\n", "checked"),
+        (pd.DataFrame({"label": ["cat", "dog"]}, ["AAC", "AAG"]), None),
+    ],
+)
+def test_other_programs_exports(read, content, column):
+    assert pairs(read(content, id_name="obs_names", label_column=column)) == {"AAC": "cat", "AAG": "dog"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Barcode,My types\nAAC,cat\n", "'Barcode', 'My types'.*--label-column"),
+        (",label\n0,cat\n1,dog\n", "may hold rows or ids"),
+        (pd.DataFrame({"id": ["p"], "label": [["cat", "dog"]]}), "several labels"),
+    ],
+)
+def test_what_leaves_doubt_is_asked_about(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content, id_name="id")
+
+
+def test_rows_with_thousands_separators(read):
+    assert pairs(read('row,label\n3,cat\n"1,000",dog\n')) == {3: "cat", 1000: "dog"}
+
+
+def test_a_col_is_not_passed_over_in_silence(read):
+    with pytest.warns(InputWarning, match="col .* is not used"):
+        read("row,col,label\n3,4,cat\n")
+
+
+def test_far_cells_of_a_workbook_cost_nothing(tmp_path):
+    book = openpyxl.Workbook()
+    for cells in [["row", "label"], [3, "cat"], [1200, "big dog"]]:
+        book.active.append(cells)
+    book.active["XFD1048576"].font = openpyxl.styles.Font(bold=True)
+    book.active["XFD900000"] = "a stray note"
+    book.active.merged_cells.add("D5:XFC1048575")
+    book.save(tmp_path / "labels.xlsx")
+    assert pairs(read_table(str(tmp_path / "labels.xlsx"), 2000)) == CLEAN

@@ -1,17 +1,17 @@
 """What cubes share: a pixel is a row, its bands and dates are features, and no-data is NaN."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ecb_dask.blocks import Source
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import BATCH_ROWS, Column, even_bounds, overlaps
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.grid import RESAMPLE, Grid
 from ecb_dask.io.data.readers.dataset import Dataset, Request
+from ecb_dask.io.values import warn
 from ecb_dask.kernels.arrays import Array
 
 STRIP_VALUES = 2**25  # a line of tiles that holds more is read in several strips
@@ -100,8 +100,7 @@ def cube_dataset(
     if like is None:
         encoding = Encoding.numeric(chosen)
     elif set(like.feature_names).isdisjoint(names) and len(chosen) == len(like.feature_names):
-        message = f"The bands of {request.path} are not named as the fitted ones, and are taken in order."
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(f"The bands of {request.path} are not named as the fitted ones, and are taken in order.")
         encoding = like
     else:
         encoding, chosen = request.match(names)[0], list(like.feature_names)

@@ -1,6 +1,5 @@
 """CSV, TSV and workbooks. One pass at opening counts the rows and finds what each column holds."""
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.io.data.encoding import ColumnEncoding
 from ecb_dask.io.data.readers.dataset import RESERVED, Dataset, Request
 from ecb_dask.io.data.readers.notation import NO_NUMBER, NO_TEXT, NOTATIONS, UNIT, parse
@@ -16,7 +15,7 @@ from ecb_dask.io.data.readers.sheet import Sheet, find_sheet
 from ecb_dask.io.data.readers.streams import batch_rows
 from ecb_dask.io.data.readers.table import Table, table_dataset
 from ecb_dask.io.locations import reading
-from ecb_dask.io.values import folded, some
+from ecb_dask.io.values import folded, some, warn
 
 TOTALS = ("total", "totals", "grand total", "sum")
 WHOLE = r"-?(?:0|[1-9]\d{0,17})(?:\.0)?"
@@ -89,15 +88,15 @@ class DelimitedTable(Table):
                     self._narrow(name, frame[name], sheet.decimal or ".")
         self.blank.append(blank)
         if not sheet.has_header:
-            _warn(
+            warn(
                 f"{sheet.path} seems to have no header, so its columns are 0, 1, ...; if it has, add a name."
             )
         is_note = len(last) == 1 < len(sheet.names) - 1 and isinstance(last[0], str)
         if is_note or (last and folded(last[0]).rstrip(":") in TOTALS):
             advice = "if it is a note or adds up the others, delete it"
-            _warn(f"The last row of {sheet.path} starts with {last[0]!r}; {advice}.")
+            warn(f"The last row of {sheet.path} starts with {last[0]!r}; {advice}.")
         if blank and blank[0] < n_rows - len(blank) and not text:
-            _warn(f"Lines of {sheet.path} with only separators are not rows; if they are, add an id column.")
+            warn(f"Lines of {sheet.path} with only separators are not rows; if they are, add an id column.")
         return n_rows - len(blank)
 
     def _narrow(self, name: str, cells: pd.Series, decimal: str) -> None:
@@ -139,7 +138,3 @@ def _parse(sheet: Sheet, names: Sequence[str] | None, text: Collection[str]) -> 
             if not isinstance(frame.index, pd.RangeIndex) and len(frame):
                 raise InputError(f"The first row of {sheet.path} has more cells than the header; correct it.")
             yield frame
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=2)

@@ -75,5 +75,5 @@ def _alpha_is_data(raster: Any) -> bool:
     """GDAL tags any fourth band of bytes as alpha. A true one is opaque wherever it is not clear."""
     if rasterio.enums.MaskFlags.alpha not in raster.mask_flag_enums[0]:
         return False
-    alpha = raster.read(raster.count, out_shape=np.minimum(raster.shape, 256).tolist())
+    alpha = raster.read(raster.count, out_shape=(min(raster.height, 256), min(raster.width, 256)))
     return bool(np.count_nonzero(np.isin(alpha, [255, 65535])) < np.count_nonzero(alpha) / 2)

@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 
 import pandas as pd
 
+from ecb_dask.io.values import warn
+
+SAMPLE_CELLS = 10_000
 # Among numbers, these are missing cells. Among text only an empty cell is, as NA may be a country.
 NO_TEXT = ["", "```"]  # a fence below a pasted table is no row
 NO_NUMBER = [
@@ -47,14 +51,19 @@ NOTATIONS = {
 }
 
 
-def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
+def decimal_mark(path: str, cells: Iterable[str], separator: str) -> str | None:
     """The mark of the cells that can be read in one way only. Semicolons go with decimal commas."""
-    point, comma = re.compile(NOTATIONS["."]), re.compile(NOTATIONS[","])
-    fits = {(bool(point.fullmatch(cell)), bool(comma.fullmatch(cell)), "," in cell) for cell in set(cells)}
-    marks = {"." if is_point else "," for is_point, is_comma, _ in fits if is_point != is_comma}
-    if not marks and separator == ";" and (True, True, True) in fits:
-        return ","
-    return marks.pop() if len(marks) == 1 else None
+    marked = islice((cell for cell in cells if "." in cell or "," in cell), SAMPLE_CELLS)
+    fits = {cell: [mark for mark in ".," if re.fullmatch(NOTATIONS[mark], cell)] for cell in marked}
+    sure = {marks[0] for marks in fits.values() if len(marks) == 1}
+    doubts = [cell for cell, marks in fits.items() if len(marks) == 2]
+    if sure or separator != ";" or not doubts:
+        return sure.pop() if len(sure) == 1 else None
+    mark = "," if "," in "".join(doubts) else "."
+    warn(
+        f"In {path}, {mark!r} is taken as the decimal mark; if it parts thousands, write numbers without it."
+    )
+    return mark
 
 
 def parse(cells: pd.Series, notation: str) -> pd.Series:

@@ -3,18 +3,17 @@
 import csv
 import io
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers.notation import NO_NUMBER, decimal_mark
 from ecb_dask.io.data.readers.workbook import WORKBOOKS, workbook_text
 from ecb_dask.io.locations import open_file
-from ecb_dask.io.values import folded
+from ecb_dask.io.values import folded, warn
 
 Line: TypeAlias = tuple[int, Sequence[Any]]  # its number, from 1, and its cells
 IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
@@ -102,7 +101,7 @@ def find_sheet(
     has_index = header[0] in ("", "Unnamed: 0")
     names = [name or f"Unnamed: {i}" for i, name in enumerate(header)]
     names[0] = INDEX if has_index and INDEX not in names else names[0]
-    decimal = "." if text else decimal_mark(chain.from_iterable(body), separator)
+    decimal = "." if text or top is not None else decimal_mark(path, chain.from_iterable(body), separator)
     return Sheet(path, encoding, text, separator, decimal, skip, names, has_header, has_index)
 
 
@@ -185,4 +184,4 @@ def _check_row_names(path: str, header: list[str], body: list[list[str]], quoted
             raise InputError(f"{message}; give every column a name.")
     if not quoted:
         message += ", so the first column is taken as row names; if it is not, give every column a name."
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(message)

@@ -40,14 +40,15 @@ class SvmlightStream(Stream):
         self.n_features, self.row_bytes = width - self.first, 12 * values / max(self.n_rows, 1) + 4
 
     def parse(self, path: str) -> Iterator[tuple[Matrix, Array, Array]]:
-        with reading(path), open_file(path, "rt", compression="infer", encoding=self.encoding) as file:
+        with open_file(path, "rt", compression="infer", encoding=self.encoding) as file:
             while lines := file.readlines(BATCH_CHARACTERS):
                 text = re.sub("#.*", "", "".join(lines)).encode()
                 yield load_svmlight_file(io.BytesIO(text), zero_based=True, query_id=True)
 
     def part(self, which: int, start: int, stop: int) -> Iterator[Any]:
         for i, low, high in overlaps(self.bounds, start, stop):
-            yield from window((parts[which] for parts in self.parse(self.paths[i])), low, high)
+            with reading(self.paths[i]):
+                yield from window((parts[which] for parts in self.parse(self.paths[i])), low, high)
 
     def batches(self, start: int, stop: int) -> Iterator[Matrix]:
         for batch in self.part(0, start, stop):

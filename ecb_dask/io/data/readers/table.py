@@ -2,7 +2,6 @@
 
 import fnmatch
 import re
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -12,13 +11,13 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column, masked, overlaps, window
 from ecb_dask.io.data.encoding import FEW_CATEGORIES, ColumnEncoding, Encoding, are_sentences, learn_encoding
 from ecb_dask.io.data.readers.dataset import Dataset, Request, named
 from ecb_dask.io.data.readers.streams import Stream, batch_rows
 from ecb_dask.io.locations import below, reading
-from ecb_dask.io.values import some
+from ecb_dask.io.values import some, warn
 from ecb_dask.kernels.arrays import Array, Matrix
 
 FIGURE = re.compile(r"^\W*\d|\b(19|20)\d\d$")
@@ -162,7 +161,4 @@ def _check_text(name: str, categories: Sequence[str], n_rows: int) -> None:
             f"leave it out with --features '!{name}', or {advice}."
         )
     if odd and len(figures) > len(categories) / 2 and any(len(text) > 2 for text in figures):
-        message = (
-            f"Column {name!r} is taken as categories, because of {some(odd, 3)}; if it is not, {advice}."
-        )
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(f"Column {name!r} is taken as categories, because of {some(odd, 3)}; if it is not, {advice}.")

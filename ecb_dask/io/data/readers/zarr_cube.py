@@ -1,12 +1,11 @@
 """A cube that xarray wrote to zarr. Every axis apart from the two spatial ones makes bands."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import zarr
 
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers.cube import Layer, LayerColumn, cube_dataset
 from ecb_dask.io.data.readers.dataset import Dataset, Request
@@ -14,7 +13,7 @@ from ecb_dask.io.data.variables import band_names, exact_cells, grid_of, variabl
 from ecb_dask.io.data.zarr_arrays import NO_DATA, checked_listing
 from ecb_dask.io.locations import reading
 from ecb_dask.io.stores import zarr_store
-from ecb_dask.io.values import some
+from ecb_dask.io.values import some, warn
 from ecb_dask.kernels.arrays import Array
 
 
@@ -50,8 +49,7 @@ def open_dataset(request: Request) -> Dataset:
         maps = [name for name in free if name in columns and layers[name].variable.dtype.kind != "f"]
         free = [name for name in free if name not in maps]
         if maps and request.like is None:
-            message = f"{some(maps)} of {request.path} is not taken as a feature; name it with --features."
-            warnings.warn(message, InputWarning, stacklevel=2)
+            warn(f"{some(maps)} of {request.path} is not taken as a feature; name it with --features.")
     if not (free or request.features):
         raise InputError(f"{request.path} has no variable besides labels; give the bands as DATA.")
     for name in layers.keys() & {band.partition("/")[0] for band in request.features or free}:

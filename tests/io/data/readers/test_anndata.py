@@ -1,6 +1,7 @@
 import shutil
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,3 +62,15 @@ def test_a_lost_chunk_is_reported(cells, tmp_path):
     shutil.move(tmp_path / "a.zarr/X/data/0", tmp_path)
     with pytest.warns(InputWarning, match="missing"):
         open_data(tmp_path / "a.zarr")
+
+
+def test_frames_that_are_not_plain_numbers_or_are_newer_are_refused_by_name(cells, tmp_path):
+    cells.obsm["notes"] = pd.DataFrame({"p": 1.0, "site": pd.Categorical(list("nns"))}, cells.obs_names)
+    cells.write_h5ad(path := tmp_path / "a.h5ad")
+    with pytest.raises(InputError, match="'site' of obsm/notes is not plain numbers"):
+        open_data(path, ["obsm/notes"])
+    with h5py.File(path, "r+") as file:
+        file["obs"].attrs["encoding-version"] = "0.3.0"
+        del file["obs"].attrs["_index"], file["obs"].attrs["column-order"]
+    with pytest.raises(InputError, match=r"dataframe encoding 0\.3"):
+        open_data(path)

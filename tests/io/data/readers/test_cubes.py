@@ -3,10 +3,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
+import rioxarray
 import xarray as xr
 
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.io.data.readers import open_data
+from ecb_dask.io.data.in_python import as_rows
+from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.labels.sources import read_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated", "ignore::PendingDeprecationWarning")
@@ -73,3 +76,82 @@ def test_a_lost_tile_is_reported(tmp_path):
     shutil.rmtree(tmp_path / "a.zarr/a/c/1")
     with pytest.warns(InputWarning, match="1 of .* 2 chunks"):
         open_data(tmp_path / "a.zarr")
+
+
+def write_tiff(path, bands, **options):
+    place = {"transform": rasterio.Affine(10, 0, 0, 0, -10, 0)} | options
+    with rasterio.open(path, "w", "GTiff", *bands.shape[::-1], dtype=bands.dtype, **place) as file:
+        file.write(bands)
+    return str(path)
+
+
+@pytest.mark.parametrize("form", [2, 3])
+@pytest.mark.parametrize("dims", [("band", "y", "x"), ("sample", "feature")])
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        {"_FillValue": 5, "scale_factor": 0.5, "add_offset": 1},
+        {"_FillValue": -1, "_Unsigned": "true"},
+        {"missing_value": 3},
+    ],
+)
+def test_packed_numbers_are_what_xarray_reads_in_files_and_in_python(tmp_path, matrix, form, dims, attrs):
+    stored = (BANDS if len(dims) == 3 else PIXELS).astype("int8") - 4
+    xr.Dataset({"X": (dims, stored, attrs)}).to_zarr(path := tmp_path / "a.zarr", zarr_format=form)
+    meant = xr.open_zarr(path)["X"].values
+    meant = meant.reshape(2, -1).T if len(dims) == 3 else meant
+    assert np.isnan(meant).sum() == 1
+    np.testing.assert_array_equal(matrix(open_data(path)), meant)
+    for held in (xr.open_zarr(path), xr.open_zarr(path, mask_and_scale=False)):
+        np.testing.assert_array_equal(matrix(Dataset("", as_rows(held["X"]))), meant)
+
+
+def test_a_raster_in_python_is_scaled_as_its_file_is(cube_of, tmp_path, matrix):
+    cube_of(BANDS, nodata=5).assign_attrs(scale_factor=0.5, add_offset=1).rio.to_raster(tmp_path / "a.tif")
+    rows = as_rows(rioxarray.open_rasterio(tmp_path / "a.tif"))
+    np.testing.assert_array_equal(matrix(Dataset("", rows)), matrix(open_data(tmp_path / "a.tif")))
+
+
+@pytest.mark.parametrize(("rest", "is_alpha"), [(255, True), (180, False)])
+def test_a_fourth_band_masks_only_if_it_is_a_true_alpha(tmp_path, matrix, rest, is_alpha):
+    bands = np.full((4, 3, 4), rest, "uint8")
+    bands[3, 0] = 0
+    found = matrix(open_data(write_tiff(tmp_path / "a.tif", bands)))
+    assert np.isnan(found).any(axis=1).tolist() == [is_alpha] * 4 + [False] * 8
+
+
+def test_further_pages_are_refused_but_a_thumbnail_is_not(tmp_path):
+    write_tiff(path := tmp_path / "a.tif", BANDS)
+    write_tiff(path, BANDS[:, :2, :2], append_subdataset="yes")
+    assert open_data(path).rows.n_features == 2
+    write_tiff(path, BANDS, append_subdataset="yes")
+    with pytest.raises(InputError, match="several pages"):
+        open_data(path)
+
+
+def test_rotated_grids_are_compared(tmp_path):
+    def write(name, bands, left, shear=2):
+        return write_tiff(tmp_path / name, bands, transform=rasterio.Affine(10, shear, left, shear, -10, 0))
+
+    dataset = open_data(write("a.tif", BANDS, 100))
+    assert len(read_labels([write("b.tif", BANDS[:1] % 2, 100.5)], dataset)[0].rows) == 12
+    for place in [(120, 2), (100, 0)]:
+        with pytest.raises(InputError, match="lies elsewhere"):
+            read_labels([write("b.tif", BANDS[:1] % 2, *place)], dataset)
+
+
+def test_a_sidecar_is_part_of_the_data(tmp_path, matrix):
+    before = open_data(path := write_tiff(tmp_path / "a.tif", BANDS)).rows.fingerprint
+    band = '<PAMRasterBand band="1"><NoDataValue>0</NoDataValue></PAMRasterBand>'
+    (tmp_path / "a.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+    assert np.isnan(matrix(open_data(path))[0, 0])
+    assert open_data(path).rows.fingerprint != before
+
+
+def test_a_table_may_label_pixels_by_row_and_col(tmp_path):
+    dataset = open_data(write_tiff(tmp_path / "a.tif", BANDS))
+    (table := tmp_path / "points.csv").write_text("col,row,label\n3,0,a\n1,2,b\n")
+    assert read_labels([table], dataset)[0].rows.tolist() == [3, 9]
+    table.write_text("col,row,label\n4,0,a\n")
+    with pytest.raises(InputError, match="col 4 is out of range"):
+        read_labels([table], dataset)

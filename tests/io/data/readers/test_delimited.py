@@ -15,6 +15,7 @@ SAVED = {
     "clean": CLEAN,
     "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
+    "accents apart": CLEAN.replace("ö", "o\u0308"),
     "tabs": CLEAN.replace(",", "\t"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "padded": CLEAN.replace(",", " , "),
@@ -141,3 +142,139 @@ def test_svmlight_keeps_the_fitted_indices(table, matrix):
         np.testing.assert_array_equal(
             matrix(table(text, "b.svm", like=fitted.encoding)).toarray(), [[0, 5, 0]]
         )
+
+
+MARCH = [pd.Timestamp(day, tz="UTC").timestamp() for day in ("2024-03-02", "2024-03-14")]
+
+
+@pytest.mark.parametrize(
+    ("cells", "meant"),
+    [
+        (["1,234", "1,234,567"], [1234, 1234567]),
+        (["1,234", "2,000.5"], [1234, 2000.5]),
+        (["1.234", "2.000,5"], [1234, 2000.5]),
+        (["1.234", "1.234.567"], [1234, 1234567]),
+        (["1\xa0234,5", "7"], [1234.5, 7]),
+        (["1'234.5", "NA"], [1234.5, np.nan]),
+        (["12,34,567.5", "−3"], [1234567.5, -3]),
+        (["-$1,200.50", "($3.25)"], [-1200.5, -3.25]),
+        (["12.5%", "3%"], [0.125, 0.03]),
+        (["0.5-", "2"], [-0.5, 2]),
+        (["02/03/2024", "14/03/2024"], MARCH),
+        (["2.3.2024", "14.3.2024 00:00"], MARCH),
+        (["3/2/2024", "3/14/2024"], MARCH),
+        (["2024/03/02", "2024/03/14"], MARCH),
+        (["2-Mar-2024", "March 14, 2024"], MARCH),
+    ],
+)
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_amounts_and_dates_are_read_where_the_column_leaves_no_doubt(table, matrix, cells, meant, separator):
+    text = pd.DataFrame({"id": ["p", "q"], "a": cells}).to_csv(sep=separator, index=False)
+    np.testing.assert_array_equal(matrix(table(text))[:, 0], meant)
+
+
+def test_one_late_cell_settles_a_column_s_dates(table, matrix, unpack_everything):
+    dataset = table("id,day\n" + "p,02/03/2024\n" * 300 + "q,14/03/2024\n")
+    np.testing.assert_array_equal(matrix(dataset)[[0, -1], 0], MARCH)
+
+
+def test_dates_in_doubt_matter_only_as_features(table):
+    text = "a,day\n1,02/03/2024\n2,04/03/2024\n"
+    with pytest.raises(InputError, match=r"'day' .* '02/03/2024' may be day first or month first"):
+        table(text)
+    assert table(text, features=["!day"]).rows.feature_names == ("a",)
+
+
+def test_an_accent_is_one_category_however_it_is_encoded(table, matrix):
+    np.testing.assert_array_equal(matrix(table("a,b\n1,ö\n2,o\u0308\n")), [[1, 1], [2, 1]])
+
+
+def test_two_currencies_are_not_one_amount(table):
+    with pytest.warns(InputWarning, match="taken as categories"):
+        table("id,a\np,$12.50\nq,€12.50\n")
+
+
+@pytest.mark.filterwarnings("error::ecb_dask.errors.InputWarning")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```csv\nid,a,b\np,1,2\nq,3,4\n```\n",
+        "# a b label\n1 2 0\n3 4 1\n",
+        "# label,a,b\n0,1,2\n1,3,4\n",
+        '"a" "b"\n"1" 1 2\n"2" 3 4\n',
+        f'label,a,b\n"{"1 2, " * 50_000}",1,2\nx,3,4\n',
+    ],
+    ids=["fenced", "savetxt", "savetxt with commas", "write.table", "long cell"],
+)
+def test_what_other_programs_write(table, matrix, text):
+    dataset = table(text)
+    assert dataset.rows.feature_names == ("a", "b")
+    np.testing.assert_array_equal(matrix(dataset), [[1, 2], [3, 4]])
+
+
+def test_one_column_beside_a_pandas_index_keeps_its_header(table):
+    assert table(",a\n0,1.5\n1,2.5\n").rows.feature_names == ("a",)
+
+
+@pytest.mark.parametrize("first", ["1.5,,,", ",,,1.5", "1.5,NA,2,3"])
+def test_a_first_row_with_missing_cells_is_a_row(table, first):
+    with pytest.warns(InputWarning, match="no header"):
+        assert table(f"{first}\n" + "1,2,3,4\n" * 3).rows.n_rows == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("p,,,\n" + "q,2,3,4\n" * 3, "Line 1 .* may be a title or a row"),
+        ("a,b\n0.5,2,3\n1.5,2,3\n", "one cell shorter"),
+        ("id,a\np,0.5,3\nq,1.5,3\n", "one cell shorter"),
+        ("a,text\n" + "".join(f"1,this is note number {i % 30}\n" for i in range(40)), "sentences; embed"),
+        ("a,v\n" + "".join(f'1,"[{i}.5, -1e-3]"\n' for i in range(30)), "vectors as text"),
+    ],
+)
+def test_what_can_be_read_two_ways_or_is_no_category_is_refused(table, text, message):
+    with pytest.raises(InputError, match=message):
+        table(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a;b\n1.234;2\n987;4\n", "decimal mark"),
+        ("a,b\n1,2\n,\n3,4\n", "only separators"),
+        ("id,a,b\np,1,2\nq,3,4\nSource: us\n", "'Source: us'"),
+    ],
+)
+def test_lines_that_may_or_may_not_be_rows_are_pointed_out(table, text, message):
+    with pytest.warns(InputWarning, match=message):
+        table(text)
+
+
+def test_spark_s_folders(tmp_path, matrix):
+    parts = {
+        "site=n/0.csv": "",
+        "site=n/1.csv": "a\n1\n",
+        "site=s/0.csv": "a\n2\n",
+        "site=s/_tmp/0.csv": "a\n9\n",
+    }
+    for name, text in parts.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    dataset = open_data(tmp_path)
+    assert dataset.rows.feature_names == ("a", "site=n", "site=s")
+    np.testing.assert_array_equal(matrix(dataset), [[1, 1, 0], [2, 0, 1]])
+
+
+def test_a_workbook_is_a_table(tmp_path, matrix):
+    frame = pd.DataFrame({"id": ["007", "7"], "a": [1.234, 2], "day": pd.to_datetime(MARCH, unit="s")})
+    frame.to_excel(tmp_path / "a.xlsx", index=False, startrow=2, startcol=1)
+    dataset = open_data(tmp_path / "a.xlsx")
+    np.testing.assert_array_equal(matrix(dataset), np.c_[[1.234, 2], MARCH])
+    assert dataset.ids.read(0, 2).tolist() == ["007", "7"]
+
+
+def test_a_10x_folder_is_refused_by_name(tmp_path):
+    for name in ("matrix.mtx.gz", "barcodes.tsv.gz", "features.tsv.gz"):
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match=r"10x .* \.h5ad"):
+        open_data(tmp_path)

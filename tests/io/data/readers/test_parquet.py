@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -67,3 +69,57 @@ def test_partition_folders_are_columns(tmp_path, matrix):
     dataset = open_data(tmp_path)
     np.testing.assert_array_equal(matrix(dataset), [[2, 9], [1, 10], [3, 11]])
     assert dataset.columns["label"].read(0, 3).tolist() == ["c", "a/b", None]
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(5, 11, 2, name="key"), pd.RangeIndex(101, 104)])
+def test_a_range_index_gives_the_ids(tmp_path, index):
+    pd.DataFrame({"a": [1, 2, 3]}, index).to_parquet(tmp_path / "a.parquet", row_group_size=2)
+    dataset = open_data(tmp_path / "a.parquet")
+    assert (dataset.ids.read(0, 3).tolist(), dataset.rows.feature_names) == (list(index), ("a",))
+
+
+def test_no_level_of_an_index_is_a_feature(tmp_path):
+    pd.DataFrame({"a": [1, 2]}, [["p", "q"], [7, 8]]).to_parquet(tmp_path / "a.parquet")
+    assert open_data(tmp_path / "a.parquet").rows.feature_names == ("a",)
+
+
+@pytest.mark.parametrize("empty", [None, np.nan])
+@pytest.mark.parametrize("classes", [["x", "y"], [3, 4]])
+def test_labels_may_be_absent_from_the_first_shard(tmp_path, empty, classes):
+    for i, label in enumerate([[empty] * 2, classes]):
+        pd.DataFrame({"a": [1, 2], "label": label}).to_parquet(tmp_path / f"{i}.parquet")
+    labels, _ = read_labels(["label"], open_data(tmp_path))
+    assert (labels.rows.tolist(), repr(labels.classes.tolist())) == ([2, 3], repr(classes))
+
+
+@pytest.mark.parametrize(
+    ("ids", "written"),
+    [([b"\xff\x01", b"\x00\x02"], ["ff01", "0002"]), ([Decimal("17.00"), Decimal("18.00")], ["17", "18"])],
+)
+def test_binary_and_decimal_ids(tmp_path, ids, written):
+    pq.write_table(pa.table({"id": ids, "a": [1, 2]}), tmp_path / "a.parquet")
+    (tmp_path / "labels.csv").write_text(f"id,label\n{written[1]},x\n{written[0]},y\n")
+    labels, _ = read_labels([f"{tmp_path}/labels.csv"], open_data(tmp_path / "a.parquet"))
+    assert labels.codes.tolist() == [1, 0]
+
+
+def test_a_delta_log_says_which_files_are_live(tmp_path, matrix):
+    (log := tmp_path / "_delta_log").mkdir()
+    for i, name in enumerate(["old", "new one", "uncommitted"]):
+        pq.write_table(pa.table({"a": [i]}), tmp_path / f"{name}.parquet")
+    (log / f"{0:020}.json").write_text('{"add": {"path": "old.parquet"}}\n')
+    (log / f"{1:020}.json").write_text(
+        '{"remove": {"path": "old.parquet"}}\n{"add": {"path": "new%20one.parquet"}}'
+    )
+    np.testing.assert_array_equal(matrix(open_data(tmp_path)), [[1]])
+    (log / f"{0:020}.json").unlink()
+    with pytest.raises(InputError, match="Delta"):
+        open_data(tmp_path)
+
+
+def test_structs_and_lists_of_labels_are_refused_as_such(tmp_path):
+    pq.write_table(pa.table({"v": [{"type": 1, "values": [0.5]}], "tags": [["x"]]}), tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="vector_to_array"):
+        open_data(tmp_path / "a.parquet", ["v"])
+    with pytest.raises(InputError, match="several labels"):
+        open_data(tmp_path / "a.parquet", labels=["tags"])

@@ -1,0 +1,84 @@
+import anndata
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from sklearn.decomposition import PCA
+
+from ecb_dask import ECBClassifier, load, save
+from ecb_dask.cli import main
+from ecb_dask.errors import InputError, InputWarning
+
+pytestmark = pytest.mark.filterwarnings("error::ecb_dask.errors.InputWarning")
+
+KIND = np.arange(150) % 3
+Y = np.where(np.arange(150) < 15, np.array(["ash", "birch", "cedar"])[KIND], None)
+COLUMNS = list("abcdef")
+
+
+def blobs(seed=0):
+    return np.random.default_rng(seed).normal(size=(150, 6)) + 7 * np.eye(6)[KIND]
+
+
+def fit(X, y=Y, **parameters):
+    return ECBClassifier(random_state=0, n_jobs=1, **parameters).fit(X, y)
+
+
+def test_labels_on_skipped_rows_are_counted_and_a_lost_class_is_named(tmp_path, capsys):
+    X = blobs()
+    X[[0, 2, 5, 8, 11, 14], 1] = np.nan
+    with pytest.warns(InputWarning, match="6 of the 15 labels are not used.* no label of 'cedar',"):
+        fit(X, missing="skip")
+    pd.DataFrame(X, columns=COLUMNS).assign(label=Y).to_csv(data := str(tmp_path / "a.csv"), index=False)
+    assert main(["fit", data, "--labels", "label", "--set", "missing=skip", "--dry-run"]) == 0
+    assert "no label of 'cedar'" in capsys.readouterr().err
+
+
+def test_y_with_x_s_index_in_another_order():
+    X = pd.DataFrame(blobs(), [f"s{i}" for i in range(150)])
+    y = pd.Series(Y, X.index).sort_index()
+    with pytest.raises(InputError, match=r"y\.loc\[X\.index\]"):
+        fit(X, y)
+    with pytest.warns(InputWarning, match="taken by position"):
+        fit(X.set_axis(np.arange(150)[::-1]), pd.Series(Y))
+
+
+def test_a_query_with_its_own_pca_gets_a_warning(tmp_path):
+    pca = PCA(4)
+    reference = pca.fit_transform(blobs())
+    save(fit(reference), tmp_path / "model")
+    model = load(tmp_path / "model")
+    for sound in (reference, pca.transform(blobs())[::-1].astype("f4"), pca.transform(blobs(1))):
+        model.predict(sound)
+    with pytest.warns(InputWarning, match="PCA or a scaling of its own"):
+        model.predict(PCA(4).fit_transform(blobs(1)))
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda frame: frame,
+        lambda frame: dd.from_pandas(frame, 2),
+        lambda frame: anndata.AnnData(sp.csr_matrix(frame), var=pd.DataFrame(index=frame.columns)),
+    ],
+)
+def test_absent_columns_are_filled_as_missing_cells_are(hold):
+    frame = pd.DataFrame(blobs(), columns=COLUMNS)
+    model, query = fit(frame, missing="impute"), hold(frame[list("fcae")])
+    with pytest.warns(InputWarning, match=r"lacks 2 of the 6 fitted columns \('b', 'd'\); they are filled"):
+        found = model.predict_proba(query)
+    np.testing.assert_allclose(found, model.predict_proba(frame.assign(b=np.nan, d=np.nan)), atol=1e-4)
+    with pytest.raises(InputError, match="missing=impute"):
+        model.set_params(missing="error").predict(query)
+
+
+@pytest.mark.parametrize("flag", ["--labels", "--label", "--lab", "--l"])
+def test_the_label_column_is_picked_and_is_no_feature(tmp_path, capsys, flag):
+    frame = pd.DataFrame(blobs(), columns=COLUMNS).assign(id=range(150), tree=Y)
+    frame.to_csv(data := str(tmp_path / "a.csv"), index=False)
+    assert main(["fit", data, flag, data, "--label-column", "tree", "--dry-run"]) == 0
+    assert "6 features" in capsys.readouterr().out
+    frame.assign(label=Y).to_csv(data, index=False)
+    assert main(["fit", data, flag, data, "--label-column", "trees", "--dry-run"]) == 2
+    assert "'trees'" in capsys.readouterr().err
