@@ -12,9 +12,9 @@ from ecb_dask.review.audit.threshold import Threshold, least_rows
 def basis(scores: Scores) -> str:
     """What the figures rest on, and so how far they hold."""
     audit = scores["audit"]
-    answers = f"all {audit['n_answered']:,} answers"
+    answers = f"{audit['n_answered']:,} answers"
     if audit["design"] == "complete":
-        return f"The truth covers {answers}, so these figures are exact."
+        return f"The truth covers all {answers}, so these figures are exact."
     if audit["design"] is None:
         return (
             "These figures describe only the scored rows, which carry no audit's design; "
@@ -23,7 +23,7 @@ def basis(scores: Scores) -> str:
     if audit["level"] is None:
         return f"These are estimates with no guarantee, from a {audit['design']} audit of earlier answers."
     promised = f"Each interval holds with {audit['level']:.0%} confidence."
-    return f"From a {audit['design']} audit of {answers}. {promised}"
+    return f"From a {audit['design']} sample of the {answers}. {promised}"
 
 
 def class_columns(scores: Scores) -> dict[str, list[str]]:
@@ -32,9 +32,9 @@ def class_columns(scores: Scores) -> dict[str, list[str]]:
     unfitted = {name for name, own in scores["classes"].items() if not own["fitted"]}
     columns = {
         "class": [own["name"] + " (no label was given)" * (own["name"] in unfitted) for own in classes],
-        "precision": [with_interval(own["precision"], "{:.0%}".format) for own in classes],
-        "recall": [with_interval(own["recall"], "{:.0%}".format) for own in classes],
-        "rows given it": [f"{own['answered']:,}" for own in classes],
+        "precision": [with_interval(own["precision"], _percent) for own in classes],
+        "recall": [with_interval(own["recall"], _percent) for own in classes],
+        "answered": [f"{own['answered']:,}" for own in classes],
     }
     if scores["audit"]["level"]:
         columns["true total"] = [with_interval(own["total"], "{:,.0f}".format) for own in classes]
@@ -75,6 +75,11 @@ def promise(threshold: Threshold, n_answers: int, max_error: float) -> str:
         f"({threshold.n_kept / n_answers:.1%}), from a confidence of {threshold.confidence:.7g} up. "
         f"With {1 - RISK:.0%} confidence, at most {limit} of them are wrong."
     )
+
+
+def _percent(share: float) -> str:
+    """Rounding must not make "none" or "all"."""
+    return "<1%" if 1e-9 < share <= 0.005 else ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
 
 
 def _area(hectares: float) -> str:
