@@ -47,5 +47,13 @@ class Tuning:
     patience: int = 4  # one learner's gain is noisy
     least_gain: float = 0.008  # the share of the loss that a learner must remove to be worth its time
 
+    # Images.
+    image_components: int = 16  # further ones hardly differ from noise, and each is filtered at every pixel
+    edge_contrast: float = 4  # times the mean squared step between neighbours; less leaves noise unsmoothed
+    context_penalties: tuple[float, ...] = (0.01, 0.1, 1)  # from clean labels to noisy ones
+    smoothing_priors: tuple[float, ...] = (1, 1, 2, 4)  # for 0 to 3 rings: most classes come in patches
+    share_step: float = 0.5  # of one EM step on the classes' shares; a whole one starves rare classes
+    sharpness_prior: float = 0.1  # holds the calibration near 1 where few patches bear on it
+
 
 TUNING = Tuning()

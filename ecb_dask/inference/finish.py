@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ecb_dask.blocks import Lazy, Rows
+from ecb_dask.blocks import Lazy, Rows, share, task
+from ecb_dask.inference.image import predict_image, surroundings_of
 from ecb_dask.kernels.arrays import Matrix, one_hot
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import Prediction, Predictor
@@ -14,6 +15,12 @@ def predict_blocks(
     rows: Rows, model: Predictor, given: Labels | None = None, blocks: Iterable[int] | None = None
 ) -> list[Lazy]:
     """A `Prediction` for every block, or for those numbered. `given` is for the rows that were fitted."""
+    if (surroundings := surroundings_of(model, rows)) is not None:
+        numbers, shared = list(range(len(rows.bounds) - 1) if blocks is None else blocks), share(given)
+        parts = zip(
+            predict_image(rows, model, surroundings, numbers), rows.bounds[numbers].tolist(), strict=True
+        )
+        return [task("untile", _with_labels, part, first_row, shared) for part, first_row in parts]
     return rows.map("predict", _finished, model, given, rows.grid is not None, blocks=blocks)
 
 
@@ -24,6 +31,11 @@ def _finished(
     if is_image:  # Even where cloudy dates are imputed, a pixel with no data at all has no class.
         outside = np.isnan(block).all(axis=1)
         proba[outside] = novelty[outside] = np.nan
+    return _with_labels(Prediction(proba, novelty), first_row, given)
+
+
+def _with_labels(prediction: Prediction, first_row: int, given: Labels | None) -> Prediction:
+    proba, novelty = prediction.proba.copy(), prediction.novelty
     if given is not None:  # A given label stands, even on a row that the model cannot answer.
         own = slice(*np.searchsorted(given.rows, [first_row, first_row + len(proba)]))
         proba[given.rows[own] - first_row] = one_hot(given.codes[own], given.n_classes)

@@ -13,6 +13,7 @@ from ecb_dask.models.prediction import Prediction
 from ecb_dask.models.scorers import Blend, RBFNetwork
 from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
+from ecb_dask.models.surroundings import Surroundings
 
 SMALL_BATCH = 1000
 
@@ -30,6 +31,7 @@ class ECBModel:
     novelty: Novelty
     assessment: Assessment
     history: History
+    surroundings: Surroundings | None = None  # of an image; `predict` is the part that does without them
 
     def scores(self, inputs: Inputs) -> Array:
         scores = self.initial.scores(inputs)

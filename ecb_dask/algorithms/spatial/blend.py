@@ -1,0 +1,100 @@
+"""The held-out labels weigh the pixel's own answer against its surroundings', and say how far to smooth."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+
+from ecb_dask.algorithms.spatial.context import ContextFit
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.kernels.arrays import Array, one_hot
+from ecb_dask.kernels.images import ring_means_at
+from ecb_dask.kernels.loss import softmax
+from ecb_dask.models.scorers import log_scores
+from ecb_dask.models.surroundings import Filters, Neighbourhoods, Surroundings
+
+INVERSE_TEMPERATURES = np.array([2, 4, 8, 16], np.float32)  # of ridge scores
+PIXEL_SCALE = 0.25  # brings log probabilities to the size of ridge scores
+
+
+class Witnesses(NamedTuple):
+    """The labels that are held out. One whose class has no other group says nothing, and is not here."""
+
+    codes: Array
+    units: Array  # from 0; labels with the same number are held out together
+    n_independent: float  # how many independent labels they are worth
+
+
+def pixel_scores_around(near: Neighbourhoods, held_out: Array) -> Array:
+    """What the pixel model would say around each label, had it not seen the label's group.
+
+    That is known only at the label itself. A neighbour is taken to lose as much, times its affinity.
+    """
+    owed = near.pixel_proba[:, :1] - held_out[:, None]
+    proba = np.maximum(near.pixel_proba - near.affinities[:, :, None] * owed, 0)
+    return PIXEL_SCALE * log_scores(proba.reshape(-1, proba.shape[2])).reshape(proba.shape)
+
+
+def smoothed_candidates(scores: Sequence[Array], affinities: Array) -> Array:
+    """From scores around the labels, labels × candidates × temperatures × reaches × classes."""
+
+    def smoothed(own: Array) -> Array:
+        return ring_means_at(softmax(own.reshape(-1, own.shape[2])).reshape(own.shape), affinities)
+
+    proba = np.array([[smoothed(factor * own) for factor in INVERSE_TEMPERATURES] for own in scores])
+    return np.moveaxis(proba, 2, 0)
+
+
+class Weights(NamedTuple):
+    """Row u of each array leaves unit u out, and the last row leaves none out."""
+
+    candidates: Array  # the pixel model, and then every penalty of every context fit
+    temperatures: Array  # for each candidate, a place in INVERSE_TEMPERATURES
+    reaches: Array
+
+    def held_out(self, proba: Array, units: Array) -> Array:
+        """The blend of `smoothed_candidates`, in which a label has no say in the weights either."""
+        at_best = np.take_along_axis(proba, self.temperatures[units][:, :, None, None, None], axis=2)[:, :, 0]
+        return np.einsum("lc,lr,lcrk->lk", self.candidates[units], self.reaches[units], at_best)
+
+
+def weigh(proba: Array, witnesses: Witnesses, n_units: int) -> Weights:
+    """By the prior and the Brier score, as the views are weighed. `proba` is the witnesses' own."""
+    n_candidates, n_classes = proba.shape[1], proba.shape[4]
+    briers = ((proba - one_hot(witnesses.codes, n_classes)[:, None, None, None]) ** 2).sum(axis=4)
+    by_unit = np.zeros((n_units + 1, *briers.shape[1:]))
+    np.add.at(by_unit, witnesses.units, briers)
+    remaining = len(briers) - np.bincount(witnesses.units, minlength=n_units + 1)
+    loss = (by_unit.sum(axis=0) - by_unit) / np.maximum(remaining, 1)[:, None, None, None]
+
+    evidence = TUNING.strength * np.sqrt(min(witnesses.n_independent, TUNING.most_evidence))
+    # Where no label can tell, the temperature that leaves the pixel model as it is wins the tie.
+    ties = 1e-6 * (INVERSE_TEMPERATURES * PIXEL_SCALE == 1)[:, None]
+    support = ties - evidence * np.log(loss + TUNING.loss_floor) + np.log(TUNING.smoothing_priors)
+    temperatures = support.max(axis=3).argmax(axis=2)
+    support = np.take_along_axis(support, temperatures[:, :, None, None], axis=2)[:, :, 0]
+
+    priors = np.r_[1, np.full(n_candidates - 1, 1 / (n_candidates - 1))]
+    joint = scipy.special.softmax(support + np.log(priors)[:, None], axis=(1, 2))
+    return Weights(joint.sum(axis=2), temperatures, joint.sum(axis=1))
+
+
+def as_surroundings(weights: Weights, fits: Sequence[ContextFit], filters: Filters) -> Surroundings:
+    """Not yet calibrated."""
+    shares, factors = weights.candidates[-1], INVERSE_TEMPERATURES[weights.temperatures[-1]]
+    shares = np.where(shares >= TUNING.negligible * shares.max(), shares, 0)
+    shares /= shares.sum()
+    networks = []
+    for fit, own in zip(fits, np.split(np.arange(1, len(shares)), len(fits)), strict=True):
+        if len(penalties := np.flatnonzero(shares[own])):
+            networks.append(fit.network(penalties, factors[own][penalties], shares[own][penalties]))
+    return Surroundings(
+        filters=filters,
+        pixel_share=float(shares[0]),
+        pixel_sharpness=float(factors[0] * PIXEL_SCALE),
+        networks=tuple(networks),
+        smoothing=weights.reaches[-1].astype(np.float32),
+        sharpness=1.0,
+        offsets=np.zeros(fits[0].biases.shape[1], np.float32),
+    )

@@ -1,0 +1,163 @@
+"""An image's answers, tile by tile. A tile reads a margin as wide as the model looks, so there is no seam.
+
+Every block is read and answered pixel by pixel once. What the tiles share are its *layers*: for each pixel
+its components, then its probabilities, and last its novelty.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ecb_dask.blocks import Lazy, Rows, share, task, tree_reduce
+from ecb_dask.blocks.tiles import Box, Tiling, as_image
+from ecb_dask.kernels.arrays import Array, tiles
+from ecb_dask.kernels.images import affinity, ring_means, ring_offsets
+from ecb_dask.models.prediction import Prediction, Predictor
+from ecb_dask.models.surroundings import Filters, Neighbourhoods, Surroundings
+
+
+def surroundings_of(model: Predictor, rows: Rows) -> Surroundings | None:
+    """None if these rows are answered one by one: the model has no such part, or they are no image."""
+    return None if rows.grid is None else getattr(model, "surroundings", None)
+
+
+def predict_image(
+    rows: Rows, model: Predictor, surroundings: Surroundings, blocks: Iterable[int]
+) -> list[Lazy]:
+    """A `Prediction` for each of the blocks."""
+    blocks, filters, shared = list(blocks), surroundings.filters, share(surroundings)
+    tiling = _tiling(rows, filters, len(surroundings.offsets))
+    boxes = tiling.tiles(blocks)
+    needed = _blocks_around(tiling, boxes, filters)
+    layers = dict(zip(needed, rows.map("predict", _layers, model, filters, blocks=needed), strict=True))
+    answers = {
+        box: task("smooth", _answer, tiling.pieces("tile", box.grown(filters.margin), layers), box, shared)
+        for box in boxes
+    }
+    return [task("untile", _as_prediction, block) for block in tiling.reassemble("untile", answers, blocks)]
+
+
+def neighbourhoods(
+    rows: Rows, model: Predictor, filters: Filters, n_classes: int, chosen: Array
+) -> tuple[Lazy, list[Lazy]]:
+    """The `Neighbourhoods` of some pixels, whose rows are sorted; and the tasks of the pass that finds them.
+
+    A pixel with no answer has NaN for its affinity to itself.
+    """
+    tiling = _tiling(rows, filters, n_classes)
+    holders = np.unique(np.searchsorted(rows.bounds, chosen, "right") - 1)
+    own = {box: held for box in tiling.tiles(holders) if len(held := chosen[box.holds(chosen)])}
+    needed = _blocks_around(tiling, own, filters)
+
+    lines, columns, _ = _rings_around(chosen, tiling.grid, filters)
+    asked = np.unique(lines * tiling.grid[1] + columns)
+    cuts = np.searchsorted(asked, rows.bounds)
+    each = [asked[cuts[i] : cuts[i + 1]] for i in needed]
+    parts = rows.map("surroundings", _some_layers, model, filters, n_classes, blocks=needed, each=each)
+    layers, shared = dict(zip(needed, parts, strict=True)), share(filters)
+
+    found = [
+        task(
+            "surroundings",
+            _gather,
+            tiling.pieces("tile", box.grown(filters.margin), layers),
+            box,
+            held,
+            shared,
+        )
+        for box, held in own.items()
+    ]
+    order = np.argsort(np.concatenate(list(own.values())))
+    return task(
+        "surroundings", Neighbourhoods.subset, tree_reduce("surroundings", _join, found), order
+    ), found
+
+
+def proba_at(rows: Rows, model: Predictor, surroundings: Surroundings, chosen: Array) -> Lazy:
+    """The map's probabilities at some pixels that have an answer, whose rows are sorted."""
+    near, _ = neighbourhoods(rows, model, surroundings.filters, len(surroundings.offsets), chosen)
+    return task("smooth", surroundings.calibrated, task("smooth", surroundings.smoothed_at, near))
+
+
+def _tiling(rows: Rows, filters: Filters, n_classes: int) -> Tiling:
+    assert rows.grid is not None
+    return Tiling.of(rows.grid, rows.bounds, filters.components.axes.shape[1] + n_classes + 1)
+
+
+def _blocks_around(tiling: Tiling, boxes: Iterable[Box], filters: Filters) -> list[int]:
+    return sorted({number for box in boxes for number in tiling.blocks_under(box.grown(filters.margin))})
+
+
+def _layers(block: Array, first_row: int, model: Predictor, filters: Filters) -> Array:
+    return np.column_stack([filters.components.of(block), *model.predict(block, first_row)])
+
+
+def _some_layers(
+    block: Array, first_row: int, model: Predictor, filters: Filters, n_classes: int, asked: Array
+) -> Array:
+    """Only the rows that are `asked` for have their probabilities and novelty, which are the slow part."""
+    answers = np.zeros((len(block), n_classes + 1), np.float32)
+    if len(asked):
+        answers[asked - first_row] = np.column_stack(model.predict(block[asked - first_row]))
+    return np.hstack([filters.components.of(block), answers])
+
+
+def _split(layers: Array, filters: Filters) -> tuple[Array, Array, Array]:
+    n_components = filters.components.axes.shape[1]
+    return layers[:n_components], layers[n_components:-1], layers[-1]
+
+
+def _as_pixels(image: Array) -> Array:
+    return image.reshape(len(image), -1).T
+
+
+def _answer(pieces: list[Array], box: Box, surroundings: Surroundings) -> Array:
+    """The probabilities and then the novelty of each pixel of the box."""
+    filters = surroundings.filters
+    window, heard = box.grown(filters.margin), box.grown(max(filters.rings))
+    layers = as_image(pieces, window)
+    features = filters.features(_split(layers, filters)[0])[:, *heard.within(window)]
+    components, pixel_proba, novelty = _split(layers[:, *heard.within(window)], filters)
+    answered = ~np.isnan(components[0])
+
+    blend, (lines, columns) = np.zeros_like(pixel_proba), np.nonzero(answered)
+    for part in tiles(len(lines), len(features), 2**18):
+        places = slice(None), lines[part], columns[part]
+        blend[places] = surroundings.blend(features[places].T, pixel_proba[places].T).T
+
+    means = ring_means(blend, components, filters.rings)
+    smoothed: Any = sum(weight * mean for weight, mean in zip(surroundings.smoothing, means, strict=True))
+    inner = box.within(heard)
+    proba = surroundings.calibrated(_as_pixels(smoothed[:, *inner]))
+    answers = np.column_stack([proba, novelty[inner].ravel()])
+    answers[~answered[inner].ravel()] = np.nan
+    return answers
+
+
+def _as_prediction(answers: Array) -> Prediction:
+    return Prediction(answers[:, :-1], answers[:, -1])
+
+
+def _rings_around(rows: Array, grid: tuple[int, int], filters: Filters) -> tuple[Array, Array, Array]:
+    """Lines and columns, as pixels × `ring_offsets`, held within the image; and which were inside it."""
+    places = np.column_stack(np.divmod(rows, grid[1]))[:, None] + ring_offsets(filters.rings)
+    held = np.clip(places, 0, np.subtract(grid, 1))
+    return held[..., 0], held[..., 1], (held == places).all(axis=2)
+
+
+def _gather(pieces: list[Array], box: Box, rows: Array, filters: Filters) -> Neighbourhoods:
+    window = box.grown(filters.margin)
+    components, pixel_proba, _ = _split(as_image(pieces, window), filters)
+    lines, columns, inside = _rings_around(rows, box.grid, filters)
+    places = slice(None), lines - window.top, columns - window.left
+
+    around = components[places]
+    affinities = affinity(around - around[..., :1]) * inside
+    affinities[np.isnan(around[0, :, 0]), 0] = np.nan
+    features, proba = filters.features(components)[places], np.nan_to_num(pixel_proba[places])
+    return Neighbourhoods(np.moveaxis(features, 0, 2), np.moveaxis(proba, 0, 2), affinities)
+
+
+def _join(parts: list[Neighbourhoods]) -> Neighbourhoods:
+    return Neighbourhoods(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,110 @@
+"""The part of an image's model that looks beyond the pixel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ecb_dask.kernels.arrays import Array, tiles
+from ecb_dask.kernels.images import cascade, ring_means_at
+from ecb_dask.kernels.loss import softmax
+from ecb_dask.models.scorers import RBFNetwork, log_scores, mixed
+from ecb_dask.models.stored import stored
+
+FARTHEST = 1e6  # components are held within this, so that their squares stay finite in float32
+
+
+@stored("image-components")
+class Components:
+    """A few combinations of the bands, in which a distance of 1 between two pixels is an edge."""
+
+    mean: Array
+    axes: Array
+    imputed: bool  # whether a pixel that lacks only some bands has an answer
+
+    def of(self, pixels: Array) -> Array:
+        """NaN on a pixel with no answer."""
+        components = np.empty((len(pixels), self.axes.shape[1]), np.float32)
+        for tile in tiles(*pixels.shape):
+            known = np.isfinite(pixels[tile])
+            centred = np.where(known, pixels[tile] - self.mean, 0)
+            components[tile] = np.clip(centred @ self.axes, -FARTHEST, FARTHEST)
+            if not known.all():
+                unanswered = np.isnan(pixels[tile]).all(axis=1) if self.imputed else ~known.all(axis=1)
+                components[tile][unanswered] = np.nan
+        return components
+
+
+@stored("image-filters")
+class Filters:
+    """How far a pixel looks. `kernels.images` describes the rings."""
+
+    components: Components
+    cascade: tuple[int, ...]  # the distances of the rings that smooth the components
+    levels: tuple[int, ...]  # which of the cascade's results are features
+    rings: tuple[int, ...]  # the distances of the rings that smooth the probabilities
+
+    @property
+    def margin(self) -> int:
+        """No pixel further away bears on an answer."""
+        return sum(self.cascade) + max(self.rings)
+
+    def features(self, components: Array) -> Array:
+        """From an image of the components, one of their levels, each after the other."""
+        smoothed = enumerate(cascade(components, self.cascade))
+        return np.concatenate([level for number, level in smoothed if number in self.levels])
+
+
+class Neighbourhoods(NamedTuple):
+    """All that bears on the answers of some pixels. Each array is pixels × `ring_offsets` × any channels."""
+
+    features: Array
+    pixel_proba: Array
+    affinities: Array
+
+    def subset(self, chosen: Array | slice) -> "Neighbourhoods":
+        return Neighbourhoods(*(array[chosen] for array in self))
+
+
+@stored("context-network")
+class ContextNetwork:
+    """An RBF network on some of the features. Its outputs are several members' scores, side by side."""
+
+    columns: Array
+    scales: Array
+    network: RBFNetwork
+    shares: Array  # each member's weight
+
+    def proba(self, features: Array) -> Array:
+        return mixed(self.network.outputs(features[:, self.columns] * self.scales), self.shares)
+
+
+@stored("surroundings")
+class Surroundings:
+    """Blend the pixel's own answer with the networks', smooth the blend, and calibrate it."""
+
+    filters: Filters
+    pixel_share: float
+    pixel_sharpness: float
+    networks: tuple[ContextNetwork, ...]
+    smoothing: Array  # the weight of no smoothing, of that over one ring, over two, and so on
+    sharpness: float
+    offsets: Array
+
+    def blend(self, features: Array, pixel_proba: Array) -> Array:
+        proba = np.float32(self.pixel_share) * sharpened(pixel_proba, self.pixel_sharpness)
+        for network in self.networks:
+            proba += network.proba(features)
+        return proba
+
+    def calibrated(self, smoothed: Array) -> Array:
+        return sharpened(smoothed, self.sharpness, self.offsets)
+
+    def smoothed_at(self, near: Neighbourhoods) -> Array:
+        """What the map has at these pixels before it is calibrated."""
+        flat = (array.reshape(-1, array.shape[2]) for array in (near.features, near.pixel_proba))
+        blend = self.blend(*flat).reshape(near.pixel_proba.shape)
+        return self.smoothing @ ring_means_at(blend, near.affinities)
+
+
+def sharpened(proba: Array, sharpness: float, offsets: Array | float = 0.0) -> Array:
+    return softmax(np.float32(sharpness) * log_scores(proba) + offsets)
