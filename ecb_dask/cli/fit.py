@@ -80,7 +80,7 @@ def _open_job(args: argparse.Namespace, scratch: str | None = None) -> "Job":
 def _dry_run(args: argparse.Namespace) -> None:
     from ecb_dask.blocks import Executor
     from ecb_dask.cli.text import needs_text
-    from ecb_dask.estimators.input_checks import warn_of_skipped_labels
+    from ecb_dask.estimators.input_checks import inspect_labelled
     from ecb_dask.io.locations import locate
     from ecb_dask.workflow.folder import RunFolder
     from ecb_dask.workflow.sizing import estimate_needs
@@ -89,7 +89,7 @@ def _dry_run(args: argparse.Namespace) -> None:
     if args.out:
         RunFolder(locate(args.out)).check(job.key)
     if getattr(job.estimator, "missing", None) == "skip":
-        warn_of_skipped_labels(job.dataset.rows, job.labels, Executor())
+        inspect_labelled(job.dataset.rows, job.labels, True, Executor())
     print(needs_text(job, estimate_needs(job)))
 
 

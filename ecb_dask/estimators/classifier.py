@@ -120,13 +120,13 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
     def _fit(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None = None) -> Self:
         """Learn the model, and predict nothing."""
         self._check_parameters()
-        if getattr(self, "missing", None) == "skip":
-            input_checks.warn_of_skipped_labels(rows, labels, stages.executor)
+        skip = getattr(self, "missing", None) == "skip"
+        rows, known_row = input_checks.inspect_labelled(rows, labels, skip, stages.executor)
         model = self._learn(rows, labels, stages)
         for name in ("transduction_", "label_distributions_"):
             self.__dict__.pop(name, None)
         self.model_, self.labels_, self.classes_ = model, labels, labels.classes
-        self.known_row_ = input_checks.known_row(rows, stages.executor)
+        self.known_row_ = known_row
         self._remember_columns(rows, encoding)
         return self
 

@@ -1,21 +1,62 @@
 """Input that fits and predicts without an error, but not as its owner expects."""
 
-import warnings
+from dataclasses import dataclass, fields
+from operator import getitem
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ecb_dask.blocks import Executor, Rows, tree_reduce
-from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.io.values import is_instance, some
+from ecb_dask.blocks import Executor, Lazy, Rows, task, tree_reduce
+from ecb_dask.errors import InputError
+from ecb_dask.io.values import is_instance, some, warn
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.cells import missing_cells
 from ecb_dask.models.labels import Labels
 
+KEPT_VALUES = 2**24
 COMPONENTS = range(3, 513)  # how many columns an embedding such as a PCA has
 # A sample's mean is about one standard error from its population's, and by chance hardly ever this near.
 CENTRED = 0.02
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KeptRows(Rows):
+    """Rows of which some are gathered already, so that taking them reads nothing."""
+
+    plain: Rows
+    numbers: Array
+    matrix: Lazy
+
+    def map(self, *arguments: Any, **options: Any) -> list[Lazy]:
+        return self.plain.map(*arguments, **options)
+
+    def take(self, name: str, rows: Array) -> Lazy:
+        if not np.isin(rows, self.numbers).all():
+            return self.plain.take(name, rows)
+        return task(name, getitem, self.matrix, np.searchsorted(self.numbers, rows))
+
+
+def inspect_labelled(rows: Rows, labels: Labels, skip: bool, executor: Executor) -> tuple[Rows, Array | None]:
+    """Warn of labels that `missing="skip"` leaves unused, and find a row that marks an embedding's axes.
+
+    The rows that come back keep what was read for this, since the fit needs the labelled rows too.
+    """
+    is_embedding = not rows.sparse and rows.grid is None and rows.n_features in COMPONENTS
+    if not (skip or is_embedding):
+        return rows, None
+    if len(labels.rows) * rows.n_features <= KEPT_VALUES:
+        [matrix] = executor.persist([rows.take("labelled-rows", labels.rows)])
+        facts = {field.name: getattr(rows, field.name) for field in fields(Rows)}
+        rows, parts = KeptRows(**facts, plain=rows, numbers=labels.rows, matrix=matrix), [matrix]
+    else:
+        wanted = labels.rows if skip else labels.rows[:1]
+        pieces = np.split(wanted, np.searchsorted(wanted, rows.bounds[1:-1]))
+        parts = [rows.take("labelled-rows", piece) for piece in pieces if len(piece)]
+    found = executor.compute([task("labelled-rows", _inspect, part, is_embedding) for part in parts])
+    if skip:
+        _warn_of_skipped(labels, np.concatenate([incomplete for incomplete, _ in found]))
+    return rows, found[0][1]
 
 
 def check_order(values: Any, X: Any, name: str) -> None:
@@ -33,29 +74,7 @@ def check_order(values: Any, X: Any, name: str) -> None:
     positions = pd.RangeIndex(len(index))
     if not (own.equals(positions) or index.equals(positions)):
         raise InputError(message)
-    _warn(f"{message} They are taken by position.")  # one of the two may just have been renumbered
-
-
-def warn_of_skipped_labels(rows: Rows, labels: Labels, executor: Executor) -> None:
-    """For `missing="skip"`, under which a row with a missing cell teaches nothing."""
-    cuts = np.searchsorted(labels.rows, rows.bounds)
-    blocks = np.flatnonzero(np.diff(cuts))
-    labelled = [labels.rows[cuts[i] : cuts[i + 1]] for i in blocks]
-    skipped = np.concatenate(executor.compute(rows.map("labels", _is_skipped, blocks=blocks, each=labelled)))
-    if skipped.any():
-        lost = np.delete(labels.classes, labels.codes[~skipped])
-        loss = f" That leaves no label of {some(lost)}, so no other row can get it." if len(lost) else ""
-        _warn(
-            f"{skipped.sum():,} of the {len(skipped):,} labels are not used, as their rows have missing "
-            f'cells.{loss} Label other rows, or set missing="impute".'
-        )
-
-
-def known_row(rows: Rows, executor: Executor) -> Array | None:
-    """A row by which the fitted data is recognised later, if it may be an embedding."""
-    if rows.sparse or rows.grid or rows.n_features not in COMPONENTS:
-        return None
-    return executor.compute(rows.map("sample", _signed_row, blocks=[0]))[0]
+    warn(f"{message} They are taken by position.")  # one of the two may just have been renumbered
 
 
 def warn_of_own_basis(estimator: Any, rows: Rows, executor: Executor) -> None:
@@ -68,27 +87,30 @@ def warn_of_own_basis(estimator: Any, rows: Rows, executor: Executor) -> None:
     varying = squares > 0
     standard_errors = np.abs(sums[varying]) / np.sqrt(squares[varying])
     if not n_known.any() and varying.sum() >= COMPONENTS.start and standard_errors.max() < CENTRED:
-        _warn(
+        warn(
             "Every column of the new data has a mean of 0, as after a PCA or a scaling of its own, so its "
             "axes may not be the fitted ones and its labels may be wrong; use the fitted data's transform."
         )
 
 
-def _is_skipped(block: Matrix, first_row: int, labelled: Array) -> Array:
-    return np.isin(np.arange(len(labelled)), missing_cells(block[labelled - first_row])[0])
+def _inspect(labelled: Matrix, is_embedding: bool) -> tuple[Array, Array | None]:
+    """Which rows have a missing cell, and a whole one with a negative number, which counts never have."""
+    incomplete = np.isin(np.arange(labelled.shape[0]), missing_cells(labelled)[0])
+    signed = np.flatnonzero((labelled < 0).any(axis=1) & ~incomplete) if is_embedding else np.empty(0, int)
+    return incomplete, labelled[signed[0]].astype(np.float64) if len(signed) else None
 
 
-def _signed_row(block: Array, _: int) -> Array | None:
-    """Counts and intensities are never negative, and need no check."""
-    signed = np.flatnonzero((block < 0).any(axis=1) & np.isfinite(block).all(axis=1))
-    return block[signed[0]].astype(np.float64) if len(signed) else None
+def _warn_of_skipped(labels: Labels, skipped: Array) -> None:
+    if skipped.any():
+        lost = np.delete(labels.classes, labels.codes[~skipped])
+        loss = f" That leaves no label of {some(lost)}, so no other row can get it." if len(lost) else ""
+        warn(
+            f"{skipped.sum():,} of the {len(skipped):,} labels are not used, as their rows have missing "
+            f'cells.{loss} Label other rows, or set missing="impute".'
+        )
 
 
 def _moments(block: Array, _: int, row: Array) -> Array:
     values = np.where(np.isfinite(block), block, 0).astype(np.float64)
     n_known = (np.abs(values - row).max(axis=1) <= 1e-3 * np.abs(row).max()).sum()
     return np.stack([values.sum(axis=0), np.einsum("ij,ij->j", values, values), np.full(len(row), n_known)])
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=3)

@@ -4,11 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import zarr
 from sklearn.decomposition import PCA
 
 from ecb_dask import ECBClassifier, load, save
+from ecb_dask.blocks import Executor
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.estimators import input_checks
+from ecb_dask.io.data.in_python import as_rows
+from ecb_dask.io.labels.classes import as_labels
 
 pytestmark = pytest.mark.filterwarnings("error::ecb_dask.errors.InputWarning")
 
@@ -33,6 +38,25 @@ def test_labels_on_skipped_rows_are_counted_and_a_lost_class_is_named(tmp_path, 
     pd.DataFrame(X, columns=COLUMNS).assign(label=Y).to_csv(data := str(tmp_path / "a.csv"), index=False)
     assert main(["fit", data, "--labels", "label", "--set", "missing=skip", "--dry-run"]) == 0
     assert "no label of 'cedar'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kept", [0, 2**24])
+def test_the_labelled_rows_are_inspected_however_many_they_are(monkeypatch, kept):
+    monkeypatch.setattr(input_checks, "KEPT_VALUES", kept)
+    monkeypatch.setattr("ecb_dask.blocks.rows.MAX_BLOCK_ROWS", 8)
+    X = blobs()
+    X[9, 0] = np.nan
+    with pytest.warns(InputWarning, match="1 of the 15 labels"):
+        _, row = input_checks.inspect_labelled(as_rows(X), as_labels(Y, 150), True, Executor())
+    np.testing.assert_array_equal(row, X[0])
+
+
+def test_the_fit_takes_the_inspected_rows_without_reading_them_again():
+    stored = zarr.create_array({}, data=blobs())
+    rows, _ = input_checks.inspect_labelled(as_rows(stored), as_labels(Y, 150), True, Executor())
+    stored[:] = 0
+    [taken] = Executor().compute([rows.take("test", np.array([2, 7]))])
+    np.testing.assert_array_equal(taken, blobs()[[2, 7]])
 
 
 def test_y_with_x_s_index_in_another_order():
