@@ -107,8 +107,9 @@ def _open(location: str, roles: dict[str, str], encoding: str | None) -> tuple[l
 
     table = ParquetTable(list(find_files(location, ())[1]), location)
     limits.LABELS.check(n_lines := int(table.bounds[-1]), location)
-    names = [name for name in table.names if name not in table.nested or folded(name) in roles]
-    if any(name in table.nested for name in names):
+    names = [name for name in table.names if folded(name) in roles or name in INDEXES]
+    names = names if is_header(["id", *names]) else table.names  # then they are only for a message
+    if any(roles.get(folded(name)) == "label" for name in table.nested):
         raise InputError(f"{location} holds lists; {SEVERAL_LABELS}.")
     frames = (own.astype(object).where(own.notna(), None) for own in table.frames(names, 0, n_lines, True))
     return names, enumerate((cells for frame in frames for cells in frame.to_numpy()), 1)
@@ -119,7 +120,7 @@ def _places(
 ) -> dict[str, int]:
     """Which columns hold the key (`id`, `row`, or `row` and `col`), the label and the group."""
     names = [folded(cell) for cell in header]
-    if repeated := [name for name in roles if names.count(name) > 1]:
+    if repeated := [name for name in roles if names.count(name) > 1 and (grid or name != "col")]:
         raise InputError(f"In {location}, several columns are named {repeated[0]!r}; keep one.")
     places = {role: names.index(name) for name, role in reversed(roles.items()) if name in names}
     indexes = [place for place, name in enumerate(names) if name in INDEXES]

@@ -196,6 +196,10 @@ def test_what_leaves_doubt_is_asked_about(read, content, message):
         read(content, id_name="id")
 
 
+def test_an_empty_parquet_table_has_no_labels(read):
+    assert pairs(read(pd.DataFrame({"row": [1], "label": ["a"]})[:0])) == {}
+
+
 def test_rows_with_thousands_separators(read):
     assert pairs(read('row,label\n3,cat\n"1,000",dog\n')) == {3: "cat", 1000: "dog"}
 

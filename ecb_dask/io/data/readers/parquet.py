@@ -35,6 +35,7 @@ class ParquetTable(Table):
                     counters.append(counter)
                     self._measure(group)
         self.bounds = np.cumsum([0, *(len(index) for _, index in self.groups)])
+        schemas = schemas or {paths[0]: parquet.schema_arrow}
         self.check_shards({path: schema.names for path, schema in schemas.items()})
         # A column that is all null in one shard has its type from the others.
         fields = [field for schema in schemas.values() for field in schema]
@@ -42,7 +43,7 @@ class ParquetTable(Table):
         self.types |= {own.name: _stored(own.type) for own in fields if not pa.types.is_primitive(own.type)}
         self.nested = [name for name, kind in self.types.items() if pa.types.is_nested(kind)]
         self.vectors = [name for name in self.nested if _is_vector(self.types[name])]
-        facts = next((schema.pandas_metadata or {} for schema in schemas.values()), {})
+        facts = next(iter(schemas.values())).pandas_metadata or {}
         self.counter = counters[0] if counters and counters[0] not in self.types else None
         levels = [*facts.get("index_columns", []), self.counter]
         self.indexes = [name for name in levels if isinstance(name, str)]

@@ -80,7 +80,7 @@ def find_sheet(
     if not lines:
         raise InputError(f"{path} is empty; check that it was written whole.")
     width = _usual_width(lines)[0]
-    first, has_header = (0, True) if top is not None else _first_line(path, lines, width, known)
+    first, has_header = (0, True) if top is not None else _first_line(path, lines, known, is_header)
     skip = lines[first][0] - 1
     header, body = list(lines[first][1]), [cells for _, cells in lines[first + has_header :]]
     if has_header:
@@ -140,11 +140,13 @@ def _usual_width(lines: Sequence[Line]) -> tuple[int, int]:
     return Counter(len(cells) for _, cells in reversed(lines)).most_common(1)[0] if lines else (0, 0)
 
 
-def _first_line(path: str, lines: Sequence[Line], width: int, known: Collection[str]) -> tuple[int, bool]:
+def _first_line(
+    path: str, lines: Sequence[Line], known: Collection[str], is_header: IsHeader
+) -> tuple[int, bool]:
     """Which is the first below any title, and whether it is a header."""
-    rows = [cells for _, cells in lines]
+    rows, width = [cells for _, cells in lines], _usual_width(lines)[0]
     usual = sorted(sum(map(bool, cells)) for cells in rows)[len(rows) // 2]
-    first = next((i for i, cells in enumerate(rows) if not _is_title(cells, width, usual, known)), 0)
+    first = next((i for i, cells in enumerate(rows) if not _is_title(cells, width, usual, is_header)), 0)
     if first + 1 == len(rows) or not _is_data(rows[first], rows[first + 1], known):
         return first, True
     # With no header, what looked like a padded title may be a row with many empty cells.
@@ -156,9 +158,9 @@ def _first_line(path: str, lines: Sequence[Line], width: int, known: Collection[
     return first, False
 
 
-def _is_title(cells: Sequence[str], width: int, usually_filled: int, known: Collection[str]) -> bool:
+def _is_title(cells: Sequence[str], width: int, usually_filled: int, is_header: IsHeader) -> bool:
     """A title has too few cells, or is padded with empty ones. R's header is one cell short."""
-    if width == 2 and (not cells[0] or folded(cells[-1]) in known):
+    if width == 2 and (not cells[0] or is_header(["id", *cells])):  # one column beside row names
         return False
     return len(cells) < width - 1 or sum(map(bool, cells)) < max(usually_filled / 2, min(usually_filled, 2))
 

@@ -212,7 +212,8 @@ def test_what_other_programs_write(table, matrix, text):
     np.testing.assert_array_equal(matrix(dataset), [[1, 2], [3, 4]])
 
 
-def test_one_column_beside_a_pandas_index_keeps_its_header(table):
+def test_two_columns_keep_their_header(table):
+    assert table("Group\na,b\n1,2\n3,4\n").rows.feature_names == ("a", "b")
     assert table(",a\n0,1.5\n1,2.5\n").rows.feature_names == ("a",)
 
 
