@@ -46,7 +46,8 @@ def run(args: argparse.Namespace) -> None:
         warnings.warn(f"the report will have no map: {error}", InputWarning, stacklevel=1)
         dataset = None
     shown, scores = {} if dataset is None else shown_columns(dataset, args.show), None
-    with cluster_flags.executor(args, [] if dataset is None else [dataset.path]) as executor:
+    read, rows = ([], None) if dataset is None else ([dataset.path], dataset.rows)
+    with cluster_flags.executor(args, read, rows=rows) as executor:
         if args.truth and dataset is not None:
             scores = read_truth(args, fitted, dataset, executor).scores()
         write_report(fitted, dataset, target, executor, shown, scores)

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     if args.audit and fitted is None:
         raise InputError(f"{args.source} is not a run, so it has no answers to audit; run `ecb fit` first")
     shown, is_audit = shown_columns(dataset, args.show), fitted is not None and (args.audit or args.random)
-    with cluster_flags.executor(args, [dataset.path]) as executor:
+    with cluster_flags.executor(args, [dataset.path], rows=dataset.rows) as executor:
         if fitted is not None and is_audit:
             rows, about = suggest.audit_rows(fitted, n, args.audit, executor, args.seed)
         else:
