@@ -37,10 +37,12 @@ class Fit:
         self.out, self.start = out, time.monotonic()
         self.log: list[str] = []
         self.begun: dict[str, float] = {}  # when each stage started, in seconds
+        self.heard: list[float] = []  # when each line of the log came
 
     def wait_for(self, stage: str | None) -> None:
         for line in self.process.stderr:
             self.log.append(line)
+            self.heard.append(time.monotonic() - self.start)
             if line.rstrip().endswith(": started"):
                 name = line.split()[2].rstrip(":")
                 self.begun[name] = time.monotonic() - self.start

@@ -34,7 +34,7 @@ def ring_rows(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
     return X, rings
 
 
-def write_store(folder: Path, shape: tuple[int, int], make: Callable) -> Path:
+def write_store(folder: Path, shape: tuple[int, int], make: Callable, classes: str = "i1") -> Path:
     """X.zarr and truth.zarr. `make(start, stop)` gives rows and their classes, with -1 where unknown."""
     if not (folder / "complete").exists():
         step = CHUNK_BYTES // (4 * shape[1])
@@ -42,7 +42,7 @@ def write_store(folder: Path, shape: tuple[int, int], make: Callable) -> Path:
             folder / "X.zarr", shape=shape, chunks=(step, shape[1]), dtype="f4", overwrite=True
         )
         y = zarr.create_array(
-            folder / "truth.zarr", shape=shape[:1], chunks=(step,), dtype="i1", overwrite=True
+            folder / "truth.zarr", shape=shape[:1], chunks=(step,), dtype=classes, overwrite=True
         )
 
         def write(start: int) -> None:
@@ -86,23 +86,36 @@ class Measured:
     restarts: int
     error: float
     stages: dict[str, float]
+    n_linked: int | None = None
+    worker_peak: int = 0  # bytes, of the largest worker
+    longest_silence: float = 0  # seconds between two lines of progress
 
     @classmethod
     def last(cls, store: Path, workers: int = 2) -> "Measured":
         return cls(**json.loads((store / f"measured-{workers}.json").read_text()))
 
 
-def fit_store(store: Path, workers: int = 2, settings: Sequence[str] = ()) -> Measured:
-    """`ecb fit` from nothing, on workers of one thread."""
-    out, seen = store / "run", set()
-    shutil.rmtree(out, ignore_errors=True)
+def fit_store(
+    store: Path,
+    workers: int = 2,
+    settings: Sequence[str] = (),
+    memory: str = WORKER_MEMORY,
+    reuse: bool = False,
+    keep: bool = False,
+) -> Measured:
+    """`ecb fit` on workers of one thread: from nothing, or with `reuse` in the folder that the last fit kept."""
+    out, seen = store / "run", {}
+    if not reuse:
+        shutil.rmtree(out, ignore_errors=True)
     inputs = [str(store / "X.zarr"), "--labels", str(store / "labels.csv"), *(f"--set={s}" for s in settings)]
-    fit = Fit([*inputs, "--workers", str(workers), "--memory-per-worker", WORKER_MEMORY], out)
+    fit = Fit([*inputs, "--workers", str(workers), "--memory-per-worker", memory], out)
 
     def note_workers() -> None:
         # Before the first stage a fork server has no children yet; small children are helpers.
         if fit.begun:
-            seen.update(child.pid for child in fit.workers() if child.memory_info().rss > 50e6)
+            for child in fit.workers():
+                if (resident := child.memory_info().rss) > 50e6:
+                    seen[child.pid] = max(resident, seen.get(child.pid, 0))
 
     with Watch(fit.process, note_workers) as watch:
         summary = fit.finish()
@@ -114,15 +127,19 @@ def fit_store(store: Path, workers: int = 2, settings: Sequence[str] = ()) -> Me
         restarts=len(seen) - workers,
         error=_error(store, out),
         stages={name: record["seconds"] for name, record in summary["stages"].items()},
+        n_linked=summary.get("n_linked"),
+        worker_peak=max(seen.values(), default=0),
+        longest_silence=float(np.diff([0, *fit.heard]).max()),
     )
-    shutil.rmtree(out)
+    if not keep:
+        shutil.rmtree(out)
     (store / f"measured-{workers}.json").write_text(json.dumps(asdict(measured)))
     return measured
 
 
 def _error(store: Path, out: Path) -> float:
     predictions = zarr.open_group(out / "predictions.zarr", mode="r")
-    predicted = np.array(predictions.attrs["classes"], np.int8)[predictions["label"][:]]
     truth = zarr.open_array(store / "truth.zarr", mode="r")[:]
+    predicted = np.array(predictions.attrs["classes"], truth.dtype)[predictions["label"][:]]
     truth[given_labels(store)[:, 0]] = -1
     return float(np.mean(predicted[truth >= 0] != truth[truth >= 0]))

@@ -6,7 +6,9 @@ from ecb_dask.models.stored import stored
 
 PASSES = 5  # over X: the sample, the landmarks' statistics, the labelled rows, the pool's start, predictions
 
-POOL_BLOCK_ROWS = 2**17
+SAMPLED_POOL_ROWS = 100_000  # that the views are weighed on, and that one task may hold
+AUTO_POOL_ROWS = 2_000_000  # take about two minutes on two cores
+BLOCK_SCORES = 2**24  # rows × classes in one task
 SAMPLE_BYTES = 2**26
 MAX_FITTED_LABELS = 20_000
 
@@ -24,7 +26,7 @@ class Settings:
     n_landmarks: int | None = None
     sample_size: int = 3000
     n_centers: int = 200
-    pool_size: int | None = 100_000
+    pool_size: int | str | None = "auto"
     neighbor_search: str = "auto"
     metric: str = "auto"
     class_prior: Array | None = None
@@ -40,10 +42,16 @@ class Settings:
         return self.n_landmarks or (200 if self.structure == "lsc" else 1000)
 
     def pool_rows(self, n_rows: int) -> int:
-        return min(self.pool_size or n_rows, n_rows)
+        """At most: with "auto", the labels decide whether the pool grows beyond its sample."""
+        return min(AUTO_POOL_ROWS if self.pool_size == "auto" else int(self.pool_size or n_rows), n_rows)
 
-    def pool_blocks(self, n_rows: int) -> int:
-        return -(-self.pool_rows(n_rows) // POOL_BLOCK_ROWS)
+    def sampled_rows(self, n_rows: int, n_classes: int) -> int:
+        return min(self.pool_rows(n_rows), SAMPLED_POOL_ROWS, rows_for_scores(n_classes))
+
+
+def rows_for_scores(n_classes: int) -> int:
+    """The rows whose scores one task may hold. One more class seldom changes it, and so keeps the graph."""
+    return max(BLOCK_SCORES >> (max(n_classes, 128) - 1).bit_length(), 512)
 
 
 def rows_within(rows: Rows, most: int, n_bytes: int = SAMPLE_BYTES) -> int:

@@ -26,17 +26,17 @@ def stage(
     """Make `step(stages, *inputs, settings)` a stage, whose result is kept under a key of its inputs.
 
     It sees only the settings that it `reads`, so no other can bear on it. If the result has a field `blocks`,
-    made by `keep_blocks`, this is their type.
+    made by `keep_blocks`, this is their type. Keywords are no part of the key: they must follow from it.
     """
 
     def wrap(step: Step) -> Step:
         @wraps(step)
-        def staged(stages: "Stages", *arguments: Any) -> Any:
+        def staged(stages: "Stages", *arguments: Any, **keywords: Any) -> Any:
             *inputs, settings = arguments
             if reads is not None:
                 settings = Settings(**{name: getattr(settings, name) for name in reads})
             key = checkpoint_key(name, [stages.identity(value) for value in inputs], settings, TUNING)
-            return stages.run(name, key, lambda: step(stages, *inputs, settings), blocks)
+            return stages.run(name, key, lambda: step(stages, *inputs, settings, **keywords), blocks)
 
         return cast(Step, staged)
 
@@ -130,6 +130,8 @@ class Stages:
         """What stands for a value in a key: the data's fingerprint, a result's own key, or else itself."""
         if isinstance(value, Rows):
             return value.fingerprint, value.n_rows, value.n_features, value.feature_names, value.kinds
+        if hasattr(value, "identity"):
+            return self.identity(value.identity)
         key = next((key for key, result in self.results.values() if result is value), None)
         return key or ([self.identity(item) for item in value] if isinstance(value, tuple) else value)
 
@@ -140,9 +142,11 @@ class Stages:
         if self.checkpoints is None:
             kept = self.executor.persist([*blocks, *also], watch)
             return kept[: len(blocks)], self.executor.compute(kept[len(blocks) :])
-        saves = [
-            task("checkpoint", self.checkpoints.save, f"{self.key}-{i}", b) for i, b in enumerate(blocks)
-        ]
+        # A fit that was killed among the blocks goes on with those that are not kept yet.
+        keys = [f"{self.key}-{i}" for i in range(len(blocks))]
+        missing = {key: block for key, block in zip(keys, blocks, strict=True) if not self.has(key)}
+        saves = [task("checkpoint", self.checkpoints.save, *pair) for pair in missing.items()]
+        watch = saves if watch is blocks else watch
         values = self.executor.compute([*also, *saves], watch)
         # A block that is lost later then comes back from its checkpoint, not from a pass over X.
         return self._load_blocks(kind, len(blocks)), values[: len(also)]

@@ -55,5 +55,11 @@ class Tuning:
     share_step: float = 0.5  # of one EM step on the classes' shares; a whole one starves rare classes
     sharpness_prior: float = 0.1  # holds the calibration near 1 where few patches bear on it
 
+    # The large pool.
+    leading_graph_weight: float = 0.75  # with less, propagation stays too near home for more rows to tell
+    error_worth_removing: float = 0.01  # less would not repay a search of every row
+    groups: int = 50_000  # in the coarse graph: few enough to cross in 40 steps, and seldom of two classes
+    learner_growth: float = 2  # times the centres, at most: every new row pays for each
+
 
 TUNING = Tuning()

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
@@ -48,6 +48,11 @@ class Executor:
             return [share(value) for value in self._compute_locally(wanted, watch)]
         with self._submitted(wanted, watch) as (kept, _):
             return kept
+
+    def part(self, done: float, size: float) -> "Executor":
+        """For a share of some work, which begins when `done` of it is: progress is that of the whole."""
+        report = self.on_progress
+        return replace(self, on_progress=report and (lambda fraction: report(done + size * fraction)))
 
     def span(self, name: str) -> AbstractContextManager[Any]:
         if self.client is None:

@@ -4,19 +4,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dask.array as da
+import dask
 import numpy as np
 import scipy.sparse as sp
 
+from ecb_dask.blocks.fusion import fused_chunks
 from ecb_dask.blocks.tasks import Lazy, share, task, tree_reduce
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, stack_rows
 from ecb_dask.kernels.kinds import Span
 
+if TYPE_CHECKING:
+    import dask.array as da
+
 BLOCK_BYTES = 2**24
 MAX_BLOCK_ROWS = 2**16
 MIN_SPLIT_ROWS = 2**12  # smaller blocks are made only to stay within BLOCK_BYTES
+MAX_RUN = 16  # blocks in one task
+MIN_RUNS = 32  # so that every worker has some
 SPARSE_ROW_VALUES = 1024  # the most that a sparse row is assumed to weigh, in float32 values
 
 
@@ -76,10 +82,10 @@ class Rows:
         return cls.from_chunks(chunks, bounds, X.shape[1], sparse=sp.issparse(X), in_memory=True, **facts)
 
     @classmethod
-    def from_dask(cls, X: da.Array, **facts: Any) -> "Rows":
+    def from_dask(cls, X: "da.Array", **facts: Any) -> "Rows":
         if np.isnan(X.shape).any():
             X = X.copy().compute_chunk_sizes()
-        grid = X.to_delayed()
+        grid = fused_chunks(X)
         chunks = [row[0] if len(row) == 1 else task("read", _join_columns, list(row)) for row in grid]
         bounds = np.cumsum([0, *X.chunks[0]])
         return cls.from_chunks(chunks, bounds, int(X.shape[1]), sparse=sp.issparse(X._meta), **facts)
@@ -118,6 +124,40 @@ class Rows:
             tasks.append(task(name, _apply, function, source, spans, chunks, start, *constants, *own))
         return tasks
 
+    @property
+    def run_length(self) -> int:
+        """The consecutive blocks that one task takes, so that the scheduler's work stays small."""
+        return int(np.clip((len(self.bounds) - 1) // MIN_RUNS, 1, MAX_RUN))
+
+    def map_runs(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        combine: Callable[[list[Any]], Any],
+        *shared: Any,
+        runs: Sequence[range] | None = None,
+    ) -> list[Lazy]:
+        """For each run of consecutive blocks, what `combine` makes of their results under `map`."""
+        n_blocks, length = len(self.bounds) - 1, self.run_length
+        runs = runs or [range(first, min(first + length, n_blocks)) for first in range(0, n_blocks, length)]
+        if self.fuses:
+            return self.fused(name, _reduce_run, runs, name, function, combine, *shared)
+        parts = self.map(name, function, *shared)
+        return [tree_reduce(name, combine, parts[run.start : run.stop]) for run in runs]
+
+    @property
+    def fuses(self) -> bool:
+        """Whether a run's task may read for itself. A chunk that two runs share is then decoded by both."""
+        if self.source is None or self.run_length == 1:
+            return False
+        chunk_rows = 0 if self.chunk_bounds is None else np.diff(self.chunk_bounds).max()
+        return bool(4 * chunk_rows <= self.run_length * self.bounds[1])
+
+    def fused(self, name: str, build: Callable[..., Lazy], runs: Sequence[Any], *shared: Any) -> list[Lazy]:
+        """One task for each run, which computes the tasks of `build(rows, run, *shared)` itself."""
+        constants = [value if isinstance(value, Lazy) else share(value) for value in (self, *shared)]
+        return [task(name, _build_and_compute, build, run, *constants) for run in runs]
+
     def take(self, name: str, rows: Array) -> Lazy:
         """The given rows, which are sorted, as one matrix."""
         cuts = np.searchsorted(rows, self.bounds)
@@ -149,6 +189,16 @@ class Rows:
                 spans.append((low, high))
                 chunks.append(None)
         return spans, chunks
+
+
+def _build_and_compute(build: Callable[..., Lazy], run: Any, rows: Rows, *shared: Any) -> Any:
+    return build(rows, run, *shared).compute(scheduler=dask.get, optimize_graph=False)
+
+
+def _reduce_run(
+    rows: Rows, run: range, name: str, function: Callable[..., Any], combine: Callable[..., Any], *shared: Any
+) -> Lazy:
+    return tree_reduce(name, combine, rows.map(name, function, *shared, blocks=run))
 
 
 def _as_matrix(X: Any) -> Matrix:

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import uuid4
 
-import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
@@ -14,6 +13,9 @@ from numpy.typing import DTypeLike
 
 from ecb_dask.blocks.threads import single_thread
 from ecb_dask.kernels.arrays import Array
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 Lazy: TypeAlias = Delayed
 
@@ -64,8 +66,10 @@ def slices(n_rows: int) -> list[slice]:
 
 def as_dask_array(
     parts: Sequence[Lazy], bounds: Array, trailing: tuple[int, ...], dtype: DTypeLike, name: str
-) -> da.Array:
+) -> "da.Array":
     """The Dask array whose rows `bounds[i]:bounds[i + 1]` are `parts[i]`."""
+    import dask.array as da  # slow to import, and the commands need none
+
     name = _key(name)
     keys: list[Any] = [(name, i, *[0] * len(trailing)) for i in range(len(parts))]
     needs: list[Any] = list(parts)

@@ -12,6 +12,7 @@ from ecb_dask.blocks import Rows, as_dask_array, task
 from ecb_dask.errors import InputError
 from ecb_dask.estimators import answers, input_checks
 from ecb_dask.estimators.auditing import Auditable
+from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.in_python import encoded_rows, row_values
@@ -46,10 +47,8 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
             row_values(y, X, "y"), rows.n_rows, row_values(groups, X, "groups"), self._unlabelled
         )
         with self._stages(rows) as stages:
-            self._fit(rows, labels, stages, encoding)
-            parts = [
-                task("proba", getattr, part, "proba") for part in predict_blocks(rows, self.model_, labels)
-            ]
+            fitted = self._transduce(rows, labels, stages, encoding)
+            parts = [task("proba", getattr, part, "proba") for part in predict_blocks(rows, fitted, labels)]
             proba: Any
             if rows.in_memory:
                 with stages.stage("predict"):
@@ -61,7 +60,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
 
     @cached_property
     def transduction_(self) -> Any:
-        """Each fitted row's class: its given label, or else what `predict` says."""
+        """Each fitted row's class: its given label, a large pool's answer, or else what `predict` says."""
         raise self._not_kept("transduction_", "predict")
 
     @cached_property
@@ -114,21 +113,27 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
         right = codes == [known.get(value, known.get(as_text(value), len(known))) for value in truth]
         return float(np.average(right, weights=weights))
 
-    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Predictor:
+    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Predictor | Fitted:
         raise NotImplementedError
 
     def _fit(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None = None) -> Self:
         """Learn the model, and predict nothing."""
+        self._transduce(rows, labels, stages, encoding)
+        return self
+
+    def _transduce(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None) -> Fitted:
+        """Learn the model, and return what answers for these very rows."""
         self._check_parameters()
         skip = getattr(self, "missing", None) == "skip"
         rows, known_row = input_checks.inspect_labelled(rows, labels, skip, stages.executor)
-        model = self._learn(rows, labels, stages)
+        learnt = self._learn(rows, labels, stages)
+        fitted = learnt if isinstance(learnt, Fitted) else Fitted(learnt)
         for name in ("transduction_", "label_distributions_"):
             self.__dict__.pop(name, None)
-        self.model_, self.labels_, self.classes_ = model, labels, labels.classes
+        self.model_, self.labels_, self.classes_ = fitted.model, labels, labels.classes
         self.known_row_ = known_row
         self._remember_columns(rows, encoding)
-        return self
+        return fitted
 
     @property
     def _unlabelled(self) -> Any:

@@ -15,6 +15,7 @@ from ecb_dask.errors import InputError
 from ecb_dask.estimators.classifier import SemiSupervisedClassifier
 from ecb_dask.estimators.html import findings_html
 from ecb_dask.estimators.parameters import NONE, Rule, one_of, positive, whole
+from ecb_dask.inference.answers import Fitted
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.ecb import ECBModel
 from ecb_dask.models.labels import Labels
@@ -55,11 +56,12 @@ class ECBClassifier(SemiSupervisedClassifier):
     n_landmarks : int, optional
         P, at most half the rows. By default 1,000 with "auto", and 200 with "lsc".
     sample_size : int
-        B, the unlabelled rows that each learner is trained on.
+        B, the unlabelled rows that each learner is trained on; up to 4 times as many with a large pool.
     n_centers : int
-        M, the most centres in a learner.
-    pool_size : int or None
-        The rows that get neighbours and that the rounds draw from; None takes all of them.
+        M, the most centres in a learner; up to twice as many with a large pool.
+    pool_size : "auto", int or None
+        The rows that are linked in one graph, and that the rounds draw from; None takes all of them. "auto"
+        takes 100,000, or up to 2,000,000 if the labels bear the graph out and show error left to remove.
     neighbor_search : {"auto", "exact", "pynndescent"}
     metric : {"auto", "euclidean", "seuclidean", "cosine"}
         "auto" chooses the scaling from the data, "euclidean" takes the columns as they are, and
@@ -80,7 +82,7 @@ class ECBClassifier(SemiSupervisedClassifier):
     Attributes
     ----------
     classes_ : the classes, as they were given
-    transduction_ : each fitted row's class
+    transduction_ : each fitted row's class; with a pool of over 100,000 rows, more often right than `predict`
     label_distributions_ : each fitted row's probabilities
 
     Examples
@@ -98,7 +100,7 @@ class ECBClassifier(SemiSupervisedClassifier):
     _rules: ClassVar[Mapping[str, Rule]] = {
         "unlabelled_weight": positive(),
         "n_landmarks": LANDMARKS,
-        "pool_size": whole(2) | NONE,
+        "pool_size": one_of("auto") | whole(2) | NONE,
         "metric": one_of(*METRICS),
         "class_prior": Rule("a share above 0 for each class, as a dict or a list", _are_shares),
     }
@@ -115,7 +117,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         n_landmarks: int | None = None,
         sample_size: int = Settings.sample_size,
         n_centers: int = Settings.n_centers,
-        pool_size: int | None = Settings.pool_size,
+        pool_size: int | str | None = Settings.pool_size,
         neighbor_search: str = "auto",
         metric: str = "auto",
         class_prior: Any = None,
@@ -192,7 +194,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         given["class_prior"] = None if classes is None else _shares(self.class_prior, classes)
         return Settings(**given, seed=self._seed())
 
-    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> ECBModel:
+    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Fitted:
         return fit_ecb(stages, rows, labels, self._settings(labels.classes))
 
 

@@ -1,10 +1,12 @@
 """The one place where predictions are finished."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from ecb_dask.blocks import Lazy, Rows, share, task
+from ecb_dask.inference.answers import AnsweredRows, Fitted, answers_within
 from ecb_dask.inference.image import predict_image, surroundings_of
 from ecb_dask.kernels.arrays import Matrix, one_hot
 from ecb_dask.models.labels import Labels
@@ -12,22 +14,30 @@ from ecb_dask.models.prediction import Prediction, Predictor
 
 
 def predict_blocks(
-    rows: Rows, model: Predictor, given: Labels | None = None, blocks: Iterable[int] | None = None
+    rows: Rows, model: Predictor | Fitted, given: Labels | None = None, blocks: Iterable[int] | None = None
 ) -> list[Lazy]:
     """A `Prediction` for every block, or for those numbered. `given` is for the rows that were fitted."""
+    model, answers = model if isinstance(model, Fitted) else Fitted(model)
+    bounds = rows.bounds
+    numbers = list(range(len(bounds) - 1) if blocks is None else blocks)
     if (surroundings := surroundings_of(model, rows)) is not None:
-        numbers, shared = list(range(len(rows.bounds) - 1) if blocks is None else blocks), share(given)
-        parts = zip(
-            predict_image(rows, model, surroundings, numbers), rows.bounds[numbers].tolist(), strict=True
-        )
+        shared = share(given)
+        parts = zip(predict_image(rows, model, surroundings, numbers), bounds[numbers].tolist(), strict=True)
         return [task("untile", _with_labels, part, first_row, shared) for part, first_row in parts]
-    return rows.map("predict", _finished, model, given, rows.grid is not None, blocks=blocks)
+    each = [answers.covering(*bounds[i : i + 2]) if answers else [] for i in numbers]
+    return rows.map("predict", _finished, model, given, rows.grid is not None, blocks=numbers, each=each)
 
 
 def _finished(
-    block: Matrix, first_row: int, model: Predictor, given: Labels | None, is_image: bool
+    block: Matrix,
+    first_row: int,
+    model: Any,
+    given: Labels | None,
+    is_image: bool,
+    answers: list[AnsweredRows],
 ) -> Prediction:
-    proba, novelty = map(np.array, model.predict(block, first_row))
+    known = [answers_within(answers, first_row, first_row + block.shape[0])] if answers else []
+    proba, novelty = map(np.array, model.predict(block, first_row, *known))
     if is_image:  # Even where cloudy dates are imputed, a pixel with no data at all has no class.
         outside = np.isnan(block).all(axis=1)
         proba[outside] = novelty[outside] = np.nan

@@ -30,7 +30,17 @@ def sample_members(
     """
     size, stop = min(size, n_rows), n_rows if stop is None else stop
     members = np.arange(start * size // n_rows, min(stop * size // n_rows + 1, size))
-    low, high = members * n_rows // size, (members + 1) * n_rows // size
-    rows = low + keyed_integers(seed, purpose, members) % (high - low)
+    rows = _drawn_rows(seed, purpose, n_rows, size, members)
     inside = (rows >= start) & (rows < stop)
     return members[inside], rows[inside]
+
+
+def is_member(seed: int, purpose: str, n_rows: int, size: int, rows: Array) -> Array:
+    """Whether each of `rows` is in the sample of `sample_members`."""
+    members = ((rows + 1) * size - 1) // n_rows
+    return _drawn_rows(seed, purpose, n_rows, size, members) == rows
+
+
+def _drawn_rows(seed: int, purpose: str, n_rows: int, size: int, members: Array) -> Array:
+    low, high = members * n_rows // size, (members + 1) * n_rows // size
+    return low + keyed_integers(seed, purpose, members) % (high - low)

@@ -16,13 +16,20 @@ def gaussian_weights(index: Array, d2: Array, n_columns: int) -> Matrix:
 def mutual_graph(index: Array, weights: Array) -> Matrix:
     """Symmetric, and strong only where two rows choose each other: hubs would join unlike rows."""
     chosen = weights_matrix(index, weights.astype(np.float32), len(index))
-    back = chosen.T.tocsr()
-    return (chosen * back).sqrt() + np.float32(ONE_SIDED) * (chosen + back)
+    return mutual_weights(chosen, chosen.T.tocsr())
+
+
+def mutual_weights(chosen: Matrix, chosen_by: Matrix) -> Matrix:
+    return (chosen * chosen_by).sqrt() + np.float32(ONE_SIDED) * (chosen + chosen_by)
+
+
+def rank_weights(k: int) -> Array:
+    return 1 / np.arange(1, k + 1, dtype=np.float32)
 
 
 def broad_graph(index: Array) -> Matrix:
     """Weights fall slowly with a neighbour's rank."""
-    return mutual_graph(index, np.broadcast_to(1 / np.arange(1, index.shape[1] + 1), index.shape))
+    return mutual_graph(index, np.broadcast_to(rank_weights(index.shape[1]), index.shape))
 
 
 def narrow_graph(index: Array, d2: Array) -> Matrix:

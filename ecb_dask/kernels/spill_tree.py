@@ -38,6 +38,16 @@ class SpillTree:
     plane: Plane | None = None
     sides: tuple["SpillTree", ...] = ()
 
+    @classmethod
+    def from_tuple(cls, values: tuple) -> "SpillTree":
+        """The reverse of `dataclasses.astuple`."""
+        first, limit, plane, sides = values
+        return cls(first, limit, plane and Plane(*plane), tuple(map(cls.from_tuple, sides)))
+
+    @property
+    def n_regions(self) -> int:
+        return sum(side.n_regions for side in self.sides) or 1
+
     def route(self, points: Matrix, lots: Array, spare: Array) -> tuple[Array, Array, Array]:
         """For each copy of a row: its region, the row, and whether that is its home."""
 
@@ -52,7 +62,8 @@ class SpillTree:
                     yield from visit(side, rows, further)
 
         visits = visit(self, np.arange(len(lots)), np.zeros(len(lots)))
-        regions, rows, at_home = map(np.concatenate, zip(*visits, strict=True))
+        nothing = np.empty(0, np.int32), np.empty(0, np.intp), np.empty(0, bool)
+        regions, rows, at_home = map(np.concatenate, zip(nothing, *visits, strict=True))
         return regions, rows, at_home
 
 

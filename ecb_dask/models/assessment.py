@@ -23,3 +23,5 @@ class History:
     losses: Array  # the loss on rows that it was not trained on, after it joined
     changed: Array  # the share of those rows whose class it changed
     stop_reason: str
+    n_linked: int | None = None  # the rows of the pool, which its graph links
+    pool_limit: str | None = None  # why they are no more

@@ -1,5 +1,7 @@
 """A fitted ECB model."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -10,7 +12,7 @@ from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.landmarks import Landmarks
 from ecb_dask.models.novelty import Novelty
 from ecb_dask.models.prediction import Prediction
-from ecb_dask.models.scorers import Blend, RBFNetwork
+from ecb_dask.models.scorers import Blend, RBFNetwork, log_scores
 from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
 from ecb_dask.models.surroundings import Surroundings
@@ -37,17 +39,31 @@ class ECBModel:
         scores = self.initial.scores(inputs)
         return scores if self.ensemble is None else scores + self.ensemble.scores(inputs)
 
-    def predict(self, block: Matrix, first_row: int = 0) -> Prediction:
+    def predict(
+        self, block: Matrix, first_row: int = 0, known: tuple[Array, Array] | None = None
+    ) -> Prediction:
+        """`known` is some of the rows, in order, and their probabilities by a large pool's graph."""
         proba = np.empty((block.shape[0], len(self.offsets)), np.float32)
         novelty = np.empty(block.shape[0], np.float32)
         for tile in tiles(block.shape[0], len(self.offsets), 2**19):
             features, answered = self.space.scaling.features(block[tile], first_row + tile.start)
             order = _by_content(features)
             inputs = Inputs(features[order], self.space, self.landmarks.points)
-            proba[tile][order] = softmax(self.inverse_temperature * self.scores(inputs) + self.offsets)
+            if known is None:
+                scores = self.scores(inputs)
+            else:
+                scores = self._scores_unless_known(inputs, np.arange(tile.start, tile.stop)[order], *known)
+            proba[tile][order] = softmax(self.inverse_temperature * scores + self.offsets)
             novelty[tile][order] = self.novelty.of(inputs)
             proba[tile][~answered] = novelty[tile][~answered] = np.nan
         return Prediction(proba, novelty)
+
+    def _scores_unless_known(self, inputs: Inputs, rows: Array, known_rows: Array, proba: Array) -> Array:
+        scores, is_known = np.empty((len(rows), len(self.offsets)), np.float32), np.isin(rows, known_rows)
+        scores[is_known] = log_scores(proba[np.searchsorted(known_rows, rows[is_known])])
+        if not is_known.all():
+            scores[~is_known] = self.scores(replace(inputs, features=inputs.features[~is_known]))
+        return scores
 
 
 def _by_content(features: Matrix) -> Array | slice:

@@ -15,6 +15,11 @@ class Labels:
     def n_classes(self) -> int:
         return len(self.classes)
 
+    @property
+    def tell_shares(self) -> bool:
+        """Whether they are enough to tell the classes' shares, which propagation holds."""
+        return len(self.rows) >= 2 * self.n_classes
+
     def subset(self, chosen: Array) -> "Labels":
         groups = None if self.groups is None else self.groups[chosen]
         return Labels(self.rows[chosen], self.codes[chosen], self.classes, groups)

@@ -62,7 +62,7 @@ def _draft_result(
     stages.keys.add(checksums.key)
     dataset = replace(job.dataset, rows=WatchedRows.of(job.dataset.rows, checksums))
 
-    estimator._fit(dataset.rows, job.labels, stages, encoding=dataset.encoding)
+    fitted = estimator._transduce(dataset.rows, job.labels, stages, dataset.encoding)
 
     # The model is part of the key: on another kind of CPU, the same job may end in a slightly different one.
     numbers = checksums.total(job.dataset.rows, executor)
@@ -73,7 +73,7 @@ def _draft_result(
     place = folder.current if published else folder.draft
     with stages.stage("predict") as record:
         tally = write_predictions(
-            place(PREDICTIONS), dataset, estimator.model_, job.labels.classes, executor, job.labels, key
+            place(PREDICTIONS), dataset, fitted, job.labels.classes, executor, job.labels, key
         )
         record.reused = tally.reused
     if not published:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ecb_dask.algorithms.settings import (
     PASSES,
-    POOL_BLOCK_ROWS,
+    SAMPLED_POOL_ROWS,
     SAMPLE_BYTES,
     Settings,
     rows_within,
@@ -63,7 +63,7 @@ def estimate_needs(job: Job) -> Needs:
     live_row = stored_row + points + graph + 12 * n_classes
     views = VIEW_COPIES * 4 * min(settings.landmarks, rows.n_rows) ** 2
     learners = settings.n_estimators * settings.n_centers * (points + 4 * n_classes)
-    tasks += [min(pool_rows, POOL_BLOCK_ROWS) * live_row, views]
+    tasks += [min(pool_rows, SAMPLED_POOL_ROWS) * live_row, views]
     model += views // 4 + learners
     return Needs(
         n_blocks=n_blocks,

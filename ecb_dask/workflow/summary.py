@@ -44,6 +44,8 @@ def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: flo
         **{name: getattr(estimator, f"{name}_", None) for name in ESTIMATES},
         "n_estimators": getattr(estimator, "n_estimators_", 0),
         "stop_reason": getattr(history, "stop_reason", None),
+        "n_linked": getattr(history, "n_linked", None),
+        "pool_limit": getattr(history, "pool_limit", None),
         "started": datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds"),
         "seconds": time.time() - start,
         "n_workers": 0 if client is None else len(client.nthreads()),

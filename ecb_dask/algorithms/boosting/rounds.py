@@ -13,7 +13,6 @@ from ecb_dask.kernels.arrays import Array, Matrix, row_sums
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.loss import cross_entropy, loss_weights, newton_multipliers, softmax
 from ecb_dask.kernels.rbf import design_matrix, independent_centres, median_squared_distance, newton_weights
-from ecb_dask.models.assessment import History
 from ecb_dask.models.scorers import RBFNetwork
 from ecb_dask.models.stored import stored
 
@@ -34,7 +33,7 @@ class BoostingState:
     targets: Array  # the labels, one-hot
     places: Array  # each label's place among the block's rows
     unlabelled: Array  # the places that hold no label
-    walk: Matrix  # between the block's rows: γ-weighted, and each row sums to 1
+    walk: Matrix | None  # between the block's rows, if they have edges: γ-weighted, and each row sums to 1
     density: Array  # max(q)
     propagated: Array | None = None  # what the views say of the block's rows, spread along the graph
     neighbour_weight: float = (
@@ -54,6 +53,9 @@ class Learner:
 
 def estimated_labels(state: BoostingState, scores: Array, wanted: Array) -> Array:
     """u of eq. 5.2, at the places `wanted`: what their neighbours' pseudo-labels say."""
+    if state.walk is None:
+        assert state.propagated is not None
+        return state.propagated[wanted]
     pseudo_labels = softmax(scores[len(state.targets) :])
     pseudo_labels[state.places] = state.targets
     neighbours = state.walk[wanted] @ pseudo_labels
@@ -143,8 +145,8 @@ class LazyScores:
         return self._scores[block]
 
 
-def boost(scores: LazyScores, settings: Settings, stages: Stages, key: str) -> tuple[list[Learner], History]:
-    """Train learners until they no longer help, going on from any that are kept under `key`."""
+def boost(scores: LazyScores, settings: Settings, stages: Stages, key: str) -> tuple[list[Learner], str]:
+    """Train learners until they no longer help, going on from any that are kept under `key`; and say why."""
     learners: list[Learner] = list(stages.recall(key) or ())
     while not (reason := _reason_to_stop(learners, settings)):
         number = len(learners)
@@ -155,8 +157,7 @@ def boost(scores: LazyScores, settings: Settings, stages: Stages, key: str) -> t
             stages.keep(key, learners)
         note = f"round {len(learners)}, loss {learners[-1].loss:.3f}"
         stages.report(Event("rounds", "running", len(learners) / settings.n_estimators, note))
-    losses, changed = (np.array([getattr(one, name) for one in learners]) for name in ("loss", "changed"))
-    return learners, History(losses, changed, reason)
+    return learners, reason
 
 
 def _reason_to_stop(learners: list[Learner], settings: Settings) -> str:

@@ -1,20 +1,19 @@
-"""Bring the initial model and the labels to each block of the pool, ready for the rounds."""
+"""Bring the initial model and the labels to the pool's sample, ready for the rounds."""
 
 from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
 
-from ecb_dask.algorithms.boosting.propagation import propagate
 from ecb_dask.algorithms.boosting.rounds import BoostingState, LazyScores
 from ecb_dask.algorithms.evidence.initial import InitialModel
 from ecb_dask.algorithms.graph.links import Neighbourhood
 from ecb_dask.algorithms.graph.pool import Membership, PoolBlock, attach
+from ecb_dask.algorithms.graph.propagation import Clamps, Schedule, propagate
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.structure import Structure
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.blocks import Executor, Rows, share, slices, task
-from ecb_dask.blocks.shuffle import Records, shuffle
+from ecb_dask.blocks import Executor, Rows, share, slices, task, tree_reduce
 from ecb_dask.kernels.arrays import Array, Matrix, one_hot, stochastic_rows
 from ecb_dask.kernels.loss import share_offsets, softmax
 from ecb_dask.kernels.penalties import edge_penalties
@@ -29,50 +28,42 @@ def boosting_states(
 ) -> LazyScores:
     # The pool keeps landmark weights but no features, so other scorers take a pass over X.
     others = [i for i, scorer in enumerate(initial.blend.scorers) if not isinstance(scorer, LandmarkTable)]
-    from_rows: list = [None] * len(structure.pool.blocks)
+    from_rows, embedding, pool = None, structure.embedding, structure.pool
     if others:
         blend = Blend(
             tuple(initial.blend.scorers[i] for i in others), tuple(initial.blend.shares[i] for i in others)
         )
-        embedding = structure.embedding
-        dealt = rows.map(
-            "initial-scores",
-            _score_block,
-            blend,
-            embedding.space,
-            embedding.landmarks,
-            structure.pool.membership,
-        )
-        from_rows = shuffle("initial-scores", dealt, len(structure.pool.blocks))
+        shared = blend, embedding.space, embedding.landmarks, pool.membership
+        parts = rows.map_runs("initial-scores", _score_block, np.concatenate, *shared)
+        from_rows = tree_reduce("initial-scores", np.concatenate, parts)
     constants = share(initial), share(structure.clustering.spectral), settings
-    blocks = zip(structure.pool.blocks, structure.graph.blocks, from_rows, strict=True)
-    laid = [task("penalties", _boosting_state, *block, *constants) for block in blocks]
-    kept = executor.persist([task("penalties", itemgetter(i), pair) for i in (0, 1) for pair in laid])
-    return LazyScores(
-        kept[: len(laid)], kept[len(laid) :], executor, len(slices(structure.pool.membership.size))
+    laid = task(
+        "penalties", _boosting_state, pool.blocks[0], structure.graph.blocks[0], from_rows, *constants
     )
+    state, scores = executor.persist([task("penalties", itemgetter(i), laid) for i in (0, 1)])
+    return LazyScores([state], [scores], executor, len(slices(pool.membership.size)))
 
 
 def _score_block(
     block: Matrix, start: int, blend: Blend, space: Space, landmarks: Array, pool: Membership
-) -> Records:
-    chosen, homes = pool.within(start, start + block.shape[0])
+) -> Array:
+    chosen = pool.within(start, start + block.shape[0])
     if not len(chosen):
-        return homes, np.empty((0, len(blend.scorers[0].bias) // len(blend.shares[0])), np.float32)
+        return np.empty((0, len(blend.scorers[0].bias) // len(blend.shares[0])), np.float32)
     features, answered = space.scaling.features(block if len(chosen) == block.shape[0] else block[chosen])
-    return homes[answered], blend.proba(Inputs(features, space, landmarks))[answered]
+    return blend.proba(Inputs(features, space, landmarks))[answered]
 
 
 def _boosting_state(
     block: PoolBlock,
     near: Neighbourhood,
-    from_rows: Records | None,
+    from_rows: Array | None,
     initial: InitialModel,
     clusters: Clusters,
     settings: Settings,
 ) -> tuple[BoostingState, Array]:
     shape = len(block.rows), initial.labels.n_classes
-    proba = propagated = from_rows[1][block.kept] if from_rows else np.zeros(shape, np.float32)
+    proba = propagated = np.zeros(shape, np.float32) if from_rows is None else from_rows[block.kept]
     for scorer, shares, on_graph in zip(
         initial.blend.scorers, initial.blend.shares, initial.on_graph, strict=True
     ):
@@ -112,6 +103,10 @@ def _boosting_state(
         density=density,
     )
     if settings.structure == "auto":
-        propagated = propagate(propagated, state.walk, state.places, state.targets, graph_weight)
+        if labels.tell_shares:
+            steps = round(TUNING.propagation_steps * graph_weight)
+            schedule = Schedule(steps, 1 - graph_weight, TUNING.sharpening * graph_weight)
+            clamps = Clamps.of(state.places, labels.codes, labels.n_classes)
+            propagated = propagate(state.walk, propagated, clamps, schedule, sizes=np.ones_like(density))
         state = replace(state, propagated=propagated, neighbour_weight=TUNING.neighbour_weight * graph_weight)
     return state, np.vstack([initial.scores, log_scores(proba)])

@@ -1,4 +1,4 @@
-"""The neighbour graph of each block of the pool."""
+"""The neighbour graph of the pool's sample."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from ecb_dask.algorithms.embedding.landmarks import Embedding
 from ecb_dask.algorithms.graph.pool import Pool, PoolBlock
 from ecb_dask.algorithms.graph.search import find_neighbors
+from ecb_dask.algorithms.graph.search.index import Search
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.tuning import TUNING
@@ -16,6 +17,9 @@ from ecb_dask.blocks.shuffle import Records, join
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, stack_rows, stochastic_rows, weights_matrix
 from ecb_dask.kernels.graphs import broad_graph, narrow_graph, neighbours_mean, strongest_only
 from ecb_dask.models.stored import stored
+
+RECALL = 0.9
+EFFORT = 4096  # comparisons a row
 
 
 @stored("neighbourhood")
@@ -27,7 +31,7 @@ class Neighbourhood:
 
 @stored("pool-graph")
 class PoolGraph:
-    blocks: list[Lazy]  # of Neighbourhood, one for each block of the pool
+    blocks: list[Lazy]  # one Neighbourhood
 
 
 @stage("neighbours", reads=("structure", "n_neighbors", "neighbor_search", "seed"), blocks=Neighbourhood)
@@ -37,11 +41,16 @@ def link_pool(stages: Stages, embedding: Embedding, pool: Pool, settings: Settin
     return PoolGraph(stages.keep_blocks(Neighbourhood, graphs, watch=graphs)[0])
 
 
+def pool_search(settings: Settings, n_rows: int) -> Search:
+    recall = 1 if settings.neighbor_search == "exact" else RECALL
+    return Search(settings.neighbours, settings.neighbor_search, recall, EFFORT, settings.seed, n_rows)
+
+
 def _link(block: Lazy, shape: tuple[int, int], settings: Settings, executor: Executor) -> Lazy:
     points = Rows.from_chunks([task("neighbours", _points, block)], np.array([0, shape[0]]), shape[1])
     search, manifold = settings.neighbor_search, settings.structure == "auto"
     found = find_neighbors(
-        points, settings.neighbours, executor, seed=settings.seed, search=search, recall=0.9, effort=4096
+        points, settings.neighbours, executor, seed=settings.seed, search=search, recall=RECALL, effort=EFFORT
     )
     near = task("neighbours", _neighbourhood, found, manifold)
     return _smooth(block, near, shape[0]) if manifold and shape[0] > TUNING.exact_rows else near

@@ -34,7 +34,8 @@ def fit_image(stages: Stages, rows: Rows, labels: Labels, settings: Settings) ->
     assert rows.grid is not None
     patches = with_patches(labels, width=rows.grid[1])
     labels = split_lone_patches(patches, width=rows.grid[1])
-    model = fit_ecb(stages, rows, labels, settings)
+    model = fit_ecb(stages, rows, labels, settings).model
+    assert isinstance(model, ECBModel)
     components = find_components(stages, rows, settings)
     if components is None:  # No pixel can learn anything from its neighbours.
         return model

@@ -14,6 +14,7 @@ from zarr.codecs import ZstdCodec
 
 from ecb_dask.blocks import Executor, Lazy, share, task, tree_reduce
 from ecb_dask.errors import InputError
+from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.columns import even_bounds
 from ecb_dask.io.data.readers.dataset import Dataset
@@ -84,7 +85,7 @@ class Predictions:
 def write_predictions(
     path: str,
     dataset: Dataset,
-    predictor: Predictor,
+    predictor: Predictor | Fitted,
     classes: Sequence[Any] | Array,
     executor: Executor,
     given: Labels | None = None,
@@ -127,7 +128,7 @@ def _chunk_tasks(
     result: Predictions,
     spans: list[tuple[int, int]],
     dataset: Dataset,
-    predictor: Predictor,
+    predictor: Predictor | Fitted,
     given: Labels | None,
 ) -> list[Lazy]:
     """A cube's chunks are whole lines of pixels, so one may need several blocks, and share them."""

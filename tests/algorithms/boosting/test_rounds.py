@@ -41,11 +41,11 @@ def test_the_rounds_stop_once_nothing_changes():
 
 def test_a_block_is_updated_only_when_a_round_draws_from_it(monkeypatch):
     caught_up, update = [], rounds.update_scores
-    monkeypatch.setattr(settings, "POOL_BLOCK_ROWS", 500)
+    monkeypatch.setattr(settings, "BLOCK_SCORES", 128 * 1000)
     monkeypatch.setattr(
         rounds, "update_scores", lambda *given: caught_up.append(len(given[2])) or update(*given)
     )
     X, truth = make_moons(2000, noise=0.05, random_state=0)
     model = ECBClassifier(structure="lsc", pool_size=None, n_estimators=7, random_state=0)
     assert np.mean(model.fit(X, few_labels(truth, 5)).transduction_ == truth) >= 0.99
-    assert caught_up == [1, 2, 3, 4, 4, 4]
+    assert caught_up == [1, 2, 3, 3, 3, 3]

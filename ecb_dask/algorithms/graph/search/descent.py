@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.neighbors import Exhaustive
+from ecb_dask.kernels.numba_cache import import_with_cache
 
 MIN_DEGREE = 30  # descent stalls on a thinner graph
 
@@ -30,8 +31,7 @@ def descend(points: Matrix, k: int, seed: int) -> Array:
     if points.shape[0] <= degree:
         return Exhaustive(points, k).query(points)
     with _one_at_a_time, warnings.catch_warnings():
-        from pynndescent import NNDescent
-
+        NNDescent = import_with_cache("pynndescent").NNDescent
         warnings.filterwarnings("ignore", "Failed to correctly find n_neighbors")
         # A copy, since it sorts indices in place and does not compile for read-only arrays.
         data = sp.csr_matrix(points, copy=True) if sp.issparse(points) else points.copy()

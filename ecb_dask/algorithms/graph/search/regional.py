@@ -38,13 +38,15 @@ class Plan:
     recall: float
 
 
-def plan_regions(rows: Rows, search: Search, capacity: int, executor: Executor) -> Plan | None:
+def plan_regions(
+    rows: Rows, search: Search, capacity: int, executor: Executor, most_overlap: float = OVERLAPS[-1]
+) -> Plan | None:
     """The least overlap that keeps most true neighbours together. It reads the rows three times.
 
     There is none if a sample that fits in a task is too small to place so many regions.
     """
     size = min(capacity, int(SAMPLE_A_REGION * OVERLAPS[-1] * rows.n_rows / capacity))
-    counts = [ceil(overlap * rows.n_rows / capacity) for overlap in OVERLAPS]
+    counts = [ceil(overlap * rows.n_rows / capacity) for overlap in OVERLAPS if overlap <= most_overlap]
     counts = [count for count in counts if count * MIN_SAMPLE_A_REGION <= size]
     if not counts:
         return None
@@ -69,6 +71,12 @@ def search_regions(rows: Rows, search: Search, plan: Plan) -> list[Lazy]:
     bounds = share(rows.bounds)
     answers = [task("neighbours", _search_region, region, inside, bounds) for region in regions]
     return [task("neighbours", _in_order, part) for part in shuffle("return", answers, len(rows.bounds) - 1)]
+
+
+def route_rows(points: Matrix, numbers: Array, tree: SpillTree, search: Search) -> tuple[Array, Array, Array]:
+    """For each copy of a row: its region, its place among `points`, and whether that is its home."""
+    lots = keyed_integers(search.seed, "lots", numbers) / 2**63
+    return tree.route(points, lots, spare_copies(points, search.k + 1))
 
 
 def _recall_at_borders(search: Search) -> float:
@@ -120,8 +128,7 @@ def _least_overlap(
 
 def _route(block: Matrix, start: int, tree: SpillTree, search: Search, n_rows: int) -> Records:
     block, numbers = block.astype(np.float32, copy=False), row_numbers(start, block.shape[0], n_rows)
-    lots = keyed_integers(search.seed, "lots", numbers) / 2**63
-    regions, rows, at_home = tree.route(block, lots, spare_copies(block, search.k + 1))
+    regions, rows, at_home = route_rows(block, numbers, tree, search)
     return regions, numbers[rows], at_home, block[rows]
 
 

@@ -41,13 +41,8 @@ def find_neighbors(
         return search_blockwise(rows, wanted, blocks)
 
     blocks_per_section = max(section_rows // int(rows.bounds[1]), 1)
-    # A region holds its answers too, and must have neighbours enough to choose from.
-    region_rows = max(_capacity(row_bytes + 8 * k), 4 * k)
-    plan = (
-        plan_regions(rows, wanted, region_rows, executor)
-        if recall < 1 and region_rows < rows.n_rows
-        else None
-    )
+    capacity = region_rows(row_bytes, k)
+    plan = plan_regions(rows, wanted, capacity, executor) if recall < 1 and capacity < rows.n_rows else None
     sections_will_do = blocks <= MAX_SECTIONS * blocks_per_section and search == "auto"
     if plan is None or (plan.recall <= recall and sections_will_do):
         return search_blockwise(rows, replace(wanted, method="auto", total_rows=0), blocks_per_section)
@@ -58,6 +53,11 @@ def find_neighbors(
         )
         warnings.warn(message, InputWarning, stacklevel=3)
     return search_regions(rows, wanted, plan)
+
+
+def region_rows(row_bytes: float, k: int) -> int:
+    """A region holds its answers too, and must have neighbours enough to choose from."""
+    return max(_capacity(row_bytes + 8 * k), 4 * k)
 
 
 def _capacity(row_bytes: float) -> int:

@@ -1,0 +1,65 @@
+"""One graph whose nodes lie in blocks on the workers. A block hears the others only through its halo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ecb_dask.algorithms.graph.propagation import Clamps, Schedule, propagate
+from ecb_dask.blocks import Executor, Lazy, task
+from ecb_dask.blocks.shuffle import Records, shuffle
+from ecb_dask.kernels.arrays import Array, Matrix
+
+STEPS_A_TASK = 4  # between two exchanges of the borders
+
+
+class GraphBlock(NamedTuple):
+    """The halo is the nodes of other blocks that share an edge with this one, block by block."""
+
+    walk: Matrix  # nodes × (nodes + halo); each row sums to 1
+    border: Array  # its nodes in other blocks' halos, in the order that they have there
+    listeners: Array  # those blocks
+
+
+@dataclass(frozen=True)
+class Graph:
+    blocks: Sequence[Lazy]  # of GraphBlock
+
+    def halos(self, values: Sequence[Lazy]) -> list[Lazy]:
+        """Of values for each block's nodes, those of each block's halo. Only the borders travel."""
+        sent = [task("exchange", _border, *pair) for pair in zip(self.blocks, values, strict=True)]
+        return shuffle("exchange", sent, len(self.blocks))
+
+    def propagate(
+        self,
+        priors: Sequence[Lazy],
+        clamps: Sequence[Lazy],
+        schedule: Schedule,
+        starts: Sequence[Lazy],
+        executor: Executor,
+        steps_a_task: int = STEPS_A_TASK,
+    ) -> list[Lazy]:
+        """Each block takes several steps while its halo stands still, which leads to the same fixed point."""
+        spread = list(starts)
+        for done in range(0, schedule.steps, steps_a_task):
+            sweep = schedule._replace(steps=min(steps_a_task, schedule.steps - done))
+            blocks = zip(self.blocks, priors, clamps, spread, self.halos(spread), strict=True)
+            swept = [task("propagate", _sweep, *block, sweep) for block in blocks]
+            spread = executor.part(done / schedule.steps, sweep.steps / schedule.steps).persist(swept, swept)
+        return spread
+
+
+def with_halo(values: Array, halo: Records) -> Array:
+    """A value for each column of a block's walk."""
+    return np.concatenate([values, halo[1]])
+
+
+def _border(block: GraphBlock, values: Array) -> Records:
+    return block.listeners, values[block.border]
+
+
+def _sweep(
+    block: GraphBlock, prior: Array, clamps: Clamps, spread: Array, halo: Records, schedule: Schedule
+) -> Array:
+    return propagate(block.walk, prior, clamps, schedule, with_halo(spread, halo))
