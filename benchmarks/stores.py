@@ -103,7 +103,7 @@ def fit_store(
     reuse: bool = False,
     keep: bool = False,
 ) -> Measured:
-    """`ecb fit` on workers of one thread: from nothing, or with `reuse` in the folder that the last fit kept."""
+    """`ecb fit` on workers of one thread: from nothing, or with `reuse` where the last fit was kept."""
     out, seen = store / "run", {}
     if not reuse:
         shutil.rmtree(out, ignore_errors=True)

@@ -18,7 +18,7 @@ def warped(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """All by one random affine map, with bilinear interpolation and a blank surround."""
     angle = rng.uniform(-0.2, 0.2)
     cos, sin = np.cos(angle), np.sin(angle)
-    matrix = rng.uniform(-0.08, 0.08, (2, 2)) + [[cos, -sin], [sin, cos]]
+    matrix = rng.uniform(-0.08, 0.08, (2, 2)) + np.array([[cos, -sin], [sin, cos]])
     from_centre = np.column_stack(np.divmod(np.arange(SIDE**2), SIDE)) - (SIDE - 1) / 2
     places = from_centre @ matrix + (SIDE - 1) / 2 + rng.uniform(-1, 1, 2)
 

@@ -18,6 +18,8 @@ Line = tuple[str, str]
 def summary_text(summary: dict[str, Any], out: str) -> str:
     inputs, stages = summary["inputs"], summary["stages"]
     lines = _estimates(summary)
+    if summary.get("n_linked"):
+        lines.append(("linked", f"{summary['n_linked']:,} rows ({summary['pool_limit']})"))
     if summary["n_estimators"] or summary["stop_reason"]:
         reason = f" ({summary['stop_reason']})" if summary["stop_reason"] else ""
         lines.append(("learners", f"{summary['n_estimators']}{reason}"))

@@ -6,8 +6,8 @@ import numpy as np
 
 from ecb_dask.algorithms.settings import (
     PASSES,
-    SAMPLED_POOL_ROWS,
     SAMPLE_BYTES,
+    SAMPLED_POOL_ROWS,
     Settings,
     rows_within,
 )
