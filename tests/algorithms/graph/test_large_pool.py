@@ -14,7 +14,7 @@ import zarr
 from dask.sizeof import sizeof
 from dask.utils import key_split
 from distributed import Client, LocalCluster, get_task_stream
-from sklearn.datasets import load_digits, make_moons
+from sklearn.datasets import make_moons
 
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms import settings
@@ -62,11 +62,12 @@ def test_a_cluster_runs_the_out_of_core_search_and_gives_the_result_in_memory(cl
 
 
 def test_auto_links_more_rows_where_that_removes_error():
-    images, truth = load_digits(return_X_y=True)
-    noise = np.random.default_rng(0).normal(0, 3, (3, *images.shape))
-    X, truth = np.vstack(images + noise), np.tile(truth, 3)
-    y = np.where(np.arange(len(X)) < 60, truth, -1)
+    rng = np.random.default_rng(0)
+    truth, angles = np.arange(6000) % 2, 25 * np.sqrt(rng.uniform(0.02, 1, 6000))
+    spirals = (angles * np.exp(1j * (angles + np.pi * truth)))[:, None].view(float)
+    X, y = spirals + rng.normal(0, 0.35, spirals.shape), np.where(np.arange(6000) < 60, truth, -1)
     small, large = (ECBClassifier(pool_size=size, random_state=0).fit(X, y) for size in (1000, "auto"))
+    print([(m.model_.assessment.graph_weight,m.estimated_error_,m.supervised_error_,np.mean(m.transduction_!=truth),np.mean(m.predict(X)!=truth),m.n_estimators_) for m in (small,large)])
     assert (small.model_.history.n_linked, large.model_.history.n_linked) == (1000, len(X))
     assert np.array_equal(small.transduction_[60:], small.predict(X)[60:])
     assert np.mean(large.transduction_ != truth) < 0.8 * np.mean(small.transduction_ != truth)
