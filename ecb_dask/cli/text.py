@@ -18,11 +18,11 @@ Line = tuple[str, str]
 def summary_text(summary: dict[str, Any], out: str) -> str:
     inputs, stages = summary["inputs"], summary["stages"]
     lines = _estimates(summary)
-    if summary.get("n_linked"):
-        lines.append(("linked", f"{summary['n_linked']:,} rows ({summary['pool_limit']})"))
     if summary["n_estimators"] or summary["stop_reason"]:
         reason = f" ({summary['stop_reason']})" if summary["stop_reason"] else ""
         lines.append(("learners", f"{summary['n_estimators']}{reason}"))
+    if summary.get("n_linked"):
+        lines.append(("linked", f"{summary['n_linked']:,} rows ({summary['pool_limit']})"))
     lines += _answers(
         summary["classes"], summary["class_counts"], summary["n_unanswered"], summary["n_novel"]
     )

@@ -74,7 +74,11 @@ def extend_pool(
 def pool_size(rows: Rows, n_sampled: int, initial: InitialModel, settings: Settings) -> tuple[int, str]:
     """How many rows to link, and why no more."""
     size = settings.pool_rows(rows.n_rows)
-    if settings.pool_size == "auto" and size > n_sampled and (reason := _not_worth_it(rows, initial, settings)):
+    if (
+        settings.pool_size == "auto"
+        and size > n_sampled
+        and (reason := _not_worth_it(rows, initial, settings))
+    ):
         return n_sampled, reason
     if size == rows.n_rows:
         return size, "there are no more"

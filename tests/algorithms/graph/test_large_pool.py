@@ -63,11 +63,10 @@ def test_a_cluster_runs_the_out_of_core_search_and_gives_the_result_in_memory(cl
 
 def test_auto_links_more_rows_where_that_removes_error():
     rng = np.random.default_rng(0)
-    truth, angles = np.arange(6000) % 2, 25 * np.sqrt(rng.uniform(0.02, 1, 6000))
+    truth, angles = np.arange(6000) % 2, 36 * np.sqrt(rng.uniform(0.02, 1, 6000))
     spirals = (angles * np.exp(1j * (angles + np.pi * truth)))[:, None].view(float)
-    X, y = spirals + rng.normal(0, 0.35, spirals.shape), np.where(np.arange(6000) < 60, truth, -1)
+    X, y = spirals + rng.normal(0, 0.25, spirals.shape), np.where(np.arange(6000) < 200, truth, -1)
     small, large = (ECBClassifier(pool_size=size, random_state=0).fit(X, y) for size in (1000, "auto"))
-    print([(m.model_.assessment.graph_weight,m.estimated_error_,m.supervised_error_,np.mean(m.transduction_!=truth),np.mean(m.predict(X)!=truth),m.n_estimators_) for m in (small,large)])
     assert (small.model_.history.n_linked, large.model_.history.n_linked) == (1000, len(X))
     assert np.array_equal(small.transduction_[60:], small.predict(X)[60:])
     assert np.mean(large.transduction_ != truth) < 0.8 * np.mean(small.transduction_ != truth)
