@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     from ecb_dask.workflow.identifiers import shown_columns
     from ecb_dask.workflow.run import Run
 
-    require("matplotlib", "plots")
+    require("matplotlib")
     from ecb_dask.report import check_target, write_report
 
     check_truth_arguments(args)

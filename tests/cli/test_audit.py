@@ -3,6 +3,7 @@ import json
 import shutil
 from types import SimpleNamespace
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -182,6 +183,14 @@ def test_python_gives_the_same(pets, scored, command, tmp_path):
         model.evaluate(X, audit.replace({"label": {"cat": "Cat"}}))
     with pytest.raises(ecb_dask.errors.InputError, match="each once"):
         model.evaluate(X, pd.concat([audit, audit]))
+
+
+@pytest.mark.slow
+def test_a_cluster_draws_and_scores_alike(pets, client, command):
+    out = command("suggest", pets.run, "--audit", "--scheduler", client.scheduler.address).out
+    assert pd.read_csv(io.StringIO(out))["audit"].equals(pets.audit["audit"])
+    model, X = ecb_dask.load(pets.run / "model.zarr"), pets.data[["a", "b"]]
+    assert model.evaluate(dd.from_pandas(X, npartitions=3), pets.audit) == model.evaluate(X, pets.audit)
 
 
 def test_the_report_leads_with_the_audit(pets, scored, tmp_path):

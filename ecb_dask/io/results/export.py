@@ -94,7 +94,7 @@ class Export:
                 frame.to_csv(file, sep=separator, header=header, index=False, lineterminator="\r\n")
 
     def _write_parquet(self, path: str) -> None:
-        pa, pq = require("pyarrow", "formats"), require("pyarrow.parquet", "formats")
+        pa, pq = require("pyarrow"), require("pyarrow.parquet")
         tables = (
             pa.Table.from_pandas(frame, preserve_index=False)
             for frame in self._frames(self.predictions.classes)
@@ -114,8 +114,8 @@ class Export:
             raise InputError("A GeoTIFF has no place for --show's columns; export .csv or .parquet.")
         if len(result.shape) != 2:
             raise InputError(f"{result.path} is not a map, as its data was no cube; export .csv or .parquet.")
-        rasterio, _ = require("rasterio", "formats"), require("rioxarray", "formats")
-        label = require("xarray", "formats").open_zarr(zarr_store(result.path), chunks=None)["label"]
+        rasterio, _ = require("rasterio"), require("rioxarray")
+        label = require("xarray").open_zarr(zarr_store(result.path), chunks=None)["label"]
         place = label.rio.set_spatial_dims(x_dim=label.dims[1], y_dim=label.dims[0]).rio
         whole = all(
             not isinstance(name, str) and name % 1 == 0 and abs(name) < 2**31 for name in result.classes
@@ -184,7 +184,7 @@ def _is_our_text(location: str) -> bool:
 
 def _is_our_parquet(location: str) -> bool:
     with open_file(location) as file:
-        return SOFTWARE.encode() in (require("pyarrow.parquet", "formats").read_schema(file).metadata or {})
+        return SOFTWARE.encode() in (require("pyarrow.parquet").read_schema(file).metadata or {})
 
 
 def _is_our_geotiff(location: str) -> bool:

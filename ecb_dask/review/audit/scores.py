@@ -68,7 +68,9 @@ def _all_names(result: Result, pairs: pd.DataFrame, source: str) -> list[str]:
     """The fitted classes, and then those that only the truth has."""
     names, true_names = class_names(result), set(pairs["name"][pairs["guess"] != FITTED])
     if not true_names:
-        raise InputError(f"{source} has no label on a row that was not fitted; give the truth for other rows")
+        raise InputError(
+            f"{source} has no label on a row that was not fitted; fill in the labels of such rows"
+        )
     check_overlap(true_names, names, source)
     return names + sorted(true_names - set(names))
 
