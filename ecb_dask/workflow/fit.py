@@ -40,7 +40,7 @@ def fit(
         summary = _draft_result(job, folder, checkpoints, stages)
     except Exception as error:
         # A read of a file that is being rewritten can fail in any way.
-        if not (isinstance(error, DataChanged) or job.listing.has_changed()):
+        if not (isinstance(error, DataChanged) or job.listing.has_changed(folder.url)):
             raise
         folder.discard_work()
         raise InputError(
@@ -79,7 +79,9 @@ def _draft_result(
     if not published:
         remove(folder.draft(MODEL))
         save(estimator, folder.draft(MODEL))
-    if job.listing.has_changed() and not _was_only_touched(job, numbers, place(PREDICTIONS), executor):
+    if job.listing.has_changed(folder.url) and not _was_only_touched(
+        job, numbers, place(PREDICTIONS), executor
+    ):
         raise DataChanged
 
     summary = summarise(job, key, stages, tally, start)

@@ -66,7 +66,7 @@ class Output:
                     self.draft, self.dataset, model.model_, model.classes_, executor, key=self.key
                 )
         finally:
-            if self.listing.has_changed():
+            if self.listing.has_changed(self.folder):
                 raise DataChanged(
                     f"{self.dataset.path} changed while it was being read, so nothing was kept; run the same"
                     " command again once nothing writes to it"
@@ -75,7 +75,8 @@ class Output:
         return tally
 
     def _check(self) -> None:
-        drafts = files.names_in(self.folder)
+        # The last task of a refused attempt may have written a chunk after its folder was removed.
+        drafts = set(files.names_in(self.folder)) - {PREDICTIONS}
         if drafts and MARKER not in drafts and not is_url(self.url):
             raise InputError(f"{self.folder} is in the way; move it, or choose another --out")
         if not files.names_in(self.url):

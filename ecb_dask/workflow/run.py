@@ -15,7 +15,7 @@ from ecb_dask.io.results.checksums import content_of, damaged, group_checksum
 from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.workflow import same_data
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, RunFolder
-from ecb_dask.workflow.summary import FORMAT_VERSION, summary_checksum
+from ecb_dask.workflow.summary import ESTIMATES, FORMAT_VERSION, summary_checksum
 
 T = TypeVar("T")
 
@@ -149,5 +149,16 @@ def _is_sound(summary: dict[str, Any]) -> bool:
     if "checksum" in summary or "model_checksum" in summary:
         return "data" in summary["inputs"] and summary["checksum"] == summary_checksum(summary)
     # Version 0.1.0 wrote no checksum.
-    inputs = {"data", "features", "id", "encoding", "fingerprint", "n_rows", "n_features", "labels"}
-    return {"key", "inputs", "classes"} <= summary.keys() and inputs <= set(summary["inputs"])
+    facts = {"key", "method", "classes", "label_counts", "class_counts", "stages", *ESTIMATES}
+    inputs = {
+        "data",
+        "features",
+        "id",
+        "encoding",
+        "fingerprint",
+        "n_rows",
+        "n_features",
+        "labels",
+        "unlabelled",
+    }
+    return facts <= summary.keys() and inputs <= set(summary["inputs"])

@@ -42,14 +42,16 @@ class Listing:
         self.path, self.labels = locate(path), labels
         self.files = self._files()
 
-    def has_changed(self) -> bool:
-        return self._files() != self.files
+    def has_changed(self, output: str) -> bool:
+        """`output` is the folder that is being written, which may lie inside the data's."""
+        differences = self._files().items() ^ self.files.items()
+        return any(not name.startswith(f"{output}/") for name, _ in differences)
 
-    def _files(self) -> Any:
+    def _files(self) -> dict[str, tuple[str, ...]]:
         try:
-            return find_files(self.path, self.labels)
+            return dict(find_files(self.path, self.labels)[1])
         except Exception:  # Opening the data names the cause.
-            return None
+            return {}
 
 
 @dataclass(frozen=True)

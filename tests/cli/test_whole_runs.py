@@ -143,7 +143,7 @@ def test_data_that_changes_during_a_fit_is_not_published(table, stage, change, a
     on_stage(monkeypatch, stage, lambda: change(table))
     assert "data.csv changed during the fit" in refused(*FIT, "renamed.csv")
     assert answer("export") == exported
-    assert not list(Path("run").glob("unfinished/*"))
+    assert not list(Path("run").glob("unfinished/*/zarr.json"))
 
 
 def test_data_that_changes_during_a_fit_with_its_time_kept_is_noticed(table, refused, monkeypatch):
@@ -165,7 +165,13 @@ def test_data_that_is_touched_during_a_fit_is_published(command, answer, monkeyp
 def test_data_that_changes_during_a_prediction_is_not_published(table, refused, monkeypatch):
     on_stage(monkeypatch, "predict", lambda: edit_a_cell(table))
     assert "data.csv changed" in refused(*READERS["predict"])
-    assert not list(Path().glob("out.zarr*"))
+    assert not Path("out.zarr").exists()
+    assert main(READERS["predict"]) == 0
+
+
+def test_an_output_inside_the_data_s_store_is_no_change_of_the_data(blobs, command):
+    shutil.copytree(blobs.data, "X.zarr")
+    assert command("predict", blobs.run, "X.zarr", "--out", "X.zarr/predicted", *HERE).code == 0
 
 
 def test_an_open_run_never_gives_a_part_of_the_next(command):
