@@ -150,12 +150,17 @@ def test_after_a_refit_an_audit_gives_only_estimates(pets, scored, refused, tmp_
 
 
 def test_export_keeps_what_the_audit_vouches_for(pets, command, refused, tmp_path):
-    export = "export", pets.run, "--out", tmp_path / "sure.parquet", "--truth", pets.folder / "audit.csv"
-    said = command(*export, "--max-error", 0.1).out
+    # So large an audit that hardly any draw keeps all the answers or none.
+    command("suggest", pets.run, "--audit", "-n", 2500, "--out", large := tmp_path / "large.csv", *HERE)
+    audit = pd.read_csv(large, dtype={"id": str})
+    audit.assign(label=pets.truth[audit["row"]]).to_csv(large, index=False)
+    export = "export", pets.run, "--out", tmp_path / "sure.parquet", "--truth", large
+    said = command(*export, "--max-error", 0.06).out
     sure = pd.read_parquet(tmp_path / "sure.parquet")[120:-50]
     kept = sure["label"].notna()
     assert f"{kept.sum():,} of the 4,830 answers are kept" in said
     assert 0.5 < kept.mean() < 1
+    assert np.mean((sure["label"] != pets.answers["truth"])[kept]) < 0.07
     assert sure["confidence"][kept].min() > sure["confidence"][~kept].max()
 
     assert "None of the answers is kept" in command(*export, "--max-error", 0.001).out
