@@ -9,6 +9,7 @@ import numpy as np
 from ecb_dask.algorithms.embedding.units import METRICS
 from ecb_dask.algorithms.pipeline import fit_ecb
 from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.spatial.pipeline import fit_image
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Rows
 from ecb_dask.errors import InputError
@@ -66,6 +67,9 @@ class ECBClassifier(SemiSupervisedClassifier):
     metric : {"auto", "euclidean", "seuclidean", "cosine"}
         "auto" chooses the scaling from the data, "euclidean" takes the columns as they are, and
         "seuclidean" standardises them.
+    spatial : {"auto", False}
+        With "auto", the pixels of a cube also learn from their surroundings, as far as the labels bear that
+        out, and touching labels of one class are held out together. False goes pixel by pixel.
     class_prior : dict or sequence, optional
         Each class's share of all rows, where it is known: by class, or in the order of `classes_`.
     missing : {"error", "impute", "skip"}
@@ -102,6 +106,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         "n_landmarks": LANDMARKS,
         "pool_size": one_of("auto") | whole(2) | NONE,
         "metric": one_of(*METRICS),
+        "spatial": Rule('"auto" or False', lambda value: value is False or value is np.False_),
         "class_prior": Rule("a share above 0 for each class, as a dict or a list", _are_shares),
     }
 
@@ -120,6 +125,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         pool_size: int | str | None = Settings.pool_size,
         neighbor_search: str = "auto",
         metric: str = "auto",
+        spatial: str | bool = "auto",
         class_prior: Any = None,
         missing: str = "error",
         unlabelled: Any = -1,
@@ -139,6 +145,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         self.pool_size = pool_size
         self.neighbor_search = neighbor_search
         self.metric = metric
+        self.spatial = spatial
         self.class_prior = class_prior
         self.missing = missing
         self.unlabelled = unlabelled
@@ -195,7 +202,8 @@ class ECBClassifier(SemiSupervisedClassifier):
         return Settings(**given, seed=self._seed())
 
     def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Fitted:
-        return fit_ecb(stages, rows, labels, self._settings(labels.classes))
+        fit = fit_image if self.spatial and rows.grid is not None else fit_ecb
+        return fit(stages, rows, labels, self._settings(labels.classes))
 
 
 def _shares(prior: Any, classes: Array) -> Array | None:

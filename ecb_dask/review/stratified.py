@@ -11,6 +11,7 @@ from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows, tree_reduce
 from ecb_dask.errors import InputError
+from ecb_dask.inference.image import proba_at, surroundings_of
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import generator, keyed_integers
 from ecb_dask.models.inputs import Inputs
@@ -111,7 +112,11 @@ def draw_stratified(
         )
     plan = _Plan(size, seed, uniform, labelled, generator(seed, "marked").permutation(labelled)[: size // 4])
     parts = rows.map("stratify", _stratify_block, reference, plan)
-    return executor.compute([tree_reduce("stratify", partial(_join, plan), parts)], watch=parts)[0]
+    [sample] = executor.compute([tree_reduce("stratify", partial(_join, plan), parts)], watch=parts)
+    if (surroundings := surroundings_of(reference.model, rows)) is not None and len(sample.rows):
+        [proba] = executor.compute([proba_at(rows, reference.model, surroundings, sample.rows)])
+        return replace(sample, proba=proba)
+    return sample
 
 
 def _stratify_block(block: Matrix, start: int, reference: Reference, plan: _Plan) -> StratifiedSample:

@@ -75,8 +75,12 @@ def weigh(proba: Array, witnesses: Witnesses, n_units: int) -> Weights:
     temperatures = support.max(axis=3).argmax(axis=2)
     support = np.take_along_axis(support, temperatures[:, :, None, None], axis=2)[:, :, 0]
 
-    priors = np.r_[1, np.full(n_candidates - 1, 1 / (n_candidates - 1))]
-    joint = scipy.special.softmax(support + np.log(priors)[:, None], axis=(1, 2))
+    # Labels seldom lie on borders, where surroundings do their harm. So the better the pixel does alone,
+    # the less is the surroundings' prior.
+    pixel_loss = loss[:, 0, :, 0].min(axis=1)
+    odds = (remaining * pixel_loss / TUNING.loss_floor + 1) / (remaining + 1)
+    support[:, 1:] += np.log(odds / (n_candidates - 1))[:, None, None]
+    joint = scipy.special.softmax(support, axis=(1, 2))
     return Weights(joint.sum(axis=2), temperatures, joint.sum(axis=1))
 
 

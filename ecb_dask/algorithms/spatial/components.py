@@ -52,8 +52,10 @@ def learn_components(pairs: Array, imputed: bool) -> Components | None:
     autocorrelation = np.maximum(1 - noise, 0.1)
     axes = (whitening @ rotation * autocorrelation**2)[:, : TUNING.image_components]
 
-    edge = TUNING.edge_contrast * squared_norms(steps @ axes).mean()
-    return Components(mean, np.ascontiguousarray(axes / np.sqrt(max(edge, 1e-6))), imputed)
+    # In a clean image the mean step is mostly the edges' own, and the median tells the noise.
+    squared = squared_norms(steps[steps.any(axis=1)] @ axes)
+    edge = TUNING.edge_contrast * min(squared.sum() / len(steps), 2 * np.median(squared))
+    return Components(mean, np.ascontiguousarray(axes / np.sqrt(max(edge, 1e-10))), imputed)
 
 
 def _without_fill_values(pairs: Array) -> Array:

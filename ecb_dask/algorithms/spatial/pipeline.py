@@ -1,13 +1,13 @@
 """A fit on an image: the steps that go before and after the fit of its pixels."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
 from ecb_dask.algorithms.evidence.weights import independent_labels
 from ecb_dask.algorithms.labelled import thin_labels
 from ecb_dask.algorithms.pipeline import fit_ecb
-from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.settings import SAMPLE_BYTES, Settings
 from ecb_dask.algorithms.spatial import blend
 from ecb_dask.algorithms.spatial.components import learn_components, sample_pairs
 from ecb_dask.algorithms.spatial.confidence import calibrate, error_estimate
@@ -15,6 +15,7 @@ from ecb_dask.algorithms.spatial.context import fit_context
 from ecb_dask.algorithms.spatial.patches import split_lone_patches, with_patches
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.blocks import Rows, task
+from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.image import neighbourhoods
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.draws import generator, sample_members
@@ -30,25 +31,40 @@ SAMPLED_PIXELS = 2000  # their mean confidence is then known to within a point
 EVEN_LABELS = 1000  # are drawn evenly from the classes, since a rare one may have none among those held out
 
 
-def fit_image(stages: Stages, rows: Rows, labels: Labels, settings: Settings) -> ECBModel:
+def fit_image(stages: Stages, rows: Rows, labels: Labels, settings: Settings) -> Fitted:
     assert rows.grid is not None
     patches = with_patches(labels, width=rows.grid[1])
     labels = split_lone_patches(patches, width=rows.grid[1])
+    rows = _held_if_small(stages, rows)
+    if settings.pool_size == "auto":  # The map is the model's alone, and takes no answers from a large pool.
+        settings = replace(settings, pool_size=settings.sampled_rows(rows.n_rows, labels.n_classes))
     model = fit_ecb(stages, rows, labels, settings).model
     assert isinstance(model, ECBModel)
     components = find_components(stages, rows, settings)
     if components is None:  # No pixel can learn anything from its neighbours.
-        return model
+        return Fitted(model)
     surroundings, assessment = fit_surroundings(stages, rows, components, model, labels, patches, settings)
-    return replace(model, surroundings=surroundings, assessment=assessment)
+    return Fitted(replace(model, surroundings=surroundings, assessment=assessment))
+
+
+def _held_if_small(stages: Stages, rows: Rows) -> Rows:
+    """An image takes two more passes than a table. One that is no larger than a sample is read only once."""
+    if rows.in_memory or 4 * rows.n_rows * rows.n_features > SAMPLE_BYTES:
+        return rows
+    blocks = stages.executor.persist(rows.map("read", _block))
+    # A subclass would go on reading in its own way.
+    plain = Rows(**{field.name: getattr(rows, field.name) for field in fields(Rows)})
+    return replace(plain, source=None, chunks=blocks, chunk_bounds=rows.bounds)
+
+
+def _block(block: Array, _: int) -> Array:
+    return block
 
 
 @stage("components", reads=("missing", "seed"))
 def find_components(stages: Stages, rows: Rows, settings: Settings) -> Components | None:
-    pairs = sample_pairs(rows, settings.seed)
-    return stages.executor.compute(
-        [task("components", learn_components, pairs, settings.missing == "impute")]
-    )[0]
+    pairs, imputed = sample_pairs(rows, settings.seed), settings.missing == "impute"
+    return stages.executor.compute([task("components", learn_components, pairs, imputed)])[0]
 
 
 @stage("surroundings")

@@ -28,6 +28,7 @@ from ecb_dask.kernels.arrays import dense
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Consolidated")]
 
 QUICK = ["--quiet", "--seed", "3", "--set", "n_estimators=3", "--set", "n_landmarks=40"]
+BY_PIXEL = ["--set", "spatial=false"]  # a cube then gives the answers of its matrix
 SECRET = "not-to-be-recorded"
 FITS = {}
 
@@ -63,7 +64,7 @@ def on_cluster(client):
 def test_a_fit_on_workers_agrees_with_one_in_memory(sample, on_cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(Path(sample.data).parent)  # not where the workers were started
     monkeypatch.setattr("ecb_dask.io.data.readers.streams.WHOLE_BYTES", 8000)
-    flags = [Path(sample.data).name, *sample.flags[1:]]
+    flags = [Path(sample.data).name, *sample.flags[1:], *BY_PIXEL]
     assert main(["fit", *flags, "--out", str(tmp_path / "run"), *on_cluster]) == 0
     assert_agrees(sample, tmp_path / "run", tmp_path / "out.csv")
     assert not list(tmp_path.rglob("*.done")), "the unpacked copy is removed"
