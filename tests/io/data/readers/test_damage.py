@@ -25,7 +25,7 @@ HARM = {"harm": st.sampled_from(["damage", "truncate", "remove"]), "seed": st.in
 
 def spoil(folder, harm, seed):
     files = sorted(file for file in folder.rglob("*") if file.is_file())
-    rng = np.random.default_rng([seed, len(files)])
+    rng = np.random.default_rng([len(files), seed])
     file = files[rng.integers(len(files))]
     content = file.read_bytes()
     place = rng.integers(max(len(content), 1))
