@@ -113,7 +113,7 @@ def digest(facts: Iterable[Any]) -> str:
     return hashed.hexdigest()[:32]
 
 
-def require(module: str, extra: str | None = None) -> Any:
+def require(module: str) -> Any:
     """Import an optional library, or say how to get it."""
     try:
         return import_module(module)
