@@ -41,10 +41,12 @@ def cluster(
     return Clustering(clusters, tuple(views))
 
 
-@stage("views", reads=("structure",))
+@stage("views", reads=("structure", "n_neighbors"))
 def learn_views(
     stages: Stages, embedding: Embedding, pool: Pool, graph: PoolGraph, settings: Settings
 ) -> tuple[View, ...]:
     """The thesis's structure has only the supervised views, as a yardstick."""
-    views = supervised_views(embedding) + (graph_views(pool, graph) if settings.structure == "auto" else [])
+    views = supervised_views(embedding) + (
+        graph_views(embedding, pool, graph, settings.neighbours) if settings.structure == "auto" else []
+    )
     return tuple(filter(None, stages.executor.compute(views)))

@@ -2,10 +2,19 @@
 
 import numpy as np
 
-from ecb_dask.kernels.arrays import Array, Matrix, stochastic_rows, weights_matrix
-from ecb_dask.kernels.distances import squared_distances
+from ecb_dask.kernels.arrays import (
+    Array,
+    Matrix,
+    ranks_within,
+    squared_norms,
+    stochastic_rows,
+    tiles,
+    weights_matrix,
+)
+from ecb_dask.kernels.distances import nearest, squared_distances
 
 ONE_SIDED = 0.02
+CELL_MEMBERS = 12  # that stand for a cell, since every pair of two cells' is compared
 
 
 def gaussian_weights(index: Array, d2: Array, n_columns: int) -> Matrix:
@@ -40,10 +49,28 @@ def narrow_graph(index: Array, d2: Array) -> Matrix:
     )
 
 
+def single_linkage(centres: Array, points: Array, owners: Array, k: int) -> tuple[Array, Array]:
+    """Each cell's k nearest others, by the squared distance between their closest points; nearest first."""
+    ranks = ranks_within(owners)
+    taken = ranks < CELL_MEMBERS
+    members = np.repeat(centres[:, None], CELL_MEMBERS, axis=1)  # a centre fills the spare places
+    members[owners[taken], ranks[taken]] = points[taken]
+    norms = squared_norms(members.reshape(-1, centres.shape[1])).reshape(len(centres), -1)
+
+    others = nearest(centres, centres, min(2 * k + 1, len(centres)))[0][:, 1:]
+    gaps = np.empty(others.shape, np.float32)
+    for tile in tiles(len(centres), others.shape[1] * members[0].size):
+        d2 = members[others[tile]] @ (-2 * members[tile, None].swapaxes(2, 3))
+        d2 += norms[others[tile]][..., None] + norms[tile, None, None]
+        gaps[tile] = d2.reshape(*d2.shape[:2], -1).min(axis=2)
+    order = np.argsort(gaps, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(others, order, 1), np.maximum(np.take_along_axis(gaps, order, 1), 0)
+
+
 def strongest_only(Z: Matrix) -> Matrix:
     """A weight of 1 on each row's nearest landmark."""
-    nearest = Z.indices[Z.indptr[:-1] + Z.data.reshape(Z.shape[0], -1).argmax(axis=1)]
-    return weights_matrix(nearest[:, None], np.ones((len(nearest), 1), np.float32), Z.shape[1])
+    owners = Z.indices[Z.indptr[:-1] + Z.data.reshape(Z.shape[0], -1).argmax(axis=1)]
+    return weights_matrix(owners[:, None], np.ones((len(owners), 1), np.float32), Z.shape[1])
 
 
 def neighbours_mean(walk: Matrix, weights: Matrix, least: float = 0.02) -> Matrix:

@@ -25,8 +25,14 @@ EFFORT = 4096  # comparisons a row
 @stored("neighbourhood")
 class Neighbourhood:
     graph: Matrix
-    narrow: Matrix | None = None
+    nearest: tuple[Array, Array] | None = None  # each row's neighbours, and their distances
     smoothed: Matrix | None = None  # each row's weights on what the graphs are solved on
+
+    @property
+    def narrow(self) -> Matrix:
+        """Few fits follow it, so it is weighed only when asked for."""
+        assert self.nearest is not None
+        return narrow_graph(self.nearest[0], self.nearest[1] ** 2)
 
 
 @stored("pool-graph")
@@ -64,12 +70,8 @@ def _neighbourhood(found: list[Records], manifold: bool) -> Neighbourhood:
     index, distances = join(found)
     if not manifold:  # the thesis's neighbours differ only by γ
         return Neighbourhood(weights_matrix(index, np.ones_like(distances), len(index)))
-    graph = broad_graph(index)
-    if len(index) > TUNING.exact_rows:
-        return Neighbourhood(graph)
-    return Neighbourhood(
-        graph, narrow_graph(index, distances**2), sp.eye_array(len(index), dtype=np.float32).tocsr()
-    )
+    own = sp.eye_array(len(index), dtype=np.float32).tocsr() if len(index) <= TUNING.exact_rows else None
+    return Neighbourhood(broad_graph(index), (index, distances), own)
 
 
 def _smooth(block: Lazy, near: Lazy, n_rows: int) -> Lazy:

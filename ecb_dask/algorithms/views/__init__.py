@@ -3,7 +3,8 @@
 from ecb_dask.algorithms.embedding.landmarks import Embedding
 from ecb_dask.algorithms.graph.links import PoolGraph
 from ecb_dask.algorithms.graph.pool import Pool
-from ecb_dask.algorithms.views.diffusion import ClusterView, ManifoldView, PathView
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.algorithms.views.diffusion import ClusterView, LandmarkPathView, ManifoldView, PathView
 from ecb_dask.algorithms.views.forest import ForestView
 from ecb_dask.algorithms.views.kernel import KernelView
 from ecb_dask.algorithms.views.linear import LinearView
@@ -27,11 +28,15 @@ def mixture_views(embedding: Embedding, n_classes: int, seed: int) -> list[Lazy]
     return [task("clusters", MixtureView.learn, coordinates, 2**i * n_classes, seed) for i in range(3)]
 
 
-def graph_views(pool: Pool, graph: PoolGraph) -> list[Lazy]:
+def graph_views(embedding: Embedding, pool: Pool, graph: PoolGraph, n_neighbours: int) -> list[Lazy]:
     views = [task("views", ClusterView.learn, pool.gram)]
     for kind in (ManifoldView, PathView):
         sums = [
             task("views", kind.sums, pool.blocks[0], graph.blocks[0], rows) for rows in slices(pool.sizes[0])
         ]
         views.append(task("views", kind.from_sums, sums))
+    if pool.sizes[0] > TUNING.exact_rows:
+        views.append(
+            task("views", LandmarkPathView.between, embedding.landmarks, pool.blocks[0], n_neighbours)
+        )
     return views

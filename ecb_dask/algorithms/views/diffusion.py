@@ -27,6 +27,7 @@ from ecb_dask.kernels.arrays import (
     squared_norms,
     stochastic_rows,
 )
+from ecb_dask.kernels.graphs import narrow_graph, single_linkage, strongest_only
 from ecb_dask.kernels.ridge import Ridges, kernel_spectrum
 from ecb_dask.models.scorers import LandmarkTable
 from ecb_dask.models.stored import stored
@@ -130,7 +131,7 @@ class ManifoldView(View):
 
 @stored("path-view")
 class PathView(ManifoldView):
-    """On the narrow graph, which landmarks are too coarse for: only a small pool has one."""
+    """On the narrow graph, between the rows of a pool that is small enough to be solved on them."""
 
     name: ClassVar[str] = "path"
     edges: ClassVar[Edges] = "narrow"
@@ -140,4 +141,20 @@ class PathView(ManifoldView):
 
     @staticmethod
     def _graph(near: Neighbourhood) -> Matrix | None:
-        return near.narrow
+        return near.narrow if near.graph.shape[0] <= TUNING.exact_rows else None
+
+
+@stored("landmark-path-view")
+class LandmarkPathView(ClusterView):
+    """The path view of a larger pool, between the landmarks' cells. Near repeats then count once."""
+
+    name: ClassVar[str] = "path"
+    edges: ClassVar[Edges] = "narrow"
+
+    @classmethod
+    def between(cls, landmarks: Array, block: PoolBlock, n_neighbours: int) -> Self:
+        owners = strongest_only(block.weights).indices
+        graph = narrow_graph(*single_linkage(landmarks, block.points, owners, n_neighbours)).astype(
+            np.float64
+        )
+        return cls(sp.diags_array((1 + TUNING.damping) * row_sums(graph)) - graph)
