@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 BLOCK_BYTES = 2**24
 MAX_BLOCK_ROWS = 2**16
 MIN_SPLIT_ROWS = 2**12  # smaller blocks are made only to stay within BLOCK_BYTES
-MAX_RUN = 16  # blocks in one task
+RUN_BLOCKS = 16  # that one task takes in turn, where there are many
 MIN_RUNS = 32  # so that every worker has some
 SPARSE_ROW_VALUES = 1024  # the most that a sparse row is assumed to weigh, in float32 values
 
@@ -127,7 +127,7 @@ class Rows:
     @property
     def run_length(self) -> int:
         """The consecutive blocks that one task takes, so that the scheduler's work stays small."""
-        return int(np.clip((len(self.bounds) - 1) // MIN_RUNS, 1, MAX_RUN))
+        return RUN_BLOCKS if len(self.bounds) > MIN_RUNS * RUN_BLOCKS else 1
 
     def map_runs(
         self,
@@ -141,7 +141,7 @@ class Rows:
         n_blocks, length = len(self.bounds) - 1, self.run_length
         runs = runs or [range(first, min(first + length, n_blocks)) for first in range(0, n_blocks, length)]
         if self.fuses:
-            return self.fused(name, _reduce_run, runs, name, function, combine, *shared)
+            return self.fused(name, _reduce_run, [(run,) for run in runs], name, function, combine, *shared)
         parts = self.map(name, function, *shared)
         return [tree_reduce(name, combine, parts[run.start : run.stop]) for run in runs]
 
@@ -153,10 +153,14 @@ class Rows:
         chunk_rows = 0 if self.chunk_bounds is None else np.diff(self.chunk_bounds).max()
         return bool(4 * chunk_rows <= self.run_length * self.bounds[1])
 
-    def fused(self, name: str, build: Callable[..., Lazy], runs: Sequence[Any], *shared: Any) -> list[Lazy]:
-        """One task for each run, which computes the tasks of `build(rows, run, *shared)` itself."""
-        constants = [value if isinstance(value, Lazy) else share(value) for value in (self, *shared)]
-        return [task(name, _build_and_compute, build, run, *constants) for run in runs]
+    def fused(self, name: str, build: Callable[..., Lazy], runs: Sequence[tuple], *shared: Any) -> list[Lazy]:
+        """One task for each run, which computes the tasks of `build(rows, *run, *shared)` itself."""
+        rows, *constants = (v if isinstance(v, Lazy) else share(v) for v in (self.portable(), *shared))
+        return [task(name, _build_and_compute, build, rows, *run, *constants) for run in runs]
+
+    def portable(self) -> "Rows":
+        """The same rows, with nothing that cannot be sent to a worker."""
+        return self
 
     def take(self, name: str, rows: Array) -> Lazy:
         """The given rows, which are sorted, as one matrix."""
@@ -191,8 +195,8 @@ class Rows:
         return spans, chunks
 
 
-def _build_and_compute(build: Callable[..., Lazy], run: Any, rows: Rows, *shared: Any) -> Any:
-    return build(rows, run, *shared).compute(scheduler=dask.get, optimize_graph=False)
+def _build_and_compute(build: Callable[..., Lazy], *arguments: Any) -> Any:
+    return build(*arguments).compute(scheduler=dask.get, optimize_graph=False)
 
 
 def _reduce_run(

@@ -31,6 +31,9 @@ class KeptRows(Rows):
     def map(self, *arguments: Any, **options: Any) -> list[Lazy]:
         return self.plain.map(*arguments, **options)
 
+    def portable(self) -> Rows:
+        return self.plain.portable()
+
     def take(self, name: str, rows: Array) -> Lazy:
         if not np.isin(rows, self.numbers).all():
             return self.plain.take(name, rows)

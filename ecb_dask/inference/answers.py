@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ecb_dask.blocks import Lazy
+from ecb_dask.blocks import Lazy, share
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.prediction import Predictor
 from ecb_dask.models.stored import stored
@@ -25,6 +25,13 @@ class AnsweredRows:
 class GraphAnswers:
     blocks: list[Lazy]  # of AnsweredRows
     bounds: Array  # of the data's rows that each covers
+
+    @classmethod
+    def of(cls, blocks: Sequence[AnsweredRows], n_rows: int) -> "GraphAnswers | None":
+        """From consecutive blocks that are at hand."""
+        if not blocks:
+            return None
+        return cls([share(AnsweredRows(*answers_within(blocks, 0, n_rows)))], np.array([0, n_rows]))
 
     def covering(self, start: int, stop: int) -> list[Lazy]:
         return self.blocks[

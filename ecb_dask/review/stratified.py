@@ -20,6 +20,7 @@ from ecb_dask.models.prediction import NOVEL
 from ecb_dask.models.space import Space
 
 LABELLED = -1  # the stratum of the labelled rows
+NOVEL_DEPTH = 8  # times the rows of any other: a small group may lie in one cell, and must show as a group
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Reference:
 class StratifiedSample:
     """Each landmark's cell gives a like number of rows, so that small groups are seen too.
 
-    A cell's novel rows are a stratum of their own. Rows with no answer are left out.
+    A cell's novel rows are a stratum of their own, and give more. Rows with no answer are left out.
     """
 
     rows: Array
@@ -87,6 +88,7 @@ class _Plan:
         order = np.lexsort((keyed_integers(self.seed, "panel", rows), strata))
         ranks = np.empty(len(rows), np.int64)
         ranks[order] = np.arange(len(rows)) - np.searchsorted(strata[order], strata[order])
+        ranks[strata % 2 == 1] //= NOVEL_DEPTH
         free = np.sort(ranks[strata != LABELLED])
         depth = free[self.size - 1] if len(free) > self.size else len(rows)
         return np.flatnonzero((ranks <= depth) | (strata == LABELLED))

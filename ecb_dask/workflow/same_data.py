@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.data.readers.formats import find_files
 from ecb_dask.io.locations import locate
+from ecb_dask.io.results.checksums import FILES_A_TASK
 from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.io.values import as_text
 from ecb_dask.kernels.arrays import Array, Matrix
@@ -77,11 +78,15 @@ class BlockChecksums:
 
     def total(self, rows: Rows, executor: Executor) -> str:
         """The `data_checksum` of the rows as they were first read."""
-        spans = pairwise(rows.bounds.tolist())
-        known = executor.compute([task("checksum", self.get, *span) for span in spans])
+        spans = list(pairwise(rows.bounds.tolist()))
+        batches = [spans[first : first + FILES_A_TASK] for first in range(0, len(spans), FILES_A_TASK)]
+        known = list(chain(*executor.compute([task("checksum", self._get_all, own) for own in batches])))
         unread = [number for number, found in enumerate(known) if found is None]
         rest = executor.compute(rows.map("checksum", self.note, blocks=unread))
         return _total([found or 0 for found in known] + rest)
+
+    def _get_all(self, spans: list[tuple[int, int]]) -> list[int | None]:
+        return [self.get(*span) for span in spans]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

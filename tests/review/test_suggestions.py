@@ -161,3 +161,18 @@ def test_memory_does_not_grow_with_the_rows(fitted, monkeypatch):
 
     few, many = 8 * 2**16, 24 * 2**16
     assert peak(many) - peak(few) < 2 * (many - few), "half of what one float32 a row would take"
+
+
+def test_a_tight_group_of_one_row_in_two_thousand_is_a_region_and_is_suggested_early():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=80_000)
+    X = rng.normal(size=(80_000, 8)) + 6 * np.eye(8)[truth]
+    X[-40:] = 0.2 * rng.normal(size=(40, 8)) - 9 * np.eye(8)[5]
+    model = ECBClassifier(random_state=0, pool_size=5000).fit(X, np.where(np.arange(80_000) < 30, truth, -1))
+    sample = draw_stratified(
+        Rows.from_matrix(X), Reference.of(model.model_), model.labels_, 2000, Executor(), 0
+    )
+    assert any(
+        sample.rows[one.typical] >= 79_960 and 30 <= one.size <= 50 for one in unreached_regions(sample)
+    )
+    assert model.suggest(X)[:5].max() >= 79_960

@@ -28,7 +28,7 @@ class Sample(NamedTuple):
 
 
 def draw_sample(rows: Rows, size: int, missing: str, seed: int) -> Lazy:
-    parts = rows.map("sample", _draw, rows.n_rows, size, missing, seed)
+    parts = rows.map_runs("sample", _draw, _join, rows.n_rows, size, missing, seed)
     return task("sample", _checked, tree_reduce("sample", _join, parts), missing, rows.feature_names, seed)
 
 

@@ -4,17 +4,17 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
-from ecb_dask.blocks import Executor, Lazy, share, task, tree_reduce
+from ecb_dask.blocks import Executor, Lazy, Rows, share, task, tree_reduce
 from ecb_dask.errors import InputError
-from ecb_dask.inference.answers import Fitted
+from ecb_dask.inference.answers import AnsweredRows, Fitted, GraphAnswers
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.columns import even_bounds
 from ecb_dask.io.data.readers.dataset import Dataset
@@ -26,7 +26,7 @@ from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import NO_ANSWER, NOVEL, Prediction, Predictor, best_codes
 
 FORMAT_VERSION = 1
-WAVE = 1024  # chunks in one graph, so that the driver's memory does not grow with the data
+WAVE = 1024  # runs of chunks in one graph, so that the driver's memory does not grow with the data
 ROW_CHUNK = re.compile(r"(label|proba|confidence|novelty|id)/c/")
 
 
@@ -101,8 +101,9 @@ def write_predictions(
         _create(path, dataset, np.asarray(classes), key)
     result = Predictions(path, complete=False)
     spans, tallies, sealed = list(pairwise(result.bounds.tolist())), list[Tally](), result.attrs["complete"]
-    for first in range(0, len(spans), WAVE):
-        wave = spans[first : first + WAVE]
+    a_wave = WAVE * (dataset.rows.run_length if _writes_runs(dataset.rows) else 1)
+    for first in range(0, len(spans), a_wave):
+        wave = spans[first : first + a_wave]
         found: list[Tally | None] = [None] * len(wave)
         if resumed:
             target = share(result, "target")
@@ -112,8 +113,9 @@ def write_predictions(
             if sealed:
                 _unseal(path)
                 sealed = False
-            writes = _chunk_tasks(result, todo, dataset, predictor, given)
-            own = _scaled(executor, first / len(spans), len(wave) / len(spans))
+            write = _run_tasks if _writes_runs(dataset.rows) else _chunk_tasks
+            writes = write(result, todo, dataset.rows, predictor, given)
+            own = executor.part(first / len(spans), len(wave) / len(spans))
             tallies += own.compute([tree_reduce("tally", _add, writes)], watch=writes)
     if not sealed:
         if dataset.ids is not None:
@@ -124,29 +126,54 @@ def write_predictions(
     return _add(tallies)
 
 
+def _writes_runs(rows: Rows) -> bool:
+    return rows.fuses and rows.grid is None  # an image's chunks need the blocks around them
+
+
+def _run_tasks(
+    result: Predictions,
+    spans: list[tuple[int, int]],
+    rows: Rows,
+    predictor: Predictor | Fitted,
+    given: Labels | None,
+) -> list[Lazy]:
+    """Each reads, predicts and writes the chunks of one run of blocks, which spares the scheduler."""
+    model, answers = predictor if isinstance(predictor, Fitted) else Fitted(predictor)
+    run_rows = rows.run_length * int(rows.bounds[1])
+    runs = [list(run) for _, run in groupby(spans, lambda span: span[0] // run_rows)]
+    covered = [(run, answers.covering(run[0][0], run[-1][1]) if answers else []) for run in runs]
+    return rows.fused("predict", _write_run, covered, result, model, given)
+
+
+def _write_run(
+    rows: Rows,
+    spans: list[tuple[int, int]],
+    answers: list[AnsweredRows],
+    result: Predictions,
+    model: Predictor,
+    given: Labels | None,
+) -> Lazy:
+    fitted = Fitted(model, GraphAnswers.of(answers, rows.n_rows))
+    return tree_reduce("tally", _add, _chunk_tasks(result, spans, rows, fitted, given))
+
+
 def _chunk_tasks(
     result: Predictions,
     spans: list[tuple[int, int]],
-    dataset: Dataset,
+    rows: Rows,
     predictor: Predictor | Fitted,
     given: Labels | None,
 ) -> list[Lazy]:
     """A cube's chunks are whole lines of pixels, so one may need several blocks, and share them."""
-    bounds = dataset.rows.bounds
+    bounds = rows.bounds
     needs = [range(np.searchsorted(bounds, a, "right") - 1, np.searchsorted(bounds, b)) for a, b in spans]
     numbers = sorted({number for need in needs for number in need})
-    blocks = dict(zip(numbers, predict_blocks(dataset.rows, predictor, given, numbers), strict=True))
+    blocks = dict(zip(numbers, predict_blocks(rows, predictor, given, numbers), strict=True))
     target = share(result, "target")
     return [
         task("write", _write_chunk, target, *span, [blocks[i] for i in need], int(bounds[need[0]]))
         for span, need in zip(spans, needs, strict=True)
     ]
-
-
-def _scaled(executor: Executor, done: float, size: float) -> Executor:
-    """For a part of the work: its progress is reported as that of the whole."""
-    report = executor.on_progress
-    return replace(executor, on_progress=report and (lambda fraction: report(done + size * fraction)))
 
 
 def _can_resume(path: str, key: str, executor: Executor) -> bool:
