@@ -14,7 +14,7 @@ from ecb_dask.blocks.tiles import Box, Tiling, as_image
 from ecb_dask.kernels.arrays import Array, tiles
 from ecb_dask.kernels.images import affinity, ring_means, ring_offsets
 from ecb_dask.models.prediction import Prediction, Predictor
-from ecb_dask.models.surroundings import Filters, Neighbourhoods, Surroundings
+from ecb_dask.models.surroundings import Filters, Stencils, Surroundings
 
 
 def surroundings_of(model: Predictor, rows: Rows) -> Surroundings | None:
@@ -38,10 +38,10 @@ def predict_image(
     return [task("untile", _as_prediction, block) for block in tiling.reassemble("untile", answers, blocks)]
 
 
-def neighbourhoods(
+def stencils_at(
     rows: Rows, model: Predictor, filters: Filters, n_classes: int, chosen: Array
 ) -> tuple[Lazy, list[Lazy]]:
-    """The `Neighbourhoods` of some pixels, whose rows are sorted; and the tasks of the pass that finds them.
+    """The `Stencils` of some pixels, whose rows are sorted; and the tasks of the pass that finds them.
 
     A pixel with no answer has NaN for its affinity to itself.
     """
@@ -69,14 +69,12 @@ def neighbourhoods(
         for box, held in own.items()
     ]
     order = np.argsort(np.concatenate(list(own.values())))
-    return task(
-        "surroundings", Neighbourhoods.subset, tree_reduce("surroundings", _join, found), order
-    ), found
+    return task("surroundings", Stencils.subset, tree_reduce("surroundings", _join, found), order), found
 
 
 def proba_at(rows: Rows, model: Predictor, surroundings: Surroundings, chosen: Array) -> Lazy:
     """The map's probabilities at some pixels that have an answer, whose rows are sorted."""
-    near, _ = neighbourhoods(rows, model, surroundings.filters, len(surroundings.offsets), chosen)
+    near, _ = stencils_at(rows, model, surroundings.filters, len(surroundings.offsets), chosen)
     return task("smooth", surroundings.calibrated, task("smooth", surroundings.smoothed_at, near))
 
 
@@ -146,7 +144,7 @@ def _rings_around(rows: Array, grid: tuple[int, int], filters: Filters) -> tuple
     return held[..., 0], held[..., 1], (held == places).all(axis=2)
 
 
-def _gather(pieces: list[Array], box: Box, rows: Array, filters: Filters) -> Neighbourhoods:
+def _gather(pieces: list[Array], box: Box, rows: Array, filters: Filters) -> Stencils:
     window = box.grown(filters.margin)
     components, pixel_proba, _ = _split(as_image(pieces, window), filters)
     lines, columns, inside = _rings_around(rows, box.grid, filters)
@@ -156,8 +154,8 @@ def _gather(pieces: list[Array], box: Box, rows: Array, filters: Filters) -> Nei
     affinities = affinity(around - around[..., :1]) * inside
     affinities[np.isnan(around[0, :, 0]), 0] = np.nan
     features, proba = filters.features(components)[places], np.nan_to_num(pixel_proba[places])
-    return Neighbourhoods(np.moveaxis(features, 0, 2), np.moveaxis(proba, 0, 2), affinities)
+    return Stencils(np.moveaxis(features, 0, 2), np.moveaxis(proba, 0, 2), affinities)
 
 
-def _join(parts: list[Neighbourhoods]) -> Neighbourhoods:
-    return Neighbourhoods(*map(np.concatenate, zip(*parts, strict=True)))
+def _join(parts: list[Stencils]) -> Stencils:
+    return Stencils(*map(np.concatenate, zip(*parts, strict=True)))

@@ -54,15 +54,15 @@ class Filters:
         return np.concatenate([level for number, level in smoothed if number in self.levels])
 
 
-class Neighbourhoods(NamedTuple):
+class Stencils(NamedTuple):
     """All that bears on the answers of some pixels. Each array is pixels × `ring_offsets` × any channels."""
 
     features: Array
     pixel_proba: Array
     affinities: Array
 
-    def subset(self, chosen: Array | slice) -> "Neighbourhoods":
-        return Neighbourhoods(*(array[chosen] for array in self))
+    def subset(self, chosen: Array | slice) -> "Stencils":
+        return Stencils(*(array[chosen] for array in self))
 
 
 @stored("context-network")
@@ -84,27 +84,27 @@ class Surroundings:
 
     filters: Filters
     pixel_share: float
-    pixel_sharpness: float
+    pixel_inverse_temperature: float
     networks: tuple[ContextNetwork, ...]
     smoothing: Array  # the weight of no smoothing, of that over one ring, over two, and so on
-    sharpness: float
+    inverse_temperature: float
     offsets: Array
 
     def blend(self, features: Array, pixel_proba: Array) -> Array:
-        proba = np.float32(self.pixel_share) * sharpened(pixel_proba, self.pixel_sharpness)
+        proba = np.float32(self.pixel_share) * tempered(pixel_proba, self.pixel_inverse_temperature)
         for network in self.networks:
             proba += network.proba(features)
         return proba
 
     def calibrated(self, smoothed: Array) -> Array:
-        return sharpened(smoothed, self.sharpness, self.offsets)
+        return tempered(smoothed, self.inverse_temperature, self.offsets)
 
-    def smoothed_at(self, near: Neighbourhoods) -> Array:
+    def smoothed_at(self, near: Stencils) -> Array:
         """What the map has at these pixels before it is calibrated."""
         flat = (array.reshape(-1, array.shape[2]) for array in (near.features, near.pixel_proba))
         blend = self.blend(*flat).reshape(near.pixel_proba.shape)
         return self.smoothing @ ring_means_at(blend, near.affinities)
 
 
-def sharpened(proba: Array, sharpness: float, offsets: Array | float = 0.0) -> Array:
-    return softmax(np.float32(sharpness) * log_scores(proba) + offsets)
+def tempered(proba: Array, inverse_temperature: float, offsets: Array | float = 0.0) -> Array:
+    return softmax(np.float32(inverse_temperature) * log_scores(proba) + offsets)

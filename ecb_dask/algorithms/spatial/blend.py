@@ -12,13 +12,13 @@ from ecb_dask.kernels.arrays import Array, one_hot
 from ecb_dask.kernels.images import ring_means_at
 from ecb_dask.kernels.loss import softmax
 from ecb_dask.models.scorers import log_scores
-from ecb_dask.models.surroundings import Filters, Neighbourhoods, Surroundings
+from ecb_dask.models.surroundings import Filters, Stencils, Surroundings
 
 INVERSE_TEMPERATURES = np.array([2, 4, 8, 16], np.float32)  # of ridge scores
 PIXEL_SCALE = 0.25  # brings log probabilities to the size of ridge scores
 
 
-class Witnesses(NamedTuple):
+class HeldOutLabels(NamedTuple):
     """The labels that are held out. One whose class has no other group says nothing, and is not here."""
 
     codes: Array
@@ -26,7 +26,7 @@ class Witnesses(NamedTuple):
     n_independent: float  # how many independent labels they are worth
 
 
-def pixel_scores_around(near: Neighbourhoods, held_out: Array) -> Array:
+def pixel_scores_around(near: Stencils, held_out: Array) -> Array:
     """What the pixel model would say around each label, had it not seen the label's group.
 
     That is known only at the label itself. A neighbour is taken to lose as much, times its affinity.
@@ -56,19 +56,20 @@ class Weights(NamedTuple):
     def held_out(self, proba: Array, units: Array) -> Array:
         """The blend of `smoothed_candidates`, in which a label has no say in the weights either."""
         at_best = np.take_along_axis(proba, self.temperatures[units][:, :, None, None, None], axis=2)[:, :, 0]
-        return np.einsum("lc,lr,lcrk->lk", self.candidates[units], self.reaches[units], at_best)
+        blend = np.einsum("lc,lr,lcrk->lk", self.candidates[units], self.reaches[units], at_best)
+        return blend.astype(np.float32)
 
 
-def weigh(proba: Array, witnesses: Witnesses, n_units: int) -> Weights:
-    """By the prior and the Brier score, as the views are weighed. `proba` is the witnesses' own."""
+def weigh(proba: Array, tested: HeldOutLabels, n_units: int) -> Weights:
+    """By the prior and the Brier score, as the views are weighed. `proba` is of the `tested` labels."""
     n_candidates, n_classes = proba.shape[1], proba.shape[4]
-    briers = ((proba - one_hot(witnesses.codes, n_classes)[:, None, None, None]) ** 2).sum(axis=4)
+    briers = ((proba - one_hot(tested.codes, n_classes)[:, None, None, None]) ** 2).sum(axis=4)
     by_unit = np.zeros((n_units + 1, *briers.shape[1:]))
-    np.add.at(by_unit, witnesses.units, briers)
-    remaining = len(briers) - np.bincount(witnesses.units, minlength=n_units + 1)
+    np.add.at(by_unit, tested.units, briers)
+    remaining = len(briers) - np.bincount(tested.units, minlength=n_units + 1)
     loss = (by_unit.sum(axis=0) - by_unit) / np.maximum(remaining, 1)[:, None, None, None]
 
-    evidence = TUNING.strength * np.sqrt(min(witnesses.n_independent, TUNING.most_evidence))
+    evidence = TUNING.strength * np.sqrt(min(tested.n_independent, TUNING.most_evidence))
     # Where no label can tell, the temperature that leaves the pixel model as it is wins the tie.
     ties = 1e-6 * (INVERSE_TEMPERATURES * PIXEL_SCALE == 1)[:, None]
     support = ties - evidence * np.log(loss + TUNING.loss_floor) + np.log(TUNING.smoothing_priors)
@@ -96,9 +97,9 @@ def as_surroundings(weights: Weights, fits: Sequence[ContextFit], filters: Filte
     return Surroundings(
         filters=filters,
         pixel_share=float(shares[0]),
-        pixel_sharpness=float(factors[0] * PIXEL_SCALE),
+        pixel_inverse_temperature=float(factors[0] * PIXEL_SCALE),
         networks=tuple(networks),
         smoothing=weights.reaches[-1].astype(np.float32),
-        sharpness=1.0,
+        inverse_temperature=1.0,
         offsets=np.zeros(fits[0].biases.shape[1], np.float32),
     )

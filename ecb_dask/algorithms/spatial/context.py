@@ -37,7 +37,7 @@ class ContextFit(NamedTuple):
 def fit_context(
     around: Array, labels: Labels, sample: Array, levels: Array, rng: np.random.Generator
 ) -> ContextFit:
-    """`around` is the labels' `Neighbourhoods.features`, and `levels` has the columns of each level to read.
+    """`around` is the labels' `Stencils.features`, and `levels` has the columns of each level to read.
 
     The levels count alike, and two pixels of the `sample` are on average one kernel width apart.
     """

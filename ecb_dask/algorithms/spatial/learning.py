@@ -1,0 +1,74 @@
+"""From what lies around the labels and a sample of pixels, to a calibrated model and its assessment."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ecb_dask.algorithms.evidence.weights import independent_labels
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.spatial import blend
+from ecb_dask.algorithms.spatial.confidence import calibrate_map, map_error
+from ecb_dask.algorithms.spatial.context import fit_context
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.draws import generator
+from ecb_dask.models.assessment import Assessment
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.surroundings import Filters, Stencils, Surroundings
+
+
+def learn_surroundings(
+    stencils: Stencils,
+    rows: Array,
+    labels: Labels,
+    patches: Array,
+    assessment: Assessment,
+    filters: Filters,
+    settings: Settings,
+) -> tuple[Surroundings, Assessment]:
+    """`stencils` are at `rows`, which are the labels' and a uniform sample.
+
+    `assessment` is the pixel model's, and `patches` has its judged labels' groups before any was split.
+    """
+    answered, labelled = ~np.isnan(stencils.affinities[:, 0]), np.isin(rows, labels.rows)
+    labels, around = labels.subset(answered[labelled]), stencils.subset(answered & labelled)
+    sample = stencils.subset(answered & ~labelled) if (answered & ~labelled).any() else around
+
+    # A model for each scale, which reads a level and the next.
+    levels = np.arange(around.features.shape[2]).reshape(len(filters.levels), -1)
+    scales = [levels[first : first + 2] for first in range(len(levels) - 1)]
+    rng = generator(settings.seed, "context")
+    fits = [fit_context(around.features, labels, sample.features[:, 0], scale, rng) for scale in scales]
+
+    # Every candidate, smoothed as the map would be, at labels that it did not see.
+    judged = np.searchsorted(labels.rows, assessment.judged.rows)
+    scores = [blend.pixel_scores_around(around.subset(judged), assessment.held_out)]
+    scores += [own[judged] for fit in fits for own in fit.held_out]
+    candidates = blend.smoothed_candidates(scores, around.affinities[judged])
+
+    units, testable = _units(labels, judged)
+    n_independent = independent_labels(np.unique(patches[testable], return_counts=True)[1])
+    tested = blend.HeldOutLabels(labels.codes[judged][testable], units[testable], n_independent)
+    weights = blend.weigh(candidates[testable], tested, units.max() + 1)
+    surroundings = blend.as_surroundings(weights, fits, filters)
+
+    held_out, smoothed = weights.held_out(candidates, units), surroundings.smoothed_at(sample)
+    label_shares = np.bincount(labels.codes, minlength=labels.n_classes) / len(labels.codes)
+    surroundings = calibrate_map(surroundings, held_out[testable], tested, smoothed, label_shares, settings)
+
+    error, interval = map_error(surroundings.calibrated(smoothed), n_independent, 1 - testable.mean())
+    views = {name: surroundings.pixel_share * weight for name, weight in assessment.view_weights.items()}
+    return surroundings, replace(
+        assessment,
+        estimated_error=error,
+        error_interval=interval,
+        view_weights=views | {"surroundings": 1 - surroundings.pixel_share},
+        held_out=surroundings.calibrated(held_out),
+    )
+
+
+def _units(labels: Labels, judged: Array) -> tuple[Array, Array]:
+    """The judged labels' groups, counted from 0; and which leave some of their class behind when held out."""
+    assert labels.groups is not None
+    classes_of_groups = np.unique([labels.codes, labels.groups], axis=1)[0]
+    testable = np.bincount(classes_of_groups)[labels.codes[judged]] > 1
+    return np.unique(labels.groups[judged], return_inverse=True)[1], testable
