@@ -23,7 +23,7 @@ def starts_a_cluster(command, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("name", ["fit", "predict"])
+@pytest.mark.parametrize("name", ["fit", "predict", "suggest"])
 def test_small_data_gets_a_cluster_only_on_request(name, blobs, finished, starts_a_cluster, monkeypatch):
     words = {
         "fit": blobs.command(finished)[:-2],
