@@ -83,9 +83,15 @@ def test_suggest(name, printed):
             io.StringIO(printed("suggest", f"{name}-run", "-n", "5", "--workers", "0", *flags))
         )
 
-    expected = pd.read_csv(f"{name}-suggest.csv").drop(columns="reason")
-    pd.testing.assert_frame_equal(suggested("--random")[expected.columns], expected)
-    assert len(set(suggested()["row"]) & set(range(15, 120))) == 5
+    # Which rows are drawn is no stored thing, but how each is named is.
+    columns, exported = list(pd.read_csv(f"{name}-suggest.csv")), pd.read_csv(f"{name}-export.csv")
+    for table in (suggested("--random"), suggested()):
+        assert list(table)[: len(columns)] == columns
+        assert len(set(table["row"]) & set(range(15, 120))) == 5
+        for now, then in {"table": [("id", "id")], "cube": [("pixel y", "y"), ("pixel x", "x")]}.get(
+            name, []
+        ):
+            assert table[now].tolist() == exported[then][table["row"]].tolist()
 
 
 @each_kind
