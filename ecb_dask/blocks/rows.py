@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from ecb_dask.blocks.fusion import fused_chunks
 from ecb_dask.blocks.tasks import Lazy, share, task, tree_reduce
-from ecb_dask.kernels.arrays import Array, Matrix, canonical, stack_rows
+from ecb_dask.kernels.arrays import Array, Matrix, canonical, dense, stack_rows
 from ecb_dask.kernels.kinds import Span
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ MAX_BLOCK_ROWS = 2**16
 MIN_SPLIT_ROWS = 2**12  # smaller blocks are made only to stay within BLOCK_BYTES
 RUN_BLOCKS = 16  # that one task takes in turn, where there are many
 MIN_RUNS = 32  # so that every worker has some
+FULL_SHARE = 1 / 3  # of cells, from which a sparse block is hardly smaller than a dense one, and far slower
 SPARSE_ROW_VALUES = 1024  # the most that a sparse row is assumed to weigh, in float32 values
 
 
@@ -77,9 +78,10 @@ class Rows:
     def from_matrix(cls, X: Matrix, **facts: Any) -> "Rows":
         """From a NumPy or SciPy array. Its blocks can also be sent to a cluster, one a task."""
         X = _as_matrix(X)
-        bounds = block_bounds(X.shape[0], X.shape[1], sp.issparse(X))
-        chunks = [share(X[start:stop], "read") for start, stop in pairwise(bounds)]
-        return cls.from_chunks(chunks, bounds, X.shape[1], sparse=sp.issparse(X), in_memory=True, **facts)
+        sparse = sp.issparse(X) and X.nnz < FULL_SHARE * X.shape[0] * X.shape[1]
+        bounds = block_bounds(X.shape[0], X.shape[1], sparse)
+        chunks = [task("read", _as_matrix if sparse else dense, X[a:b]) for a, b in pairwise(bounds)]
+        return cls.from_chunks(chunks, bounds, X.shape[1], sparse=sparse, in_memory=True, **facts)
 
     @classmethod
     def from_dask(cls, X: "da.Array", **facts: Any) -> "Rows":

@@ -14,7 +14,7 @@ from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.structure import Structure
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks import Executor, Rows, share, slices, task, tree_reduce
-from ecb_dask.kernels.arrays import Array, Matrix, one_hot, stochastic_rows
+from ecb_dask.kernels.arrays import Array, Matrix, one_hot, stochastic_rows, tiles
 from ecb_dask.kernels.loss import share_offsets, softmax
 from ecb_dask.kernels.penalties import edge_penalties
 from ecb_dask.models.inputs import Inputs
@@ -54,6 +54,12 @@ def _score_block(
     return blend.proba(Inputs(features, space, landmarks))[answered]
 
 
+def _table_proba(table: LandmarkTable, shares: Array, weights: Matrix) -> Array:
+    """In tiles, since every member has a score for every class."""
+    parts = tiles(weights.shape[0], len(table.bias), 2**20)
+    return np.concatenate([mixed(table.outputs(weights[tile]), shares) for tile in parts])
+
+
 def _boosting_state(
     block: PoolBlock,
     near: Neighbourhood,
@@ -68,10 +74,10 @@ def _boosting_state(
         initial.blend.scorers, initial.blend.shares, initial.on_graph, strict=True
     ):
         if isinstance(scorer, LandmarkTable):
-            part = mixed(scorer.outputs(block.weights), shares)
+            part = _table_proba(scorer, shares, block.weights)
             proba = proba + part
             if isinstance(on_graph, LandmarkTable):
-                part = mixed(on_graph.outputs(near.smoothed), shares)
+                part = _table_proba(on_graph, shares, near.smoothed)
             propagated = propagated + part
     if settings.class_prior is not None:
         propagated = softmax(
