@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import re
 import shutil
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -135,6 +138,14 @@ def fit_store(
         shutil.rmtree(out)
     (store / f"measured-{workers}.json").write_text(json.dumps(asdict(measured)))
     return measured
+
+
+def advised_memory(store: Path, settings: Sequence[str] = ()) -> str:
+    """For a worker, by `--dry-run`."""
+    inputs = [store / "X.zarr", "--labels", store / "labels.csv", *(f"--set={s}" for s in settings)]
+    command = [sys.executable, "-m", "ecb_dask", "fit", *inputs, "--out", store / "dry", "--dry-run"]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return re.search(r"worker memory +(.+) for each", said)[1].replace(" ", "")
 
 
 def _error(store: Path, out: Path) -> float:

@@ -29,11 +29,11 @@ def warped(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return ((1 - down) * upper + down * lower).T
 
 
-def warped_store(folder: Path, data: Data, copies: int, kept: int | None = None) -> Path:
-    """Of the first `kept` images. Only the originals have a class in truth.zarr, so only they are scored."""
+def warped_store(folder: Path, data: Data, copies: int) -> Path:
+    """Only the originals have a class in truth.zarr, so only they are scored."""
     if (folder / "complete").exists():
         return folder
-    images, rng = (data.X[:kept] * 255).round().astype(np.uint8), np.random.default_rng(0)
+    images, rng = (data.X * 255).round().astype(np.uint8), np.random.default_rng(0)
     n = len(images)
     X = zarr.create_array(folder / "X.zarr", data=images, chunks=(CHUNK_ROWS, SIDE**2), overwrite=True)
     for _ in range(copies - 1):
@@ -41,7 +41,7 @@ def warped_store(folder: Path, data: Data, copies: int, kept: int | None = None)
         for rows in np.array_split(rng.permutation(n), WARPS_A_COPY):
             copy[rows] = warped(images[rows], rng).round()
         X.append(copy)
-    truth = np.r_[data.y[:n], np.full(n * (copies - 1), -1)].astype(np.int8)
+    truth = np.r_[data.y, np.full(n * (copies - 1), -1)].astype(np.int8)
     zarr.create_array(folder / "truth.zarr", data=truth, overwrite=True)
     (folder / "complete").touch()
     return folder

@@ -65,7 +65,7 @@ def needs_text(job: "Job", needs: "Needs") -> str:
     ]
     if needs.pool_rows:
         lines.append(
-            ("pool", f"{needs.pool_rows:,} rows, {size(needs.pool_bytes)} over all workers, or spilled")
+            ("pool", f"up to {needs.pool_rows:,} rows, {size(needs.pool_bytes)} over all workers, or spilled")
         )
     disk = f"{size(needs.prediction_bytes)} of predictions, {size(needs.checkpoint_bytes)} of checkpoints"
     lines.append(("disk", f"{disk}; twice that during a refit"))

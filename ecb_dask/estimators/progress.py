@@ -1,10 +1,11 @@
 """A fit's progress by stage and round: live in Jupyter, bars on a terminal, plain lines in a log."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any, TypeAlias
 
@@ -13,7 +14,7 @@ from ecb_dask.algorithms.stages import Event
 Callback: TypeAlias = Callable[[Event], None]
 
 REDRAW_SECONDS = 0.2
-LOG_SECONDS = 30.0
+LOG_SECONDS = 15.0
 
 
 def live_progress(verbose: int | None, client: Any = None) -> AbstractContextManager[Callback | None]:
@@ -130,7 +131,8 @@ def _bars(link: str | None) -> Iterator[Callback]:
         yield board
 
 
-def _lines(link: str | None) -> _Board:
+@contextmanager
+def _lines(link: str | None) -> Iterator[Callback]:
     def write(text: str) -> None:
         print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=sys.stderr, flush=True)
 
@@ -141,4 +143,22 @@ def _lines(link: str | None) -> _Board:
 
     if link:
         write(f"dashboard: {link}")
-    return _Board(draw, LOG_SECONDS)
+
+    def beat() -> None:
+        """One long task sends no event, and a silent log looks like a hung job."""
+        while not finished.wait(1):
+            for stage in list(board.stages.values()):
+                if (
+                    stage.state in ("started", "running")
+                    and time.monotonic() - board.drawn > 1.5 * LOG_SECONDS
+                ):
+                    board.drawn = time.monotonic()
+                    draw(replace(stage, state="running"))
+
+    finished = threading.Event()
+    with _Board(draw, LOG_SECONDS) as board:
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield board
+        finally:
+            finished.set()

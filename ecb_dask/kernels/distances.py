@@ -7,6 +7,9 @@ import numpy as np
 
 from ecb_dask.kernels.arrays import Array, Matrix, dense, squared_norms, tile_products
 
+MANY_POINTS = 2**14
+PIVOTS = 96
+
 
 def squared_distances(A: Matrix, B: Matrix) -> Array:
     d2 = dense(A @ B.T)
@@ -22,6 +25,11 @@ def with_ones(points: Array) -> Array:
 
 def nearest(points: Array, centres: Array, k: int) -> tuple[Array, Array]:
     """Each point's k nearest centres, nearest first, and the squared distances. Made for a small k."""
+    if len(points) >= MANY_POINTS and len(centres) >= 4 * PIVOTS:
+        pivots = centres[:: len(centres) // PIVOTS]
+        trial = nearest_finder(points[:: len(points) // 1024])(pivots, 1)
+        if _within_reach(*trial, pivots, centres, k).mean() < 1 / 3:
+            return _nearest_by_pivots(points, pivots, centres, k)
     return nearest_finder(points)(centres, k)
 
 
@@ -44,3 +52,25 @@ def _nearest(left: Array, norms: Array, centres: Array, k: int) -> tuple[Array, 
             flat[best] = np.inf
     d2 += norms[:, None]
     return index, np.maximum(d2, 0, out=d2)
+
+
+def _within_reach(owners: Array, d2: Array, pivots: Array, centres: Array, k: int) -> Array:
+    """Pivots × centres: which can be among the k nearest to a pivot's points, by the triangle inequality."""
+    radii = np.zeros(len(pivots), d2.dtype)
+    np.maximum.at(radii, owners[:, 0], d2[:, 0])
+    distances = np.sqrt(squared_distances(pivots.astype(np.float64), centres.astype(np.float64)))
+    reach = np.partition(distances, k - 1, axis=1)[:, k - 1] + 2 * np.sqrt(radii)
+    return distances <= reach[:, None]
+
+
+def _nearest_by_pivots(points: Array, pivots: Array, centres: Array, k: int) -> tuple[Array, Array]:
+    """In few true dimensions, the points around a pivot need be compared with only a few centres."""
+    left, norms = with_ones(points), squared_norms(points)
+    owners, to_pivot = _nearest(left, norms, pivots, 1)
+    order = np.argsort(owners[:, 0].astype(np.int16), kind="stable")
+    groups = np.split(order, np.cumsum(np.bincount(owners[:, 0], minlength=len(pivots)))[:-1])
+    index, d2 = np.empty((len(points), k), np.int32), np.empty((len(points), k), left.dtype)
+    for group, reached in zip(groups, _within_reach(owners, to_pivot, pivots, centres, k), strict=True):
+        found, d2[group] = _nearest(left.take(group, axis=0), norms[group], centres[reached], k)
+        index[group] = np.flatnonzero(reached)[found]
+    return index, d2

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ecb_dask.algorithms.graph.linking import MOST_OVERLAP
 from ecb_dask.algorithms.settings import (
+    MAX_FITTED_LABELS,
     PASSES,
     SAMPLE_BYTES,
-    SAMPLED_POOL_ROWS,
     Settings,
+    rows_for_scores,
     rows_within,
 )
 from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.algorithms.views.view import MAX_BASIS
 from ecb_dask.blocks.rows import SPARSE_ROW_VALUES
 from ecb_dask.models.landmarks import NEAREST
 from ecb_dask.workflow.job import Job
@@ -22,6 +25,9 @@ COPIES = 4  # of its input that a task holds at its peak
 ENTRY_BYTES = 8  # in a sparse matrix
 SMOOTHED_ENTRIES = 30  # a row's landmark weights, once they are averaged along the graph
 VIEW_COPIES = 16  # matrices of landmarks by landmarks in the views
+KERNEL_BYTES = 40  # for each pair of a label and a label of the basis: the kernel, and its float64 factors
+CLASS_BYTES = 500e3  # a view's candidates, on the labels and the reference rows
+TILE_BYTES = 150e6  # an image's tile with its surroundings
 SPILL_SHARE = 0.6  # of a worker's memory limit, above which Dask moves data to disk
 
 
@@ -57,22 +63,33 @@ def estimate_needs(job: Job) -> Needs:
         return Needs(n_blocks, block_rows, 3, driver, worker, 0, 0, predictions, kept)
 
     settings: Settings = job.estimator._settings(job.labels.classes)
-    pool_rows, points = settings.pool_rows(rows.n_rows), 4 * min(rows.n_features, TUNING.axes)
-    graph = ENTRY_BYTES * 2 * settings.neighbours
-    stored_row = 8 + points + graph + ENTRY_BYTES * (NEAREST + SMOOTHED_ENTRIES)
-    live_row = stored_row + points + graph + 12 * n_classes
+    is_image = rows.grid is not None and bool(job.estimator.spatial)
+    sampled = settings.sampled_rows(rows.n_rows, n_classes)
+    pool_rows = sampled if is_image and settings.pool_size == "auto" else settings.pool_rows(rows.n_rows)
+    large = pool_rows if pool_rows > sampled else 0
+
+    point, scores = 4 * min(rows.n_features, TUNING.axes), 4 * n_classes
+    edges = ENTRY_BYTES * 2 * settings.neighbours
+    stored_row = 8 + point + 2 * edges + ENTRY_BYTES * (NEAREST + SMOOTHED_ENTRIES)
+    sampled_row = stored_row + point + 2 * scores
+    stored_large_row = 40 + 4 * settings.neighbours + scores
+    large_row = stored_large_row + (1 + MOST_OVERLAP) * point + edges + 4 * scores
     views = VIEW_COPIES * 4 * min(settings.landmarks, rows.n_rows) ** 2
-    learners = settings.n_estimators * settings.n_centers * (points + 4 * n_classes)
-    tasks += [min(pool_rows, SAMPLED_POOL_ROWS) * live_row, views]
-    model += views // 4 + learners
+    n_centres = settings.n_estimators * settings.n_centers * (TUNING.learner_growth if large else 1)
+    model += views // 4 + int(n_centres) * (point + scores)
+
+    n_labels = min(len(job.labels.rows), MAX_FITTED_LABELS)
+    ridges = n_labels * min(n_labels, MAX_BASIS) * KERNEL_BYTES + n_classes * CLASS_BYTES
+    tasks += [sampled * sampled_row, views, min(large, rows_for_scores(n_classes)) * large_row // 2]
+    peak = max(COPIES * max(tasks), ridges + views, TILE_BYTES * is_image)
     return Needs(
         n_blocks=n_blocks,
         block_rows=block_rows,
-        passes=PASSES,
+        passes=PASSES + 2 * is_image,
         driver_bytes=driver + COPIES * model,
-        worker_bytes=(PROCESS_BYTES + COPIES * max(tasks)) / SPILL_SHARE,
+        worker_bytes=(PROCESS_BYTES + peak) / SPILL_SHARE,
         pool_rows=pool_rows,
-        pool_bytes=pool_rows * live_row,
+        pool_bytes=sampled * sampled_row + large * large_row,
         prediction_bytes=predictions,
-        checkpoint_bytes=pool_rows * stored_row + 3 * model,
+        checkpoint_bytes=sampled * stored_row + large * stored_large_row + 3 * model,
     )

@@ -1,5 +1,6 @@
 import re
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from sklearn.datasets import make_blobs
 
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.stages import Event
+from ecb_dask.estimators import progress
 from ecb_dask.estimators.progress import live_progress
 
 EVENTS = [
@@ -61,3 +63,14 @@ def test_a_fitted_model_s_view_says_what_it_found_and_keeps_names_as_text():
     assert re.search(rf"looks wrong</th><td[^>]*>{wrong}\b", view)
     assert "&lt;script&gt;x" in view
     assert "<script>x" not in view
+
+
+def test_a_log_is_not_silent_during_one_long_task(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "LOG_SECONDS", 0)
+    with progress.live_progress(True) as report:
+        report(Event("evidence", "started", 0))
+        log, deadline = "", time.monotonic() + 30
+        while "evidence: 0%" not in log and time.monotonic() < deadline:
+            time.sleep(0.1)
+            log += capsys.readouterr().err
+    assert "evidence: 0%" in log

@@ -1,6 +1,8 @@
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from ecb_dask.kernels import distances
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.kmeans import kmeans
 
@@ -17,3 +19,18 @@ def test_kmeans_gives_no_more_centres_than_distinct_points():
     points = np.repeat(np.eye(3, dtype=np.float32), 40, axis=0)
     centres = kmeans(points, 70, np.random.default_rng(0))
     assert sorted(centres.tolist()) == sorted(np.eye(3).tolist())
+
+
+def test_many_points_in_few_dimensions_skip_far_centres_and_miss_none(monkeypatch):
+    rng = np.random.default_rng(0)
+    points, centres = rng.normal(size=(20_000, 2)), rng.normal(size=(500, 2))
+    points[0] = 50  # an outlier's pivot reaches every centre
+    compared, compare = [], distances._nearest
+    monkeypatch.setattr(
+        distances, "_nearest", lambda *a: compared.append(len(a[0]) * len(a[2])) or compare(*a)
+    )
+    index, d2 = distances.nearest(points, centres, 5)
+    expected, expected_index = KDTree(centres).query(points, 5)
+    assert np.array_equal(index, expected_index)
+    np.testing.assert_allclose(d2, expected**2, atol=1e-9)
+    assert sum(compared) < 0.7 * len(points) * len(centres)

@@ -13,6 +13,7 @@ from ecb_dask.kernels.arrays import Array, squared_norms
 from ecb_dask.kernels.loss import softmax
 
 INVERSE_TEMPERATURES = 2 ** np.arange(5, dtype=np.float32)
+MAX_MEMBER_SCORES = 4000  # candidates × classes, that are worked out for every row
 
 
 class Weighing(NamedTuple):
@@ -40,7 +41,9 @@ def weigh(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet)
     for i, own in enumerate(scores):
         held_out += weights[units, i, None] * softmax(inverse_temperatures[units, i, None] * own)
     least = np.array([view.least_weight for view in views])
-    return Weighing(owners, _pruned(weights[-1], owners, least), inverse_temperatures[-1], held_out)
+    return Weighing(
+        owners, _pruned(weights[-1], owners, least, held_out.shape[1]), inverse_temperatures[-1], held_out
+    )
 
 
 def _brier_scores(scores: list[Array], targets: Array, units: Array, testable: Array) -> tuple[Array, float]:
@@ -61,7 +64,8 @@ def independent_labels(sizes: Array) -> float:
     return float(sizes.sum() ** 2 / max((sizes**2).sum(), 1))
 
 
-def _pruned(weights: Array, owners: Array, least: Array) -> Array:
+def _pruned(weights: Array, owners: Array, least: Array, n_classes: int) -> Array:
     weights = weights * (np.bincount(owners, weights) >= least)[owners]
     weights = weights * (weights > TUNING.negligible * weights.max())
+    weights[np.argsort(-weights, kind="stable")[max(MAX_MEMBER_SCORES // n_classes, 1) :]] = 0
     return weights / weights.sum()

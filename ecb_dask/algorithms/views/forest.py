@@ -15,6 +15,8 @@ from ecb_dask.kernels.draws import generator
 from ecb_dask.models.scorers import Trees
 from ecb_dask.models.stored import stored
 
+MANY_CLASSES = 100  # beyond, fewer trees are grown, since each one's time is quadratic in the classes
+
 
 @stored("forest-view")
 class ForestView(View):
@@ -34,7 +36,7 @@ class ForestView(View):
         state = np.random.RandomState(rng.integers(2**32))
         votes = np.zeros((given.n_judged, n_classes), np.float32)
         flat, offset = [], 0
-        for _ in range(TUNING.trees):
+        for _ in range(-(-TUNING.trees * MANY_CLASSES // max(n_classes, MANY_CLASSES))):
             counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[given.units]
             with config_context(skip_parameter_validation=True):
                 tree = DecisionTreeClassifier(max_features="sqrt", random_state=state)
