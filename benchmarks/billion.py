@@ -21,9 +21,10 @@ from stores import RING_FEATURES, Measured, add_work_folder, given_labels, rings
 
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.stages import Stages
-from ecb_dask.blocks import Executor, share, task
+from ecb_dask.blocks import Executor, block_bounds, share, task
 from ecb_dask.errors import InputWarning
 from ecb_dask.io.data.readers import open_data
+from ecb_dask.io.results.checksums import FILES_A_TASK
 from ecb_dask.io.results.predictions import write_predictions
 from ecb_dask.models.labels import Labels
 
@@ -122,6 +123,9 @@ def main() -> None:
     low, high = (Measured.last(args.work / f"rings-{rows}") for rows in args.measured)
     rehearsal, stages, peak = rehearse(args.work, args.rows)
     each = seconds_a_task()
+    # The rehearsal writes no chunk, so it lacks the tasks that check the four files of each, and its input.
+    n_blocks = len(block_bounds(args.rows, RING_FEATURES)) - 1
+    rehearsal.tasks["predict"] += 5 * n_blocks // FILES_A_TASK
 
     lines = []
     for name, record in stages.records.items():

@@ -1,6 +1,6 @@
 """Kill a worker, the driver or everything at a random moment, and compare the result with an unbroken run's.
 
-    python benchmarks/chaos.py [--runs 50] [--seed 0]
+    python benchmarks/chaos.py [--runs 50] [--seed 0] [--large-pool]
 
 The moment is a random point of a random stage, start-up among them. Every other run starts in a folder that
 holds an earlier result, which must stay readable.
@@ -24,6 +24,7 @@ from ecb_dask.workflow.run import Run
 VICTIMS = ("a worker", "the driver", "everything")
 START_UP = "start-up"
 SETTINGS = ["--set", "structure=lsc", "--set", "n_estimators=12", "--set", "n_landmarks=200"]
+LARGE_POOL = ["--set=pool_size=None", "--set=n_neighbors=6", "--set=n_estimators=7", "--set=n_centers=50"]
 
 
 def strike(fit: Fit, victim: str, stage: str, delay: float, rng: np.random.Generator) -> bool:
@@ -68,11 +69,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--large-pool", action="store_true", help="link 220,000 rows, in several blocks")
     args = parser.parse_args()
     rng, counts = np.random.default_rng(args.seed), Counter()
     with TemporaryDirectory() as name:
         folder = Path(name)
-        inputs = [*write_inputs(folder, 14_000, 8), *SETTINGS]
+        inputs = [*write_inputs(folder, 220_000 if args.large_pool else 14_000, 8), *SETTINGS]
+        inputs += LARGE_POOL if args.large_pool else []
         arguments = [*inputs, "--workers", "2"]
         Fit([*inputs, "--workers", "0", "--seed", "1"], folder / "earlier").finish()
         unbroken = Fit(arguments, folder / "unbroken")
