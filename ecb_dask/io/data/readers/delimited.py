@@ -19,6 +19,7 @@ from ecb_dask.io.values import folded, some, warn
 
 TOTALS = ("total", "totals", "grand total", "sum")
 WHOLE = r"-?(?:0|[1-9]\d{0,17})(?:\.0)?"
+CODE = r"\([\d.,]+\)|[\d.,]+-|\d+(?:\.\d{3}){3,}"  # (1), 1- and IP addresses: amounts only beside others
 
 
 class DelimitedTable(Table):
@@ -42,9 +43,12 @@ class DelimitedTable(Table):
         # What each column may be, until a cell says otherwise.
         self.notations = {name: list(NOTATIONS) for name in names if name not in as_written}
         self.units: dict[str, set[str]] = defaultdict(set)
+        self.codes: set[str] = set()
+        self.amounts = {column.name for column in like}  # and those with a cell that is no CODE
         self.blank: list[list[int]] = []  # each file's lines that have only separators
         self.bounds = np.cumsum([0, *(self._scan(sheet, as_written) for sheet in self.sheets)])
-        self.notations = {name: fits for name, fits in self.notations.items() if fits and name in self.text}
+        written = self.text - (self.codes - self.amounts)
+        self.notations = {name: fits for name, fits in self.notations.items() if fits and name in written}
         self.names = [name for name in names if name in self.filled or not name.startswith("Unnamed: ")]
         self.add_partitions(paths, request.path)
 
@@ -104,6 +108,7 @@ class DelimitedTable(Table):
         fits = self.notations.get(name, [])
         if cells.dtype.kind in "biuf" or infer_dtype(cells) != "string":
             fits[:] = [own for own in fits if own in (decimal if cells.dtype.kind == "f" else ".,")]
+            self.amounts.add(name)
             return
         self.text.add(name)
         cells = cells.dropna().drop_duplicates().str.strip()
@@ -112,6 +117,8 @@ class DelimitedTable(Table):
         cells = cells[~cells.isin(NO_NUMBER)].astype(object)
         fits[:] = [own for own in fits if cells.str.fullmatch(f"(?:{NOTATIONS[own]})").all()]
         if fits:
+            if len(cells):
+                (self.codes if cells.str.fullmatch(CODE).all() else self.amounts).add(name)
             self.units[name] |= set(cells.str.extract(f"({UNIT})")[0].dropna())
             fits[:] = fits if len(self.units[name]) < 2 else []  # dollars are not euros
 

@@ -174,8 +174,18 @@ def _is_data(line: Sequence[str], below: Sequence[str], known: Collection[str]) 
 
 
 def _are_alike(line: Sequence[str], other: Sequence[str]) -> bool:
-    pairs = [pair for pair in zip(line, other, strict=False) if set(pair).isdisjoint(NO_NUMBER)]
+    missing = [""] if _may_be_names(line) else NO_NUMBER
+    pairs = [pair for pair in zip(line, other, strict=False) if set(pair).isdisjoint(missing)]
     return all(bool(NUMBER.fullmatch(a)) == bool(NUMBER.fullmatch(b)) for a, b in pairs)
+
+
+def _may_be_names(line: Sequence[str]) -> bool:
+    """Whether its numbers are in order, as years are, or as wavelengths are after a first column's name."""
+    numbers = [float(cell.replace(",", ".")) for cell in line if NUMBER.fullmatch(cell)]
+    rising = sorted(set(numbers))
+    if all(number.is_integer() for number in numbers):
+        return numbers in (rising, rising[::-1])
+    return numbers == rising and not NUMBER.fullmatch(line[0])
 
 
 def _check_row_names(path: str, header: list[str], body: list[list[str]], quoted: bool) -> None:

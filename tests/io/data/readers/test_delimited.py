@@ -279,3 +279,29 @@ def test_a_10x_folder_is_refused_by_name(tmp_path):
         (tmp_path / name).touch()
     with pytest.raises(InputError, match=r"10x .* \.h5ad"):
         open_data(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("header", "first"),
+    [
+        ("name,2019,2020", "p,NA,3"),
+        ("name,2020,2019", "p,1,?"),
+        ("name,400.5,402.5", "p,NA,3"),
+        ("None,1,2", "7,8,9"),
+    ],
+)
+def test_numbered_columns_keep_their_header_beside_a_missing_cell(table, header, first):
+    dataset = table(f"{header}\n{first}\n{first[0]},4,5\n")
+    assert (dataset.rows.n_rows, dataset.rows.feature_names[-2:]) == (2, tuple(header.split(",")[1:]))
+
+
+@pytest.mark.filterwarnings("ignore:.*taken as categories")
+@pytest.mark.parametrize("cells", [("(1)", "(2)"), ("1-", "2-"), ("192.168.100.200", "192.168.100.201")])
+def test_a_column_of_codes_alone_is_no_amount(table, cells):
+    dataset = table("a,b\n" + "".join(f"{cell},1\n" for cell in cells))
+    assert dataset.rows.feature_names == (*(f"a={cell}" for cell in cells), "b")
+
+
+def test_a_fitted_amount_stays_one_where_all_new_cells_are_negative(table, matrix):
+    like = table("a,b\n(1),1\n2,1\n").encoding
+    np.testing.assert_array_equal(matrix(table("a,b\n(3),1\n", like=like)), [[-3, 1]])
