@@ -10,7 +10,8 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.locations import require
 from ecb_dask.kernels.arrays import Array
 
-SPATIAL = [("y", "x"), ("lat", "lon"), ("latitude", "longitude"), ("northing", "easting")]
+LON_LAT = [("lat", "lon"), ("latitude", "longitude")]
+SPATIAL = [("y", "x"), *LON_LAT, ("northing", "easting")]
 RESAMPLE = "resample it to the data's grid, as with rioxarray's reproject_match"
 
 
@@ -25,6 +26,19 @@ class Grid:
     @property
     def crs(self) -> str | None:
         return self._reference.get("crs_wkt") or self._reference.get("spatial_ref")
+
+    def placement(self) -> tuple[Any, Any]:
+        """The CRS and the affine transform, as rasterio has them. Either is None if the grid lacks it."""
+        require("rioxarray")
+        coords, axes = self.coords, [self.coords[dim].values for dim in self.dims if dim in self.coords]
+        if len(axes) == 2:
+            coords = coords.rio.set_spatial_dims(x_dim=self.dims[1], y_dim=self.dims[0])
+        in_degrees = tuple(str(dim).lower() for dim in self.dims) in LON_LAT
+        crs = coords.rio.crs or (require("rasterio.crs").CRS.from_epsg(4326) if in_degrees else None)
+        if not all(map(_is_even, axes)):
+            return crs, None
+        transform = coords.rio.transform(recalc=len(axes) == 2)
+        return crs, None if transform.is_identity else transform
 
     def places_in(self, other: "Grid", name: str) -> list[Array]:
         """Which of a raster's lines and columns are this grid's, to within a quarter of a pixel."""
@@ -59,6 +73,13 @@ class Grid:
     @property
     def _transform(self) -> Array:
         return np.array(self._reference.get("GeoTransform", "").split(), float)
+
+
+def _is_even(axis: Array) -> bool:
+    if axis.dtype.kind not in "iuf":
+        return False
+    drift = np.abs(axis - np.linspace(axis[0], axis[-1], len(axis)))
+    return bool(drift.max() <= np.ptp(axis) / len(axis) / 4)
 
 
 def spatial_dims(dims: tuple[Any, ...]) -> tuple[str, str] | None:

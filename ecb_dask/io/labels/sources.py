@@ -1,4 +1,4 @@
-"""`--labels`: arrays as long as the data, names inside it, and tables. Later ones correct earlier ones."""
+"""`--labels`: arrays as long as the data, names in it, tables and layers. Later ones correct others."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -14,12 +14,13 @@ from ecb_dask.io.data.columns import ArrayColumn, Column
 from ecb_dask.io.data.grid import Grid
 from ecb_dask.io.data.readers.cube import Layer, LayerColumn
 from ecb_dask.io.data.readers.dataset import Dataset, named
-from ecb_dask.io.data.readers.formats import ZARR_MARKS, reader_for
+from ecb_dask.io.data.readers.formats import ZARR_MARKS, is_raster, reader_for
 from ecb_dask.io.data.readers.npy import NpyFile
 from ecb_dask.io.data.readers.zarr import is_variable
 from ecb_dask.io.data.zarr_arrays import stored_attributes
 from ecb_dask.io.labels.classes import UNLABELLED, is_labelled, make_labels
 from ecb_dask.io.labels.tables import LabelTable, id_text, label_values, read_table
+from ecb_dask.io.labels.vectors import LAYERS, read_places
 from ecb_dask.io.locations import exists, locate, reading
 from ecb_dask.io.stores import dimensions, zarr_store
 from ecb_dask.io.values import as_text, folded, some
@@ -72,14 +73,15 @@ def read_labels(
 def table_rows(
     spec: str, dataset: Dataset, markers: Any, encoding: str | None, executor: Executor, column: str | None
 ) -> tuple[Array, LabelTable]:
-    """A label table, and the row of the data that each of its entries is for."""
-    rows = dataset.rows
-    table = read_table(locate(spec), rows.n_rows, dataset.id, markers, encoding, column, rows.grid)
+    """A label table or layer, and the row of the data that each of its entries is for."""
+    path, rows = locate(spec), dataset.rows
+    table = read_places(path, dataset.grid, markers, encoding, column)
+    table = table or read_table(path, rows.n_rows, dataset.id, markers, encoding, column, rows.grid)
     return find_ids(table, dataset, executor) if table.by_id else table.keys, table
 
 
 def label_column(spec: str, dataset: Dataset) -> Column | None:
-    """Labels as long as the data, by their name inside it or their path; None for a table."""
+    """Labels as long as the data, by their name inside it or their path; None for a table or a layer."""
     path = locate(spec)
     for name in (spec, path.removeprefix(f"{dataset.path}/")):
         if name in dataset.columns:
@@ -91,16 +93,13 @@ def label_column(spec: str, dataset: Dataset) -> Column | None:
             names = [name for name in dataset.columns if not name.startswith("obs/")]
             inside = f", nor in the data, which has {some(names, 12)}" if names else ""
             raise InputError(f"There are no labels at {path}{inside}; check the name.")
-        return None if reader_for(path) in ("delimited", "parquet") else _open_column(path, dataset)
+        is_table = reader_for(path) in ("delimited", "parquet") or path.lower().endswith(LAYERS)
+        return None if is_table else _open_column(path, dataset)
 
 
 def _open_column(path: str, dataset: Dataset) -> Column:
     grid, n_rows = dataset.grid, dataset.rows.n_rows
     array: Any
-    if reader_for(path) == "geotiff":
-        from ecb_dask.io.data.readers.geotiff import GeoTiff
-
-        return _raster(GeoTiff(path), grid)
     if reader_for(path) == "npy":
         array = NpyFile(path)
     elif any(exists(f"{path}/{mark}") for mark in ZARR_MARKS):
@@ -116,12 +115,17 @@ def _open_column(path: str, dataset: Dataset) -> Column:
             return _open_column(f"{path}/{fitting[0]}", dataset)
         parent, _, name = path.rpartition("/")
         if is_variable(array, parent):
-            from ecb_dask.io.data.readers.zarr_cube import zarr_layers
+            from ecb_dask.io.data.readers.xarray_cube import cube_layers
 
-            return _raster(zarr_layers(parent)[name], grid)
+            return _raster(cube_layers(parent)[name], grid)
+    elif reader_for(path) == "raster" or is_raster(path):
+        from ecb_dask.io.data.readers.raster import Raster
+
+        return _raster(Raster(path), grid)
     else:
         raise InputError(
-            f"{path} is in no format for labels; save it as .csv, .xlsx, .parquet, .npy or .tif."
+            f"{path} is in no format for labels; "
+            "save it as .csv, .xlsx, .parquet, .npy, .tif, .gpkg, .shp or .geojson."
         )
     if array.shape not in [(n_rows,), (n_rows, 1), *([grid.shape, (1, *grid.shape)] if grid else [])]:
         size = f"{grid.shape} pixels" if grid else f"{n_rows:,} rows"

@@ -74,7 +74,7 @@ def read_table(
         | ({folded(label_column): "label"} if label_column else {})
     )
     with reading(location):
-        header, lines = _open(location, roles, encoding)
+        header, lines = open_table(location, roles, encoding)
         places = _places(location, header, roles, id_name, grid)
         shape = grid if grid and "col" in places else (n_rows,)
         entries = list(_entries(location, lines, header, places, shape))
@@ -93,7 +93,9 @@ def read_table(
     return LabelTable(location, kind == "id", keys, values[kept], groups, audit, numbers[kept], name)
 
 
-def _open(location: str, roles: dict[str, str], encoding: str | None) -> tuple[list[str], Iterator[Line]]:
+def open_table(
+    location: str, roles: dict[str, str], encoding: str | None
+) -> tuple[list[str], Iterator[Line]]:
     def is_header(cells: Sequence[str]) -> bool:
         found = {roles.get(folded(cell)) for cell in cells}
         return "label" in found and ("row" in found or "id" in found)
@@ -130,6 +132,7 @@ def _places(
         raise InputError(
             f"{location} has no header that names the columns row,label or id,label, but starts with "
             f"{some(header, 12)}; name them so, or pick them with --id and --label-column."
+            + (" A cube also takes x,y,label or lon,lat,label." if grid else "")
         )
     if id_name is None and "row" not in places:
         raise InputError(f"{location} labels by id, but the data has no ids; name their column with --id.")
@@ -145,7 +148,7 @@ def _entries(
     """The line, key, label and notes of each line that has a label. `shape` is that of the data's rows."""
     doubts = []  # for each line, whether its row may be thousands or a number with three decimals
     for number, cells in lines:
-        own = {role: _content(cells[place]) for role, place in places.items() if place < len(cells)}
+        own = {role: cell_content(cells[place]) for role, place in places.items() if place < len(cells)}
         # Tables that were joined end to end repeat the header.
         if own.get("label") is None or all(str(own[role]).strip() == header[places[role]] for role in own):
             continue
@@ -165,7 +168,7 @@ def _entries(
         raise InputError(f"In {location}, the rows may be decimals or thousands; write only their digits.")
 
 
-def _content(cell: Any) -> Any:
+def cell_content(cell: Any) -> Any:
     """None for an empty cell."""
     if cell is None or cell != cell or not as_text(cell).strip():
         return None

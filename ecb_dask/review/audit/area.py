@@ -15,12 +15,8 @@ def pixel_hectares(grid: Grid) -> float | None:
     """None unless the grid is in a projection that keeps the scene's areas."""
     if grid.crs is None:
         return None
-    coords, dims, shape = grid.coords, grid.dims, grid.shape
-    pyproj, _ = require("pyproj"), require("rioxarray")
-    if has_axes := all(dim in coords.coords for dim in dims):
-        coords = coords.rio.set_spatial_dims(x_dim=dims[1], y_dim=dims[0])
-    crs, transform = coords.rio.crs, coords.rio.transform(recalc=has_axes)
-    if not crs or not crs.is_projected or transform.is_identity:
+    pyproj, shape, (crs, transform) = require("pyproj"), grid.shape, grid.placement()
+    if not crs or not crs.is_projected or transform is None:
         return None
     # The corners, the middles of the sides, and the centre.
     lines, columns = np.meshgrid(np.linspace(0, shape[0], 3), np.linspace(0, shape[1], 3))

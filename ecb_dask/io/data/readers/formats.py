@@ -21,10 +21,13 @@ READERS = {
     "npy": (".npy",),
     "anndata": (".h5ad",),
     "parquet": (".parquet", ".pq", ".parq"),
-    "geotiff": (".tif", ".tiff"),
+    "raster": (".tif", ".tiff"),
     "delimited": (".csv", ".tsv", ".tab", ".txt", ".data", *WORKBOOKS),
     "svmlight": (".svm", ".svmlight", ".libsvm"),
+    "xarray_cube": (".nc", ".nc4"),
 }
+# Any raster opens by itself. Only these are a folder's bands: its pictures are not, nor a mosaic's tiles.
+BAND_FILES = (".jp2", ".img", ".bil", ".bip", ".bsq", ".dat", ".asc")
 UNREADABLE = {
     r"matrix\.mtx(\.gz)?$": "a 10x matrix; read it with scanpy's read_10x_mtx, and save it as .h5ad",
     r"/\.hoodie/|/metadata/.*\.metadata\.json$": "a Hudi or Iceberg table; save it as plain Parquet",
@@ -86,18 +89,33 @@ def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
     for reader in READERS:
         if own := [name for name in shards if reader_for(name) == reader]:
             own = [name for name in own if not name.lower().endswith(WORKBOOKS)] or own
-            if len(own) > 1 and reader in ("npy", "anndata"):
+            if len(own) > 1 and reader in ("npy", "anndata", "xarray_cube"):
                 raise InputError(f"{path} holds several data sets ({some(own)}); give one of them.")
             found = {name: files[name] for name in own}
-            for name, suffix in product(own if reader == "geotiff" else (), SIDECARS):
+            for name, suffix in product(own if reader == "raster" else (), SIDECARS):
                 found |= (
                     listing(sidecar)
                     if exists(sidecar := (name.rpartition(".")[0] if suffix == ".tfw" else name) + suffix)
                     else {}
                 )
             return reader, found
+    bands = shards if shards == [path] else [name for name in shards if name.lower().endswith(BAND_FILES)]
+    if bands and is_raster(bands[0]):
+        return "raster", {name: files[name] for name in bands}
     suffixes = ", ".join(own[0] for own in READERS.values())
-    raise InputError(f"{path} is in no known format; give a zarr store, or a file ending in {suffixes}.")
+    raise InputError(
+        f"{path} is in no known format; give a zarr store, a file ending in {suffixes}, "
+        "or a raster that rasterio opens (of ENVI's two files, not the .hdr)."
+    )
+
+
+def is_raster(path: str) -> bool:
+    """GDAL would also take a matrix in HDF5 or in text for an image."""
+    try:
+        with import_module(f"{__package__}.raster").open_raster(path) as raster:
+            return raster.driver not in ("HDF5", "HDF5Image", "XYZ")
+    except InputError:
+        return False
 
 
 def reader_for(name: str) -> str | None:

@@ -19,7 +19,7 @@ def open_dataset(request: Request) -> Dataset:
     if isinstance(node, zarr.Array):
         parent, _, name = request.path.rpartition("/")
         if is_variable(node, parent):
-            return _pass_on("zarr_cube", replace(request, path=parent, features=(name,)))
+            return _pass_on("xarray_cube", replace(request, path=parent, features=(name,)))
         request.check_unnamed()
         return Dataset(request.path, zarr_rows(node))
     if node.attrs.get("encoding-type") == "anndata":
@@ -28,7 +28,7 @@ def open_dataset(request: Request) -> Dataset:
         return _pass_on("ingested", request)
     arrays = dict(sorted(node.arrays()))
     if any(_is_layer(arrays[name]) for name in arrays.keys() & (request.features or arrays)):
-        return _pass_on("zarr_cube", request)
+        return _pass_on("xarray_cube", request)
     name = request.one_of([name for name, array in arrays.items() if array.ndim == 2], "X")
     rows, axes = zarr_rows(arrays[name]), dimensions(arrays[name])
     columns: dict[str, Column] = {

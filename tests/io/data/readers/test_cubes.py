@@ -1,9 +1,11 @@
+import pickle
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+import rasterio.shutil
 import rioxarray
 import xarray as xr
 
@@ -155,3 +157,50 @@ def test_a_table_may_label_pixels_by_row_and_col(tmp_path):
     table.write_text("col,row,label\n4,0,a\n")
     with pytest.raises(InputError, match="col 4 is out of range"):
         read_labels([table], dataset)
+
+
+@pytest.mark.parametrize(
+    ("name", "driver"),
+    [("a.jp2", "JP2OpenJPEG"), ("a.vrt", "VRT"), ("a.dat", "ENVI"), ("a", "ENVI"), ("a.img", "HFA")],
+)
+def test_whatever_gdal_opens_is_a_cube_or_its_labels(tmp_path, matrix, name, driver):
+    def convert(bands, name):
+        lossless = {"reversible": True, "quality": 100} if name.endswith(".jp2") else {}
+        source = write_tiff(tmp_path / f"of-{name}.tif", bands, crs="EPSG:32633")
+        rasterio.shutil.copy(source, tmp_path / name, driver, **lossless)
+        return tmp_path / name
+
+    dataset = open_data(convert(BANDS, name))
+    np.testing.assert_array_equal(matrix(dataset), PIXELS)
+    assert read_labels([convert(BANDS[:1] % 2, f"b{name}")], dataset)[0].codes.tolist() == [0, 1] * 6
+
+
+def test_a_vrt_changes_with_its_sources(tmp_path):
+    rasterio.shutil.copy(write_tiff(tmp_path / "a.tif", BANDS), tmp_path / "a.vrt", "VRT")
+    before = open_data(tmp_path / "a.vrt").rows.fingerprint
+    write_tiff(tmp_path / "a.tif", BANDS.astype("int32"))
+    assert open_data(tmp_path / "a.vrt").rows.fingerprint != before
+
+
+@pytest.mark.parametrize("engine", ["scipy", "h5netcdf"])
+def test_netcdf_is_a_cube_that_travels(cube_of, tmp_path, matrix, engine):
+    light = cube_of(BANDS, nodata=5).assign_attrs(scale_factor=0.5)
+    cube = light.to_dataset(name="light").assign(cover=(("y", "x"), BANDS[0] % 2))
+    cube.to_netcdf(tmp_path / "a.nc", engine=engine)
+    dataset = open_data(tmp_path / "a.nc", labels=["cover"])
+    np.testing.assert_array_equal(matrix(dataset), np.where(PIXELS == 5, np.nan, PIXELS / 2))
+    assert pickle.loads(pickle.dumps(dataset.columns["cover"])).read(0, 12).tolist() == [0, 1] * 6
+    assert dataset.grid.placement() == (light.rio.crs, light.rio.transform())
+
+
+def test_coarser_bands_are_brought_to_the_finest_grid(tmp_path, matrix, monkeypatch):
+    monkeypatch.setattr("ecb_dask.io.data.readers.cube.STRIP_VALUES", 8)
+    coarse = np.array([[[1, 2], [3, 0]]], "int16")
+    write_tiff(tmp_path / "B1.tif", coarse, transform=rasterio.Affine(20, 0, 0, 0, -20, 0), nodata=0)
+    write_tiff(tmp_path / "B2.tif", BANDS[:1])
+    with pytest.warns(InputWarning, match="'B1' are repeated .* 'B2', whose pixels are 10 wide"):
+        found = matrix(open_data(tmp_path))
+    np.testing.assert_array_equal(found, np.c_[[1, 1, 2, 2] * 2 + [3, 3, np.nan, np.nan], PIXELS[:, 0]])
+    write_tiff(tmp_path / "B1.tif", coarse, transform=rasterio.Affine(20, 0, 60, 0, -20, 0))
+    with pytest.raises(InputError, match="another CRS, angle or extent"):
+        open_data(tmp_path)

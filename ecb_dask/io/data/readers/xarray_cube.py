@@ -1,4 +1,4 @@
-"""A cube that xarray wrote to zarr. Every axis apart from the two spatial ones makes bands."""
+"""A cube in netCDF, or that xarray wrote to zarr. Every axis but the two spatial ones makes bands."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +9,10 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers.cube import Layer, LayerColumn, cube_dataset
 from ecb_dask.io.data.readers.dataset import Dataset, Request
+from ecb_dask.io.data.readers.formats import reader_for
 from ecb_dask.io.data.variables import band_names, exact_cells, grid_of, variables_of, xr
 from ecb_dask.io.data.zarr_arrays import NO_DATA, checked_listing
-from ecb_dask.io.locations import reading
+from ecb_dask.io.locations import is_url, open_file, reading, require
 from ecb_dask.io.stores import zarr_store
 from ecb_dask.io.values import some, warn
 from ecb_dask.kernels.arrays import Array
@@ -31,15 +32,23 @@ class VariableLayer(Layer):
         return exact_cells(lines, self.grid.dims)[:, bands]
 
 
-def zarr_layers(path: str) -> dict[str, VariableLayer]:
-    options = {"mask_and_scale": False, "create_default_indexes": False, "consolidated": False}
-    cube = xr.open_dataset(zarr_store(path), engine="zarr", cache=False, **options)
+def cube_layers(path: str, is_zarr: bool = True) -> dict[str, VariableLayer]:
+    options = {"mask_and_scale": False, "create_default_indexes": False, "cache": False}
+    if is_zarr:
+        cube = xr.open_dataset(zarr_store(path), engine="zarr", consolidated=False, **options)
+    else:
+        require("h5netcdf")
+        cube = xr.open_dataset(open_file(path) if is_url(path) else path, **options)
     variables, dims = variables_of(cube)
+    if len(dims) != 2:
+        raise InputError(f"{path} is no cube; name its axes y and x, or save it as a table.")
     return {str(own.name): VariableLayer(f"{path}/{own.name}", own, dims, cube) for own in variables}
 
 
 def open_dataset(request: Request) -> Dataset:
-    layers = zarr_layers(request.path)
+    first = next(iter(request.files))
+    is_zarr = len(request.files) > 1 or reader_for(first) != "xarray_cube"
+    layers = cube_layers(request.path if is_zarr else first, is_zarr)
     columns: dict[str, Column] = {
         name: LayerColumn(own, own.grid) for name, own in layers.items() if len(own.bands) == 1
     }
@@ -52,7 +61,8 @@ def open_dataset(request: Request) -> Dataset:
             warn(f"{some(maps)} of {request.path} is not taken as a feature; name it with --features.")
     if not (free or request.features):
         raise InputError(f"{request.path} has no variable besides labels; give the bands as DATA.")
-    for name in layers.keys() & {band.partition("/")[0] for band in request.features or free}:
+    used = layers.keys() & {band.partition("/")[0] for band in request.features or free}
+    for name in used if is_zarr else ():
         array, attrs = zarr.open_array(zarr_store(layers[name].path), mode="r"), layers[name].variable.attrs
         # A chunk that is all no-data is left out on purpose.
         if array.fill_value == array.fill_value and array.fill_value not in map(attrs.get, NO_DATA):
