@@ -21,7 +21,7 @@ def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
 
 def add_label_column_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--label-column", metavar="NAME", help="the column of a label table that holds the labels (label)"
+        "--label-column", metavar="NAME", help="the column of a table or layer that holds the labels (label)"
     )
 
 

@@ -22,6 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("folder", metavar="RUN", help="the --out of a finished `ecb fit` or `ecb predict`")
     add("--out", metavar="FILE", required=True, help="ends in .csv, .tsv, .parquet or .tif")
     add_show_argument(parser)
+    look = parser.add_mutually_exclusive_group().add_argument
+    look("--palette", action="store_true", help="give a .tif colours and class names, as QGIS shows them")
+    look(
+        "--band",
+        choices=["label", "confidence", "novelty", "proba"],
+        default="label",
+        help="what a .tif holds (label); proba has a band a class",
+    )
     add("--min-confidence", type=probability, default=0.0, metavar="P", help="give less sure rows no label")
     keep_abbreviation(parser, "--m", "min_confidence", probability)
     add(
@@ -63,6 +71,7 @@ def run(args: argparse.Namespace) -> None:
             export.shown = shown_columns(fitted.dataset(), args.show)
         if args.truth:
             promise = _limit_error(export, fitted, args)
+    export.band, export.palette = args.band, args.palette
     export.write(out)
     print(
         f"Wrote {export.predictions.n_rows:,} rows to {args.out}, {export.n_labelled:,} of them with a label."

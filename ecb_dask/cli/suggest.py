@@ -26,7 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     draw("--audit", action="store_true", help="draw an audit, stratified by answer and confidence")
     draw("--random", action="store_true", help="draw rows uniformly; from a run, that is an audit too")
     add_show_argument(parser)
-    add("--out", metavar="FILE", help="a new .csv, or .json for Label Studio, in place of standard output")
+    add(
+        "--out",
+        metavar="FILE",
+        help="a new .csv, .gpkg for a GIS, or .json for Label Studio (standard output)",
+    )
     add("--seed", type=seed, default=0, metavar="N", help="fixes the choice (0)")
     data_flags.add_data_arguments(parser)
     cluster_flags.add_arguments(parser)
@@ -37,6 +41,7 @@ def run(args: argparse.Namespace) -> None:
     from ecb_dask.review.audit.audits import AUDIT_ROWS
     from ecb_dask.workflow import files, suggest
     from ecb_dask.workflow.identifiers import shown_columns
+    from ecb_dask.workflow.point_layer import PointLayer
 
     n = args.n if args.n is not None else AUDIT_ROWS if args.audit else 20
     if n < 1:
@@ -47,6 +52,7 @@ def run(args: argparse.Namespace) -> None:
     if args.audit and fitted is None:
         raise InputError(f"{args.source} is not a run, so it has no answers to audit; run `ecb fit` first")
     shown, is_audit = shown_columns(dataset, args.show), fitted is not None and (args.audit or args.random)
+    layer = PointLayer(dataset) if args.out and args.out.lower().endswith(".gpkg") else None
     with cluster_flags.executor(args, [dataset.path], rows=dataset.rows) as executor:
         if fitted is not None and is_audit:
             rows, about = suggest.audit_rows(fitted, n, args.audit, executor, args.seed)
@@ -56,6 +62,8 @@ def run(args: argparse.Namespace) -> None:
         table = suggest.table_to_fill(rows, about, contents, dataset, executor)
     if not args.out:
         sys.stdout.write(suggest.as_csv(table, for_spreadsheet=False))
+    elif layer:
+        files.write(locate(args.out), layer.encode(table, "audit" if is_audit else "suggestions"))
     elif args.out.lower().endswith(".json"):
         _write_tasks(args.out, table, list(contents), fitted, is_audit)
     else:
@@ -67,8 +75,10 @@ def run(args: argparse.Namespace) -> None:
 def _check_out(out: str) -> None:
     from ecb_dask.io.locations import exists, locate
 
-    if not out.lower().endswith((".csv", ".json")):
-        raise InputError(f"end --out {out} in .csv for a table, or in .json for Label Studio's tasks")
+    if not out.lower().endswith((".csv", ".gpkg", ".json")):
+        raise InputError(
+            f"end --out {out} in .csv for a table, .gpkg for points, or .json for Label Studio's tasks"
+        )
     if exists(locate(out)):
         raise InputError(f"{out} is there already, and may hold labels; choose a new --out")
     if out.lower().endswith(".json") and exists(locate(_interface_path(out))):

@@ -15,15 +15,14 @@ import pandas as pd
 
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column, recut
-from ecb_dask.io.locations import exists, filesystem, is_url, open_file, require
+from ecb_dask.io.locations import exists, filesystem, is_url, open_file, remove, require
 from ecb_dask.io.results.predictions import NO_ANSWER, Predictions
-from ecb_dask.io.stores import dimensions, zarr_store
+from ecb_dask.io.stores import dimensions
 from ecb_dask.kernels.arrays import Array
 
 SOFTWARE = "ecb-dask"
 ANSWERS = ["label", "confidence", "novelty"]
 FORMULA = re.compile(r"(?![+-]?\d+\.?\d*$)\s*[=+\-@]|[\t\r]")
-TILE = 256
 
 
 @dataclass
@@ -34,6 +33,8 @@ class Export:
     min_confidence: float = 0.0
     given: Array | Sequence[int] = ()
     shown: Mapping[str, Column] = field(default_factory=dict)
+    band: str = "label"  # the array that a map shows
+    palette: bool = False
     n_labelled: int = 0  # counted as they pass
 
     def write(self, location: str) -> None:
@@ -46,6 +47,8 @@ class Export:
         if not chosen:
             raise InputError(f"{location} has no known suffix; end it in .csv, .tsv, .parquet or .tif.")
         write, is_ours = chosen[0]
+        if (self.palette or self.band != "label") and write != self._write_geotiff:
+            raise InputError(f"--palette and --band are for a map, which {location} is not; end it in .tif.")
         replaceable = not exists(location)
         with suppress(OSError, ValueError):
             replaceable = replaceable or is_ours(location)
@@ -53,6 +56,8 @@ class Export:
             raise InputError(f"{location} holds something other than an export; choose another --out.")
         with _draft(location) as path:
             write(path)
+            if write == self._write_geotiff:  # the names and statistics of the map that is replaced
+                remove(f"{location}.aux.xml")
 
     def _codes(self, start: int, stop: int) -> Array:
         label, confidence = (self.predictions.read(name, start, stop) for name in ANSWERS[:2])
@@ -108,42 +113,11 @@ class Export:
                 writer.write_table(table)
 
     def _write_geotiff(self, path: str) -> None:
-        """Whole-numbered classes are the pixels' values; others are numbered from 0, and named in tags."""
-        result = self.predictions
+        from ecb_dask.io.results.maps import write_map
+
         if self.shown:
             raise InputError("A GeoTIFF has no place for --show's columns; export .csv or .parquet.")
-        if len(result.shape) != 2:
-            raise InputError(f"{result.path} is not a map, as its data was no cube; export .csv or .parquet.")
-        rasterio, _ = require("rasterio"), require("rioxarray")
-        label = require("xarray").open_zarr(zarr_store(result.path), chunks=None)["label"]
-        place = label.rio.set_spatial_dims(x_dim=label.dims[1], y_dim=label.dims[0]).rio
-        whole = all(
-            not isinstance(name, str) and name % 1 == 0 and abs(name) < 2**31 for name in result.classes
-        )
-        values = np.array(result.classes, int) if whole else np.arange(len(result.classes))
-        nodata = int(values.min()) - 1 if NO_ANSWER in values else NO_ANSWER
-        pixels = np.append(values, nodata).astype("int16" if np.abs(values).max() < 2**15 - 1 else "int32")
-        height, width = result.shape
-        profile = {"crs": place.crs, "transform": place.transform(recalc=True), "nodata": nodata}
-        layout = {
-            "tiled": True,
-            "blockxsize": TILE,
-            "blockysize": TILE,
-            "compress": "deflate",
-            "bigtiff": "if_safer",
-        }
-        with rasterio.open(
-            path, "w", "GTiff", width, height, 1, dtype=pixels.dtype, **profile, **layout
-        ) as raster:
-            raster.set_band_description(1, "label")
-            raster.update_tags(TIFFTAG_SOFTWARE=SOFTWARE)
-            raster.update_tags(
-                1, **{f"CLASS_{n}": name for n, name in zip(values, result.classes, strict=True)}
-            )
-            for top in range(0, height, TILE):
-                bottom = min(top + TILE, height)
-                lines = pixels[self._codes(top * width, bottom * width)].reshape(-1, width)
-                raster.write(lines, 1, window=((top, bottom), (0, width)))
+        write_map(path, self.predictions, self._codes, self.band, self.palette, SOFTWARE)
 
 
 def as_cell(value: Any) -> Any:
@@ -160,7 +134,7 @@ def _nullable(values: Array) -> Any:
 
 @contextmanager
 def _draft(location: str) -> Iterator[str]:
-    """A local file, which takes the place of `location` only once it is whole."""
+    """A local file, which takes the place of `location` only once it is whole, with any sidecar."""
     target, remote = Path(location), is_url(location)
     try:
         if not remote:
@@ -169,12 +143,14 @@ def _draft(location: str) -> Iterator[str]:
     except (PermissionError, FileExistsError, NotADirectoryError) as error:
         raise InputError(f"Cannot write {location} ({error.strerror}); choose another --out.") from error
     with folder:
-        yield (path := os.path.join(folder.name, target.name))
-        if remote:
-            fs, key = filesystem(location)
-            fs.put_file(path, key)
-        else:
-            os.replace(path, target)
+        yield os.path.join(folder.name, target.name)
+        for file in sorted(Path(folder.name).iterdir()):
+            place = location + file.name.removeprefix(target.name)
+            if remote:
+                fs, key = filesystem(place)
+                fs.put_file(str(file), key)
+            else:
+                os.replace(file, place)
 
 
 def _is_our_text(location: str) -> bool:

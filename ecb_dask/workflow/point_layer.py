@@ -1,0 +1,37 @@
+"""Pixels to label as a GeoPackage of points, which `--labels` and `--truth` read back."""
+
+import io
+
+import numpy as np
+
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.locations import require
+from ecb_dask.workflow.identifiers import Columns
+
+
+class PointLayer:
+    def __init__(self, dataset: Dataset) -> None:
+        self.pyogrio, self.shapely, grid = require("pyogrio"), require("shapely"), dataset.grid
+        self.crs, self.transform = grid.placement() if grid else (None, None)
+        if grid is None or self.transform is None:
+            raise InputError(f"the rows of {dataset.path} have no place on a map; end --out in .csv")
+        self.width = grid.shape[1]
+
+    def encode(self, table: Columns, name: str) -> bytes:
+        """A point at each pixel's centre, with the table's columns as its fields."""
+        lines, columns = np.divmod(table["row"], self.width)
+        x, y = np.reshape(self.transform, (3, 3))[:2] @ [columns + 0.5, lines + 0.5, np.ones(len(lines))]
+        fields = {own: cells for own, cells in table.items() if not own.startswith("pixel ")}
+        self.pyogrio.raw.write(
+            file := io.BytesIO(),
+            self.shapely.to_wkb(self.shapely.points(x, y)),
+            [np.array(cells, int if own == "row" else object) for own, cells in fields.items()],
+            list(fields),
+            layer=name,
+            driver="GPKG",
+            geometry_type="Point",
+            crs=self.crs.to_wkt() if self.crs else None,
+            dataset_options={"VERSION": "1.2"},  # an older QGIS warns of later ones
+        )
+        return file.getvalue()

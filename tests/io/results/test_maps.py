@@ -1,0 +1,127 @@
+"""Maps and point layers, as GDAL reads them."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pyogrio
+import pytest
+import rasterio
+import rasterio.shutil
+import shapely
+
+from ecb_dask.cli import main
+from ecb_dask.io.results.export import Export
+from ecb_dask.io.results.predictions import Predictions
+
+PLACE = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 4e5, 0, -10, 5e6)}
+NAMES = np.array(["<crop> & =1", "forêt", "water"], object)
+COVER = np.tile(np.arange(300) // 100, (12, 1))
+
+
+def write_layer(path, shapes, fields):
+    pyogrio.raw.write(path, shapes, [*fields.values()], [*fields], crs=PLACE["crs"], geometry_type="Unknown")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("maps")
+    bands = np.random.default_rng(0).normal(np.eye(3)[COVER], 0.25).transpose(2, 0, 1)
+    bands[:, 0, :5] = np.nan
+    with rasterio.open(folder / "a.tif", "w", "GTiff", 300, 12, 3, dtype="float32", **PLACE) as raster:
+        raster.write(bands)
+    plots = [shapely.box(x, 5e6 - 60, x + 20, 5e6 - 30) for x in 4e5 + np.arange(200, 3000, 500)]
+    write_layer(folder / "a.gpkg", shapely.to_wkb(plots), {"cover": NAMES.repeat(2)})
+    labels = ["--labels", f"{folder}/a.gpkg", "--label-column", "cover"]
+    assert main(["fit", f"{folder}/a.tif", *labels, "--out", f"{folder}/run"]) == 0
+    return f"{folder}/run"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def stored(run, name):
+    return Predictions(f"{run}/predictions.zarr").arrays[name][:]
+
+
+def categories(path):
+    """rasterio has no call for them, but GDAL writes those that it reads into a VRT."""
+    rasterio.shutil.copy(path, "copy.vrt", "VRT")
+    return [own.text for own in ElementTree.parse("copy.vrt").iter("Category")]
+
+
+def test_a_palette_has_colours_and_names_until_a_plain_map_replaces_it(run):
+    assert main(["export", run, "--out", "map.tif", "--palette"]) == 0
+    with rasterio.open("map.tif") as raster:
+        assert (raster.tags(ns="IMAGE_STRUCTURE")["LAYOUT"], raster.overviews(1)) == ("COG", [2])
+        assert (raster.dtypes, raster.nodata, raster.colorinterp[0].name) == (("uint8",), 255, "palette")
+        assert len({raster.colormap(1)[value] for value in range(3)}) == 3
+        np.testing.assert_array_equal(raster.read(1), stored(run, "label") % 256)
+    assert categories("map.tif") == NAMES.tolist()
+
+    assert main(["export", run, "--out", "map.tif"]) == 0
+    with rasterio.open("map.tif") as raster:
+        assert (raster.tags(ns="IMAGE_STRUCTURE")["LAYOUT"], raster.overviews(1)) == ("COG", [2])
+        np.testing.assert_array_equal(raster.read(1), stored(run, "label"))
+    assert categories("map.tif") == []
+
+
+@pytest.mark.parametrize(
+    ("classes", "values", "nodata"),
+    [([1, 5, 254], [1, 5, 254], 255), ([1, 5, 255], [1, 5, 255], 65535), ([-1, 0, 1], [0, 1, 2], 255)],
+)
+def test_a_palette_keeps_the_class_numbers_that_it_can(run, classes, values, nodata):
+    result = Predictions(f"{run}/predictions.zarr")
+    result.classes = classes
+    Export(result, palette=True).write("map.tif")
+    with rasterio.open("map.tif") as raster:
+        assert (np.unique(raster.read(1)).tolist(), raster.nodata) == ([*values, nodata], nodata)
+    assert [categories("map.tif")[value] for value in values] == list(map(str, classes))
+
+
+@pytest.mark.parametrize("band", ["confidence", "proba"])
+def test_confidence_and_probabilities_are_maps(run, band):
+    assert main(["export", run, "--out", "map.tif", "--band", band]) == 0
+    with rasterio.open("map.tif") as raster:
+        assert raster.descriptions == (tuple(NAMES) if band == "proba" else (band,))
+        assert (raster.crs, raster.transform) == tuple(PLACE.values())
+        np.testing.assert_array_equal(raster.read().transpose(1, 2, 0).squeeze(), stored(run, band))
+    assert main(["export", run, "--out", "map.csv", "--band", band]) == 2
+
+
+def test_an_audit_comes_back_as_points_with_its_design(run, capsys):
+    assert main(["suggest", run, "--audit", "-n", "60", "--out", "audit.gpkg"]) == 0
+    about, _, shapes, cells = pyogrio.raw.read("audit.gpkg")
+    fields = dict(zip(about["fields"], cells, strict=True))
+    lines, columns = rasterio.transform.rowcol(
+        PLACE["transform"], *shapely.get_coordinates(shapely.from_wkb(shapes)).T
+    )
+    np.testing.assert_array_equal(lines * 300 + columns, fields["row"])
+    assert (about["crs"], set(fields["label"])) == (PLACE["crs"], {""})
+
+    fields["label"] = NAMES[COVER[lines, columns]]
+    write_layer("filled.gpkg", shapes, fields)
+    table = "".join(
+        f"{row},{label},{tag}\n"
+        for row, label, tag in zip(*map(fields.get, ["row", "label", "audit"]), strict=True)
+    )
+    Path("filled.csv").write_text(f"row,label,audit\n{table}", "utf-8")
+    capsys.readouterr()
+    printed = []
+    for truth in ("filled.gpkg", "filled.csv"):
+        assert main(["evaluate", run, "--truth", truth, "--json"]) == 0
+        printed.append(capsys.readouterr().out)
+    assert printed[0] == printed[1]
+    assert "stratified" in printed[0]
+
+    write_layer("moved.gpkg", np.roll(shapes, 1), fields)
+    assert main(["evaluate", run, "--truth", "moved.gpkg"]) == 2
+    assert "belongs to another row" in capsys.readouterr().err
+
+
+def test_rows_with_no_place_make_no_layer(capsys):
+    np.save("a.npy", np.eye(30))
+    assert main(["suggest", "a.npy", "--out", "a.gpkg"]) == 2
+    assert "no place on a map" in capsys.readouterr().err
