@@ -20,7 +20,7 @@ def fit_ecb(stages: Stages, rows: Rows, labels: Labels, settings: Settings) -> F
     initial = fit_initial_model(stages, rows, labels, structure, settings)  # lines 1 to 4
     pool = extend_pool(stages, rows, structure, initial, settings)
     ensemble = train_ensemble(stages, rows, structure, initial, pool, settings)  # lines 5 to 15
-    return Fitted(calibrate(structure, initial, ensemble, settings), pool.answers)
+    return Fitted(calibrate(structure, initial, ensemble, settings), pool.kept_answers)
 
 
 def learn_structure(stages: Stages, rows: Rows, n_classes: int, settings: Settings) -> Structure:

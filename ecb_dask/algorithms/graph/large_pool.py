@@ -14,7 +14,7 @@ from ecb_dask.algorithms.graph.links import pool_search
 from ecb_dask.algorithms.graph.parts import Part, PoolParts
 from ecb_dask.algorithms.graph.pool import Membership, repeat_grid
 from ecb_dask.algorithms.graph.propagation import Clamps, Schedule
-from ecb_dask.algorithms.settings import AUTO_POOL_ROWS, Settings, rows_for_scores
+from ecb_dask.algorithms.settings import AUTO_POOL_ROWS, SAMPLED_POOL_ROWS, Settings, rows_for_scores
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.structure import Structure
 from ecb_dask.algorithms.tuning import TUNING
@@ -42,6 +42,11 @@ class LargePool(NamedTuple):
     limit: str  # why it has no more rows
     parts: PoolParts | None = None
     answers: GraphAnswers | None = None
+
+    @property
+    def kept_answers(self) -> GraphAnswers | None:
+        """A pool that is large only for its many classes keeps none, so `transduction_` equals `predict`."""
+        return self.answers if self.size > SAMPLED_POOL_ROWS else None
 
     @property
     def identity(self) -> tuple:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import zarr
 from dask.sizeof import sizeof
 from dask.utils import key_split
@@ -34,6 +35,7 @@ QUICK = {"n_landmarks": 40, "sample_size": 200, "n_centers": 10, "n_estimators":
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(settings, "BLOCK_SCORES", 128 * 1000)
+    monkeypatch.setattr(large_pool, "SAMPLED_POOL_ROWS", 1000)
 
 
 def fit(X=X, y=Y, **parameters):
@@ -90,6 +92,25 @@ def test_rows_outside_the_pool_or_without_an_answer():
     assert np.array_equal(np.flatnonzero(model.transduction_ == -1), np.arange(7, 4500, 50))
     assert np.mean(model.transduction_ == TRUTH) > 0.97
     assert model.model_.history.pool_limit == "pool_size was reached"
+
+
+def test_only_a_pool_beyond_the_usual_size_keeps_the_graph_s_answers(monkeypatch):
+    assert not np.allclose((model := fit()).label_distributions_[Y < 0], model.predict_proba(X)[Y < 0])
+    monkeypatch.setattr(large_pool, "SAMPLED_POOL_ROWS", 100_000)
+    assert np.array_equal((model := fit()).label_distributions_[Y < 0], model.predict_proba(X)[Y < 0])
+
+
+def test_a_few_distinct_rows_that_repeat_without_end():
+    repeated = np.arange(4500) % 6
+    X = sp.csr_array(np.eye(20)[repeated] + np.eye(20)[10 + repeated % 2])
+    model = fit(X, np.where(np.arange(4500) < 12, repeated % 2, -1))
+    assert np.array_equal(model.transduction_, repeated % 2)
+
+
+def test_the_graph_s_answers_meet_known_shares():
+    X = np.random.default_rng(0).normal(size=(4500, 2))
+    model = fit(X, np.where(np.arange(4500) < 40, X[:, 0] > 0, -1), class_prior=[0.7, 0.3])
+    np.testing.assert_allclose(model.label_distributions_.mean(axis=0), [0.7, 0.3], atol=0.03)
 
 
 def test_a_killed_fit_resumes_inside_the_graph_and_new_labels_reuse_it(tmp_path, monkeypatch):
