@@ -4,7 +4,7 @@ from ecb_dask.algorithms.boosting.ensemble import train_ensemble
 from ecb_dask.algorithms.embedding.landmarks import embed
 from ecb_dask.algorithms.evidence.calibration import calibrate
 from ecb_dask.algorithms.evidence.initial import fit_initial_model
-from ecb_dask.algorithms.graph.large_pool import extend_pool
+from ecb_dask.algorithms.graph.large_pool import extend_pool, kept_answers
 from ecb_dask.algorithms.graph.links import link_pool
 from ecb_dask.algorithms.graph.pool import collect_pool
 from ecb_dask.algorithms.settings import Settings
@@ -20,7 +20,8 @@ def fit_ecb(stages: Stages, rows: Rows, labels: Labels, settings: Settings) -> F
     initial = fit_initial_model(stages, rows, labels, structure, settings)  # lines 1 to 4
     pool = extend_pool(stages, rows, structure, initial, settings)
     ensemble = train_ensemble(stages, rows, structure, initial, pool, settings)  # lines 5 to 15
-    return Fitted(calibrate(structure, initial, ensemble, settings), pool.kept_answers)
+    model = calibrate(structure, initial, ensemble, settings)
+    return Fitted(model, kept_answers(stages, structure.embedding, pool, model, settings))
 
 
 def learn_structure(stages: Stages, rows: Rows, n_classes: int, settings: Settings) -> Structure:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ecb_dask.blocks import share, task
+from ecb_dask.algorithms import settings
+from ecb_dask.blocks import Lazy, Rows, share, task
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.base import Estimator
 from ecb_dask.estimators.parameters import as_seed, whole
@@ -15,7 +16,7 @@ from ecb_dask.io.data.in_python import row_values
 from ecb_dask.io.labels.classes import UNLABELLED, given_labels
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.prediction import Prediction, best_codes
+from ecb_dask.models.prediction import best_codes
 from ecb_dask.review.audit import tags
 from ecb_dask.review.audit.area import pixel_hectares
 from ecb_dask.review.audit.audits import AUDIT_ROWS, Truth, draw_audit, proven_threshold
@@ -65,11 +66,25 @@ class Auditable(Estimator):
                 f"X has {rows.n_rows:,} rows, so it is not what was fitted; give the fitted data."
             )
         executor, given = self._executor(rows), share(self.labels_.rows)
-        blocks = zip(predict_blocks(rows, self.model_, self.labels_), rows.bounds.tolist(), strict=False)
+        blocks = zip(self._fitted_proba(rows), rows.bounds.tolist(), strict=False)
         parts = [task("answers", _answers, *block, given) for block in blocks]
         # With no cluster to hold them, answers that may not fit in memory are made again for each pass.
         kept = executor.persist(parts) if rows.in_memory or executor.client else parts
         return Result(kept, rows.bounds, self.labels_, executor)
+
+    def _fitted_proba(self, rows: Rows) -> list[Lazy]:
+        """A large pool's rows have the graph's answers, which the model cannot repeat."""
+        proba = getattr(self, "label_distributions_", None)
+        if proba is None or rows.grid is not None or not self._has_large_pool():
+            predictions = predict_blocks(rows, self.model_, self.labels_)
+            return [task("proba", getattr, part, "proba") for part in predictions]
+        if isinstance(proba, np.ndarray):
+            return [share(part) for part in np.split(proba, rows.bounds[1:-1])]
+        return list(proba.rechunk((tuple(np.diff(rows.bounds)), -1)).to_delayed(optimize_graph=False)[:, 0])
+
+    def _has_large_pool(self) -> bool:
+        n_linked = getattr(getattr(self.model_, "history", None), "n_linked", None)
+        return (n_linked or 0) > settings.SAMPLED_POOL_ROWS
 
     def _truth(self, X: Any, truth: Any, n_rows: int) -> Truth:
         unlabelled = getattr(self, "unlabelled", UNLABELLED)
@@ -87,8 +102,8 @@ class Auditable(Estimator):
         )
 
 
-def _answers(prediction: Prediction, first_row: int, fitted: Array) -> Answers:
-    return Answers.of(first_row, best_codes(prediction.proba), prediction.proba.max(axis=1), fitted)
+def _answers(proba: Array, first_row: int, fitted: Array) -> Answers:
+    return Answers.of(first_row, best_codes(proba), proba.max(axis=1), fitted)
 
 
 def _hectares(X: Any) -> float | None:

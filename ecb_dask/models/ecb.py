@@ -12,7 +12,7 @@ from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.landmarks import Landmarks
 from ecb_dask.models.novelty import Novelty
 from ecb_dask.models.prediction import Prediction
-from ecb_dask.models.scorers import Blend, RBFNetwork, log_scores
+from ecb_dask.models.scorers import Blend, RBFNetwork
 from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
 from ecb_dask.models.surroundings import Surroundings
@@ -39,10 +39,13 @@ class ECBModel:
         scores = self.initial.scores(inputs)
         return scores if self.ensemble is None else scores + self.ensemble.scores(inputs)
 
+    def calibrated(self, scores: Array) -> Array:
+        return self.inverse_temperature * scores + self.offsets
+
     def predict(
         self, block: Matrix, first_row: int = 0, known: tuple[Array, Array] | None = None
     ) -> Prediction:
-        """`known` is some of the rows, in order, and their probabilities by a large pool's graph."""
+        """`known` is some of the rows, in order, and their scores by a large pool's graph."""
         proba = np.empty((block.shape[0], len(self.offsets)), np.float32)
         novelty = np.empty(block.shape[0], np.float32)
         for tile in tiles(block.shape[0], len(self.offsets), 2**19):
@@ -53,14 +56,14 @@ class ECBModel:
                 scores = self.scores(inputs)
             else:
                 scores = self._scores_unless_known(inputs, np.arange(tile.start, tile.stop)[order], *known)
-            proba[tile][order] = softmax(self.inverse_temperature * scores + self.offsets)
+            proba[tile][order] = softmax(self.calibrated(scores))
             novelty[tile][order] = self.novelty.of(inputs)
             proba[tile][~answered] = novelty[tile][~answered] = np.nan
         return Prediction(proba, novelty)
 
-    def _scores_unless_known(self, inputs: Inputs, rows: Array, known_rows: Array, proba: Array) -> Array:
+    def _scores_unless_known(self, inputs: Inputs, rows: Array, known_rows: Array, known: Array) -> Array:
         scores, is_known = np.empty((len(rows), len(self.offsets)), np.float32), np.isin(rows, known_rows)
-        scores[is_known] = log_scores(proba[np.searchsorted(known_rows, rows[is_known])])
+        scores[is_known] = known[np.searchsorted(known_rows, rows[is_known])]
         if not is_known.all():
             scores[~is_known] = self.scores(replace(inputs, features=inputs.features[~is_known]))
         return scores

@@ -1,7 +1,7 @@
 """A pool beyond the sample that the views are weighed on: whether to have one, its graph, and its answers."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ecb_dask.algorithms.embedding.landmarks import Embedding
 from ecb_dask.algorithms.evidence.initial import InitialModel
 from ecb_dask.algorithms.graph.coarse import propagate_coarsely
-from ecb_dask.algorithms.graph.linking import LinkedRegion, join_regions, plan_pool, search_pool
+from ecb_dask.algorithms.graph.linking import LinkedRegion, join_regions, plan_pool, point_names, search_pool
 from ecb_dask.algorithms.graph.links import pool_search
 from ecb_dask.algorithms.graph.parts import Part, PoolParts
 from ecb_dask.algorithms.graph.pool import Membership, repeat_grid
@@ -18,13 +18,16 @@ from ecb_dask.algorithms.settings import AUTO_POOL_ROWS, SAMPLED_POOL_ROWS, Sett
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.structure import Structure
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.blocks import Lazy, Rows, share, task
+from ecb_dask.blocks import Lazy, Rows, share, single_thread, task
 from ecb_dask.blocks.shuffle import Records, shuffle
 from ecb_dask.inference.answers import AnsweredRows, GraphAnswers
 from ecb_dask.kernels.arrays import Array, stochastic_rows
-from ecb_dask.kernels.loss import share_offsets
+from ecb_dask.kernels.loss import share_offsets, softmax
 from ecb_dask.kernels.spill_tree import SpillTree
 from ecb_dask.models.assessment import Assessment
+from ecb_dask.models.ecb import ECBModel
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.scorers import log_scores
 from ecb_dask.models.stored import stored
 
 PART_ROWS = 2**16
@@ -42,11 +45,6 @@ class LargePool(NamedTuple):
     limit: str  # why it has no more rows
     parts: PoolParts | None = None
     answers: GraphAnswers | None = None
-
-    @property
-    def kept_answers(self) -> GraphAnswers | None:
-        """A pool that is large only for its many classes keeps none, so `transduction_` equals `predict`."""
-        return self.answers if self.size > SAMPLED_POOL_ROWS else None
 
     @property
     def identity(self) -> tuple:
@@ -74,6 +72,36 @@ def extend_pool(
     return LargePool(
         size, limit, parts, answer_pool(stages, embedding, graph, initial, settings, parts=parts)
     )
+
+
+def kept_answers(
+    stages: Stages, embedding: Embedding, pool: LargePool, model: ECBModel, settings: Settings
+) -> GraphAnswers | None:
+    """For the fitted rows, in place of the model's own scores, and calibrated as those are."""
+    answers = pool.answers
+    if answers is None or pool.size <= SAMPLED_POOL_ROWS:  # A pool may be large only for its many classes.
+        return None
+    if settings.class_prior is None:
+        return answers
+    # The model's offsets were fitted to its own scores, and would give these other shares.
+    sampled = [
+        task("answers", _every, block, pool.size // TUNING.reference_rows + 1) for block in answers.blocks
+    ]
+    sample = np.concatenate(stages.executor.compute(sampled))
+    with single_thread():
+        shares = softmax(model.calibrated(model.scores(embedding.inputs(embedding.features)))).mean(axis=0)
+        offsets = share_offsets(model.calibrated(log_scores(sample)), shares) / model.inverse_temperature
+    return replace(
+        answers, blocks=[task("answers", _with_offsets, block, offsets) for block in answers.blocks]
+    )
+
+
+def _every(answered: AnsweredRows, step: int) -> Array:
+    return answered.proba[::step]
+
+
+def _with_offsets(answered: AnsweredRows, offsets: Array) -> AnsweredRows:
+    return replace(answered, offsets=offsets)
 
 
 def pool_size(rows: Rows, n_sampled: int, initial: InitialModel, settings: Settings) -> tuple[int, str]:
@@ -140,8 +168,9 @@ def answer_pool(
 ) -> GraphAnswers:
     """Coarse to fine: far along the groups' graph, and then a few steps along the rows' own."""
     executor, labels, regions = stages.executor, initial.labels, linked.blocks
-    labelled = share((parts.attach(labels.rows, initial.points), labels.codes, labels.n_classes))
-    clamps = executor.persist([task("labels", _clamps, region, labelled) for region in regions])
+    attached = share(replace(labels, rows=parts.attach(labels.rows, initial.points)))
+    names = share(point_names(initial.points, repeat_grid(embedding.landmarks)))
+    clamps = executor.persist([task("labels", _clamps, region, attached, names) for region in regions])
     priors = _priors(regions, parts, _class_factors(embedding, initial, settings))
     priors = executor.part(0, 0.1).persist(priors, watch=priors)
     graph = join_regions(regions, executor.part(0.1, 0.2))
@@ -169,10 +198,16 @@ def _class_factors(embedding: Embedding, initial: InitialModel, settings: Settin
     return np.exp(share_offsets(scores, settings.class_prior))
 
 
-def _clamps(region: LinkedRegion, labelled: tuple[Array, Array, int]) -> Clamps:
-    rows, codes, n_classes = labelled
-    here = np.isin(rows, region.rows)
-    return Clamps.of(region.nodes[np.searchsorted(region.rows, rows[here])], codes[here], n_classes)
+def _clamps(region: LinkedRegion, labels: Labels, names: Array) -> Clamps:
+    """A row that repeats very often is a node of several regions, and its label holds in each."""
+    own_names = region.names[: len(region.neighbours)]
+    here = np.isin(labels.rows, region.rows)
+    repeated = np.isin(names, own_names) & ~here
+    nodes = np.r_[
+        region.nodes[np.searchsorted(region.rows, labels.rows[here])],
+        np.searchsorted(own_names, names[repeated]),
+    ]
+    return Clamps.of(nodes, np.r_[labels.codes[here], labels.codes[repeated]], labels.n_classes)
 
 
 def _priors(regions: Sequence[Lazy], parts: PoolParts, factors: Array) -> list[Lazy]:

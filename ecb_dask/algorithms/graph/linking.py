@@ -70,10 +70,10 @@ def _route(part: Records, tree: SpillTree, grid: float, search: Search) -> Recor
     regions, places, at_home = route_rows(points, rows, tree, search)
     homes = np.empty(len(rows), np.int32)
     homes[places[at_home]] = regions[at_home]
-    return regions, homes[places], rows[places], _names(points, grid)[places], points[places]
+    return regions, homes[places], rows[places], point_names(points, grid)[places], points[places]
 
 
-def _names(points: Array, grid: float) -> Array:
+def point_names(points: Array, grid: float) -> Array:
     """Equal rows give points that differ by rounding, which the grid takes away."""
     cells = np.round(points / grid).astype(np.float32) + 0
     names = np.zeros(len(points), np.int64)

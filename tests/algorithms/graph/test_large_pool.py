@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -98,6 +99,17 @@ def test_only_a_pool_beyond_the_usual_size_keeps_the_graph_s_answers(monkeypatch
     assert not np.allclose((model := fit()).label_distributions_[Y < 0], model.predict_proba(X)[Y < 0])
     monkeypatch.setattr(large_pool, "SAMPLED_POOL_ROWS", 100_000)
     assert np.array_equal((model := fit()).label_distributions_[Y < 0], model.predict_proba(X)[Y < 0])
+
+
+@pytest.mark.parametrize("hold", [np.asarray, da.from_array])
+def test_an_evaluation_is_of_the_graph_s_answers(hold, monkeypatch):
+    monkeypatch.setattr(settings, "SAMPLED_POOL_ROWS", 1000)
+    model = fit(hold(X), n_landmarks=6, n_estimators=0)
+    by_graph, by_model = (
+        np.mean((np.asarray(own) != TRUTH)[Y < 0]) for own in (model.transduction_, model.predict(X))
+    )
+    assert by_graph != by_model
+    assert model.evaluate(hold(X), TRUTH)["error"] == pytest.approx(by_graph)
 
 
 def test_a_few_distinct_rows_that_repeat_without_end():
