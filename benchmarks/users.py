@@ -54,7 +54,7 @@ def as_given(data: UserSet) -> np.ndarray | xr.DataArray:
 
 def fit(data: UserSet, labelling: Labelling, settings: dict) -> ECBClassifier:
     model = ECBClassifier(**{"random_state": 0, **settings})
-    return model.fit(as_given(data), hide(data.truth, labelling.rows), labelling.groups)
+    return model.fit(as_given(data), hide(data.truth, labelling.rows), labelling.groups, batch=data.batch)
 
 
 def quality(model: ECBClassifier, data: UserSet, labelling: Labelling) -> list[float]:

@@ -10,6 +10,7 @@ import dask
 import numpy as np
 import scipy.sparse as sp
 
+from ecb_dask.blocks.batch import Batch
 from ecb_dask.blocks.fusion import fused_chunks
 from ecb_dask.blocks.tasks import Lazy, share, task, tree_reduce
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, dense, stack_rows
@@ -65,6 +66,7 @@ class Rows:
     feature_names: tuple[str, ...] | None = None
     kinds: tuple[Span, ...] | None = None  # of the columns, where a table's types tell them
     grid: tuple[int, int] | None = None  # an image's height and width; its pixels are the rows, line by line
+    batch: Batch | None = None
     source: Source | None = None
     chunks: Sequence[Lazy] = ()  # in place of a source
     chunk_bounds: Array | None = None

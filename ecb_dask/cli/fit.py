@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     short = ["--l", "--la", "--lab", "--labe", "--label"]
     add(*short, dest="labels", nargs="+", action="extend", help=argparse.SUPPRESS)
     data_flags.add_label_column_argument(parser)
+    add("--batch", metavar="COLUMN", help="each row's donor, site or day, to link rows across them")
     add("--out", metavar="RUN", help="the run folder: new, or an earlier run's")
     add("--method", choices=METHODS, help="the estimator (ecb)")
     add("--seed", type=seed, metavar="N", help="fixes the result (0)")
@@ -72,7 +73,14 @@ def _open_job(args: argparse.Namespace, scratch: str | None = None) -> "Job":
     from ecb_dask.workflow.job import InputFlags, open_job
 
     given = InputFlags(
-        args.data, args.labels, args.features, args.id, args.unlabelled, args.encoding, args.label_column
+        args.data,
+        args.labels,
+        args.features,
+        args.id,
+        args.unlabelled,
+        args.encoding,
+        args.label_column,
+        args.batch,
     )
     return open_job(given, args.method or "ecb", dict(args.set or ()), args.seed or 0, scratch)
 

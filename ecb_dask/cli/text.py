@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ecb_dask.workflow.job import Job
     from ecb_dask.workflow.sizing import Needs
 
-MOST_CLASSES = 6
+MOST_CLASSES = MOST_BATCHES = 6
 
 Line = tuple[str, str]
 
@@ -26,6 +26,7 @@ def summary_text(summary: dict[str, Any], out: str) -> str:
     lines += _answers(
         summary["classes"], summary["class_counts"], summary["n_unanswered"], summary["n_novel"]
     )
+    lines += _batches(summary["classes"], summary.get("batches", []))
     if inputs["n_corrected"]:
         lines.append(("corrected", f"{count(inputs['n_corrected'], 'label')} changed by later tables"))
     if reused := [name for name, stage in stages.items() if stage["reused"]]:
@@ -108,6 +109,19 @@ def _answers(classes: Sequence[Any], counts: Sequence[int], unanswered: int, nov
     if unanswered:
         lines.append(("no answer", f"{count(unanswered, 'row')} with missing cells"))
     return lines
+
+
+def _batches(classes: Sequence[Any], batches: list[dict[str, Any]]) -> list[Line]:
+    """The least confident first."""
+    lines = []
+    for batch in sorted(batches, key=lambda batch: batch["mean_confidence"])[:MOST_BATCHES]:
+        shares = _shares(zip(classes, batch["class_shares"], strict=True), 3)
+        lines.append(
+            ("batch", f"{batch['name'] or '(none)'}: confidence {batch['mean_confidence']:.0%}; {shares}")
+        )
+    return lines + [("batch", f"{len(batches) - len(lines)} more in summary.json")] * (
+        len(batches) > len(lines)
+    )
 
 
 def _shares(pairs: Iterable[tuple[Any, float]], most: int) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from ecb_dask.algorithms import settings
 from ecb_dask.blocks import Lazy, Rows, share, task
 from ecb_dask.errors import InputError
-from ecb_dask.estimators.base import Estimator
+from ecb_dask.estimators.batches import BatchAware
 from ecb_dask.estimators.parameters import as_seed, whole
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.grid import Grid, spatial_dims
@@ -24,7 +24,7 @@ from ecb_dask.review.audit.population import Answers, Result
 from ecb_dask.review.audit.scores import score_table
 
 
-class Auditable(Estimator):
+class Auditable(BatchAware):
     model_: Any
     labels_: Labels
 
@@ -59,7 +59,7 @@ class Auditable(Estimator):
         return proven_threshold(result, self._truth(X, audit, int(result.bounds[-1])), max_error).confidence
 
     def _result(self, X: Any) -> Result:
-        rows = self._new_rows(X)
+        rows = self._fitted_rows(X)
         fitted = getattr(self, "transduction_", None)  # A saved model knows only its labels' rows.
         if rows.n_rows <= self.labels_.rows[-1] or (fitted is not None and fitted.size != rows.n_rows):
             raise InputError(

@@ -1,5 +1,6 @@
 """The scikit-learn front that all classifiers share."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from ecb_dask.estimators import answers, input_checks
 from ecb_dask.estimators.auditing import Auditable
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.finish import predict_blocks
+from ecb_dask.io.data.batches import read_batch
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.in_python import encoded_rows, row_values
 from ecb_dask.io.labels.classes import UNLABELLED, as_labels, given_labels, markers, values_at
@@ -29,7 +31,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
     fitted on the current `Client` if there is one.
     """
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, batch: Any = None) -> Self:
         """Learn from all rows of X, and from the labels that some of them have.
 
         Parameters
@@ -38,15 +40,24 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
         y : one number or string a row; -1, None, NaN or "" where there is no label
         groups : one value a row, optional
             Labels that share one, such as a polygon or a patient, are held out together.
+        batch : one value a row, optional
+            Each row's donor, site or day. Batches are laid over one another where shared populations bear
+            that out. `predict` needs none, and takes its rows for one new batch.
         """
         self._check_parameters()
         input_checks.check_order(y, X, "y")
         input_checks.check_order(groups, X, "groups")
+        input_checks.check_order(batch, X, "batch")
         rows, encoding = encoded_rows(X)
         labels = as_labels(
             row_values(y, X, "y"), rows.n_rows, row_values(groups, X, "groups"), self._unlabelled
         )
         with self._stages(rows) as stages:
+            if batch is not None:
+                rows = replace(
+                    rows, batch=read_batch(row_values(batch, X, "batch"), rows.n_rows, stages.executor)
+                )
+            rows = self._link_batches(rows, labels, stages)
             fitted = self._transduce(rows, labels, stages, encoding)
             parts = [task("proba", getattr, part, "proba") for part in predict_blocks(rows, fitted, labels)]
             proba: Any
@@ -75,7 +86,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
     def predict_proba(self, X: Any) -> Any:
         """Each row's probabilities, in the order of `classes_`. A row with no answer gets NaN."""
         rows = self._new_rows(X)
-        parts = predict_blocks(rows, self.model_)
+        parts = predict_blocks(self._as_new_batch(rows), self.model_)
         if not rows.in_memory:
             parts = [task("proba", getattr, part, "proba") for part in parts]
             return self._gather(rows, parts, (len(self.classes_),), np.float32)
@@ -86,13 +97,13 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
 
     def novelty(self, X: Any) -> Any:
         """From 0 to 1, growing with each row's distance from anything that a label reaches."""
-        rows = self._new_rows(X)
+        rows = self._as_new_batch(self._new_rows(X))
         parts = [task("novelty", getattr, part, "novelty") for part in predict_blocks(rows, self.model_)]
         return self._gather(rows, parts, (), np.float32)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label. A row with no answer counts as wrong."""
-        rows = self._new_rows(X)
+        rows = self._as_new_batch(self._new_rows(X))
         input_checks.check_order(y, X, "y")
         labelled, truth = given_labels(row_values(y, X, "y"), rows.n_rows, self._unlabelled)
         if len(labelled) == 0:

@@ -184,7 +184,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         They are spread out, go first to regions that no label reaches, and are typical rather than outliers.
         Labels chosen in this way bias `estimated_error_`.
         """
-        rows = self._new_rows(X)
+        rows = self._fitted_rows(X)
         if not whole(1).allows(n):
             raise InputError(f"n is {n!r}, but must be {whole(1).description}.")
         if rows.n_rows != (fitted := len(getattr(self, "transduction_", range(rows.n_rows)))):

@@ -14,7 +14,7 @@ from ecb_dask.review.stratified import Reference, draw_stratified
 
 def data_map(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     """Some 2,000 rows of the fitted data X by class, with given labels and unreached regions marked."""
-    rows, fitted = model._new_rows(X), model.model_
+    rows, fitted = model._fitted_rows(X), model.model_
     sample = draw_stratified(
         rows, Reference.of(fitted), model.labels_, maps.MAP_ROWS, model._executor(rows), seed=0
     )

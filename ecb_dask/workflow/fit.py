@@ -15,6 +15,7 @@ from ecb_dask.io.locations import is_url, remove
 from ecb_dask.io.results.checksums import group_checksum
 from ecb_dask.io.results.predictions import Predictions, write_predictions
 from ecb_dask.workflow import files
+from ecb_dask.workflow.batches import summarise_batches, with_batch
 from ecb_dask.workflow.checkpoints import CheckpointFolder
 from ecb_dask.workflow.folder import DATA_KEY, MODEL, PREDICTIONS, SUMMARY, RunFolder
 from ecb_dask.workflow.job import Job
@@ -60,13 +61,17 @@ def _draft_result(
     start, estimator, executor = time.time(), job.estimator, stages.executor
     checksums = _block_checksums(job, folder, checkpoints, executor)
     stages.keys.add(checksums.key)
-    dataset = replace(job.dataset, rows=WatchedRows.of(job.dataset.rows, checksums))
+    rows = with_batch(job.dataset, job.inputs.batch, executor)
+    rows = estimator._link_batches(WatchedRows.of(rows, checksums), job.labels, stages)
+    dataset = replace(job.dataset, rows=rows)
 
     fitted = estimator._transduce(dataset.rows, job.labels, stages, dataset.encoding)
 
     # The model is part of the key: on another kind of CPU, the same job may end in a slightly different one.
     numbers = checksums.total(job.dataset.rows, executor)
-    key = checkpoint_key("result", job.key, numbers, estimator.model_)
+    key = checkpoint_key(
+        "result", job.key, numbers, estimator.model_, *([rows.fingerprint] if rows.batch else [])
+    )
     published = _is_published(folder, key)
     if published:
         folder.discard_drafts()
@@ -86,6 +91,9 @@ def _draft_result(
 
     summary = summarise(job, key, stages, tally, start)
     summary["inputs"]["checksum"] = numbers
+    if rows.batch is not None:
+        summary["inputs"] |= {"batch": job.inputs.batch, "batch_checksum": rows.batch.checksum}
+        summary["batches"] = summarise_batches(rows, Predictions(place(PREDICTIONS)), estimator, executor)
     summary |= {"folder": folder.url, "model_checksum": group_checksum(place(MODEL))}
     return summary | {"checksum": summary_checksum(summary)}
 

@@ -7,9 +7,11 @@ from typing import Any
 from uuid import uuid4
 
 from ecb_dask.algorithms.stages import checkpoint_key
+from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.labels.sources import read_labels
 from ecb_dask.models.labels import Labels
+from ecb_dask.workflow.batches import batch_column
 from ecb_dask.workflow.methods import make_estimator, parameters
 from ecb_dask.workflow.same_data import Listing
 
@@ -25,6 +27,7 @@ class InputFlags:
     unlabelled: Sequence[str] | None = None
     encoding: str | None = None
     label_column: str | None = None
+    batch: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,14 @@ def open_job(
 ) -> Job:
     """`scratch` is where the workers may unpack data that can only be read from its start."""
     listing = Listing(inputs.data, inputs.labels)
-    names = [*inputs.labels, *filter(None, [inputs.label_column])]
+    names = [*inputs.labels, *filter(None, [inputs.label_column, inputs.batch])]
+    if inputs.batch in (inputs.features or ()):
+        raise InputError(f"{inputs.batch!r} is the batch, which is no feature; take it out of --features.")
     dataset = open_data(
         inputs.data, inputs.features, inputs.id, inputs.encoding, labels=names, scratch=scratch
     )
+    if inputs.batch:
+        batch_column(dataset, inputs.batch)
     estimator = make_estimator(method, settings, {"random_state": seed, "missing": dataset.missing})
     labels, n_corrected = read_labels(
         inputs.labels, dataset, inputs.unlabelled, inputs.encoding, table_column=inputs.label_column
@@ -58,6 +65,7 @@ def open_job(
         estimator.set_params(unlabelled=[_marker(text, labels) for text in inputs.unlabelled])
     data = dataset.rows.fingerprint or uuid4().hex
     key = checkpoint_key("fit", data, dataset.id, labels, method, parameters(estimator))
+    key = checkpoint_key("fit", key, inputs.batch) if inputs.batch else key
     reopen = partial(open_job, inputs, method, settings, seed, scratch)
     return Job(inputs, dataset, labels, n_corrected, method, estimator, key, listing, reopen)
 

@@ -1,5 +1,6 @@
 """`ecb predict`: a run's model on new data."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -62,8 +63,9 @@ class Output:
         warn_of_own_basis(model, self.dataset.rows, executor)
         try:
             with Stages(executor, progress=progress).stage("predict"):
+                dataset = dataclasses.replace(self.dataset, rows=model._as_new_batch(self.dataset.rows))
                 tally = write_predictions(
-                    self.draft, self.dataset, model.model_, model.classes_, executor, key=self.key
+                    self.draft, dataset, model.model_, model.classes_, executor, key=self.key
                 )
         finally:
             if self.listing.has_changed(self.folder):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
-from ecb_dask.blocks import Executor
+from ecb_dask.blocks import Executor, Rows
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.locations import exists, is_url, listing, locate
@@ -68,6 +68,20 @@ class Run:
                 f"{dataset.path} has changed since it was fitted; put it back, or run `ecb fit` again"
             )
         return dataset
+
+    def fitted_rows(self, dataset: Dataset, executor: Executor) -> Rows:
+        """The rows of `dataset()` as the fit saw them: with batches, shifted."""
+        if not (name := self.summary["inputs"].get("batch")):
+            return dataset.rows
+        from ecb_dask.algorithms.batches import shifted
+        from ecb_dask.workflow.batches import with_batch
+
+        rows = with_batch(dataset, name, executor)
+        if rows.batch is None or rows.batch.checksum != self.summary["inputs"]["batch_checksum"]:
+            raise InputError(
+                f"{name!r} of {dataset.path} has changed since it was fitted; run `ecb fit` again"
+            )
+        return shifted(rows, self.model.batch_shifts_)
 
     def open_like(
         self,

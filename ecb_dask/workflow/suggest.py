@@ -47,11 +47,12 @@ def suggested_rows(
     dataset: Dataset, run: Run | None, n: int, at_random: bool, executor: Executor, seed: int
 ) -> tuple[Array, Columns]:
     """The rows, and the reason for each."""
+    rows = dataset.rows if run is None else run.fitted_rows(dataset, executor)
     if run is None:
         reference, labels = Reference.learn(dataset.rows, dataset.missing or "impute", executor, seed), None
     else:
         reference, labels = Reference.of(run.model.model_), run.model.labels_
-    found = (suggest_at_random if at_random else suggest)(dataset.rows, reference, labels, n, executor, seed)
+    found = (suggest_at_random if at_random else suggest)(rows, reference, labels, n, executor, seed)
     return found.rows, {"reason": found.reasons}
 
 

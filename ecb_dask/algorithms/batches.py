@@ -1,0 +1,173 @@
+"""Link batches: measure each one's shift on a sample, and take it away as rows are read."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ecb_dask.algorithms.embedding.units import learn_scaling
+from ecb_dask.algorithms.settings import rows_within
+from ecb_dask.algorithms.stages import checkpoint_key
+from ecb_dask.blocks import Executor, Lazy, Rows, share, task, tree_reduce
+from ecb_dask.blocks.batch import Batch
+from ecb_dask.kernels.arrays import Array, Matrix, dense, stack_rows
+from ecb_dask.kernels.cells import filled, observed_means
+from ecb_dask.kernels.distances import nearest
+from ecb_dask.kernels.draws import generator, keyed_integers, sample_members
+from ecb_dask.kernels.matching import match_populations
+from ecb_dask.kernels.statistics import describe_columns, principal_axes
+from ecb_dask.models.batches import BatchShifts
+from ecb_dask.models.space import Space
+
+BATCH_SAMPLE, WHOLE_SAMPLE = 2000, 100_000  # rows
+AXES = 20  # populations part along the first few, and further ones blur their neighbours
+MOST_NONZERO = 0.7  # of the cells of counts, whose zeros no batch moves
+PSEUDOCOUNT = 5  # rows: a feature that fewer have tells nothing of its batch
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ShiftedRows(Rows):
+    """Without a `batch`, all rows take the first shift."""
+
+    plain: Rows
+    shifts: Lazy
+
+    @classmethod
+    def of(cls, rows: Rows, shifts: Lazy, fingerprint: str | None = None) -> "ShiftedRows":
+        facts = {field.name: getattr(rows, field.name) for field in fields(Rows)}
+        facts |= {"source": None, "fingerprint": fingerprint}  # no task may read the source for itself
+        return cls(**facts, plain=rows, shifts=shifts)
+
+    def map(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        *shared: Any,
+        blocks: Iterable[int] | None = None,
+        each: Sequence[Any] | None = None,
+    ) -> list[Lazy]:
+        bounds = self.bounds.tolist()
+        numbers = list(range(len(bounds) - 1) if blocks is None else blocks)
+        own = [[self.batch and self.batch.codes(*bounds[i : i + 2])] for i in numbers]
+        own = own if each is None else [[*codes, value] for codes, value in zip(own, each, strict=True)]
+        return self.plain.map(name, _on_shifted, self.shifts, function, *shared, blocks=numbers, each=own)
+
+
+def shifted(rows: Rows, found: BatchShifts) -> Rows:
+    """The fitted rows, each moved by its batch's shift. Later stages are keyed on the shifts."""
+    assert rows.batch is not None
+    key = rows.fingerprint and checkpoint_key("shifted", rows.fingerprint, rows.batch.checksum, found.shifts)
+    return ShiftedRows.of(rows, share(found), key)
+
+
+def as_new_batch(rows: Rows, found: BatchShifts) -> Rows:
+    """New rows, all moved by the one shift that a sample of them bears out."""
+    sample = rows.take("batches", sample_members(0, "batches", rows.n_rows, BATCH_SAMPLE)[1])
+    return ShiftedRows.of(replace(rows, batch=None), task("batches", _for_new_batch, sample, found))
+
+
+def sample_batches(rows: Rows, labelled: Array, executor: Executor, seed: int) -> tuple[Array, Array, Array]:
+    """Some rows drawn from each batch, and the `labelled`: numbers, batches, and which were drawn."""
+    batch = rows.batch
+    assert isinstance(batch, Batch)
+    chances = min(BATCH_SAMPLE, rows_within(rows, WHOLE_SAMPLE) / len(batch.names)) / batch.sizes
+    shared = share(chances), share(labelled)
+    spans = pairwise(rows.bounds.tolist())
+    parts = [task("batches", _draw, batch.codes(start, stop), start, *shared, seed) for start, stop in spans]
+    numbers, codes, drawn = executor.compute([tree_reduce("batches", np.hstack, parts)])[0]
+    return numbers, codes, drawn > 0
+
+
+def learn_shifts(
+    raw: Matrix, codes: Array, drawn: Array, classes: Array, sizes: Array, seed: int
+) -> BatchShifts:
+    """From the largest batch down, each is matched with those before it. `classes` is -1 without a label."""
+    rng = generator(seed, "batches")
+    sample = rng.permutation(np.flatnonzero(drawn))
+    judges = rng.permutation(np.flatnonzero(classes >= 0))[:BATCH_SAMPLE]
+    raw, found = (
+        filled(raw, observed_means(raw[sample])),
+        _unshifted(raw[sample[: 2 * BATCH_SAMPLE]], len(sizes)),
+    )
+    order = np.argsort(-sizes, kind="stable")
+    for position, code in enumerate(order[1:], 1):
+        earlier = sample[np.isin(codes[sample], order[:position])][:BATCH_SAMPLE]
+        reference = found.apply(raw[earlier], codes[earlier])
+        shift, support = _measure_shift(raw[sample[codes[sample] == code]], reference, found)
+        heard = judges[np.isin(codes[judges], order[: position + 1])]
+        before = _agree_with_neighbour(raw[heard], codes[heard], classes[heard], found)
+        found.shifts[code], found.support[code] = shift, support
+        after = _agree_with_neighbour(raw[heard], codes[heard], classes[heard], found)
+        lost, gained = np.count_nonzero(before & ~after), np.count_nonzero(after & ~before)
+        if lost - gained > 2 * np.sqrt(lost + gained):  # The labels say that it merges classes.
+            found.shifts[code] = found.support[code] = 0
+    # A few new rows cannot show their shift, and are then taken to be of an average batch.
+    found = replace(found, shifts=found.shifts - np.average(found.shifts, axis=0, weights=sizes))
+    return replace(found, reference=found.apply(raw[sample[:BATCH_SAMPLE]], codes[sample[:BATCH_SAMPLE]]))
+
+
+def _unshifted(sample: Matrix, n_batches: int) -> BatchShifts:
+    sample = filled(sample, observed_means(sample))
+    scaling = learn_scaling(sample, "auto", "impute")[0]
+    columns = describe_columns(sample)
+    movable = ~columns.binary
+    are_counts = movable.any() and sample.min() >= 0 and columns.nonzero[movable].mean() < MOST_NONZERO
+    logarithmic = are_counts or sp.issparse(sample)
+    if logarithmic:  # Under a low power, as under a logarithm, a factor moves all populations much alike.
+        scaling = replace(
+            scaling, shift=0 * scaling.shift, scale=np.ones_like(scaling.scale), rooted=1.5, unit=1
+        )
+    features = scaling.features(sample)[0]
+    mean = np.asarray(features.mean(axis=0), np.float32)
+    space = Space(scaling, mean, principal_axes(features, mean, AXES, generator(0, "axes")), angular=0)
+    shifts = np.zeros((n_batches, sample.shape[1]))
+    return BatchShifts(shifts, np.zeros(n_batches), bool(logarithmic), movable, space, None)
+
+
+def _measure_shift(batch: Matrix, reference: Matrix, found: BatchShifts) -> tuple[Array, float]:
+    """As much of it as is borne out, and what share that is."""
+    if not (batch.shape[0] and reference.shape[0]):
+        return np.zeros(batch.shape[1]), 0
+    match = match_populations(found.space.points(batch), found.space.points(reference))
+    if not (support := float(match.evidence * match.agreement)):
+        return np.zeros(batch.shape[1]), 0
+    if found.logarithmic:
+        both = abs(stack_rows([batch, reference])).astype(np.float64)
+        usual = both.sum(axis=0) / np.maximum((both != 0).sum(axis=0), 1)
+        floor = PSEUDOCOUNT * usual * max(match.own @ match.own, match.other @ match.other) + 1e-30
+        shift = np.log((match.other @ abs(reference) + floor) / (match.own @ abs(batch) + floor))
+    else:
+        shift = match.other @ reference - match.own @ batch
+    return support * shift * found.movable, support
+
+
+def _agree_with_neighbour(raw: Matrix, codes: Array, classes: Array, found: BatchShifts) -> Array:
+    """For each labelled row, whether the nearest other one has its class."""
+    if len(classes) < 2:
+        return np.zeros(len(classes), bool)
+    points = found.space.points(found.apply(raw, codes))
+    return classes[nearest(points, points, 2)[0][:, 1]] == classes
+
+
+def _for_new_batch(sample: Matrix, found: BatchShifts) -> BatchShifts:
+    sample = filled(sample[generator(0, "batches").permutation(sample.shape[0])], found.space.scaling.fill)
+    sample = sp.csr_array(sample) if sp.issparse(found.reference) else dense(sample)
+    shift, support = _measure_shift(sample, found.reference, found)
+    return replace(found, shifts=shift[None], support=np.array([support]), reference=None)
+
+
+def _draw(codes: Array, start: int, chances: Array, labelled: Array, seed: int) -> Array:
+    rows = start + np.arange(len(codes))
+    drawn = keyed_integers(seed, "batches", rows) / 2**63 < chances[codes]
+    return np.array([rows, codes, drawn])[:, drawn | np.isin(rows, labelled)]
+
+
+def _on_shifted(
+    block: Matrix, start: int, found: BatchShifts, function: Callable[..., Any], *rest: Any
+) -> Any:
+    *shared, (codes, *own) = rest
+    codes = np.zeros(block.shape[0], np.int16) if codes is None else codes
+    return function(found.apply(block, codes), start, *shared, *own)

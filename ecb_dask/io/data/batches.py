@@ -1,0 +1,64 @@
+"""`batch` and `--batch`: one value a row, which the workers number and keep."""
+
+from collections import Counter
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ecb_dask.blocks import Executor, Lazy, share, task
+from ecb_dask.blocks.batch import Batch
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.columns import BATCH_ROWS, Column, merge_bounds
+from ecb_dask.io.labels.classes import _factorize as factorize
+from ecb_dask.io.labels.classes import _parts as vector_parts
+from ecb_dask.io.limits import Limit
+from ecb_dask.io.locations import digest
+from ecb_dask.io.values import as_text
+from ecb_dask.kernels.arrays import Array
+
+BATCHES = Limit(1000, "distinct values", "name each row's donor, site or day, and not its id")
+
+Numbered = tuple[Array, list[str]]  # codes, and the names that they stand for
+
+
+def read_batch(values: Any, n_rows: int, executor: Executor) -> Batch:
+    """From a column of a data set, or a vector as `y` may be. Rows with no value make the batch ""."""
+    if isinstance(values, Column):
+        spans, column = pairwise(merge_bounds(values.bounds(), BATCH_ROWS).tolist()), share(values, "source")
+        parts = [task("batch", _read_numbered, column, *span) for span in spans]
+    else:
+        parts = [task("batch", _numbered, part) for part in vector_parts(values, "batch")]
+    parts = executor.persist(parts) if executor.client or len(parts) == 1 else parts
+    counts, checksums = zip(*executor.compute([task("batch", _survey, part) for part in parts]), strict=True)
+    bounds, total = np.cumsum([0, *map(Counter.total, counts)]), sum(counts, Counter[str]())
+    if bounds[-1] != n_rows:
+        raise InputError(
+            f"batch has {bounds[-1]:,} entries, but the data has {n_rows:,} rows; give one a row."
+        )
+    BATCHES.check(len(total), "The batch")
+    names = tuple(sorted(total))
+    codes: list[Lazy] = [task("batch", _renumbered, part, names) for part in parts]
+    codes = executor.persist(codes) if executor.client or len(parts) == 1 else codes
+    return Batch(names, np.array([total[name] for name in names]), digest(checksums), codes, bounds)
+
+
+def _read_numbered(column: Column, start: int, stop: int) -> Numbered:
+    return _numbered(column.read(start, stop))
+
+
+def _numbered(values: Any) -> Numbered:
+    codes, distinct = factorize(values)
+    BATCHES.check(len(distinct), "The batch")
+    return codes.astype(np.int16), [*map(as_text, distinct), ""]
+
+
+def _survey(part: Numbered) -> tuple[Counter[str], str]:
+    codes, names = part
+    counts = pd.Series(np.bincount(codes % len(names), minlength=len(names))).groupby(names).sum()
+    return Counter(counts[counts > 0].to_dict()), digest([codes.tobytes(), names])
+
+
+def _renumbered(part: Numbered, names: tuple[str, ...]) -> Array:
+    return pd.Index(names).get_indexer(part[1]).astype(np.int16)[part[0]]

@@ -1,0 +1,45 @@
+"""`--batch`: the column, and what the summary says of each batch."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from ecb_dask.blocks import Executor, Rows, share, task, tree_reduce
+from ecb_dask.errors import InputError
+from ecb_dask.estimators.batches import describe_batches, tally_batches
+from ecb_dask.io.data.batches import read_batch
+from ecb_dask.io.data.columns import Column
+from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.results.predictions import Predictions
+from ecb_dask.io.values import some
+from ecb_dask.kernels.arrays import Array
+
+
+def batch_column(dataset: Dataset, name: str) -> Column:
+    if name not in dataset.columns:
+        offered = [own for own in dataset.columns if not own.startswith("obs/")]
+        remedy = f"choose from {some(offered, 12)}" if offered else "give data with named columns"
+        raise InputError(f"{dataset.path} has no column {name!r}; for --batch, {remedy}.")
+    return dataset.columns[name]
+
+
+def with_batch(dataset: Dataset, name: str | None, executor: Executor) -> Rows:
+    if not name:
+        return dataset.rows
+    return replace(dataset.rows, batch=read_batch(batch_column(dataset, name), dataset.rows.n_rows, executor))
+
+
+def summarise_batches(
+    rows: Rows, result: Predictions, model: Any, executor: Executor
+) -> list[dict[str, Any]]:
+    assert rows.batch is not None
+    shape, source = (len(rows.batch.names), len(result.classes)), share(result, "source")
+    spans = pairwise(result.bounds.tolist())
+    parts = [task("tally", _tally, source, rows.batch.codes(*span), span, shape) for span in spans]
+    return describe_batches(
+        rows, executor.compute([tree_reduce("tally", sum, parts)])[0], model.batch_shifts_
+    )
+
+
+def _tally(result: Predictions, codes: Array, span: tuple[int, int], shape: tuple[int, int]) -> Array:
+    return tally_batches(codes, result.read("label", *span), result.read("confidence", *span), shape)
