@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
+from ecb_dask.io.labels.studio_exports import DATA_ID
 from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.io.values import as_text
 from ecb_dask.workflow.identifiers import Columns
@@ -31,7 +32,7 @@ def as_tasks(table: Columns, contents: Sequence[str], guesses: Sequence[Guess] |
     for place in range(len(table["row"])):
         data = {name: cells[place] for name, cells in table.items() if name != "label"}
         if "id" in data:  # A browser rounds long numbers.
-            data["id"] = as_text(data["id"])
+            data["id"] = data[DATA_ID] = as_text(data["id"])
         parts = {name: data[name] for name in contents or ["id" if "id" in data else "row"]}
         lines = [f"{name}: {cell}" if len(contents) != 1 else cell for name, cell in parts.items()]
         predictions = {} if guesses is None else {"predictions": [_prediction(*guesses[place])]}

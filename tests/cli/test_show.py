@@ -94,7 +94,7 @@ def test_label_studio_gets_the_guess_except_in_an_audit(notes, command, refused,
     for flag in ("--audit", "--random"):
         command("suggest", notes.run, flag, "-n", 9, "--out", out := tmp_path / f"{flag}.json", *HERE)
         assert [(list(task), list(task["data"])) for task in json.loads(out.read_text())] == 9 * [
-            (["data"], ["row", "id", "reason", "audit", "text"])
+            (["data"], ["row", "id", "reason", "audit", "data_id", "text"])
         ]
     (tmp_path / "next.json").unlink()
     assert "next.xml" in refused("suggest", notes.run, "--out", tmp_path / "next.json")

@@ -14,7 +14,7 @@ from ecb_dask.io.data.columns import ArrayColumn, Column
 from ecb_dask.io.data.grid import Grid
 from ecb_dask.io.data.readers.cube import Layer, LayerColumn
 from ecb_dask.io.data.readers.dataset import Dataset, named
-from ecb_dask.io.data.readers.formats import ZARR_MARKS, is_raster, reader_for
+from ecb_dask.io.data.readers.formats import TABLES, ZARR_MARKS, is_raster, reader_for
 from ecb_dask.io.data.readers.npy import NpyFile
 from ecb_dask.io.data.readers.zarr import is_variable
 from ecb_dask.io.data.zarr_arrays import stored_attributes
@@ -93,7 +93,7 @@ def label_column(spec: str, dataset: Dataset) -> Column | None:
             names = [name for name in dataset.columns if not name.startswith("obs/")]
             inside = f", nor in the data, which has {some(names, 12)}" if names else ""
             raise InputError(f"There are no labels at {path}{inside}; check the name.")
-        is_table = reader_for(path) in ("delimited", "parquet") or path.lower().endswith(LAYERS)
+        is_table = reader_for(path) in TABLES or path.lower().endswith(LAYERS)
         return None if is_table else _open_column(path, dataset)
 
 
@@ -125,7 +125,7 @@ def _open_column(path: str, dataset: Dataset) -> Column:
     else:
         raise InputError(
             f"{path} is in no format for labels; "
-            "save it as .csv, .xlsx, .parquet, .npy, .tif, .gpkg, .shp or .geojson."
+            "save it as .csv, .xlsx, .parquet, .jsonl, .npy, .tif, .gpkg, .shp or .geojson."
         )
     if array.shape not in [(n_rows,), (n_rows, 1), *([grid.shape, (1, *grid.shape)] if grid else [])]:
         size = f"{grid.shape} pixels" if grid else f"{n_rows:,} rows"

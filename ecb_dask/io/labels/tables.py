@@ -15,6 +15,8 @@ from ecb_dask.io.data.readers.formats import find_files, reader_for
 from ecb_dask.io.data.readers.sheet import INDEX, Line, find_sheet
 from ecb_dask.io.data.readers.workbook import UNCALCULATED
 from ecb_dask.io.labels.classes import SEVERAL_LABELS, UNLABELLED, is_labelled
+from ecb_dask.io.labels.records import as_table, json_table
+from ecb_dask.io.labels.studio_exports import from_flat, is_flat
 from ecb_dask.io.locations import open_file, reading
 from ecb_dask.io.values import as_text, folded, some, warn
 from ecb_dask.kernels.arrays import Array
@@ -103,7 +105,12 @@ def open_table(
     if reader_for(location) != "parquet":
         with open_file(location, compression="infer") as file:
             limits.TABLE_BYTES.check(len(file.read(limits.TABLE_BYTES.most + 1)), location)
+        if reader_for(location) == "json_lines":
+            return json_table(location, roles, encoding)
         sheet = find_sheet(location, encoding, roles, is_header)
+        if is_flat(sheet.names):
+            records = [(number, dict(zip(sheet.names, own, strict=False))) for number, own in sheet.lines()]
+            return as_table(location, from_flat(location, records, roles, keeps_id=True), roles)
         return sheet.names, sheet.lines()
     from ecb_dask.io.data.readers.parquet import ParquetTable
 

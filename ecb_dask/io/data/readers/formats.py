@@ -25,7 +25,9 @@ READERS = {
     "delimited": (".csv", ".tsv", ".tab", ".txt", ".data", *WORKBOOKS),
     "svmlight": (".svm", ".svmlight", ".libsvm"),
     "xarray_cube": (".nc", ".nc4"),
+    "json_lines": (".jsonl", ".ndjson", ".json"),
 }
+TABLES = ("delimited", "parquet", "json_lines")
 # Any raster opens by itself. Only these are a folder's bands: its pictures are not, nor a mosaic's tiles.
 BAND_FILES = (".jp2", ".img", ".bil", ".bip", ".bsq", ".dat", ".asc")
 UNREADABLE = {
@@ -86,6 +88,8 @@ def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
             raise InputError(f"{path} is {refusal}.")
     beside = {locate(spec) for spec in labels} - {path}  # labels may be kept in the data's folder
     shards = [name for name in _live_files(path, files) if name not in beside]
+    if reader_for(path) != "json_lines":  # in a folder, a .json describes the data
+        shards = [name for name in shards if not name.lower().endswith(".json")]
     for reader in READERS:
         if own := [name for name in shards if reader_for(name) == reader]:
             own = [name for name in own if not name.lower().endswith(WORKBOOKS)] or own
