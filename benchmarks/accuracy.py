@@ -34,7 +34,18 @@ SUITES = {  # the sets, and the number of labels unless a set has only one
     "large100": (LARGE, 100),
     "large1000": (LARGE, 1000),
 }
-VIEWS = ("linear", "kernel", "forest", "ranks", "mixture", "cluster", "manifold", "path")
+VIEWS = (
+    "linear",
+    "kernel",
+    "forest",
+    "ranks",
+    "smoothed",
+    "self-training",
+    "mixture",
+    "cluster",
+    "manifold",
+    "path",
+)
 
 
 def cases(args: argparse.Namespace, suite: str) -> Iterator[tuple[str, Data, np.ndarray]]:
@@ -102,7 +113,9 @@ def ablation(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterat
         raw, block, near = executor.compute(
             [rows.take("rows", labels.rows), structure.pool.blocks[0], structure.graph.blocks[0]]
         )
-        given = labelled_set(raw, labels, structure.embedding, block, near, settings.seed)
+        given = labelled_set(
+            raw, labels, structure.embedding, structure.clustering.anchors, block, near, settings.seed
+        )
         fitted = [(view, view.fit(given)) for view in (*structure.views, *structure.clustering.mixtures)]
         found, used = [], VIEWS
         for without in (None, *VIEWS):

@@ -1,5 +1,6 @@
 """The labelled set: the labelled rows in the forms that views read, and how they are held out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,9 @@ from ecb_dask.algorithms.graph.pool import PoolBlock, attach
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix, one_hot, ranks_within
-from ecb_dask.kernels.draws import generator, keyed_integers
+from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.kernels.ridge import Ridges, Spectrum, fit_ridges
+from ecb_dask.models.anchors import Anchors
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.labels import Labels
 
@@ -32,7 +34,11 @@ class LabelledSet:
     n_judged: int
     smoothed: Matrix  # each one's landmark weights, averaged along the neighbour graph
     reference: Inputs  # a uniform sample of all rows
+    unlabelled: Array  # which of its rows are; or all of them, if none is
     smoothed_reference: Matrix
+    anchors: Anchors
+    smoothed_points: Array  # among the anchors
+    smoothed_reference_points: Array
     tabular: float
     seed: int
 
@@ -51,10 +57,29 @@ class LabelledSet:
         classes_of_units = np.unique([self.labels.codes, self.units], axis=1)[0]
         return np.bincount(classes_of_units)[self.labels.codes[: self.n_judged]] > 1
 
+    @property
+    def n_independent(self) -> float:
+        return independent_labels(np.bincount(self.units[: self.n_judged], self.testable))
+
     def ridges(self, spectrum: Spectrum, design: Array, reference: Array) -> Ridges:
         several = np.intersect1d(self.units[: self.n_judged], np.flatnonzero(np.bincount(self.units) > 1))
         folds = [np.flatnonzero(self.units == unit) for unit in several]
         return fit_ridges(spectrum, design, reference, self.targets, folds, self.n_judged)
+
+    def cross_validated(
+        self, train: Callable[[Array], tuple[Array, Array]], X: Array
+    ) -> tuple[Array, Array, Array]:
+        """The weights and bias that `train` gives for a mask of all labels, and its held-out scores.
+
+        Units are dealt to the folds class by class, so that no fold takes much of one class.
+        """
+        firsts = np.unique(self.units, return_index=True)[1]
+        folds = (np.argsort(np.argsort(self.labels.codes[firsts], kind="stable")) % TUNING.folds)[self.units]
+        held_out = np.empty(self.targets.shape, np.float32)
+        for fold in np.unique(folds):
+            weights, bias = train(folds != fold)
+            held_out[folds == fold] = X[folds == fold] @ weights + bias
+        return *train(folds >= 0), held_out[: self.n_judged, None]
 
     def priors(self, ridges: Ridges) -> Array:
         """Standardising takes the classes to be of one size, and the labels' counts give the odds of that."""
@@ -64,6 +89,11 @@ class LabelledSet:
         even = 0.1 + expit(-n * np.log(n_classes) - any_shares) / 2  # people often label classes evenly
         priors = np.where(ridges.standardised, even, 1 - even)
         return priors / priors.sum()
+
+
+def independent_labels(sizes: Array) -> float:
+    """How many labels units of these sizes are worth (Kish)."""
+    return float(sizes.sum() ** 2 / max((sizes**2).sum(), 1))
 
 
 def thin_labels(labels: Labels, most: int, seed: int) -> Labels:
@@ -82,7 +112,13 @@ def thin_labels(labels: Labels, most: int, seed: int) -> Labels:
 
 
 def labelled_set(
-    raw: Matrix, labels: Labels, embedding: Embedding, block: PoolBlock, near: Neighbourhood, seed: int
+    raw: Matrix,
+    labels: Labels,
+    embedding: Embedding,
+    anchors: Anchors,
+    block: PoolBlock,
+    near: Neighbourhood,
+    seed: int,
 ) -> LabelledSet:
     features, answered = embedding.space.scaling.features(raw)
     order = np.argsort(keyed_integers(seed, "labels", labels.rows))
@@ -98,16 +134,15 @@ def labelled_set(
     if units.max() == 0:
         raise InputError("all labels are in one group, so none can be held out: give finer groups, or none")
 
-    inputs, reference = embedding.inputs(features[order]), embedding.inputs(embedding.features)
+    inputs, reference = embedding.inputs(features[order]), embedding.inputs(embedding.reference)
     for rows in (inputs, reference):
         rows.weights  # noqa: B018  Worked out here, once for all the views.
+    reference_rows = embedding.rows[: len(reference.points)]
+    unlabelled = ~np.isin(reference_rows, labels.rows)
     smoothed = smoothed_reference = None
     if near.smoothed is not None:
-        drawn = generator(seed, "reference").permutation(len(block.rows))[: TUNING.reference_rows]
-        smoothed, smoothed_reference = (
-            near.smoothed[attach(block, labels.rows, inputs.points)],
-            near.smoothed[drawn],
-        )
+        smoothed = near.smoothed[attach(block, labels.rows, inputs.points)]
+        smoothed_reference = near.smoothed[attach(block, reference_rows, reference.points)]
     return LabelledSet(
         labels=labels,
         inputs=inputs,
@@ -116,7 +151,11 @@ def labelled_set(
         n_judged=min(len(order), MAX_JUDGED, MAX_JUDGED_SCORES // labels.n_classes),
         smoothed=smoothed,
         reference=reference,
+        unlabelled=unlabelled | ~unlabelled.any(),
         smoothed_reference=smoothed_reference,
+        anchors=anchors,
+        smoothed_points=anchors.smooth(anchors.place(inputs.features)),
+        smoothed_reference_points=anchors.smooth(anchors.place(reference.features)),
         tabular=embedding.tabular,
         seed=seed,
     )

@@ -30,6 +30,7 @@ class Settings:
     neighbor_search: str = "auto"
     metric: str = "auto"
     class_prior: Array | None = None
+    class_weight: Array | str | None = None
     missing: str = "error"
     seed: int = 0
 

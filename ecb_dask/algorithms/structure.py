@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ecb_dask.algorithms.embedding.anchors import learn_anchors
 from ecb_dask.algorithms.embedding.landmarks import Embedding
 from ecb_dask.algorithms.embedding.spectral import find_clusters
 from ecb_dask.algorithms.graph.links import PoolGraph
@@ -10,6 +11,7 @@ from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.views import View, graph_views, mixture_views, supervised_views
 from ecb_dask.blocks import task
+from ecb_dask.models.anchors import Anchors
 from ecb_dask.models.landmarks import Clusters
 from ecb_dask.models.stored import stored
 
@@ -19,6 +21,7 @@ class Clustering:
     """All that depends on the number of classes, so that a new class keeps the rest."""
 
     spectral: Clusters
+    anchors: Anchors
     mixtures: tuple[View, ...]
 
 
@@ -30,15 +33,16 @@ class Structure(NamedTuple):
     views: tuple[View, ...]
 
 
-@stage("clusters", reads=("structure", "n_clusters", "seed"))
+@stage("clusters", reads=("structure", "n_clusters", "n_neighbors", "seed"))
 def cluster(
     stages: Stages, embedding: Embedding, pool: Pool, n_classes: int, settings: Settings
 ) -> Clustering:
     n_clusters = settings.n_clusters or 2 * n_classes
     spectral = task("clusters", find_clusters, embedding, pool.gram, n_clusters, settings.seed)
     mixtures = mixture_views(embedding, n_classes, settings.seed) if settings.structure == "auto" else []
-    clusters, *views = stages.executor.compute([spectral, *mixtures])
-    return Clustering(clusters, tuple(views))
+    finer = task("clusters", learn_anchors, embedding, n_classes, settings.neighbours, settings.seed)
+    clusters, anchors, *views = stages.executor.compute([spectral, finer, *mixtures])
+    return Clustering(clusters, anchors, tuple(views))
 
 
 @stage("views", reads=("structure", "n_neighbors"))

@@ -69,7 +69,7 @@ class InMemoryClassifier(SemiSupervisedClassifier):
             [raw] = compute([rows.take("read", np.arange(rows.n_rows))])
             features, answered = found.space.scaling.features(raw)
             features, labels = _answerable(features, answered, labels)
-            novelty = Novelty.learn(found.inputs(found.features), found.inputs(features[labels.rows]))
+            novelty = Novelty.learn(found.inputs(found.reference), found.inputs(features[labels.rows]))
         head = self._solve(Problem(found, found.inputs(features), labels, seed, stages, stages.key))
         return ClassicModel(found.space, found.landmarks, head, novelty)
 

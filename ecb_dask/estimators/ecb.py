@@ -72,6 +72,8 @@ class ECBClassifier(SemiSupervisedClassifier):
         out, and touching labels of one class are held out together. False goes pixel by pixel.
     class_prior : dict or sequence, optional
         Each class's share of all rows, where it is known: by class, or in the order of `classes_`.
+    class_weight : "balanced" or dict, optional
+        What a row of each class counts for. With "balanced", every class counts the same, however rare.
     missing : {"error", "impute", "skip"}
         For NaN and infinite cells: refuse them, fill in the column's mean, or leave the row unanswered.
     unlabelled : number, string or list
@@ -108,6 +110,8 @@ class ECBClassifier(SemiSupervisedClassifier):
         "metric": one_of(*METRICS),
         "spatial": Rule('"auto" or False', lambda value: value is False or value is np.False_),
         "class_prior": Rule("a share above 0 for each class, as a dict or a list", _are_shares),
+        "class_weight": one_of("balanced")
+        | Rule("a dict of weights above 0", lambda value: isinstance(value, Mapping) and _are_shares(value)),
     }
 
     def __init__(
@@ -127,6 +131,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         metric: str = "auto",
         spatial: str | bool = "auto",
         class_prior: Any = None,
+        class_weight: Any = None,
         missing: str = "error",
         unlabelled: Any = -1,
         n_jobs: int | None = None,
@@ -147,6 +152,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         self.metric = metric
         self.spatial = spatial
         self.class_prior = class_prior
+        self.class_weight = class_weight
         self.missing = missing
         self.unlabelled = unlabelled
         self.n_jobs = n_jobs
@@ -155,13 +161,18 @@ class ECBClassifier(SemiSupervisedClassifier):
 
     @property
     def estimated_error_(self) -> float:
-        """The share of unlabelled rows that are expected to be wrong, from labels held out in turn."""
+        """The share of unlabelled rows that are expected to be wrong: an estimate, not a guarantee."""
         return self.model_.assessment.estimated_error
 
     @property
     def error_interval_(self) -> tuple[float, float]:
         """A 90% interval for the error."""
         return self.model_.assessment.error_interval
+
+    @property
+    def estimated_precision_(self) -> Array | None:
+        """For each of `classes_`, the share of the rows given to it that are expected to be right."""
+        return self.model_.assessment.precision
 
     @property
     def supervised_error_(self) -> float:
@@ -182,7 +193,6 @@ class ECBClassifier(SemiSupervisedClassifier):
         """The numbers of the `n` rows of the fitted data X that are most worth labelling, best first.
 
         They are spread out, go first to regions that no label reaches, and are typical rather than outliers.
-        Labels chosen in this way bias `estimated_error_`.
         """
         rows = self._fitted_rows(X)
         if not whole(1).allows(n):
@@ -199,11 +209,21 @@ class ECBClassifier(SemiSupervisedClassifier):
     def _settings(self, classes: Array | None = None) -> Settings:
         given = {field.name: getattr(self, field.name) for field in fields(Settings) if field.name != "seed"}
         given["class_prior"] = None if classes is None else _shares(self.class_prior, classes)
+        given["class_weight"] = None if classes is None else _weights(self.class_weight, classes)
         return Settings(**given, seed=self._seed())
 
     def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Fitted:
         fit = fit_image if self.spatial and rows.grid is not None else fit_ecb
         return fit(stages, rows, labels, self._settings(labels.classes))
+
+
+def _weights(weights: Any, classes: Array) -> Array | str | None:
+    """As in scikit-learn, a class that a dict leaves out weighs 1."""
+    if not isinstance(weights, Mapping):
+        return weights
+    if unknown := set(weights) - set(names := classes.tolist()):
+        raise InputError(f"class_weight names {sorted(map(str, unknown))}, but the classes are {names}.")
+    return np.array([weights.get(name, 1) for name in names], np.float64)
 
 
 def _shares(prior: Any, classes: Array) -> Array | None:

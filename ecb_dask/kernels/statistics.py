@@ -17,6 +17,7 @@ class ColumnStatistics(NamedTuple):
     range: Array
     diversity: Array  # the chance that two rows differ
     nonzero: Array  # the share of rows
+    least: Array
     binary: Array  # whether it holds only 0 and 1, and 1 more than once
 
 
@@ -46,7 +47,9 @@ def describe_columns(X: Matrix) -> ColumnStatistics:
     std = np.sqrt(total(shares * (values - mean[columns]) ** 2))
     binary = total(counts * ((values == 0) | (values == 1) & (counts > 1))) == X.shape[0]
     ranges = np.maximum.reduceat(values, starts) - values[starts]
-    return ColumnStatistics(mean, std, ranges, 1 - total(shares**2), nonzero, binary & (std > 0))
+    return ColumnStatistics(
+        mean, std, ranges, 1 - total(shares**2), nonzero, values[starts], binary & (std > 0)
+    )
 
 
 def remoteness(X: Matrix, sample: Matrix) -> Array:

@@ -14,6 +14,8 @@ class Assessment:
     judged: Labels  # the labels that were held out in turn
     held_out: Array  # their class probabilities while each was held out
     graph_weight: float  # how far the rounds followed the neighbours, from 0 to 1
+    unlike_share: float = 0.0  # the least share of rows that are unlike the labelled ones
+    precision: Array | None = None  # estimated, of each class; NaN for one that is given almost no row
 
 
 @stored("history")

@@ -24,9 +24,10 @@ def _distances(inputs: Inputs, to_landmark: Array) -> Array:
 class Novelty:
     limits: Array  # what 99% of rows stay within, for each of the three distances
     unreached: Array  # for each landmark, from 0 to 1: how wide a gap parts it from every label
+    label_distances: Array | None = None  # for each landmark; 1 is the most that a labelled class shows
 
     @classmethod
-    def learn(cls, sample: Inputs, labelled: Inputs) -> "Novelty":
+    def learn(cls, sample: Inputs, labelled: Inputs, label_distances: Array | None = None) -> "Novelty":
         sample = Inputs(sample.features[distinct_rows(sample.features)[0]], sample.space, sample.landmarks)
         # Landmarks were fitted to the sample, so its second nearest is more like a new row's nearest.
         d2 = nearest(sample.points, sample.landmarks, min(2, len(sample.landmarks)))[1][:, -1]
@@ -35,9 +36,12 @@ class Novelty:
         limits = np.maximum(limits, [1e-4 * squared_norms(sample.points).mean(), 0, 0.05 * limits[1]]) + 1e-12
         gaps, hops = widest_gaps(sample.landmarks, labelled.among_landmarks[1])
         usual = max(np.quantile(hops, 0.9, method="lower") ** 2, limits[0])
-        return cls(limits.astype(np.float32), _rising(gaps**2 / usual).astype(np.float32))
+        return cls(limits.astype(np.float32), _rising(gaps**2 / usual).astype(np.float32), label_distances)
 
     def of(self, inputs: Inputs) -> Array:
         _, landmark, d2 = inputs.among_landmarks
         outlying = _rising((_distances(inputs, d2) / self.limits[:, None].astype(np.float64)).max(axis=0))
-        return (1 - (1 - outlying) * (1 - self.unreached[landmark])).astype(np.float32)
+        novelty = 1 - (1 - outlying) * (1 - self.unreached[landmark])
+        if self.label_distances is not None:
+            novelty = np.maximum(novelty, _rising(3 * (inputs.weights @ self.label_distances) ** 2))
+        return novelty.astype(np.float32)

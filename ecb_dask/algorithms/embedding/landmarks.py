@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ecb_dask.algorithms.embedding.sample import Sample, draw_sample
-from ecb_dask.algorithms.embedding.units import learn_scaling
+from ecb_dask.algorithms.embedding.units import learn_scaling, ramp
 from ecb_dask.algorithms.settings import Settings, rows_within
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.tuning import TUNING
@@ -28,7 +28,18 @@ class Embedding:
     landmarks: Array
     tabular: float  # 1 for a table's few columns, and 0 for wide data
     coordinates: Array  # of some distinct rows
-    features: Matrix  # of a uniform sample, which stands for the unlabelled rows
+    features: Matrix  # of a uniform sample, in a random order
+    rows: Array  # that sample's numbers in the data
+
+    @property
+    def reference(self) -> Matrix:
+        """The features of as many rows as it takes to stand for all."""
+        return self.features[: TUNING.reference_rows]
+
+    @property
+    def directional(self) -> float:
+        """From 0 to 1. In many dimensions a row's length says more of its noise than of its class."""
+        return max(self.space.angular, ramp(self.coordinates.shape[1], TUNING.axes / 3))
 
     def inputs(self, features: Matrix) -> Inputs:
         return Inputs(features, self.space, self.landmarks)
@@ -40,10 +51,10 @@ def embed(stages: Stages, rows: Rows, settings: Settings) -> Embedding:
     sample, parts = draw_sample(rows, size, settings.missing, settings.seed), slices(size)
     first = task("principal-axes", _first_embedding, sample, settings, rows.feature_names, rows.kinds)
     projected = [task("principal-axes", _project, sample, first, part) for part in parts]
-    n_reference = rows_within(rows, TUNING.reference_rows, BLOCK_BYTES)
+    n_reference = rows_within(rows, TUNING.sample_rows // 2, BLOCK_BYTES)
 
     points = task("landmarks", np.concatenate, projected)
-    landmarks = task("landmarks", _seed_landmarks, points, settings)
+    landmarks = task("landmarks", _seed_landmarks, points, sample, settings)
     for _ in range(TUNING.lloyd_steps):
         owners = task(
             "landmarks", np.concatenate, [task("landmarks", _owners, own, landmarks) for own in projected]
@@ -56,16 +67,16 @@ def _first_embedding(
     sample: Sample, settings: Settings, names: tuple[str, ...] | None, kinds: tuple[Span, ...] | None
 ) -> Embedding:
     """With no landmarks or features yet."""
-    raw = sample.drawn[sample.distinct[: 2 * TUNING.reference_rows]]
+    raw = sample.drawn[sample.distinct[: 3 * TUNING.reference_rows]]
     scaling, wide = learn_scaling(raw, settings.metric, settings.missing, names, kinds)
     features = scaling.features(raw)[0]
     mean = (features.T @ np.full(features.shape[0], 1 / features.shape[0], np.float32)).astype(np.float32)
     axes = principal_axes(features, mean, TUNING.axes, generator(settings.seed, "axes"))
     space = Space(scaling, mean, axes, angular=wide if settings.metric in ("auto", "cosine") else 0)
-    coordinates = space.coordinates(features[: TUNING.reference_rows])
+    coordinates = space.coordinates(features[: 2 * TUNING.reference_rows])
     if settings.structure == "lsc" and space.angular:
         space = replace(space, gains=_signal_shares(coordinates) ** space.angular)
-    return Embedding(space, np.empty(0), 1 - wide, coordinates, None)
+    return Embedding(space, np.empty(0), 1 - wide, coordinates, None, np.empty(0))
 
 
 def _signal_shares(coordinates: Array) -> Array:
@@ -83,8 +94,8 @@ def _project(sample: Sample, first: Embedding, places: slice) -> Array:
     return points
 
 
-def _seed_landmarks(points: Array, settings: Settings) -> Array:
-    most = min(settings.landmarks, max(len(points) // 2, 2))
+def _seed_landmarks(points: Array, sample: Sample, settings: Settings) -> Array:
+    most = min(settings.landmarks, max(len(sample.uniform) // 2, 2))
     return spread_seeds(points, most, generator(settings.seed, "landmarks"))
 
 
@@ -93,5 +104,6 @@ def _owners(points: Array, landmarks: Array) -> Array:
 
 
 def _completed(first: Embedding, landmarks: Array, sample: Sample, n_reference: int) -> Embedding:
-    features = first.space.scaling.features(sample.drawn[sample.uniform[:n_reference]])[0]
-    return replace(first, landmarks=landmarks, features=features)
+    kept = sample.uniform[:n_reference]
+    features = first.space.scaling.features(sample.drawn[kept])[0]
+    return replace(first, landmarks=landmarks, features=features, rows=sample.rows[kept])

@@ -16,6 +16,7 @@ from ecb_dask.models.space import missing_cell_error
 
 class Drawn(NamedTuple):
     parts: list[Matrix]
+    rows: Array
     first_missing: tuple[int, int] | None
 
 
@@ -23,6 +24,7 @@ class Sample(NamedTuple):
     """Both orders are random, so that their first rows are a sample too. Neither has a row of fill values."""
 
     drawn: Matrix
+    rows: Array  # their numbers in the data
     distinct: Array  # repeats would pull the axes and landmarks to one point
     uniform: Array
 
@@ -37,12 +39,20 @@ def _draw(block: Matrix, start: int, n_rows: int, size: int, missing: str, seed:
     bad_rows, bad_columns = missing_cells(block)
     if missing == "skip":
         chosen = np.setdiff1d(chosen, bad_rows)
-    return Drawn([block[chosen]], (start + int(bad_rows[0]), int(bad_columns[0])) if len(bad_rows) else None)
+    return Drawn(
+        [block[chosen]],
+        start + chosen,
+        (start + int(bad_rows[0]), int(bad_columns[0])) if len(bad_rows) else None,
+    )
 
 
 def _join(draws: list[Drawn]) -> Drawn:
     first = next((drawn.first_missing for drawn in draws if drawn.first_missing), None)
-    return Drawn([part for drawn in draws for part in drawn.parts], first)
+    return Drawn(
+        [part for drawn in draws for part in drawn.parts],
+        np.concatenate([drawn.rows for drawn in draws]),
+        first,
+    )
 
 
 def _checked(drawn: Drawn, missing: str, names: tuple[str, ...] | None, seed: int) -> Sample:
@@ -60,4 +70,4 @@ def _checked(drawn: Drawn, missing: str, names: tuple[str, ...] | None, seed: in
         distinct, order = distinct[usual[distinct]], order[usual[order]]
     if drawn.first_missing:
         rows = filled(rows, observed_means(rows[order]))
-    return Sample(rows, distinct, order)
+    return Sample(rows, drawn.rows, distinct, order)

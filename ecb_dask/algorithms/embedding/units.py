@@ -32,9 +32,7 @@ def learn_scaling(
     wide = ramp(
         np.sum(varying & ~indicators) + _n_variables(sample[:, indicators & varying]), TUNING.table_columns
     )
-    counts = 0.0
-    if metric == "auto" and wide:
-        counts = wide * (1 - ramp(columns.nonzero[varying].mean(), TUNING.sparse_share))
+    counts = wide * _like_counts(columns) if metric == "auto" and wide else 0.0
     if counts:
         columns = describe_columns(signed_power(sample, 1 - counts / 2))
 
@@ -73,6 +71,17 @@ def _n_variables(indicators: Matrix) -> float:
     shares /= len(sums)
     independent = min(sums.var() / np.sum(shares * (1 - shares)), 1)
     return len(shares) ** independent * shares.sum() ** (1 - independent)
+
+
+def _like_counts(columns: ColumnStatistics) -> float:
+    """From 0 to 1. Words are nearly all 0; genes are often 0, never less, and a few are very large."""
+    varying = columns.std > 0
+    nonzero = columns.nonzero[varying]
+    sparse = 1 - ramp(nonzero.mean(), TUNING.sparse_share)
+    if columns.least.min() < 0:
+        return sparse
+    usual = np.median(columns.mean[varying] / nonzero)
+    return max(sparse, ramp(columns.range.max() / usual, TUNING.outlying) * ramp(1 - nonzero.mean(), 0.25))
 
 
 def _units(sample: Matrix, columns: ColumnStatistics, indicators: Array, vectors: list[slice]) -> Array:

@@ -1,4 +1,4 @@
-"""The last step: make the model as sure of itself as the held-out labels allow, and meet known shares."""
+"""The last step: make the model as sure of itself as the held-out labels allow, and set the class shares."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from ecb_dask.algorithms.boosting.ensemble import Ensemble
+from ecb_dask.algorithms.evidence.estimate import LOG_FACTORS
 from ecb_dask.algorithms.evidence.initial import InitialModel
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.structure import Structure
@@ -15,14 +16,12 @@ from ecb_dask.kernels.loss import share_offsets, softmax
 from ecb_dask.models.ecb import ECBModel
 from ecb_dask.models.landmarks import Landmarks
 
-WIDEST_FACTOR = 10  # between the scores before and after
-
 
 @single_thread()
 def calibrate(
     structure: Structure, initial: InitialModel, ensemble: Ensemble, settings: Settings
 ) -> ECBModel:
-    embedding, assessment = structure.embedding, initial.assessment
+    embedding, belief = structure.embedding, initial.belief
     model = ECBModel(
         space=embedding.space,
         landmarks=Landmarks(embedding.landmarks, structure.pool.gram.sum(axis=1)),
@@ -31,19 +30,19 @@ def calibrate(
         inverse_temperature=1.0,
         offsets=np.zeros(initial.labels.n_classes, np.float32),
         novelty=initial.novelty,
-        assessment=assessment,
+        assessment=belief.assessed(initial.assessment, settings),
         history=ensemble.history,
     )
-    scores = model.scores(embedding.inputs(embedding.features))
-    if settings.structure == "auto":  # The thesis's structure estimates only its first pseudo-labels' error.
-        n = len(assessment.held_out)
-        accuracy = (n * (1 - assessment.estimated_error) + 0.5) / (n + 1)  # Jeffreys's prior
-        model = replace(model, inverse_temperature=inverse_temperature_for(scores, accuracy))
+    scores = model.scores(embedding.inputs(embedding.reference))
+    to_shares, by_weight = belief.offsets(settings)
+    # The rounds sharpen the scores, and no label was held out of them.
+    confidence = (1 - belief.unseen) * softmax(belief.scores).max(axis=1).mean()
+    factor = inverse_temperature_for(scores, confidence) if settings.structure == "auto" else 1.0
     if settings.class_prior is not None:
-        model = replace(
-            model, offsets=share_offsets(model.inverse_temperature * scores, settings.class_prior)
-        )
-    return model
+        to_shares = share_offsets(factor * scores, settings.class_prior)
+    elif settings.structure != "auto":  # The thesis keeps the labels' shares.
+        to_shares = to_shares * (settings.class_weight is not None)
+    return replace(model, inverse_temperature=factor, offsets=to_shares + by_weight)
 
 
 def inverse_temperature_for(scores: Array, confidence: float) -> float:
@@ -52,4 +51,4 @@ def inverse_temperature_for(scores: Array, confidence: float) -> float:
     def gap(log_factor: float) -> float:
         return abs(float(softmax(np.float32(np.exp(log_factor)) * scores).max(axis=1).mean()) - confidence)
 
-    return float(np.exp(minimize_scalar(gap, bounds=np.log([1 / WIDEST_FACTOR, WIDEST_FACTOR])).x))
+    return float(np.exp(minimize_scalar(gap, bounds=LOG_FACTORS).x))

@@ -1,22 +1,63 @@
-"""How many of the unlabelled rows will be wrong."""
+"""How many of the unlabelled rows will be wrong.
+
+Labels that were sought out, or whose class has few, are harder than other rows, so the share of them that is
+missed misleads. But the link from a score to being right carries over: held-out labels set the temperature,
+and the estimate is the mean confidence on the unlabelled rows.
+"""
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from scipy.stats import beta
 
-from ecb_dask.algorithms.evidence.weights import independent_labels
-from ecb_dask.algorithms.labelled import LabelledSet
+from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.loss import softmax
+from ecb_dask.models.scorers import log_scores
 
-SHARE_OF_LABELS = 0.75  # held-out errors share their training labels, and so vary as fewer trials would
+LOG_FACTORS = np.log([0.1, 10])  # the bounds of an inverse temperature's search
 
 
-def error_estimate(held_out: Array, given: LabelledSet) -> tuple[float, tuple[float, float]]:
-    """The held-out error, and its 90% interval (Clopper and Pearson), for which a group counts once."""
-    wrong, testable = held_out.argmax(axis=1) != given.labels.codes[: given.n_judged], given.testable
-    error = float(wrong[testable].mean()) if testable.any() else 0.5
-    n = SHARE_OF_LABELS * independent_labels(np.bincount(given.units[: given.n_judged], testable))
-    # A lone label may have been sought out, or may stand for classes that chance left out.
-    worst = max(error, float(wrong.mean()))
-    low = beta.ppf(0.05, n * error, n * (1 - error) + 1) if n * error > 0 else 0
-    high = beta.ppf(0.95, n * worst + 1, n * (1 - worst)) if n * (1 - worst) > 0 else 1
-    return error, (float(low), float(high))
+def held_out_factor(held_out: Array, codes: Array) -> np.float32:
+    """The inverse temperature of least log loss, under a prior that keeps a few labels from deciding it."""
+    if not len(codes):
+        return np.float32(1)
+    scores, own = log_scores(held_out), (np.arange(len(codes)), codes)
+
+    def loss(log_factor: float) -> float:
+        return log_factor**2 - np.log(softmax(np.float32(np.exp(log_factor)) * scores)[own]).sum(
+            dtype=np.float64
+        )
+
+    return np.float32(np.exp(minimize_scalar(loss, bounds=LOG_FACTORS).x))
+
+
+def estimated_offsets(scores: Array, label_shares: Array, n_labels: float) -> Array:
+    """What moves probabilities from the labels' class shares to the rows' own (Saerens et al. 2002).
+
+    EM run to its end starves rare classes. So it takes a few steps, and shrinks each (James and Stein) by
+    what labels drawn at random and a blunt model would show even with no difference in the shares.
+    """
+    offsets = np.zeros(len(label_shares), np.float32)
+    noise = TUNING.share_noise**2 + (len(label_shares) - 1) / (2 * max(n_labels, 1))
+    for _ in range(TUNING.share_steps):
+        gaps = np.log(softmax(scores + offsets).mean(axis=0, dtype=np.float64) / label_shares)
+        gaps -= label_shares @ gaps
+        offsets = (gaps * (1 - noise / max(label_shares @ gaps**2, noise))).astype(np.float32)
+    return offsets
+
+
+def expected_errors(proba: Array, answers: Array, unseen: float = 0) -> tuple[float, Array]:
+    """The error, and each class's precision; NaN if it is given no row. `unseen` rows have no class here."""
+    right = (1 - unseen) * proba[np.arange(len(proba)), answers].astype(np.float64)
+    counts = np.bincount(answers, minlength=proba.shape[1])
+    precision = np.bincount(answers, right, len(counts)) / np.where(counts, counts, np.nan)
+    return float(np.clip(1 - right.mean(), 0, 1)), precision
+
+
+def error_interval(error: float, n_labels: float, unlike: float = 0) -> tuple[float, float]:
+    """90%, as if the error were counted (Clopper and Pearson). Half of any `unlike` rows may be wrong too."""
+    trials = TUNING.trials_a_label * n_labels
+    wrong, right = trials * error, trials * (1 - error)
+    low = beta.ppf(0.05, wrong, right + 1) if wrong > 1 else 0
+    high = beta.ppf(0.95, wrong + 1, right) if right > 0 else 1
+    return float(low * (1 - unlike)), float(high + (1 - high) * unlike / 2)

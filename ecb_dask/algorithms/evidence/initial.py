@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ecb_dask.algorithms.boosting.rounds import PRETRAINING_STEPS, train_network
-from ecb_dask.algorithms.evidence.estimate import error_estimate
+from ecb_dask.algorithms.evidence.belief import Belief
+from ecb_dask.algorithms.evidence.reach import label_distances, unlike_share
 from ecb_dask.algorithms.evidence.weights import Weighing, weigh
 from ecb_dask.algorithms.graph.pool import PoolBlock
 from ecb_dask.algorithms.labelled import LabelledSet, labelled_set, thin_labels
@@ -24,7 +25,7 @@ from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.landmarks import Clusters
 from ecb_dask.models.novelty import Novelty
-from ecb_dask.models.scorers import Blend, Scorer
+from ecb_dask.models.scorers import Blend, LandmarkTable, Scorer, mixed
 from ecb_dask.models.stored import stored
 
 
@@ -34,6 +35,7 @@ class InitialModel:
     on_graph: tuple[Scorer | None, ...]  # for each of its scorers, a better one for rows of the pool
     edge_weights: dict[str, float]  # the weight of the views that rest on each kind of edge
     novelty: Novelty
+    belief: Belief
     assessment: Assessment
     labels: Labels
     points: Array  # of the labelled rows
@@ -47,7 +49,17 @@ def fit_initial_model(
     labels = thin_labels(labels, rows_within(rows, MAX_FITTED_LABELS, 2 * SAMPLE_BYTES), settings.seed)
     block, near = structure.pool.blocks[0], structure.graph.blocks[0]
     raw = rows.take("labelled-rows", labels.rows)
-    given = task("labelled-rows", labelled_set, raw, labels, structure.embedding, block, near, settings.seed)
+    given = task(
+        "labelled-rows",
+        labelled_set,
+        raw,
+        labels,
+        structure.embedding,
+        structure.clustering.anchors,
+        block,
+        near,
+        settings.seed,
+    )
     views = (*structure.views, *structure.clustering.mixtures)
     fits = [task("fit-view", view.fit, given) for view in views]
     if settings.structure == "auto":
@@ -68,14 +80,28 @@ def from_views(views: Sequence[View], fits: Sequence[Candidates], given: Labelle
             by_edges[view.edges] += weight
     graph_weight = (1 - TUNING.negligible) * by_edges.total()  # the views always keep some say
 
+    blend, on_graph, belief = _blend(fits, weighing, given)
+    assessment = _assess(belief, weighing.held_out, dict(by_name), graph_weight, views, fits, given)
+    return _initial_model(blend, on_graph, dict(by_edges), belief, assessment, given)
+
+
+def _blend(
+    fits: Sequence[Candidates], weighing: Weighing, given: LabelledSet
+) -> tuple[Blend, tuple[Scorer | None, ...], Belief]:
     used = np.unique(weighing.views[weighing.weights > 0])
-    blend = Blend(
-        tuple(_members(fits[i].scorer, weighing, i) for i in used),
-        tuple(weighing.weights[(weighing.views == i) & (weighing.weights > 0)] for i in used),
-    )
-    on_graph = tuple((table := fits[i].on_graph) and _members(table, weighing, i) for i in used)
-    assessment = _assess(weighing.held_out, dict(by_name), graph_weight, views, fits, given)
-    return _initial_model(blend, on_graph, dict(by_edges), assessment, given)
+    scorers = tuple(_members(fits[i].scorer, weighing, i) for i in used)
+    shares = tuple(weighing.weights[(weighing.views == i) & (weighing.weights > 0)] for i in used)
+    on_graph = tuple((own := fits[i].on_graph) and _members(own, weighing, i) for i in used)
+    on_reference = np.zeros((len(given.unlabelled), given.labels.n_classes), np.float32)
+    for scorer, table, weights in zip(scorers, on_graph, shares, strict=True):
+        # As the held-out labels were scored: on the graph, where a view has one.
+        scores = (
+            table.outputs(given.smoothed_reference)
+            if isinstance(table, LandmarkTable)
+            else scorer.scores(given.reference)
+        )
+        on_reference += mixed(scores, weights)
+    return Blend(scorers, shares), on_graph, Belief.of(weighing.held_out, on_reference, given)
 
 
 def _members(scorer: Scorer, weighing: Weighing, view: int) -> Scorer:
@@ -104,11 +130,16 @@ def from_clusters(
     network = train_network(points, targets, weights, settings.n_centers, PRETRAINING_STEPS, rng)
 
     held_out = first_labels(labelled[: given.n_judged], labelled, given.targets, folds=given.units)
-    assessment = _assess(held_out, {"cluster": 1.0}, 1.0, views, fits, given)
-    return _initial_model(Blend((network,), (np.ones(1),)), (None,), {"clusters": 1.0}, assessment, given)
+    on_reference = first_labels(clusters.memberships(given.reference.weights), labelled, given.targets)
+    belief = Belief.of(held_out, on_reference, given)
+    assessment = _assess(belief, held_out, {"cluster": 1.0}, 1.0, views, fits, given)
+    return _initial_model(
+        Blend((network,), (np.ones(1),)), (None,), {"clusters": 1.0}, belief, assessment, given
+    )
 
 
 def _assess(
+    belief: Belief,
     held_out: Array,
     weights: dict[str, float],
     graph_weight: float,
@@ -116,20 +147,32 @@ def _assess(
     fits: Sequence[Candidates],
     given: LabelledSet,
 ) -> Assessment:
-    supervised = [i for i, view in enumerate(views) if view.supervised]
-    alone = weigh([views[i] for i in supervised], [fits[i] for i in supervised], given).held_out
+    supervised = [fit for view, fit in zip(views, fits, strict=True) if view.supervised]
+    alone = _blend(supervised, weigh([view for view in views if view.supervised], supervised, given), given)[
+        2
+    ]
     by_row = np.argsort(given.labels.rows[: given.n_judged])
-    errors = *error_estimate(held_out, given), error_estimate(alone, given)[0]
-    return Assessment(*errors, weights, given.labels.subset(by_row), held_out[by_row], graph_weight)
+    assessment = Assessment(
+        estimated_error=np.nan,
+        error_interval=(0, 1),
+        supervised_error=alone.errors(Settings())[0],
+        view_weights=weights,
+        judged=given.labels.subset(by_row),
+        held_out=held_out[by_row],
+        graph_weight=graph_weight,
+        unlike_share=unlike_share(given),
+    )
+    return belief.assessed(assessment, Settings())
 
 
 def _initial_model(
     blend: Blend,
     on_graph: tuple[Scorer | None, ...],
     edge_weights: dict[str, float],
+    belief: Belief,
     assessment: Assessment,
     given: LabelledSet,
 ) -> InitialModel:
-    novelty = Novelty.learn(given.reference, given.inputs)
+    novelty = Novelty.learn(given.reference, given.inputs, label_distances(given))
     labelled = given.labels, given.inputs.points, blend.scores(given.inputs)
-    return InitialModel(blend, on_graph, edge_weights, novelty, assessment, *labelled)
+    return InitialModel(blend, on_graph, edge_weights, novelty, belief, assessment, *labelled)

@@ -12,8 +12,9 @@ from ecb_dask.algorithms.views import Candidates, View
 from ecb_dask.kernels.arrays import Array, squared_norms
 from ecb_dask.kernels.loss import softmax
 
-INVERSE_TEMPERATURES = 2 ** np.arange(5, dtype=np.float32)
+INVERSE_TEMPERATURES = 2 ** np.arange(7, dtype=np.float32)
 MAX_MEMBER_SCORES = 4000  # candidates × classes, that are worked out for every row
+SLOW_FACTOR = 5  # of the weight that a slow view needs to be kept
 
 
 class Weighing(NamedTuple):
@@ -31,22 +32,21 @@ def weigh(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet)
     scores = [own for fit in fits for own in fit.held_out.swapaxes(0, 1)]  # each is labels × classes
     units = np.unique(given.units[: given.n_judged], return_inverse=True)[1]
 
-    losses, n_independent = _brier_scores(scores, given.targets[: given.n_judged], units, given.testable)
+    losses = _brier_scores(scores, given.targets[: given.n_judged], units, given.testable)
     inverse_temperatures = INVERSE_TEMPERATURES[losses.argmin(axis=2)]  # (units + 1) × candidates
-    power = TUNING.strength * np.sqrt(min(n_independent, TUNING.most_evidence))
+    power = TUNING.strength * np.sqrt(min(given.n_independent, TUNING.most_evidence))
     support = np.log(priors) - power * np.log(losses.min(axis=2) + TUNING.loss_floor)
     weights = scipy.special.softmax(support, axis=1)
 
     held_out = np.zeros(scores[0].shape, np.float32)
     for i, own in enumerate(scores):
         held_out += weights[units, i, None] * softmax(inverse_temperatures[units, i, None] * own)
-    least = np.array([view.least_weight for view in views])
-    return Weighing(
-        owners, _pruned(weights[-1], owners, least, held_out.shape[1]), inverse_temperatures[-1], held_out
-    )
+    least = np.array([TUNING.negligible * (SLOW_FACTOR if view.slow else 1) for view in views])
+    kept = _pruned(weights[-1], owners, least, given.labels.n_classes)
+    return Weighing(owners, kept, inverse_temperatures[-1], held_out)
 
 
-def _brier_scores(scores: list[Array], targets: Array, units: Array, testable: Array) -> tuple[Array, float]:
+def _brier_scores(scores: list[Array], targets: Array, units: Array, testable: Array) -> Array:
     """(Units + 1) × candidates × temperatures: row u leaves unit u out, and the last leaves none out."""
     sums = np.zeros((units.max() + 2, len(scores), len(INVERSE_TEMPERATURES)))
     for i, own in enumerate(scores):
@@ -56,12 +56,7 @@ def _brier_scores(scores: list[Array], targets: Array, units: Array, testable: A
             )
     sizes = np.bincount(units, testable, len(sums))
     others = np.maximum(sizes.sum() - sizes, 1)
-    return (sums.sum(axis=0) - sums) / others[:, None, None], independent_labels(sizes)
-
-
-def independent_labels(sizes: Array) -> float:
-    """How many labels units of these sizes are worth (Kish)."""
-    return float(sizes.sum() ** 2 / max((sizes**2).sum(), 1))
+    return (sums.sum(axis=0) - sums) / others[:, None, None]
 
 
 def _pruned(weights: Array, owners: Array, least: Array, n_classes: int) -> Array:

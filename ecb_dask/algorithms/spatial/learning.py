@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ecb_dask.algorithms.evidence.weights import independent_labels
+from ecb_dask.algorithms.labelled import independent_labels
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.spatial import blend
 from ecb_dask.algorithms.spatial.confidence import calibrate_map, map_error

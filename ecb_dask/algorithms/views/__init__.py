@@ -10,6 +10,7 @@ from ecb_dask.algorithms.views.kernel import KernelView
 from ecb_dask.algorithms.views.linear import LinearView
 from ecb_dask.algorithms.views.mixture import MixtureView
 from ecb_dask.algorithms.views.ranks import RankView
+from ecb_dask.algorithms.views.smoothed import SelfTrainingView, SmoothedView
 from ecb_dask.algorithms.views.view import Candidates, View
 from ecb_dask.blocks import Lazy, share, slices, task
 
@@ -19,7 +20,7 @@ __all__ = ["Candidates", "View", "graph_views", "mixture_views", "supervised_vie
 def supervised_views(embedding: Embedding) -> list[Lazy]:
     views = [share(view, "views") for view in (LinearView(), KernelView(), ForestView())]
     if embedding.tabular > 0:
-        views.append(task("views", RankView.learn, embedding.features))
+        views.append(task("views", RankView.learn, embedding.reference))
     return views
 
 
@@ -29,7 +30,8 @@ def mixture_views(embedding: Embedding, n_classes: int, seed: int) -> list[Lazy]
 
 
 def graph_views(embedding: Embedding, pool: Pool, graph: PoolGraph, n_neighbours: int) -> list[Lazy]:
-    views = [task("views", ClusterView.learn, pool.gram)]
+    views = [share(view, "views") for view in (SmoothedView(), SelfTrainingView())]
+    views.append(task("views", ClusterView.learn, pool.gram))
     for kind in (ManifoldView, PathView):
         sums = [
             task("views", kind.sums, pool.blocks[0], graph.blocks[0], rows) for rows in slices(pool.sizes[0])

@@ -22,7 +22,7 @@ MANY_CLASSES = 100  # beyond, fewer trees are grown, since each one's time is qu
 class ForestView(View):
     name: ClassVar[str] = "forest"
     supervised: ClassVar[bool] = True
-    least_weight: ClassVar[float] = 0.1  # it is the slowest to apply
+    slow: ClassVar[bool] = True
 
     def prior(self, given: LabelledSet) -> float:
         return TUNING.table_prior**given.tabular * given.sufficiency

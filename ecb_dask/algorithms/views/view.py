@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from ecb_dask.algorithms.labelled import LabelledSet
-from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.scorers import LandmarkTable, Scorer
 
@@ -30,7 +29,7 @@ class View(ABC):
     name: ClassVar[str]
     supervised: ClassVar[bool] = False  # whether it could do without the unlabelled rows
     edges: ClassVar[Edges | None] = None  # of the graph that it rests on, which the rounds then follow
-    least_weight: ClassVar[float] = TUNING.negligible
+    slow: ClassVar[bool] = False  # to apply, so that it needs more weight to be kept
 
     @abstractmethod
     def prior(self, given: LabelledSet) -> float:

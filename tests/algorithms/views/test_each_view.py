@@ -29,6 +29,12 @@ def noisy_clusters(rng):
     return rng.normal(size=(800, 150)) + 0.35 * truth[:, None], truth
 
 
+def topics(rng):
+    """Too noisy for 40 labels alone: the linear view is wrong on about a tenth."""
+    truth = np.arange(1500) % 8
+    return rng.normal(size=(1500, 150)) + 0.35 * rng.normal(size=(8, 150))[truth], truth
+
+
 def moons(rng):
     return make_moons(600, noise=0.05, random_state=0)
 
@@ -39,6 +45,8 @@ CASES = {
     "forest": (threshold, 100, 0.03),
     "ranks": (threshold, 100, 0.06),
     "mixture": (noisy_clusters, 20, 0.05),
+    "smoothed": (topics, 40, 0.05),
+    "self-training": (topics, 40, 0.05),
     "cluster": (moons, 10, 0.01),
     "manifold": (moons, 10, 0.01),
     "path": (moons, 20, 0.03),

@@ -1,0 +1,64 @@
+"""What the held-out labels let us believe of the unlabelled rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ecb_dask.algorithms.evidence.estimate import (
+    error_interval,
+    estimated_offsets,
+    expected_errors,
+    held_out_factor,
+)
+from ecb_dask.algorithms.labelled import LabelledSet
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.loss import share_offsets, softmax
+from ecb_dask.models.assessment import Assessment
+from ecb_dask.models.scorers import log_scores
+from ecb_dask.models.stored import stored
+
+
+@stored("belief")
+class Belief:
+    scores: Array  # calibrated, of a uniform sample of the unlabelled rows, under the labels' class shares
+    label_shares: Array
+    n_labels: float  # how many independent ones the held-out labels are worth
+    unseen: float = 0.0  # the share of rows whose class may have no label
+
+    @classmethod
+    def of(cls, held_out: Array, on_reference: Array, given: LabelledSet) -> "Belief":
+        """From a model's probabilities for the held-out labels, and for the reference rows."""
+        testable = given.testable
+        factor = held_out_factor(held_out[testable], given.labels.codes[: given.n_judged][testable])
+        # Some views even the shares out themselves, and their held-out probabilities show how far.
+        shares = (given.targets.mean(axis=0) + held_out.mean(axis=0)) / 2 + 1e-9
+        # Good and Turing: classes that chance left out hold about as many rows as those that it hit once.
+        unseen = min(float(np.mean(~testable)), TUNING.most_unseen)
+        return cls(factor * log_scores(on_reference[given.unlabelled]), shares, given.n_independent, unseen)
+
+    def offsets(self, settings: Settings) -> tuple[Array, Array]:
+        """What gives the scores the rows' class shares; and what `class_weight` adds, for the answers alone."""
+        if settings.class_prior is None:
+            to_shares = estimated_offsets(self.scores, self.label_shares, self.n_labels)
+        else:
+            to_shares = share_offsets(self.scores, settings.class_prior)
+        if settings.class_weight is None:
+            return to_shares, np.zeros_like(to_shares)
+        if isinstance(settings.class_weight, str):
+            return to_shares, (-np.log(self.label_shares) - to_shares).astype(np.float32)
+        return to_shares, np.log(settings.class_weight).astype(np.float32)
+
+    def errors(self, settings: Settings) -> tuple[float, Array]:
+        """The expected error, and each class's precision. With no label to hold out, nothing is known."""
+        if not self.n_labels:
+            return 0.5, np.full(len(self.label_shares), np.nan)
+        to_shares, by_weight = self.offsets(settings)
+        scores = self.scores + to_shares
+        return expected_errors(softmax(scores), (scores + by_weight).argmax(axis=1), self.unseen)
+
+    def assessed(self, assessment: Assessment, settings: Settings) -> Assessment:
+        error, precision = self.errors(settings)
+        interval = error_interval(error, self.n_labels, assessment.unlike_share)
+        return replace(assessment, estimated_error=error, error_interval=interval, precision=precision)

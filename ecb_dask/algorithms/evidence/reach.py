@@ -1,0 +1,62 @@
+"""How far the rows are from the labels, against how far the labels are from each other."""
+
+import numpy as np
+from scipy.stats import ks_2samp, t
+
+from ecb_dask.algorithms.labelled import LabelledSet
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.kernels.arrays import Array, stochastic_rows, tiles
+from ecb_dask.kernels.distances import nearest, squared_distances
+
+
+def label_distances(given: LabelledSet) -> Array | None:
+    """For each landmark, its rows' distance to a label, where 1 is the most that a labelled class shows.
+
+    Classes touch, so one with no label leaves no gap. But its rows, once smoothed, are farther from every
+    label than a held-out label is from the others.
+    """
+    points, judged = given.smoothed_reference_points, np.flatnonzero(given.testable)
+    if len(np.unique(given.units[judged])) < 3:
+        return None
+    to_label, its_unit, to_other = _to_two_units(points, given.smoothed_points, given.units)
+    # A loose class is farther from its labels than a tight one, though not in proportion.
+    spread = np.sqrt(nearest(points, points, min(2 * given.anchors.n_neighbors, len(points)))[1][:, -1])
+    looseness = np.sqrt(spread + 1e-3 * spread.mean() + 1e-30)
+
+    members = stochastic_rows(given.reference.weights.T.tocsr())  # landmarks × reference rows
+    around = (given.inputs.weights[judged] @ members).tocoo()  # judged labels × reference rows
+    without_it = np.where(
+        its_unit[around.col] == given.units[judged][around.row], to_other[around.col], to_label[around.col]
+    )
+    held_out = np.bincount(around.row, around.data * without_it / looseness[around.col], len(judged))
+    n = given.n_independent
+    limit = held_out.mean() + held_out.std(ddof=1) * t.isf(TUNING.false_alarms, max(n - 1, 1)) * np.sqrt(
+        1 + 1 / n
+    )
+    return (members @ (to_label / looseness) / max(limit, 1e-30)).astype(np.float32)
+
+
+def unlike_share(given: LabelledSet) -> float:
+    """The least share of the rows that are not like the labelled ones, as those of another batch are not.
+
+    It is the excess of rows that are far from every label (Kolmogorov and Smirnov), less what chance gives.
+    """
+    labelled, rows = (given.anchors.place(own.features) for own in (given.inputs, given.reference))
+    judged = np.flatnonzero(given.testable)
+    if not len(judged):
+        return 0.0
+    between_labels = _to_two_units(labelled[judged], labelled, given.units)[2]
+    to_labels = np.sqrt(nearest(rows[given.unlabelled], labelled, 1)[1][:, 0])
+    excess = ks_2samp(between_labels, to_labels, alternative="greater", method="asymp").statistic
+    by_chance = np.sqrt(-np.log(TUNING.false_alarms**2) * (1 / given.n_independent + 1 / len(to_labels)) / 2)
+    return float(max(excess - by_chance, 0))
+
+
+def _to_two_units(points: Array, labelled: Array, units: Array) -> tuple[Array, Array, Array]:
+    """The distance to the nearest label, that label's unit, and the distance to the nearest of another."""
+    first, its_unit, second = np.empty(len(points)), np.empty(len(points), units.dtype), np.empty(len(points))
+    for tile in tiles(len(points), len(labelled)):
+        d2 = squared_distances(points[tile], labelled)
+        first[tile], its_unit[tile] = d2.min(axis=1), units[d2.argmin(axis=1)]
+        second[tile] = np.min(d2, axis=1, where=units != its_unit[tile, None], initial=np.inf)
+    return np.sqrt(first), its_unit, np.sqrt(second)

@@ -1,0 +1,60 @@
+"""Classes are round, or parted by planes, once each row has been averaged with its neighbours."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from ecb_dask.algorithms.labelled import LabelledSet
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.algorithms.views.view import MAX_BASIS, Candidates, View
+from ecb_dask.kernels.arrays import Array, unit_rows
+from ecb_dask.kernels.discriminants import balanced_ridge, class_means, self_trained
+from ecb_dask.kernels.ridge import feature_spectrum
+from ecb_dask.models.anchors import AnchorLinear
+from ecb_dask.models.stored import stored
+
+
+@stored("smoothed-view")
+class SmoothedView(View):
+    """Ridge regression and class means, on the smoothed points."""
+
+    name: ClassVar[str] = "smoothed"
+    slow: ClassVar[bool] = True
+
+    def prior(self, given: LabelledSet) -> float:
+        return TUNING.smoothed_prior * given.sufficiency**2
+
+    def fit(self, given: LabelledSet) -> Candidates:
+        points, reference = given.smoothed_points, given.smoothed_reference_points
+        ridges = given.ridges(feature_spectrum(points), points, reference)
+        weights, bias, held_out = given.cross_validated(
+            lambda kept: class_means(points[kept], given.targets[kept]), points
+        )
+        scorer = AnchorLinear(given.anchors, True, np.c_[ridges.weights, weights], np.r_[ridges.bias, bias])
+        return Candidates(scorer, np.hstack([ridges.held_out, held_out]), np.r_[given.priors(ridges), 1] / 2)
+
+
+@stored("self-training-view")
+class SelfTrainingView(View):
+    """Planes through the rows that a ridge regression on the smoothed points is surest of."""
+
+    name: ClassVar[str] = "self-training"
+
+    def prior(self, given: LabelledSet) -> float:
+        return given.sufficiency**2
+
+    def fit(self, given: LabelledSet) -> Candidates:
+        anchors, shares = given.anchors, np.array([1, 2]) / 3
+        points, unlabelled = anchors.place(given.inputs.features), anchors.points[: 2 * TUNING.reference_rows]
+        smoothed = unit_rows(anchors.smoothed[: len(unlabelled)], anchors.angular)
+
+        def train(kept: Array) -> tuple[Array, Array]:
+            kept = np.flatnonzero(kept)[:MAX_BASIS]
+            penalty = points.shape[1] / len(kept)  # a row's variance, against the sum over the labels
+            weights, bias = balanced_ridge(given.smoothed_points[kept], given.targets[kept], penalty / 3)
+            return self_trained(
+                points[kept], given.targets[kept], unlabelled, smoothed @ weights + bias, shares
+            )
+
+        weights, bias, held_out = given.cross_validated(train, points)
+        return Candidates(AnchorLinear(anchors, False, weights, bias), held_out, np.ones(1))

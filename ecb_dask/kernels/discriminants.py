@@ -1,0 +1,43 @@
+"""Linear classifiers with no closed form for held-out scores. Each returns its weights and its bias."""
+
+import numpy as np
+
+from ecb_dask.kernels.arrays import Array, one_hot, ranks_within, squared_norms
+
+
+def class_means(X: Array, targets: Array) -> tuple[Array, Array]:
+    """Minus the squared distance to each class's mean, in which the classes are about 1 apart."""
+    counts = targets.sum(axis=0)
+    means = targets.T @ X / np.maximum(counts, 1)[:, None]
+    apart = 2 * means[counts > 0].var(axis=0).sum() + 1e-12
+    bias = np.where(counts > 0, -squared_norms(means), -squared_norms(X).max() - apart)
+    return 2 * means.T / apart, bias / apart
+
+
+def balanced_ridge(X: Array, targets: Array, penalty: float = 1) -> tuple[Array, Array]:
+    """Ridge regression in which every class weighs the same. `penalty` is in mean variances of a feature."""
+    weights = 1 / (targets @ targets.sum(axis=0))
+    weights /= weights.sum()
+    centre = weights @ X
+    weighted = (X - centre).T * weights
+    covariance = weighted @ (X - centre)
+    covariance += (penalty * covariance.trace() / len(covariance) + 1e-12) * np.eye(
+        len(covariance), dtype=X.dtype
+    )
+    W = np.linalg.solve(covariance, weighted @ targets)
+    return W, weights @ targets - centre @ W
+
+
+def self_trained(
+    X: Array, targets: Array, unlabelled: Array, scores: Array, shares: Array
+) -> tuple[Array, Array]:
+    """Refit on the labels and on each class's surest `unlabelled` rows, once for each of `shares` of them."""
+    for share in shares:
+        second, best = np.partition(scores, -2, axis=1)[:, -2:].T
+        order = np.argsort(second - best, kind="stable")
+        guesses = scores.argmax(axis=1)[order]
+        surest = ranks_within(guesses) < share * np.bincount(guesses)[guesses]
+        guessed = one_hot(guesses[surest], targets.shape[1])
+        W, bias = balanced_ridge(np.vstack([X, unlabelled[order[surest]]]), np.vstack([targets, guessed]))
+        scores = unlabelled @ W + bias
+    return W, bias
