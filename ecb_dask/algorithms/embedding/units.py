@@ -92,7 +92,7 @@ def _units(sample: Matrix, columns: ColumnStatistics, indicators: Array, vectors
     """
     own = columns.std / np.sqrt(np.maximum(columns.diversity, 1e-12))
     for span in vectors:
-        own[span] = np.sqrt(np.mean(columns.std[span] ** 2))
+        own[span] = np.median(own[span]) or own[span].max()
     amounts = ~indicators & (own > 0)
     if amounts.any():
         typical = np.median(own[amounts])

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 from ecb_dask.algorithms.labelled import LabelledSet
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.views.view import Candidates, View
-from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.arrays import Array, Matrix, stack_rows
 from ecb_dask.kernels.draws import generator
 from ecb_dask.models.scorers import Trees
 from ecb_dask.models.stored import stored
@@ -31,13 +31,20 @@ class ForestView(View):
         """A random forest whose bootstrap draws whole groups, so that out-of-bag votes are held out."""
         X, codes = given.inputs.features, given.targets.argmax(axis=1)
         n_classes, n_units = given.targets.shape[1], given.n_units
-        by_column, judged = _indexed(X, "csc"), _indexed(X[: given.n_judged], "csr")
+        judged, units = _indexed(X[: given.n_judged], "csr"), given.units
+        if 2 * n_classes > len(codes):  # scikit-learn would warn of regression; rows of no weight stop that.
+            X, codes, units = (
+                stack_rows([X, X]),
+                np.tile(codes, 2),
+                np.r_[units, np.full(len(units), n_units)],
+            )
+        by_column = _indexed(X, "csc")
         rng = generator(given.seed, "forest")
         state = np.random.RandomState(rng.integers(2**32))
         votes = np.zeros((given.n_judged, n_classes), np.float32)
         flat, offset = [], 0
         for _ in range(-(-TUNING.trees * MANY_CLASSES // max(n_classes, MANY_CLASSES))):
-            counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[given.units]
+            counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units + 1)[units]
             with config_context(skip_parameter_validation=True):
                 tree = DecisionTreeClassifier(max_features="sqrt", random_state=state)
                 tree.fit(by_column, codes, sample_weight=counts.astype(np.float64), check_input=False)

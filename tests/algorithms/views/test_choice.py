@@ -86,3 +86,15 @@ def test_a_class_prior_sets_the_shares(structure):
         *planes(np.random.default_rng(0)), 20, structure=structure, class_prior={0: 9, 1: 1}, n_estimators=3
     )
     assert model.label_distributions_[20:, 0].mean() == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_label_for_each_of_many_classes_is_fitted_quietly():
+    truth = np.arange(600) % 30
+    X = np.random.default_rng(0).normal(size=(600, 30)) + 12 * np.eye(30)[truth]
+    assert fit(X, truth, 30)[1] < 0.01
+
+
+def test_a_few_distinct_rows_each_keep_their_class():
+    truth = np.arange(3000) % 3
+    assert fit(np.eye(3, 4)[truth], truth, 19)[1] == 0

@@ -1,0 +1,102 @@
+"""What a fit says of itself, over many draws of labels that were not chosen at random."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from scipy.stats import binom
+
+from ecb_dask import ECBClassifier
+from ecb_dask.algorithms.evidence import estimate
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.errors import InputError
+
+
+def classes(seed, shares, apart=3.0, n_rows=1500, width=20):
+    rng = np.random.default_rng(seed)
+    truth = rng.choice(len(shares), n_rows, p=shares)
+    return rng.normal(size=(n_rows, width)) + apart * np.eye(width)[truth], truth
+
+
+def so_many_a_class(truth, n):
+    return np.concatenate([np.flatnonzero(truth == name)[:n] for name in np.unique(truth)])
+
+
+def fit(X, truth, rows, **parameters):
+    y = np.full(len(truth), -1)
+    y[rows] = truth[rows]
+    return ECBClassifier(random_state=0, n_landmarks=300, **parameters).fit(X, y), y < 0
+
+
+def test_the_held_out_temperature_undoes_a_known_one():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(5000, 3))
+    codes = (rng.random((5000, 1)) > softmax(2 * scores, axis=1).cumsum(axis=1)).sum(axis=1)
+    assert estimate.held_out_factor(softmax(scores, axis=1).astype("f4"), codes) == pytest.approx(2, rel=0.1)
+
+
+def test_the_interval_is_clopper_and_pearson_s():
+    low, high = estimate.error_interval(0.2, 100 / TUNING.trials_a_label)
+    assert (binom.sf(19, 100, low), binom.cdf(20, 100, high)) == pytest.approx((0.05, 0.05))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("design", ["five a class", "near the borders"])
+def test_the_interval_holds_however_the_labels_were_chosen(design):
+    held, gaps = [], []
+    for seed in range(12):
+        X, truth = classes(seed, [0.6, 0.2, 0.1, 0.1])
+        rows = so_many_a_class(truth, 5)
+        if design == "near the borders":
+            second, best = np.sort(X[:, :4], axis=1)[:, -2:].T
+            rows = np.r_[rows, np.argsort(best - second)[:240:4]]
+        model, unlabelled = fit(X, truth, rows)
+        error = np.mean((model.transduction_ != truth)[unlabelled])
+        held.append(model.error_interval_[0] <= error <= model.error_interval_[1])
+        gaps.append(model.estimated_error_ - error)
+    assert np.mean(held) >= 0.8
+    assert abs(np.mean(gaps)) < 0.08
+
+
+def test_each_class_s_precision_is_estimated():
+    X, truth = classes(0, [0.4, 0.3, 0.3], apart=2)
+    X[truth == 0, 0] += 6
+    model, unlabelled = fit(X, truth, np.arange(200))
+    true = [np.mean(truth[unlabelled & (model.transduction_ == name)] == name) for name in range(3)]
+    np.testing.assert_allclose(model.estimated_precision_, true, atol=0.05)
+
+
+def test_equal_labels_do_not_make_equal_classes():
+    sizes = []
+    for seed in range(3):
+        X, truth = classes(seed, [0.85, 0.05, 0.05, 0.05], apart=3.5)
+        sizes.append(np.mean(fit(X, truth, so_many_a_class(truth, 10))[0].transduction_ == 0))
+    assert np.mean(sizes) == pytest.approx(0.85, abs=0.05)
+
+
+def test_weights_raise_a_rare_class_s_recall_and_the_estimate_follows():
+    X, truth = classes(0, [0.96, 0.04], apart=1.6, n_rows=4000)
+    plain, *weighted = (fit(X, truth, np.arange(200), class_weight=w)[0] for w in (None, "balanced", {1: 24}))
+    for model in weighted:
+        assert np.mean(model.transduction_[truth == 1]) > max(
+            0.6, np.mean(plain.transduction_[truth == 1]) + 0.2
+        )
+        assert model.error_interval_[0] < np.mean(model.transduction_ != truth) < model.error_interval_[1]
+    with pytest.raises(InputError, match="class_weight names"):
+        fit(X, truth, np.arange(200), class_weight={"spam": 2})
+
+
+def test_rows_of_another_batch_widen_the_interval():
+    X, truth = classes(0, [0.5, 0.5])
+    alike = fit(X, truth, np.arange(200))[0]
+    X[500:, 5:] += 1
+    shifted = fit(X, truth, np.arange(200))[0]
+    assert alike.model_.assessment.unlike_share == 0
+    assert shifted.model_.assessment.unlike_share > 0.2
+    assert shifted.error_interval_[1] > alike.error_interval_[1] + 0.1
+
+
+def test_a_class_with_no_label_is_novel_though_it_touches_the_others():
+    X, truth = classes(0, [0.22, 0.22, 0.22, 0.22, 0.12], apart=3.5)
+    novel = fit(X, truth, np.flatnonzero(truth < 4)[:100])[0].novelty(X) > 0.5
+    assert novel[truth == 4].mean() > 0.6
+    assert novel[truth < 4].mean() < 0.08
