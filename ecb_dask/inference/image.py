@@ -5,6 +5,7 @@ its components, then its probabilities, and last its novelty.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ecb_dask.blocks import Lazy, Rows, share, task, tree_reduce
 from ecb_dask.blocks.tiles import Box, Tiling, as_image
 from ecb_dask.kernels.arrays import Array, tiles
 from ecb_dask.kernels.images import affinity, ring_means, ring_offsets
+from ecb_dask.models.ecb import ECBModel
 from ecb_dask.models.prediction import Prediction, Predictor
 from ecb_dask.models.surroundings import Filters, Stencils, Surroundings
 
@@ -88,7 +90,7 @@ def _blocks_around(tiling: Tiling, boxes: Iterable[Box], filters: Filters) -> li
 
 
 def _layers(block: Array, first_row: int, model: Predictor, filters: Filters) -> Array:
-    return np.column_stack([filters.components.of(block), *model.predict(block, first_row)])
+    return np.column_stack([filters.components.of(block), *_unshifted(model).predict(block, first_row)])
 
 
 def _some_layers(
@@ -97,8 +99,14 @@ def _some_layers(
     """Only the rows that are `asked` for have their probabilities and novelty, which are the slow part."""
     answers = np.zeros((len(block), n_classes + 1), np.float32)
     if len(asked):
-        answers[asked - first_row] = np.column_stack(model.predict(block[asked - first_row]))
+        answers[asked - first_row] = np.column_stack(_unshifted(model).predict(block[asked - first_row]))
     return np.hstack([filters.components.of(block), answers])
+
+
+def _unshifted(model: Predictor) -> ECBModel:
+    """The pixel model without its class shares and weights, which the map applies itself, once."""
+    assert isinstance(model, ECBModel)
+    return replace(model, offsets=np.zeros_like(model.offsets))
 
 
 def _split(layers: Array, filters: Filters) -> tuple[Array, Array, Array]:

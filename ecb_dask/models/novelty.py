@@ -39,9 +39,12 @@ class Novelty:
         return cls(limits.astype(np.float32), _rising(gaps**2 / usual).astype(np.float32), label_distances)
 
     def of(self, inputs: Inputs) -> Array:
+        if self.label_distances is None:
+            return self.by_gaps(inputs)
+        return np.maximum(self.by_gaps(inputs), _rising(3 * (inputs.weights @ self.label_distances) ** 2))
+
+    def by_gaps(self, inputs: Inputs) -> Array:
+        """The part that is owed to empty space, between the row and the data or the labels."""
         _, landmark, d2 = inputs.among_landmarks
         outlying = _rising((_distances(inputs, d2) / self.limits[:, None].astype(np.float64)).max(axis=0))
-        novelty = 1 - (1 - outlying) * (1 - self.unreached[landmark])
-        if self.label_distances is not None:
-            novelty = np.maximum(novelty, _rising(3 * (inputs.weights @ self.label_distances) ** 2))
-        return novelty.astype(np.float32)
+        return (1 - (1 - outlying) * (1 - self.unreached[landmark])).astype(np.float32)

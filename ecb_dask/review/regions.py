@@ -13,6 +13,7 @@ from ecb_dask.review.stratified import StratifiedSample
 LINKS = 10
 STRETCH = 4
 MIN_MEMBERS = 5
+MISSED_LABELS = 1.5  # that a group with no gap around it would have had by chance, times its rows' novelty
 
 
 class Region(NamedTuple):
@@ -27,7 +28,10 @@ def unreached_regions(sample: StratifiedSample) -> list[Region]:
 
 
 def novel_regions(sample: StratifiedSample) -> list[Region]:
-    """Novel rows that are one another's neighbours, the largest group first. Lone outliers make none."""
+    """Novel rows that are one another's neighbours, the largest group first. Lone outliers make none.
+
+    Some rows are always farthest from the labels, so a group that touches the rest must also be large.
+    """
     weights = sample.weights
     novel = np.flatnonzero((sample.novelty > NOVEL) & ~sample.labelled)
     if len(novel) < MIN_MEMBERS:
@@ -48,5 +52,10 @@ def novel_regions(sample: StratifiedSample) -> list[Region]:
         points = sample.points[members]
         typical = squared_norms(points - np.average(points, axis=0, weights=weights[members])).argmin()
         size, has_label = round(weights[members].sum()), bool(beside_label[names == name].any())
+        if sample.apart[members].mean() < 0.5:
+            due = sample.n_labels * weights[members] / weights.sum()
+            if due @ (2 * sample.novelty[members] - 1) < MISSED_LABELS:
+                continue
+            has_label = False  # A label at its edge has not made it any less novel.
         regions.append(Region(members, int(members[typical]), size, has_label))
     return sorted(regions, key=lambda region: -region.size)

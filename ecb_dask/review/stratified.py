@@ -55,7 +55,9 @@ class StratifiedSample:
     points: Array
     proba: Array  # has no columns before there are labels
     novelty: Array
+    apart: Array  # whether a gap makes it novel, and not only its distance from the labels
     totals: Array  # how many of the data's rows each stratum has
+    n_labels: int
 
     @property
     def labelled(self) -> Array:
@@ -72,7 +74,7 @@ class StratifiedSample:
         return replace(self, **{name: getattr(self, name)[chosen] for name in _PER_ROW})
 
 
-_PER_ROW = ("rows", "strata", "points", "proba", "novelty")
+_PER_ROW = ("rows", "strata", "points", "proba", "novelty", "apart")
 
 
 @dataclass(frozen=True)
@@ -124,9 +126,9 @@ def draw_stratified(
 def _stratify_block(block: Matrix, start: int, reference: Reference, plan: _Plan) -> StratifiedSample:
     features, answered = reference.space.scaling.features(block, start)
     inputs, rows = Inputs(features, reference.space, reference.landmarks), start + np.arange(len(answered))
-    novelty = (
-        np.zeros(len(rows), np.float32) if reference.model is None else reference.model.novelty.of(inputs)
-    )
+    novelty = by_gaps = np.zeros(len(rows), np.float32)
+    if reference.model is not None:
+        novelty, by_gaps = reference.model.novelty.of(inputs), reference.model.novelty.by_gaps(inputs)
     strata = np.zeros_like(rows) if plan.uniform else 2 * inputs.among_landmarks[1] + (novelty > NOVEL)
     free = answered & ~np.isin(rows, plan.labelled)
     totals = np.bincount(strata[free], minlength=2 * len(reference.landmarks))
@@ -137,10 +139,13 @@ def _stratify_block(block: Matrix, start: int, reference: Reference, plan: _Plan
     if reference.model is not None:
         # A block with nothing to keep still has to say how many classes there are.
         proba = reference.model.predict(block[kept] if len(kept) else block[:1]).proba[: len(kept)]
-    return StratifiedSample(rows[kept], strata[kept], inputs.points[kept], proba, novelty[kept], totals)
+    found = rows[kept], strata[kept], inputs.points[kept], proba, novelty[kept], by_gaps[kept] > NOVEL
+    return StratifiedSample(*found, totals, len(plan.labelled))
 
 
 def _join(plan: _Plan, parts: list[StratifiedSample]) -> StratifiedSample:
     columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_ROW}
-    joined = StratifiedSample(**columns, totals=np.sum([part.totals for part in parts], axis=0))
+    joined = StratifiedSample(
+        **columns, totals=np.sum([part.totals for part in parts], axis=0), n_labels=len(plan.labelled)
+    )
     return joined.subset(plan.kept(joined.rows, joined.strata))

@@ -12,7 +12,6 @@ from ecb_dask.kernels.distances import nearest, squared_distances
 from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.kernels.graphs import gaussian_weights
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.prediction import NOVEL
 from ecb_dask.review.regions import Region, novel_regions
 from ecb_dask.review.stratified import Reference, StratifiedSample, draw_stratified
 
@@ -76,9 +75,9 @@ def _margin_doubt(proba: Array) -> Array:
 def _doubt(sample: StratifiedSample, regions: list[Region]) -> Array:
     doubt = _margin_doubt(sample.proba) if sample.proba.size else np.ones(len(sample.rows))
     # Far from every label the model's own doubt means little: a group is worth a look, a lone row is not.
-    doubt = np.where(sample.novelty > NOVEL, 0, np.maximum(doubt, LEAST_DOUBT))
+    doubt = np.where(sample.apart, 0, np.maximum(doubt, LEAST_DOUBT))
     for region in regions:
-        doubt[region.members] = UNSURE
+        doubt[region.members] = np.maximum(doubt[region.members], UNSURE)
     return doubt**2
 
 

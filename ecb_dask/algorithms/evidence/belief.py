@@ -20,6 +20,11 @@ from ecb_dask.models.scorers import log_scores
 from ecb_dask.models.stored import stored
 
 
+def source_shares(counts: Array, held_out: Array) -> Array:
+    """The class shares that a model takes for granted. Some views even them out, as held-out labels show."""
+    return (counts / counts.sum() + held_out.mean(axis=0)) / 2 + 1e-9
+
+
 @stored("belief")
 class Belief:
     scores: Array  # calibrated, of a uniform sample of the unlabelled rows, under the labels' class shares
@@ -32,14 +37,13 @@ class Belief:
         """From a model's probabilities for the held-out labels, and for the reference rows."""
         testable = given.testable
         factor = held_out_factor(held_out[testable], given.labels.codes[: given.n_judged][testable])
-        # Some views even the shares out themselves, and their held-out probabilities show how far.
-        shares = (given.targets.mean(axis=0) + held_out.mean(axis=0)) / 2 + 1e-9
+        shares = source_shares(given.targets.sum(axis=0), held_out)
         # Good and Turing: classes that chance left out hold about as many rows as those that it hit once.
         unseen = min(float(np.mean(~testable)), TUNING.most_unseen)
         return cls(factor * log_scores(on_reference[given.unlabelled]), shares, given.n_independent, unseen)
 
     def offsets(self, settings: Settings) -> tuple[Array, Array]:
-        """What gives the scores the rows' class shares; and what `class_weight` adds, for the answers alone."""
+        """What gives the scores the rows' class shares; and what `class_weight` adds to the answers."""
         if settings.class_prior is None:
             to_shares = estimated_offsets(self.scores, self.label_shares, self.n_labels)
         else:

@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from ecb_dask.algorithms.evidence.belief import Belief, source_shares
 from ecb_dask.algorithms.labelled import independent_labels
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.spatial import blend
-from ecb_dask.algorithms.spatial.confidence import calibrate_map, map_error
+from ecb_dask.algorithms.spatial.confidence import map_inverse_temperature
 from ecb_dask.algorithms.spatial.context import fit_context
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.draws import generator
 from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.surroundings import Filters, Stencils, Surroundings
+from ecb_dask.models.scorers import log_scores
+from ecb_dask.models.surroundings import Filters, Stencils, Surroundings, tempered
 
 
 def learn_surroundings(
@@ -52,15 +54,20 @@ def learn_surroundings(
     surroundings = blend.as_surroundings(weights, fits, filters)
 
     held_out, smoothed = weights.held_out(candidates, units), surroundings.smoothed_at(sample)
-    label_shares = np.bincount(labels.codes, minlength=labels.n_classes) / len(labels.codes)
-    surroundings = calibrate_map(surroundings, held_out[testable], tested, smoothed, label_shares, settings)
+    factor = map_inverse_temperature(held_out[testable], tested)
+    counts = np.bincount(labels.codes, minlength=labels.n_classes)
+    belief = Belief(
+        np.float32(factor) * log_scores(smoothed),
+        source_shares(counts, tempered(held_out, factor)),
+        n_independent,
+    )
+    surroundings = replace(
+        surroundings, inverse_temperature=factor, offsets=np.add(*belief.offsets(settings))
+    )
 
-    error, interval = map_error(surroundings.calibrated(smoothed), n_independent, 1 - testable.mean())
     views = {name: surroundings.pixel_share * weight for name, weight in assessment.view_weights.items()}
     return surroundings, replace(
-        assessment,
-        estimated_error=error,
-        error_interval=interval,
+        belief.assessed(assessment, settings),
         view_weights=views | {"surroundings": 1 - surroundings.pixel_share},
         held_out=surroundings.calibrated(held_out),
     )
