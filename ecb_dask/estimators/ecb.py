@@ -1,8 +1,9 @@
 """Efficient Cluster-based Boosting as a scikit-learn classifier."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.spatial.pipeline import fit_image
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Rows
-from ecb_dask.errors import InputError
+from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.estimators.classifier import SemiSupervisedClassifier
 from ecb_dask.estimators.html import findings_html
 from ecb_dask.estimators.parameters import NONE, Rule, one_of, positive, whole
@@ -20,6 +21,7 @@ from ecb_dask.inference.answers import Fitted
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.ecb import ECBModel
 from ecb_dask.models.labels import Labels
+from ecb_dask.review.held_out import cautions
 from ecb_dask.review.stratified import Reference
 from ecb_dask.review.suggestions import suggest
 
@@ -214,7 +216,10 @@ class ECBClassifier(SemiSupervisedClassifier):
 
     def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Fitted:
         fit = fit_image if self.spatial and rows.grid is not None else fit_ecb
-        return fit(stages, rows, labels, self._settings(labels.classes))
+        fitted = fit(stages, rows, labels, self._settings(labels.classes))
+        for caution in cautions(cast(ECBModel, fitted.model).assessment):
+            warnings.warn(caution, InputWarning, stacklevel=2)
+        return fitted
 
 
 def _weights(weights: Any, classes: Array) -> Array | str | None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ecb_dask.models.prediction import NOVEL
-from ecb_dask.review.held_out import gain_in_words, suspect_labels
+from ecb_dask.review.held_out import cautions, gain_in_words, suspect_labels
 
 MOST_LISTED = 8
 
@@ -16,7 +16,10 @@ def findings_html(estimator: Any) -> str:
     assessment, (low, high) = model.assessment, model.assessment.error_interval
     given = zip(labels.classes.tolist(), np.bincount(labels.codes, minlength=labels.n_classes), strict=True)
     views = sorted(assessment.view_weights.items(), key=lambda view: -view[1])
-    unreached = np.average(model.novelty.unreached > NOVEL, weights=model.landmarks.mass)
+    far = model.novelty.unreached > NOVEL
+    if model.novelty.label_distances is not None:
+        far |= model.novelty.label_distances > 1
+    unreached = np.average(far, weights=model.landmarks.mass)
     suspects = assessment.judged.rows[suspect_labels(assessment)]
     facts = {
         "estimated error": f"{assessment.estimated_error:.1%} (90% interval {low:.1%} to {high:.1%})",
@@ -24,9 +27,11 @@ def findings_html(estimator: Any) -> str:
         "labels": f"{len(labels.rows):,}: " + _listed([f"{name} ({count:,})" for name, count in given]),
         "views trusted": _listed([f"{name} {weight:.0%}" for name, weight in views if weight >= 0.005]),
         "learners": f"{len(model.history.losses)} ({model.history.stop_reason})",
-        "no label reaches": f"about {unreached:.1%} of the rows; see suggest()" if unreached else "no region",
+        "far from every label": f"about {unreached:.1%} of the rows; a new class may also lie nearer",
         "rows whose label looks wrong": _listed(list(map(str, suspects))) or "none",
     }
+    if notes := cautions(assessment):
+        facts["caution"] = " ".join(notes)
     cells = "".join(
         f'<tr><th style="text-align:left">{name}</th><td style="text-align:left">{escape(text)}</td></tr>'
         for name, text in facts.items()

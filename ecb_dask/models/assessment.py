@@ -16,6 +16,7 @@ class Assessment:
     graph_weight: float  # how far the rounds followed the neighbours, from 0 to 1
     unlike_share: float = 0.0  # the least share of rows that are unlike the labelled ones
     precision: Array | None = None  # estimated, of each class; NaN for one that is given almost no row
+    starved: tuple[int, ...] = ()  # classes that are given almost no row, where their labels suggest many
 
 
 @stored("history")

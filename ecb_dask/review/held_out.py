@@ -28,6 +28,23 @@ def suspect_labels(assessment: Assessment) -> Array:
     return doubted[np.argsort(odds[doubted], kind="stable")]
 
 
+def cautions(assessment: Assessment) -> list[str]:
+    """What the estimate of the error would not tell by itself."""
+    found = []
+    if assessment.unlike_share:
+        found.append(
+            f"At least {assessment.unlike_share:.0%} of the rows are unlike the labelled ones, as those of "
+            "another batch would be, so the error's interval is wider; label some rows from every source."
+        )
+    if assessment.starved:
+        names = ", ".join(map(str, assessment.judged.classes[list(assessment.starved)]))
+        found.append(
+            f"Almost no row is given to {names}, in spite of the labels; if that is not expected, "
+            'label more such rows, or set class_weight="balanced".'
+        )
+    return found
+
+
 def gain_in_words(assessment: Assessment) -> str:
     """Whether the unlabelled rows helped, said no more firmly than the interval allows."""
     (low, high), alone = assessment.error_interval, assessment.supervised_error

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 LIBRARIES = ("ecb-dask", "dask", "distributed", "numpy", "scipy", "scikit-learn", "zarr")
-ESTIMATES = ("estimated_error", "error_interval", "supervised_error", "view_weights")
+ESTIMATES = ("estimated_error", "error_interval", "supervised_error", "estimated_precision", "view_weights")
 
 
 def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: float) -> dict[str, Any]:

@@ -19,6 +19,8 @@ from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.scorers import log_scores
 from ecb_dask.models.stored import stored
 
+FEW_ROWS, MANY_ROWS = 2, 20  # of the sample, for a class to be called starved
+
 
 def source_shares(counts: Array, held_out: Array) -> Array:
     """The class shares that a model takes for granted. Some views even them out, as held-out labels show."""
@@ -54,15 +56,22 @@ class Belief:
             return to_shares, (-np.log(self.label_shares) - to_shares).astype(np.float32)
         return to_shares, np.log(settings.class_weight).astype(np.float32)
 
-    def errors(self, settings: Settings) -> tuple[float, Array]:
-        """The expected error, and each class's precision. With no label to hold out, nothing is known."""
-        if not self.n_labels:
-            return 0.5, np.full(len(self.label_shares), np.nan)
+    def answers(self, settings: Settings) -> tuple[Array, Array]:
+        """The sample's probabilities, and the class that each of its rows is given."""
         to_shares, by_weight = self.offsets(settings)
         scores = self.scores + to_shares
-        return expected_errors(softmax(scores), (scores + by_weight).argmax(axis=1), self.unseen)
+        return softmax(scores), (scores + by_weight).argmax(axis=1)
 
     def assessed(self, assessment: Assessment, settings: Settings) -> Assessment:
-        error, precision = self.errors(settings)
-        interval = error_interval(error, self.n_labels, assessment.unlike_share)
-        return replace(assessment, estimated_error=error, error_interval=interval, precision=precision)
+        if not self.n_labels:  # With no label to hold out, nothing is known.
+            return replace(assessment, estimated_error=0.5, error_interval=(0.0, 1.0))
+        proba, answers = self.answers(settings)
+        error, precision = expected_errors(proba, answers, self.unseen)
+        counts, due = np.bincount(answers, minlength=len(precision)), len(answers) * self.label_shares
+        return replace(
+            assessment,
+            estimated_error=error,
+            error_interval=error_interval(error, self.n_labels, assessment.unlike_share),
+            precision=precision,
+            starved=tuple(np.flatnonzero((counts <= FEW_ROWS) & (due >= MANY_ROWS)).tolist()),
+        )

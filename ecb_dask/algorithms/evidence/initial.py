@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -155,14 +156,15 @@ def _assess(
     assessment = Assessment(
         estimated_error=np.nan,
         error_interval=(0, 1),
-        supervised_error=alone.errors(Settings())[0],
+        supervised_error=np.nan,
         view_weights=weights,
         judged=given.labels.subset(by_row),
         held_out=held_out[by_row],
         graph_weight=graph_weight,
         unlike_share=unlike_share(given),
     )
-    return belief.assessed(assessment, Settings())
+    supervised_error = alone.assessed(assessment, Settings()).estimated_error
+    return belief.assessed(replace(assessment, supervised_error=supervised_error), Settings())
 
 
 def _initial_model(

@@ -49,7 +49,7 @@ def unlike_share(given: LabelledSet) -> float:
     to_labels = np.sqrt(nearest(rows[given.unlabelled], labelled, 1)[1][:, 0])
     excess = ks_2samp(between_labels, to_labels, alternative="greater", method="asymp").statistic
     by_chance = np.sqrt(-np.log(TUNING.false_alarms**2) * (1 / given.n_independent + 1 / len(to_labels)) / 2)
-    return float(max(excess - by_chance, 0))
+    return round(float(max(excess - by_chance, 0)), 2)
 
 
 def _to_two_units(points: Array, labelled: Array, units: Array) -> tuple[Array, Array, Array]:

@@ -8,7 +8,7 @@ from scipy.stats import binom
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.evidence import estimate
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.errors import InputError
+from ecb_dask.errors import InputError, InputWarning
 
 
 def classes(seed, shares, apart=3.0, n_rows=1500, width=20):
@@ -89,10 +89,18 @@ def test_rows_of_another_batch_widen_the_interval():
     X, truth = classes(0, [0.5, 0.5])
     alike = fit(X, truth, np.arange(200))[0]
     X[500:, 5:] += 1
-    shifted = fit(X, truth, np.arange(200))[0]
+    with pytest.warns(InputWarning, match="unlike the labelled ones"):
+        shifted = fit(X, truth, np.arange(200))[0]
     assert alike.model_.assessment.unlike_share == 0
     assert shifted.model_.assessment.unlike_share > 0.2
     assert shifted.error_interval_[1] > alike.error_interval_[1] + 0.1
+
+
+def test_a_class_with_labels_but_no_rows_is_warned_of():
+    X, truth = classes(0, [0.5, 0.5], apart=6, n_rows=2500)
+    truth[:300:50] = 2  # nothing in the data tells these from the others
+    with pytest.warns(InputWarning, match="Almost no row is given to 2,"):
+        fit(X, truth, np.arange(300))
 
 
 def test_a_class_with_no_label_is_novel_though_it_touches_the_others():
