@@ -27,7 +27,9 @@ def follow(client, tmp_path, monkeypatch):
                 exec(code, variables)
                 continue
             for _, command, *arguments in map(shlex.split, code.splitlines()):
-                cluster = [] if command == "export" else ["--scheduler", client.scheduler.address]
+                cluster = (
+                    [] if command in ("export", "evaluate") else ["--scheduler", client.scheduler.address]
+                )
                 assert main([command, *arguments, *cluster]) == 0
         return variables
 
@@ -41,9 +43,12 @@ def test_single_cells(follow):
 
 def test_land_cover(follow):
     made = follow("land-cover.md")
+    truth, legend = made["names"][made["survey"]], [patch.get_label() for patch in made["legend"]]
     with rasterio.open("cover.tif") as raster:
-        np.testing.assert_array_equal(raster.read(1), np.where(made["scene"][0] == -9999, -1, made["cover"]))
-    assert made["forest"][:, 20:40].min() > 0.5
+        found = np.array([*legend, *[""] * 240])[raster.read(1)]
+    np.testing.assert_array_equal(found == "", truth == "")
+    assert np.mean((found == truth)[truth != ""]) > 0.85
+    assert Path("cover.png").exists()
 
 
 def test_embeddings(follow):

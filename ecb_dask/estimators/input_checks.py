@@ -58,7 +58,9 @@ def inspect_labelled(rows: Rows, labels: Labels, skip: bool, executor: Executor)
         parts = [rows.take("labelled-rows", piece) for piece in pieces if len(piece)]
     found = executor.compute([task("labelled-rows", _inspect, part, is_embedding) for part in parts])
     if skip:
-        _warn_of_skipped(labels, np.concatenate([incomplete for incomplete, _ in found]))
+        _warn_of_skipped(
+            labels, np.concatenate([incomplete for incomplete, _ in found]), rows.grid is not None
+        )
     return rows, found[0][1]
 
 
@@ -103,13 +105,14 @@ def _inspect(labelled: Matrix, is_embedding: bool) -> tuple[Array, Array | None]
     return incomplete, labelled[signed[0]].astype(np.float64) if len(signed) else None
 
 
-def _warn_of_skipped(labels: Labels, skipped: Array) -> None:
+def _warn_of_skipped(labels: Labels, skipped: Array, is_image: bool) -> None:
     if skipped.any():
         lost = np.delete(labels.classes, labels.codes[~skipped])
         loss = f" That leaves no label of {some(lost)}, so no other row can get it." if len(lost) else ""
+        cause = "they lie on no-data" if is_image else "their rows have missing cells"
         warn(
-            f"{skipped.sum():,} of the {len(skipped):,} labels are not used, as their rows have missing "
-            f'cells.{loss} Label other rows, or set missing="impute".'
+            f"{skipped.sum():,} of the {len(skipped):,} labels are not used, as {cause}.{loss} "
+            'Label other rows, or set missing="impute".'
         )
 
 

@@ -13,10 +13,9 @@ from ecb_dask.workflow.identifiers import Columns
 class PointLayer:
     def __init__(self, dataset: Dataset) -> None:
         self.pyogrio, self.shapely, grid = require("pyogrio"), require("shapely"), dataset.grid
-        self.crs, self.transform = grid.placement() if grid else (None, None)
-        if grid is None or self.transform is None:
+        if grid is None or (placement := grid.placement())[1] is None:
             raise InputError(f"the rows of {dataset.path} have no place on a map; end --out in .csv")
-        self.width = grid.shape[1]
+        (self.crs, self.transform), self.width = placement, grid.shape[1]
 
     def encode(self, table: Columns, name: str) -> bytes:
         """A point at each pixel's centre, with the table's columns as its fields."""

@@ -75,7 +75,8 @@ def _pixel_values(classes: Sequence[Any], unsigned: bool) -> Array:
 
 
 def _colour(place: int) -> tuple[int, ...]:
-    shades = colorsys.hls_to_rgb((0.58 + place * GOLDEN_TURN) % 1, (0.45, 0.7, 0.55, 0.3)[place % 4], 0.65)
+    lightness = 0.3 + 0.075 * ((2 * place + 2) % 7)  # so that classes of like hue differ in this
+    shades = colorsys.hls_to_rgb((0.58 + place * GOLDEN_TURN) % 1, lightness, 0.65)
     return (*(round(255 * shade) for shade in shades), 255)
 
 
