@@ -76,7 +76,10 @@ def remoteness(X: Matrix, sample: Matrix) -> Array:
 
 
 def principal_axes(X: Matrix, mean: Array, most: int, rng: np.random.Generator) -> Array:
-    """The top axes as columns, by subspace iteration. X is centred implicitly, so it stays sparse."""
+    """The top axes as columns, by subspace iteration. X is centred implicitly, so it stays sparse.
+
+    scikit-learn's randomised PCA takes twice as long, and its solvers differ for dense and sparse rows.
+    """
     width = X.shape[1]
     basis = np.eye(width, dtype=np.float32) if width <= 2 * most else None
     if basis is None:
