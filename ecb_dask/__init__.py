@@ -16,6 +16,7 @@ _HOMES = {
     "LDSClassifier": "classic.graph_estimators",
     "LandmarkSpectralClustering": "estimators.lsc",
     "nearest_neighbors": "estimators.neighbors",
+    "annotate": "estimators.cells",
     "save": "estimators.storage",
     "load": "estimators.storage",
 }

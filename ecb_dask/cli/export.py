@@ -1,6 +1,7 @@
-"""Write a run's labels as CSV, Parquet or GeoTIFF, with the data's ids and the classes' names."""
+"""Write a run's labels as CSV, Parquet, AnnData or GeoTIFF, with the data's ids and the classes' names."""
 
 import argparse
+from os.path import realpath
 from typing import TYPE_CHECKING
 
 from ecb_dask.cli.review_flags import (
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="RUN", help="the --out of a finished `ecb fit` or `ecb predict`")
-    add("--out", metavar="FILE", required=True, help="ends in .csv, .tsv, .parquet or .tif")
+    add("--out", metavar="FILE", required=True, help="ends in .csv, .tsv, .parquet, .h5ad or .tif")
     add_show_argument(parser)
     look = parser.add_mutually_exclusive_group().add_argument
     look("--palette", action="store_true", help="give a .tif colours and class names, as QGIS shows them")
@@ -65,8 +66,12 @@ def run(args: argparse.Namespace) -> None:
     else:
         fitted = Run(folder)
         export, inputs = Export(fitted.predictions, args.min_confidence), fitted.summary["inputs"]
-        if out in (inputs["data"], *inputs["labels"]):
+        if realpath(out) in map(realpath, (inputs["data"], *inputs["labels"])):
             raise InputError(f"{out} is one of the run's inputs; choose another --out.")
+        if out.lower().endswith(".h5ad"):
+            export.data, export.summary = fitted.dataset(), fitted.summary
+            if realpath(out) in (realpath(getattr(export.data.ids, "path", "")), realpath(export.data.path)):
+                raise InputError(f"{out} is the run's data; choose another --out.")
         if args.show:
             export.shown = shown_columns(fitted.dataset(), args.show)
         if args.truth:

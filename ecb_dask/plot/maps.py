@@ -28,9 +28,16 @@ BACKING = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.75, "l
 
 
 def draw_map(
-    ax: Axes | None, sample: StratifiedSample, space: Space, labels: Labels, regions: Sequence[Region]
+    ax: Axes | None,
+    sample: StratifiedSample,
+    space: Space,
+    labels: Labels,
+    regions: Sequence[Region],
+    places: Array | None = None,
 ) -> Axes:
-    ax, places, colours = prepared(ax, spines=()), _flatten(sample, space), class_colours(labels.n_classes)
+    """`places` are the sample's in a layout that the data has already."""
+    ax, colours = prepared(ax, spines=()), class_colours(labels.n_classes)
+    places = _flatten(sample, space) if places is None else places
     codes, given = sample.proba.argmax(axis=1), sample.labelled
     codes[given] = labels.codes[np.searchsorted(labels.rows, sample.rows[given])]
     novel = (sample.novelty > NOVEL) & ~given

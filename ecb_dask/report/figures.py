@@ -39,6 +39,7 @@ def draw_figures(run: Run, found: Findings) -> dict[str, list[str]]:
                 model.space,
                 labels,
                 found.regions,
+                found.umap,
             )
         ]
     sizes = np.array(summary["class_counts"])

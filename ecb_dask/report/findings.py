@@ -1,6 +1,7 @@
 """What the page says beyond the run's summary. None of it grows with the rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,14 +10,17 @@ from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import Assessment
+from ecb_dask.models.prediction import NOVEL
 from ecb_dask.plot.maps import MAP_ROWS, MAX_REGIONS
 from ecb_dask.review.held_out import suspect_labels
 from ecb_dask.review.regions import Region, unreached_regions
 from ecb_dask.review.stratified import Reference, StratifiedSample, draw_stratified
+from ecb_dask.workflow.cells import own_umap, top_genes
 from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells
 from ecb_dask.workflow.run import Run
 
 MAX_SUSPECTS = 15
+MAX_BATCHES = 50
 IMAGE_SIDE = 1000
 
 
@@ -37,22 +41,56 @@ class Findings:
     unreached: Listing | None
     suspects: Listing | None
     image: Array | None
+    umap: Array | None = None  # of the sample, in the cells' own
+    genes: Listing | None = None
+    batches: Listing | None = None
 
 
 def gather(run: Run, dataset: Dataset | None, executor: Executor, columns: dict[str, Column]) -> Findings:
     """The data's `columns` are shown beside each row that the page names."""
     model, labels = run.model.model_, run.model.labels_
     sample, regions, unreached, suspects, image = None, [], None, None, None
+    umap, genes = None, None
     if dataset is not None:
-        sample = draw_stratified(dataset.rows, Reference.of(model), labels, MAP_ROWS, executor, seed=0)
+        rows = run.fitted_rows(dataset, executor)
+        sample = draw_stratified(rows, Reference.of(model), labels, MAP_ROWS, executor, seed=0)
         regions = unreached_regions(sample)
         unreached = _unreached(sample, regions, labels.classes, dataset, executor, columns)
+        umap, codes = own_umap(dataset, sample.rows, executor), sample.proba.argmax(axis=1)
+        codes[sample.labelled] = labels.codes[np.searchsorted(labels.rows, sample.rows[sample.labelled])]
+        groups = [
+            np.flatnonzero((codes == code) & (sample.labelled | (sample.novelty <= NOVEL)))
+            for code in range(labels.n_classes)
+        ]
+        if top := top_genes(
+            dataset, sample.rows, groups + [own.members for own in regions[:MAX_REGIONS]], executor
+        ):
+            genes = Listing({"class": labels.classes.tolist(), "top genes": top[: len(groups)]}, len(groups))
+            unreached.columns["top genes"] = top[len(groups) :]
     if hasattr(model, "assessment"):
         suspects = _suspects(model.assessment, dataset, executor, columns)
     if len(run.predictions.shape) == 2:
         step = -(-max(run.predictions.shape) // IMAGE_SIDE)
         image = run.predictions.arrays["label"][::step, ::step]
-    return Findings(sample, regions, unreached, suspects, image)
+    return Findings(sample, regions, unreached, suspects, image, umap, genes, _batches(run.summary))
+
+
+def _batches(summary: dict[str, Any]) -> Listing | None:
+    """The least confident first."""
+    if not (batches := summary.get("batches")):
+        return None
+    shown = sorted(batches, key=lambda batch: batch["mean_confidence"])[:MAX_BATCHES]
+    columns: Columns = {
+        "batch": [batch["name"] or "(none)" for batch in shown],
+        "rows": [f"{batch['n_rows']:,}" for batch in shown],
+        "confidence": [f"{batch['mean_confidence']:.1%}" for batch in shown],
+        "class shares": [_largest_shares(summary["classes"], batch["class_shares"]) for batch in shown],
+    }
+    return Listing(columns, len(batches))
+
+
+def _largest_shares(classes: list[Any], shares: list[float]) -> str:
+    return ", ".join(f"{classes[i]}: {shares[i]:.1%}" for i in np.argsort(shares)[::-1] if shares[i])
 
 
 def _unreached(

@@ -15,7 +15,9 @@ import pandas as pd
 
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column, recut
+from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, filesystem, is_url, open_file, remove, require
+from ecb_dask.io.results import h5ad
 from ecb_dask.io.results.predictions import NO_ANSWER, Predictions
 from ecb_dask.io.stores import dimensions
 from ecb_dask.kernels.arrays import Array
@@ -35,6 +37,8 @@ class Export:
     shown: Mapping[str, Column] = field(default_factory=dict)
     band: str = "label"  # the array that a map shows
     palette: bool = False
+    data: Dataset | None = None  # that an .h5ad is a copy of
+    summary: Mapping[str, Any] = field(default_factory=dict)
     n_labelled: int = 0  # counted as they pass
 
     def write(self, location: str) -> None:
@@ -42,10 +46,13 @@ class Export:
             (".csv", ".tsv", ".csv.gz", ".tsv.gz"): (self._write_text, _is_our_text),
             (".parquet", ".pq"): (self._write_parquet, _is_our_parquet),
             (".tif", ".tiff"): (self._write_geotiff, _is_our_geotiff),
+            (".h5ad",): (self._write_h5ad, h5ad.is_our_h5ad),
         }
         chosen = [pair for suffixes, pair in writers.items() if location.lower().endswith(suffixes)]
         if not chosen:
-            raise InputError(f"{location} has no known suffix; end it in .csv, .tsv, .parquet or .tif.")
+            raise InputError(
+                f"{location} has no known suffix; end it in .csv, .tsv, .parquet, .h5ad or .tif."
+            )
         write, is_ours = chosen[0]
         if (self.palette or self.band != "label") and write != self._write_geotiff:
             raise InputError(f"--palette and --band are for a map, which {location} is not; end it in .tif.")
@@ -111,6 +118,20 @@ class Export:
             writer.write_table(first)
             for table in tables:
                 writer.write_table(table)
+
+    def _write_h5ad(self, path: str) -> None:
+        result, inputs = self.predictions, self.summary.get("inputs", {})
+        if self.shown:
+            raise InputError("An .h5ad keeps all the columns of the cells; drop --show.")
+        if taken := set(h5ad.obs_keys(h5ad.KEY)) & {
+            own.removeprefix("obs/") for own in inputs.get("labels", ())
+        }:
+            raise InputError(f"The result would overwrite the given labels, {min(taken)!r}; export .csv.")
+        params = {name: inputs.get(name) for name in ("features", "batch")}
+        uns = h5ad.uns_entry(
+            {**self.summary, "classes": result.classes}, **params, min_confidence=self.min_confidence
+        )
+        h5ad.write_h5ad(path, result, self._codes(0, result.n_rows), self.data, uns)
 
     def _write_geotiff(self, path: str) -> None:
         from ecb_dask.io.results.maps import write_map

@@ -1,6 +1,5 @@
 """AnnData, as `.h5ad` or zarr. Features are `X`, or another matrix; ids and labels are in `obs`."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
@@ -10,11 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 import zarr
 
-from ecb_dask.blocks import Source, block_bounds
+from ecb_dask.blocks import Source
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import BATCH_ROWS, Column, even_bounds, merge_bounds, window
 from ecb_dask.io.data.readers.dataset import Dataset, Request
-from ecb_dask.io.data.readers.streams import BATCH_VALUES, Stream
+from ecb_dask.io.data.readers.streams import BATCH_VALUES, Stream, blocks_of_cells
 from ecb_dask.io.data.zarr_arrays import checked_listing
 from ecb_dask.io.locations import is_url, open_file, reading, require
 from ecb_dask.io.stores import zarr_store
@@ -27,7 +26,7 @@ anndata, h5py = require("anndata"), require("h5py")
 @contextmanager
 def opened(path: str) -> Iterator[Any]:
     with reading(path), ExitStack() as stack:
-        if not path.lower().endswith(".h5ad"):
+        if not path.lower().endswith((".h5ad", ".h5")):
             yield zarr.open_group(zarr_store(path), mode="r")
         else:
             remote = is_url(path) and open_file(path, block_size=2**20, cache_type="blockcache")
@@ -51,7 +50,7 @@ class AnnMatrix(Source):
         with opened(self.path) as root:
             element = root[self.name]
             if self.sparse:
-                block = _checked(anndata.io.sparse_dataset(element, should_cache_indptr=False)[start:stop])
+                block = checked(anndata.io.sparse_dataset(element, should_cache_indptr=False)[start:stop])
             elif self.kind == "dataframe":
                 block = np.column_stack([element[name][start:stop] for name in _column_names(element)])
             else:
@@ -76,28 +75,15 @@ class AnnByColumn(AnnMatrix, Stream):
     read = Stream.read
 
     def batches(self, start: int, stop: int) -> Iterator[Matrix]:
-        return window(self._blocks(), start, stop)
+        blocks = blocks_of_cells(self._slabs(), (self.n_rows, self.slabs[-1][1]))
+        return window((own if self.places is None else own[:, self.places] for own in blocks), start, stop)
 
-    def _blocks(self) -> Iterator[Matrix]:
-        spans = list(pairwise(block_bounds(self.n_rows, self.n_features, sparse=True).tolist()))
-        offsets: list[list[int]] = [[] for _ in spans]
-        with opened(self.path) as root, tempfile.TemporaryFile() as file:
+    def _slabs(self) -> Iterator[Matrix]:
+        with opened(self.path) as root:
             matrix = anndata.io.sparse_dataset(root[self.name])
             for left, right in self.slabs:
-                slab = _checked(matrix[:, left:right])
-                for own, (top, bottom) in zip(offsets, spans, strict=True):
-                    own.append(file.tell())
-                    piece = slab[top:bottom].tocoo()
-                    for values in (piece.data, piece.row, piece.col + left):
-                        np.save(file, values)
-            for own, (top, bottom) in zip(offsets, spans, strict=True):
-                pieces = []
-                for offset in own:
-                    file.seek(offset)
-                    pieces.append([np.load(file) for _ in range(3)])
-                data, *cells = map(np.concatenate, zip(*pieces, strict=True))
-                block = sp.csr_array((data, cells), shape=(bottom - top, matrix.shape[1]))
-                yield block if self.places is None else block[:, self.places]
+                slab = checked(matrix[:, left:right]).tocoo()
+                yield sp.coo_array((slab.data, (slab.row, slab.col + left)), shape=matrix.shape)
 
 
 class ObsColumn(Column):
@@ -154,14 +140,14 @@ def open_dataset(request: Request) -> Dataset:
     rows = request.rows(reader(path, name, (n_rows, int(shape[1])), places), name, encoding=encoding)
     # Results go back into `obs` by its index, so a column that happens to be named id is not preferred.
     ids = request.id_column(columns) if request.id else columns[index_name]
-    return Dataset(path, rows, encoding, ids, columns, features=(name,))
+    return Dataset(path, rows, encoding, ids, columns, features=(name,), cell_matrices=tuple(present))
 
 
 def _kind(element: Any) -> str:
     return str(element.attrs.get("encoding-type", "array"))
 
 
-def _checked(block: Any) -> Matrix:
+def checked(block: Any) -> Matrix:
     block.check_format()  # a damaged index would crash the process
     return sp.csr_array(block)
 

@@ -87,6 +87,7 @@ class Dataset:
     grid: Grid | None = None
     features: tuple[str, ...] = ()  # what to ask of new data of the same kind
     groups: Column | None = None  # for labels that are one of `columns`
+    cell_matrices: tuple[str, ...] = ()  # all that single-cell data offers as `features`
 
     def __post_init__(self) -> None:
         kinds = None if self.encoding is None else self.encoding.kinds

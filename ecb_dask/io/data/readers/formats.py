@@ -25,15 +25,16 @@ READERS = {
     "delimited": (".csv", ".tsv", ".tab", ".txt", ".data", *WORKBOOKS),
     "svmlight": (".svm", ".svmlight", ".libsvm"),
     "xarray_cube": (".nc", ".nc4"),
+    "tenx": (".h5",),
     "json_lines": (".jsonl", ".ndjson", ".json"),
 }
 TABLES = ("delimited", "parquet", "json_lines")
 # Any raster opens by itself. Only these are a folder's bands: its pictures are not, nor a mosaic's tiles.
 BAND_FILES = (".jp2", ".img", ".bil", ".bip", ".bsq", ".dat", ".asc")
 UNREADABLE = {
-    r"matrix\.mtx(\.gz)?$": "a 10x matrix; read it with scanpy's read_10x_mtx, and save it as .h5ad",
     r"/\.hoodie/|/metadata/.*\.metadata\.json$": "a Hudi or Iceberg table; save it as plain Parquet",
 }
+MATRIX_MARKET = re.compile(r"matrix\.mtx(\.gz)?$")
 COMPRESSED = (".gz", ".bz2", ".xz")
 SIDECARS = (".aux.xml", ".msk", ".tfw")  # they change a GeoTIFF's no-data or its grid
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
@@ -83,6 +84,8 @@ def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
         raise InputError(f"There is no file at {path}; check the path.")
     if any(f"{path}/{mark}" in files for mark in ZARR_MARKS):
         return "zarr", files
+    if matrices := [name for name in _live_files(path, files) if MATRIX_MARKET.search(name)]:
+        return "tenx", _tenx_files(path, matrices)
     for mark, refusal in UNREADABLE.items():
         if any(re.search(mark, name) for name in files):
             raise InputError(f"{path} is {refusal}.")
@@ -93,7 +96,7 @@ def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
     for reader in READERS:
         if own := [name for name in shards if reader_for(name) == reader]:
             own = [name for name in own if not name.lower().endswith(WORKBOOKS)] or own
-            if len(own) > 1 and reader in ("npy", "anndata", "xarray_cube"):
+            if len(own) > 1 and reader in ("npy", "anndata", "xarray_cube", "tenx"):
                 raise InputError(f"{path} holds several data sets ({some(own)}); give one of them.")
             found = {name: files[name] for name in own}
             for name, suffix in product(own if reader == "raster" else (), SIDECARS):
@@ -126,6 +129,19 @@ def reader_for(name: str) -> str | None:
     path = PurePosixPath(name.lower())
     suffix = (path.with_suffix("") if path.suffix in COMPRESSED else path).suffix
     return next((reader for reader, suffixes in READERS.items() if suffix in suffixes), None)
+
+
+def _tenx_files(path: str, matrices: list[str]) -> Files:
+    """The matrix, the barcodes and the features, which share any prefix."""
+    if len(matrices) > 1:
+        raise InputError(f"{path} holds several data sets ({some(matrices)}); give one of them.")
+    prefix, files = MATRIX_MARKET.sub("", matrices[0]), listing(matrices[0])
+    for stems in (["barcodes"], ["features", "genes"]):
+        names = [f"{prefix}{stem}.tsv{ending}" for stem in stems for ending in (".gz", "")]
+        if not (name := next(filter(exists, names), None)):
+            raise InputError(f"{path} is a 10x matrix, but there is no {names[0]}; put it there.")
+        files |= listing(name)
+    return files
 
 
 def _live_files(path: str, files: Files) -> list[str]:

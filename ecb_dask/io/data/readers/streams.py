@@ -105,6 +105,26 @@ def source_rows(source: Source, fingerprint: str, scratch: str | None, **facts: 
     return Rows.from_source(source, fingerprint=fingerprint, **facts)
 
 
+def blocks_of_cells(pieces: Iterator[Matrix], shape: tuple[int, int]) -> Iterator[Matrix]:
+    """Blocks of rows, from sparse matrices of that `shape` that add up to the whole, through a file."""
+    spans = list(pairwise(block_bounds(*shape, sparse=True).tolist()))
+    offsets: list[list[int]] = [[] for _ in spans]
+    with tempfile.TemporaryFile() as file:
+        for piece in map(sp.csr_array, pieces):
+            for own, (top, bottom) in zip(offsets, spans, strict=True):
+                if (part := piece[top:bottom].tocoo()).nnz or not own:
+                    own.append(file.tell())
+                    for values in (part.data, part.row, part.col):
+                        np.save(file, values)
+        for own, (top, bottom) in zip(offsets, spans, strict=True):
+            parts = []
+            for offset in own:
+                file.seek(offset)
+                parts.append([np.load(file) for _ in range(3)])
+            data, *cells = map(np.concatenate, zip(*parts, strict=True))
+            yield sp.csr_array((data, cells), shape=(bottom - top, shape[1]))
+
+
 def batch_rows(width: float) -> int:
     """How many rows of `width` values to decode at a time."""
     return int(np.clip(BATCH_VALUES // max(width, 1), 16, BATCH_ROWS))

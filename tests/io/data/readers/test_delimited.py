@@ -274,13 +274,6 @@ def test_a_workbook_is_a_table(tmp_path, matrix):
     assert dataset.ids.read(0, 2).tolist() == ["007", "7"]
 
 
-def test_a_10x_folder_is_refused_by_name(tmp_path):
-    for name in ("matrix.mtx.gz", "barcodes.tsv.gz", "features.tsv.gz"):
-        (tmp_path / name).touch()
-    with pytest.raises(InputError, match=r"10x .* \.h5ad"):
-        open_data(tmp_path)
-
-
 @pytest.mark.parametrize(
     ("header", "first"),
     [

@@ -1,0 +1,106 @@
+"""`annotate`: one verb on an AnnData, in scanpy's manner."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ecb_dask.blocks import task
+from ecb_dask.errors import InputError
+from ecb_dask.estimators.batches import describe_batches, tally_batches
+from ecb_dask.estimators.ecb import ECBClassifier
+from ecb_dask.inference.finish import predict_blocks
+from ecb_dask.io.locations import require
+from ecb_dask.io.results.h5ad import KEY, obs_columns, obs_keys, uns_entry
+from ecb_dask.io.values import is_instance, some
+from ecb_dask.models.prediction import NOVEL, best_codes
+
+ESTIMATES = ("estimated_error", "error_interval", "supervised_error", "view_weights")
+
+
+def annotate(
+    adata: Any,
+    labels: str,
+    *,
+    use_rep: str | None = None,
+    batch: str | None = None,
+    key_added: str = KEY,
+    **parameters: Any,
+) -> ECBClassifier:
+    """Give every cell a type, from the few that have one, and return the fitted model.
+
+    It writes `obs["ecb_label"]`, `obs["ecb_confidence"]`, `obs["ecb_novelty"]`, `obsm["ecb_proba"]`, whose
+    columns are `uns["ecb"]["classes"]`, and a summary in `uns["ecb"]`. No file is altered.
+
+    Parameters
+    ----------
+    adata : AnnData, in memory, backed or lazy
+    labels : str
+        The column of `obs` with the known types, which is empty for the other cells. It is left as it is.
+    use_rep : str, optional
+        "X", or a key of `obsm` or `layers`. By default "X_pca" if it is there, and else "X".
+    batch : str, optional
+        The column of `obs` with each cell's donor, site or day.
+    key_added : str
+        Takes the place of "ecb" in the keys.
+    **parameters
+        Those of `ECBClassifier`, such as `unlabelled="Unknown"`. `random_state` is 0 unless given.
+    """
+    if not is_instance(adata, "anndata", "AnnData"):
+        raise InputError(f"annotate takes an AnnData, not a {type(adata).__name__}; use ECBClassifier.fit.")
+    if adata.isbacked and adata.is_view:
+        raise InputError("A view of a backed AnnData cannot take the result; give adata.to_memory().")
+    if taken := [name for name in (labels, batch) if name in obs_keys(key_added)]:
+        raise InputError(f"The result would overwrite obs[{taken[0]!r}]; choose another key_added.")
+    use_rep = use_rep or ("X_pca" if "X_pca" in adata.obsm else "X")
+    X, y = _representation(adata, use_rep), _column(adata, labels)
+    model = ECBClassifier(**{"random_state": 0, **parameters})
+    model.fit(X, y, batch=None if batch is None else _column(adata, batch))
+
+    rows, proba = model._fitted_rows(X), np.asarray(model.label_distributions_)
+    executor = model._executor(rows)
+    parts = [task("novelty", getattr, part, "novelty") for part in predict_blocks(rows, model.model_)]
+    codes, confidence, novelty = best_codes(proba), proba.max(axis=1), np.concatenate(executor.compute(parts))
+    classes = model.classes_.tolist()
+    summary = {name: getattr(model, f"{name}_") for name in ESTIMATES} | {
+        "classes": classes,
+        "class_counts": np.bincount(codes[codes >= 0], minlength=len(classes)),
+        "label_counts": np.bincount(model.labels_.codes),
+        "mean_confidence": float(np.nanmean(confidence)),
+        "n_novel": int(np.sum(novelty > NOVEL)),
+    }
+    if rows.batch is not None:
+        [members] = executor.compute([rows.batch.codes(0, rows.n_rows)])
+        tally = tally_batches(members, codes, confidence, (len(rows.batch.names), len(classes)))
+        summary["batches"] = describe_batches(rows, tally, model.batch_shifts_)
+
+    for name, values in obs_columns(key_added, classes, codes, confidence, novelty).items():
+        adata.obs[name] = values if isinstance(adata.obs, pd.DataFrame) else (adata.obs.index_dim, values)
+    adata.obsm[f"{key_added}_proba"] = proba
+    adata.uns[key_added] = uns_entry(summary, labels=labels, use_rep=use_rep, batch=batch)
+    adata.uns.pop(f"{key_added}_label_colors", None)  # those of an earlier result's classes
+    return model
+
+
+def _column(adata: Any, name: str) -> Any:
+    if not isinstance(name, str) or name not in adata.obs.columns:
+        shown = repr(name) if isinstance(name, str) else f"given as a {type(name).__name__}"
+        raise InputError(f"obs has no column {shown}; name one of {some(list(adata.obs.columns), 12)}.")
+    column = adata.obs[name]
+    return column.array if isinstance(column, pd.Series) else column.to_numpy()
+
+
+def _representation(adata: Any, name: str) -> Any:
+    """Genes keep their names, by which the model finds them in other cells."""
+    anndata = require("anndata")
+    if name in adata.obsm and name != "X":
+        own = adata.obsm[name]
+        return own.to_memory() if hasattr(own, "to_memory") else own
+    if name == "X" and adata.isbacked:
+        matrix = anndata.experimental.read_elem_lazy(adata.file["X"]) if "X" in adata.file else None
+    else:
+        matrix = adata.X if name == "X" else adata.layers.get(name)
+    if matrix is None:
+        offered = [own for own in ("X", *adata.obsm, *adata.layers) if own != name]
+        raise InputError(f"The AnnData has no {name!r}; for use_rep, choose from {some(offered, 12)}.")
+    return anndata.AnnData(matrix, var=pd.DataFrame(index=adata.var_names))

@@ -1,0 +1,130 @@
+"""Cell Ranger's counts, as a matrix folder or `.h5`. As in scanpy, the features are the genes, by symbol."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from ecb_dask.blocks import Source
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.columns import BATCH_ROWS, Column, window
+from ecb_dask.io.data.readers.anndata import anndata, checked, opened
+from ecb_dask.io.data.readers.dataset import Dataset, Request
+from ecb_dask.io.data.readers.streams import BATCH_VALUES, Stream, blocks_of_cells
+from ecb_dask.io.locations import open_file, reading
+from ecb_dask.kernels.arrays import Array, Matrix
+
+GENES = "Gene Expression"
+
+
+class H5Counts(Source):
+    """Stored as CSC with a column for each cell, which is CSR with a row for each."""
+
+    sparse = True
+
+    def __init__(self, path: str, group: str, n_rows: int, width: int, places: Array) -> None:
+        self.path, self.group, self.width, self.places = path, group, width, places
+        self.n_rows, self.n_features = n_rows, len(places)
+
+    def read(self, start: int, stop: int) -> Matrix:
+        with opened(self.path) as root:
+            starts = root[self.group]["indptr"][start : stop + 1]
+            data, indices = (root[self.group][name][starts[0] : starts[-1]] for name in ("data", "indices"))
+            block = sp.csr_array((data, indices, starts - starts[0]), shape=(stop - start, self.width))
+            return checked(block)[:, self.places]
+
+
+class MarketCounts(Stream):
+    """A Matrix Market file of genes × cells, whose entries may come in any order."""
+
+    sparse = True
+
+    def __init__(self, path: str, places: Array) -> None:
+        self.path, self.places, self.n_features = path, places, len(places)
+        with open_file(path, "rt", compression="infer") as file:
+            self.width, self.n_rows, self.n_entries = _sizes(file)
+        self.bounds, self.row_bytes = np.array([0, self.n_rows]), 12 * self.n_entries / max(self.n_rows, 1)
+
+    def batches(self, start: int, stop: int) -> Iterator[Matrix]:
+        blocks = blocks_of_cells(self._entries(), (self.n_rows, self.width))
+        return window((block[:, self.places] for block in blocks), start, stop)
+
+    def _entries(self) -> Iterator[Matrix]:
+        with reading(self.path), open_file(self.path, "rt", compression="infer") as file:
+            left = _sizes(file)[2]
+            for lines in pd.read_csv(file, sep=r"\s+", header=None, chunksize=BATCH_VALUES):
+                gene, cell, count = np.asarray_chkfinite(lines, np.float64).T
+                left -= len(lines)
+                places = cell.astype(int) - 1, gene.astype(int) - 1
+                yield sp.coo_array((count.astype(np.float32), places), shape=(self.n_rows, self.width))
+            if left:
+                raise ValueError(f"it does not have the {self.n_entries:,} entries that it declares")
+
+
+class Barcodes(Column):
+    name = "barcode"
+
+    def __init__(self, path: str, group: str | None, n_rows: int) -> None:
+        self.path, self.group, self.n_rows = path, group, n_rows
+
+    def batches(self, start: int, stop: int) -> Iterator[Array]:
+        if self.group is None:
+            yield from window((lines[0].to_numpy(object) for lines in _lines(self.path)), start, stop)
+            return
+        with opened(self.path) as root:
+            for first in range(start, stop, BATCH_ROWS):
+                yield root[self.group]["barcodes"].asstr()[first : min(first + BATCH_ROWS, stop)]
+
+
+def open_dataset(request: Request) -> Dataset:
+    request.one_of(["X"], "X")
+    is_h5 = len(request.files) == 1
+    path, *beside = request.files
+    group, n_rows, symbols, kinds = _h5_header(path) if is_h5 else _folder_header(*beside)
+    genes = np.flatnonzero(kinds == GENES) if GENES in kinds else np.arange(len(symbols))
+    encoding, chosen = request.match(anndata.utils.make_index_unique(pd.Index(symbols[genes])).tolist())
+    places = genes if chosen is None else genes[chosen]
+    source = H5Counts(path, group, n_rows, len(symbols), places) if group else MarketCounts(path, places)
+    if (source.width, source.n_rows) != (len(symbols), n_rows):
+        raise InputError(
+            f"{path} is {source.width:,} × {source.n_rows:,}, but comes with {len(symbols):,} features and "
+            f"{n_rows:,} barcodes; give the three files of one sample."
+        )
+    columns = {"barcode": Barcodes(path if is_h5 else beside[0], group, n_rows)}
+    rows, ids = request.rows(source, encoding=encoding), request.id_column(columns, "barcode")
+    return Dataset(request.path, rows, encoding, ids, columns, features=("X",), cell_matrices=("X",))
+
+
+def _h5_header(path: str) -> tuple[str | None, int, Array, Array]:
+    """Before Cell Ranger 3, the group was named after the genome."""
+    with opened(path) as root:
+        groups = [name for name in root if f"{name}/barcodes" in root and f"{name}/indptr" in root]
+        if len(groups) != 1:
+            raise InputError(f"{path} is not a 10x matrix of one genome; save it as .h5ad, .npy or zarr.")
+        own = root[groups[0]]
+        symbols = own["features/name" if "features" in own else "gene_names"].asstr()[:]
+        kinds = own["features/feature_type"].asstr()[:] if "features" in own else np.empty(0, object)
+        return groups[0], len(own["barcodes"]), symbols, kinds
+
+
+def _folder_header(barcodes: str, features: str) -> tuple[str | None, int, Array, Array]:
+    table = pd.concat(_lines(features))
+    symbols, kinds = np.array(table.get(1, table[0]), object), np.array(table.get(2, []), object)
+    return None, sum(map(len, _lines(barcodes))), symbols, kinds
+
+
+def _lines(path: str) -> Iterator[pd.DataFrame]:
+    with reading(path), open_file(path, compression="infer") as file:
+        yield from pd.read_csv(file, sep="\t", header=None, dtype=str, na_filter=False, chunksize=BATCH_ROWS)
+
+
+def _sizes(file: Any) -> list[int]:
+    """Genes, cells and entries. The file is left at the first entry."""
+    if not re.search(r"coordinate\s+(integer|real)\s+general", file.readline().lower()):
+        raise ValueError("it is no general, sparse Matrix Market file")
+    while (line := file.readline()).startswith(("%", "\n")):
+        pass
+    return [int(size) for size in line.split()]

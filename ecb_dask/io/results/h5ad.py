@@ -1,0 +1,100 @@
+"""A result as parts of an AnnData: the same from `annotate` and from `ecb export`."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ecb_dask.blocks import Executor
+from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.locations import filesystem, require
+from ecb_dask.io.results.predictions import Predictions
+from ecb_dask.kernels.arrays import Array
+
+FORMAT_VERSION = 1
+KEY, MARK = "ecb", "ecb-dask export"
+FIGURES = ("class_counts", "label_counts", "mean_confidence", "n_novel", "estimated_error", "error_interval")
+
+
+def obs_keys(key: str) -> list[str]:
+    return [f"{key}_{name}" for name in ("label", "confidence", "novelty")]
+
+
+def obs_columns(key: str, classes: Sequence[Any], codes: Array, confidence: Array, novelty: Array) -> dict:
+    labels = pd.Categorical.from_codes(codes, pd.Index(_storable(classes)))
+    return dict(zip(obs_keys(key), (labels, confidence, novelty), strict=True))
+
+
+def uns_entry(summary: Mapping[str, Any], **params: Any) -> dict[str, Any]:
+    """No class or batch is a key, as HDF5 would split a name such as CD4+/CD25+ at its slash."""
+    entry = {name: summary.get(name) for name in (*FIGURES, "supervised_error", "view_weights")}
+    entry = {name: np.array(own) if isinstance(own, list | tuple) else own for name, own in entry.items()}
+    if batches := summary.get("batches"):
+        entry["batches"] = {name: np.array([own[name] for own in batches]) for name in batches[0]}
+    entry["params"] = {name: value for name, value in params.items() if value is not None}
+    entry |= {"format_version": FORMAT_VERSION, "classes": _storable(summary["classes"])}
+    return {name: value for name, value in entry.items() if value is not None}
+
+
+def write_h5ad(
+    path: str, result: Predictions, codes: Array, data: Dataset | None, uns: dict[str, Any]
+) -> None:
+    """A copy of the cells, with the result added. Other data gives only its ids."""
+    write = require("anndata").io.write_elem
+    _copy_cells(path, result, data)
+    with require("h5py").File(path, "r+") as root:
+        obs, figures = (
+            root["obs"],
+            (result.read(name, 0, result.n_rows) for name in ("confidence", "novelty")),
+        )
+        columns = obs_columns(KEY, result.classes, codes, *figures)
+        for name, values in columns.items():
+            write(obs, name, values)
+        obs.attrs["column-order"] = list(dict.fromkeys([*obs.attrs["column-order"], *columns]))
+        for name in {"obsm", "uns"} - set(root):
+            write(root, name, {})
+        write(root["obsm"], f"{KEY}_proba", result.read("proba", 0, result.n_rows))
+        write(root["uns"], KEY, uns)
+        root["uns"].pop(f"{KEY}_label_colors", None)  # those of an earlier result's classes
+        root.attrs[MARK] = FORMAT_VERSION
+
+
+def is_our_h5ad(location: str) -> bool:
+    """anndata drops the mark, so a file that the user has saved again is theirs."""
+    from ecb_dask.io.data.readers.anndata import opened
+
+    with opened(location) as root:
+        return MARK in root.attrs
+
+
+def _copy_cells(path: str, result: Predictions, data: Dataset | None) -> None:
+    from ecb_dask.io.data.readers.anndata import ObsColumn, anndata, h5py, opened
+
+    if data is not None and isinstance(data.ids, ObsColumn):
+        if data.ids.path.lower().endswith(".h5ad"):
+            fs, key = filesystem(data.ids.path)
+            fs.get_file(key, path)
+        else:
+            with opened(data.ids.path) as root:
+                anndata.io.read_elem(root).write_h5ad(path)
+        return
+    ids = result.read("id", 0, result.n_rows) if "id" in result.arrays else range(result.n_rows)
+    genes = data.rows.feature_names if data is not None and data.cell_matrices else ()
+    obs, var = (pd.DataFrame(index=pd.Index(list(map(str, own)), dtype=object)) for own in (ids, genes or ()))
+    anndata.AnnData(obs=obs, var=var).write_h5ad(path)
+    if data is None or not genes:
+        return
+    with h5py.File(path, "r+") as root:
+        for start, stop in pairwise([*data.rows.bounds[:-1:8].tolist(), result.n_rows]):
+            [block] = Executor().compute([data.rows.take("read", np.arange(start, stop))])
+            if start:
+                anndata.io.sparse_dataset(root["X"]).append(block)
+            else:
+                anndata.io.write_elem(root, "X", block, dataset_kwargs={"indptr_dtype": np.int64})
+
+
+def _storable(classes: Sequence[Any]) -> Array:
+    has_text = any(isinstance(name, str) for name in classes)
+    return np.array([str(name) for name in classes], object) if has_text else np.array(classes)

@@ -1,0 +1,54 @@
+"""What single-cell data can show of itself: its own UMAP, and the genes that mark a group of cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from ecb_dask.blocks import Executor, task
+from ecb_dask.io.data.readers import Dataset, open_data
+from ecb_dask.kernels.arrays import Array, Matrix, scale_rows
+from ecb_dask.kernels.cells import filled
+
+UMAP = "obsm/X_umap"
+N_GENES = 5
+
+
+def own_umap(dataset: Dataset, rows: Array, executor: Executor) -> Array | None:
+    """Where the sorted `rows` lie in the data's UMAP, if it has one that places them all."""
+    if UMAP not in dataset.cell_matrices or not len(rows):
+        return None
+    [places] = executor.compute([open_data(dataset.path, [UMAP]).rows.take("umap", rows)])
+    is_map = isinstance(places, np.ndarray) and places.shape[1] >= 2 and np.isfinite(places).all()
+    return places[:, :2] if is_map else None
+
+
+def top_genes(dataset: Dataset, rows: Array, groups: Sequence[Array], executor: Executor) -> list[str] | None:
+    """For each group, which is some places in the sorted `rows`, the genes that it has more of than the rest.
+
+    As in scanpy, they come from `raw` if it is there. None if the data has no genes.
+    """
+    matrix = next((name for name in ("raw/X", "X") if name in dataset.cell_matrices), None)
+    if matrix is None or not len(rows):
+        return None
+    genes = dataset.rows if dataset.features == (matrix,) else open_data(dataset.path, [matrix]).rows
+    [ranked] = executor.compute([task("genes", _rank_genes, genes.take("genes", rows), tuple(groups))])
+    return [", ".join((genes.feature_names or ())[i] for i in own) for own in ranked]
+
+
+def _rank_genes(X: Matrix, groups: Sequence[Array]) -> list[Array]:
+    X = filled(X.astype(np.float32), np.zeros(X.shape[1]))
+    values = X.data if sp.issparse(X) else X
+    if (values >= 0).all() and not (values % 1).any():  # raw counts
+        X = scale_rows(X, (1e4 / np.maximum(X.sum(axis=1), 1)).astype(np.float32))
+        X = X.log1p() if sp.issparse(X) else np.log1p(X)
+    n_rows, means = X.shape[0], X.mean(axis=0)
+    variances = np.maximum((X * X).mean(axis=0) - means**2, 0)
+    # Without a common floor, a single count of a very rare gene would come first.
+    spreads = np.sqrt(variances + variances.mean() + 1e-30)
+    ranked = []
+    for members in groups:
+        excess = X[members].mean(axis=0) - means if 0 < len(members) < n_rows else 0 * means
+        best = np.argsort(-excess / spreads, kind="stable")[:N_GENES]
+        ranked.append(best[excess[best] > 0])
+    return ranked
