@@ -8,7 +8,7 @@ usual   100 random labels, a few of each class, small patches, or 500 from one b
 chosen  20 random labels, or one a class, and then four batches of 20 from `suggest`
 absent  some classes have no label, and their rows should be novel
 
-user_sets.py describes the folder. All figures are in %:
+`--set batch=False` keeps the batches from the fit. user_sets.py describes the folder. All figures are in %:
 
 error, balanced  wrong answers, over the rows and as a mean over the classes
 off              from the estimated error to the true one
@@ -53,8 +53,10 @@ def as_given(data: UserSet) -> np.ndarray | xr.DataArray:
 
 
 def fit(data: UserSet, labelling: Labelling, settings: dict) -> ECBClassifier:
-    model = ECBClassifier(**{"random_state": 0, **settings})
-    return model.fit(as_given(data), hide(data.truth, labelling.rows), labelling.groups, batch=data.batch)
+    settings = {"random_state": 0, **settings}
+    batch = data.batch if settings.pop("batch", True) else None
+    model = ECBClassifier(**settings)
+    return model.fit(as_given(data), hide(data.truth, labelling.rows), labelling.groups, batch=batch)
 
 
 def quality(model: ECBClassifier, data: UserSet, labelling: Labelling) -> list[float]:

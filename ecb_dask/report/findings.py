@@ -10,6 +10,7 @@ from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import Assessment
+from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import NOVEL
 from ecb_dask.plot.maps import MAP_ROWS, MAX_REGIONS
 from ecb_dask.review.held_out import suspect_labels
@@ -56,23 +57,25 @@ def gather(run: Run, dataset: Dataset | None, executor: Executor, columns: dict[
         sample = draw_stratified(rows, Reference.of(model), labels, MAP_ROWS, executor, seed=0)
         regions = unreached_regions(sample)
         unreached = _unreached(sample, regions, labels.classes, dataset, executor, columns)
-        umap, codes = own_umap(dataset, sample.rows, executor), sample.proba.argmax(axis=1)
-        codes[sample.labelled] = labels.codes[np.searchsorted(labels.rows, sample.rows[sample.labelled])]
-        groups = [
-            np.flatnonzero((codes == code) & (sample.labelled | (sample.novelty <= NOVEL)))
-            for code in range(labels.n_classes)
-        ]
-        if top := top_genes(
-            dataset, sample.rows, groups + [own.members for own in regions[:MAX_REGIONS]], executor
-        ):
-            genes = Listing({"class": labels.classes.tolist(), "top genes": top[: len(groups)]}, len(groups))
-            unreached.columns["top genes"] = top[len(groups) :]
+        umap = own_umap(dataset, sample.rows, executor)
+        groups = _class_members(sample, labels) + [region.members for region in regions[:MAX_REGIONS]]
+        if top := top_genes(dataset, sample.rows, groups, executor):
+            n = labels.n_classes
+            genes = Listing({"class": labels.classes.tolist(), "top genes": top[:n]}, n)
+            unreached.columns["top genes"] = top[n:]
     if hasattr(model, "assessment"):
         suspects = _suspects(model.assessment, dataset, executor, columns)
     if len(run.predictions.shape) == 2:
         step = -(-max(run.predictions.shape) // IMAGE_SIDE)
         image = run.predictions.arrays["label"][::step, ::step]
     return Findings(sample, regions, unreached, suspects, image, umap, genes, _batches(run.summary))
+
+
+def _class_members(sample: StratifiedSample, labels: Labels) -> list[Array]:
+    """Without the novel rows, whose class is a guess."""
+    codes = np.where(sample.novelty > NOVEL, -1, sample.proba.argmax(axis=1))
+    codes[sample.labelled] = labels.codes[np.searchsorted(labels.rows, sample.rows[sample.labelled])]
+    return [np.flatnonzero(codes == code) for code in range(labels.n_classes)]
 
 
 def _batches(summary: dict[str, Any]) -> Listing | None:
