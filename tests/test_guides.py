@@ -38,7 +38,13 @@ def follow(client, tmp_path, monkeypatch):
 
 def test_single_cells(follow):
     made = follow("single-cells.md")
-    assert np.mean(made["adata"].obs["label"] == made["names"]) > 0.97
+    first, last = (
+        np.mean(made[name].obs["ecb_label"].astype(str) == made["expert"].astype(str))
+        for name in ("adata", "annotated")
+    )
+    assert 0.7 < first < last
+    assert "CD79A" in Path("run/report.html").read_text()
+    assert Path("pbmc.png").exists()
 
 
 def test_land_cover(follow):

@@ -25,7 +25,9 @@ def telling_features(rows: Rows, chosen: Array, executor: Executor) -> list[str]
     # The chosen rows count towards the spread too, so that a feature which only they have has some.
     taken = np.union1d(sample_members(0, "features", rows.n_rows, REFERENCE_ROWS)[1], chosen)
     X = executor.compute([rows.take("features", taken)])[0].astype(np.float64)
-    means, spreads = _moments(X)
+    # Fairly full counts arrive as a dense matrix.
+    are_counts = not sp.issparse(X) and (kinds == "number").all() and X.min() == 0 and np.mean(X == 0) > 0.3
+    means, spreads = _moments(sp.csr_array(X) if are_counts and not (X % 1).any() else X)
     texts = []
     for place in np.searchsorted(taken, chosen):
         values = X[[place]].toarray()[0] if sp.issparse(X) else X[place]
