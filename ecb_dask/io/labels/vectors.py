@@ -18,6 +18,7 @@ from ecb_dask.kernels.arrays import Array
 
 LAYERS = (".gpkg", ".shp", ".shp.zip", ".geojson", ".fgb")
 BLOCK_PIXELS = 2**22
+PLAIN = str.maketrans(",−", ".-")
 
 
 def read_places(
@@ -95,7 +96,7 @@ def _read_coordinates(
         raise InputError(f"In {location}, several columns are named {repeated[0]!r}; keep one.")
     cells = {number: dict(zip(header, own, strict=False)) for number, own in lines}
     fields = pd.DataFrame(list(cells.values()), list(cells), header, dtype=object)
-    texts = (fields[header[names.index(axis)]].astype(str).str.replace(",", ".") for axis in axes)
+    texts = (fields[header[names.index(axis)]].astype(str).str.translate(PLAIN) for axis in axes)
     y, x = (pd.to_numeric(text, errors="coerce").to_numpy(float) for text in texts)
     points = np.where(np.isfinite(x + y), require("shapely").points(x, y), np.array(None))
     return fields, points, "EPSG:4326" if axes in LON_LAT else ""
