@@ -58,13 +58,16 @@ def test_land_cover(follow):
 
 
 def test_embeddings(follow):
-    truth = follow("embeddings.md")["labels"].set_index("doc")["label"]
-    found = pd.concat([pd.read_parquet("topics.parquet"), pd.read_csv("today.csv")]).set_index("id")["label"]
-    assert np.mean(found[truth.index] == truth) > 0.97
+    made, found = follow("embeddings.md"), pd.read_csv("chapters.csv")
+    assert found["text"].tolist() == made["diagnoses"]["text"].tolist()
+    assert np.mean(found["label"] == found["id"].map(made["chapters"])) > 0.75
+    assert pd.read_csv("today.csv")["label"].tolist() == ["injuries", "tumours"]
+    assert "The audit finds" in Path("run/report.html").read_text()
 
 
 def test_tables(follow):
-    made = follow("tables.md")
-    found = pd.read_csv("segments.csv", dtype=str)
-    assert found["id"].tolist() == made["customers"]["customer"].tolist()
-    assert np.mean(found["label"] == np.where(made["trade"], "trade", "private")) > 0.97
+    truth, found = follow("tables.md")["truth"], pd.read_csv("diagnoses.csv", index_col="id")
+    assert found.index.tolist() == truth.index.tolist()
+    assert np.mean(found["label"] == truth) > 0.85
+    assert np.mean(found["label"].notna() & (found["label"] != truth)) < 0.07
+    assert "The audit finds" in Path("run/report.html").read_text()
