@@ -19,8 +19,11 @@ Records: TypeAlias = tuple[Matrix, ...]  # columns of equal length; the first is
 MAX_FAN_OUT = 12
 
 
-def shuffle(name: str, parts: Sequence[Lazy], n_outputs: int) -> list[Lazy]:
-    """The records bound for each of `range(n_outputs)`, in the order that they had in `parts`."""
+def shuffle(name: str, parts: Sequence[Lazy], n_outputs: int, batch: int = 1) -> list[Lazy]:
+    """The records bound for each of `range(n_outputs)`, in the order that they had in `parts`.
+
+    `batch` parts, or outputs, may pass through one task together. Small ones then take far fewer tasks.
+    """
     name = f"{name}-{uuid4().hex}"
     layer: dict[Any, Task] = {}  # one layer: a graph for each task would take memory quadratic in them
 
@@ -32,18 +35,25 @@ def shuffle(name: str, parts: Sequence[Lazy], n_outputs: int) -> list[Lazy]:
     def deliver(sources: list[TaskRef], first: int, stop: int) -> list[TaskRef]:
         if stop - first == 1:
             return [add(join, List(*sources))]
-        fan = ceil((stop - first) ** (1 / ceil(log(stop - first, MAX_FAN_OUT))))
+        if stop - first <= batch:
+            split = add(_split, add(join, List(*sources)), np.arange(first, stop + 1))
+            return [add(getitem, split, i) for i in range(stop - first)]
+        n_batches = ceil((stop - first) / batch)
+        fan = ceil(n_batches ** (1 / ceil(log(n_batches, MAX_FAN_OUT))))
         edges = np.linspace(first, stop, fan + 1).round().astype(int)
         splits = [add(_split, source, edges) for source in sources]
         outputs = []
         for i, (low, high) in enumerate(pairwise(edges.tolist())):
             pieces = [add(getitem, split, i) for split in splits]
-            if high - low > 1:
+            if high - low > batch:
                 pieces = [add(join, List(*pieces[j : j + fan])) for j in range(0, len(pieces), fan)]
             outputs += deliver(pieces, low, high)
         return outputs
 
-    outputs = deliver([TaskRef(part.key) for part in parts], 0, n_outputs)
+    sources = [TaskRef(part.key) for part in parts]
+    if batch > 1:
+        sources = [add(join, List(*sources[j : j + batch])) for j in range(0, len(sources), batch)]
+    outputs = deliver(sources, 0, n_outputs)
     graph = HighLevelGraph.from_collections(name, layer, dependencies=parts)  # type: ignore[arg-type]
     return [Lazy(output.key, graph, layer=name) for output in outputs]
 

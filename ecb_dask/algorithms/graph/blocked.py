@@ -25,11 +25,12 @@ class GraphBlock(NamedTuple):
 @dataclass(frozen=True)
 class Graph:
     blocks: Sequence[Lazy]  # of GraphBlock
+    batch: int = 1  # the blocks whose borders one task may hold
 
     def halos(self, values: Sequence[Lazy]) -> list[Lazy]:
         """Of values for each block's nodes, those of each block's halo. Only the borders travel."""
         sent = [task("exchange", _border, *pair) for pair in zip(self.blocks, values, strict=True)]
-        return shuffle("exchange", sent, len(self.blocks))
+        return shuffle("exchange", sent, len(self.blocks), self.batch)
 
     def propagate(
         self,

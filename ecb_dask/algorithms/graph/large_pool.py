@@ -31,6 +31,7 @@ from ecb_dask.models.scorers import log_scores
 from ecb_dask.models.stored import stored
 
 PART_ROWS = 2**16
+BATCH_CLASSES = 80  # blocks × classes, whose scores pass through one task of a shuffle
 
 
 @stored("large-graph")
@@ -171,9 +172,12 @@ def answer_pool(
     attached = share(replace(labels, rows=parts.attach(labels.rows, initial.points)))
     names = share(point_names(initial.points, repeat_grid(embedding.landmarks)))
     clamps = executor.persist([task("labels", _clamps, region, attached, names) for region in regions])
-    priors = _priors(regions, parts, _class_factors(embedding, initial, settings))
+    batch = max(
+        BATCH_CLASSES // max(labels.n_classes, settings.neighbours), 1
+    )  # an edge weighs as a score does
+    priors = _priors(regions, parts, _class_factors(embedding, initial, settings), batch)
     priors = executor.part(0, 0.1).persist(priors, watch=priors)
-    graph = join_regions(regions, executor.part(0.1, 0.2))
+    graph = join_regions(regions, executor.part(0.1, 0.2), batch)
 
     weight = initial.assessment.graph_weight if labels.tell_shares else 0
     steps = round(TUNING.propagation_steps * weight)
@@ -186,7 +190,7 @@ def answer_pool(
 
     bounds = share(parts.bounds)
     sent = [task("answers", _by_part, *pair, bounds) for pair in zip(regions, spread, strict=True)]
-    answers = [task("answers", _in_order, own) for own in shuffle("answers", sent, len(parts.parts))]
+    answers = [task("answers", _in_order, own) for own in shuffle("answers", sent, len(parts.parts), batch)]
     return GraphAnswers(stages.keep_blocks(AnsweredRows, answers)[0], parts.bounds)
 
 
@@ -210,13 +214,13 @@ def _clamps(region: LinkedRegion, labels: Labels, names: Array) -> Clamps:
     return Clamps.of(nodes, np.r_[labels.codes[here], labels.codes[repeated]], labels.n_classes)
 
 
-def _priors(regions: Sequence[Lazy], parts: PoolParts, factors: Array) -> list[Lazy]:
+def _priors(regions: Sequence[Lazy], parts: PoolParts, factors: Array, batch: int) -> list[Lazy]:
     """Each region asks the parts for the initial model's probabilities at its nodes."""
     bounds = share(parts.bounds)
     requests = [task("priors", _requests, region, i, bounds) for i, region in enumerate(regions)]
-    asked = zip(parts.parts, shuffle("priors", requests, len(parts.parts)), strict=True)
+    asked = zip(parts.parts, shuffle("priors", requests, len(parts.parts), batch), strict=True)
     replies = [task("priors", _replies, *pair, factors) for pair in asked]
-    return [task("priors", _by_node, own) for own in shuffle("priors", replies, len(regions))]
+    return [task("priors", _by_node, own) for own in shuffle("priors", replies, len(regions), batch)]
 
 
 def _part_of(rows: Array, bounds: Array) -> Array:

@@ -57,12 +57,12 @@ def search_pool(parts: Sequence[Lazy], tree: SpillTree, grid: float, search: Sea
     return [task("neighbours", _link_region, region, search) for region in regions]
 
 
-def join_regions(regions: Sequence[Lazy], executor: Executor) -> Graph:
+def join_regions(regions: Sequence[Lazy], executor: Executor, batch: int = 1) -> Graph:
     """Tell every node which nodes of other regions chose it, and weigh the edges."""
     crossing = [task("edges", _crossing_edges, region, number) for number, region in enumerate(regions)]
-    arrived = shuffle("edges", crossing, len(regions))
+    arrived = shuffle("edges", crossing, len(regions), batch)
     blocks = [task("edges", _graph_block, *pair) for pair in zip(regions, arrived, strict=True)]
-    return Graph(executor.persist(blocks, watch=blocks))
+    return Graph(executor.persist(blocks, watch=blocks), batch)
 
 
 def _route(part: Records, tree: SpillTree, grid: float, search: Search) -> Records:
