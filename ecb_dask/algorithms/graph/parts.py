@@ -56,7 +56,7 @@ class PoolParts:
         read = self.data.map_runs("pool", _read, _joined, *shared, runs=[run for own in runs for run in own])
         waiting = iter(read)
         parts = [tree_reduce("pool", _joined, [next(waiting) for _ in own]) for own in runs]
-        return self.executor.persist(parts, watch=read)
+        return self.executor.part(0, 0.1).persist(parts, watch=read)
 
     def points(self) -> Rows:
         sizes = self.executor.compute([task("pool", _size, part) for part in self.parts])
