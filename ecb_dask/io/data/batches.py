@@ -11,8 +11,7 @@ from ecb_dask.blocks import Executor, Lazy, share, task
 from ecb_dask.blocks.batch import Batch
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import BATCH_ROWS, Column, merge_bounds
-from ecb_dask.io.labels.classes import _factorize as factorize
-from ecb_dask.io.labels.classes import _parts as vector_parts
+from ecb_dask.io.labels.classes import factorize, vector_parts
 from ecb_dask.io.limits import Limit
 from ecb_dask.io.locations import digest
 from ecb_dask.io.values import as_text

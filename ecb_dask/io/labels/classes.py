@@ -45,7 +45,7 @@ def markers(unlabelled: Any) -> list[Any]:
 def is_labelled(values: Any, unlabelled: Any = UNLABELLED) -> Array:
     """Markers match by their text, so that 0 finds 0.0 and "0"."""
     blank = {"", *(_marker_text(marker) for marker in markers(unlabelled) if not pd.isna(marker))}
-    codes, distinct = _factorize(values)
+    codes, distinct = factorize(values)
     if distinct.dtype.kind in "iuf":  # there may be as many as rows, so only likely ones are made text
         numbers = pd.to_numeric(pd.Series(sorted(blank)), errors="coerce").dropna()
         suspects = np.flatnonzero(np.isin(distinct.astype(float), numbers))
@@ -60,7 +60,7 @@ def given_labels(y: Any, n_rows: int, unlabelled: Any = UNLABELLED) -> tuple[Arr
     """The rows that have a label, and their values."""
     if y is None:
         raise InputError("Fitting requires y to be passed, but the target y is None; give a few labels.")
-    parts = _parts(y, "y")
+    parts = vector_parts(y, "y")
     counts = np.array(_each(parts, _count, [unlabelled] * len(parts)))
     starts = _starts(counts[:, 0], n_rows, "y")
     limits.LABELS.check(counts[:, 1].sum(), "y")
@@ -71,7 +71,7 @@ def given_labels(y: Any, n_rows: int, unlabelled: Any = UNLABELLED) -> tuple[Arr
 
 def values_at(vector: Any, rows: Array, n_rows: int, name: str) -> Array:
     """The entries at `rows`, which are sorted, of something that is as long as the data."""
-    parts = _parts(vector, name)
+    parts = vector_parts(vector, name)
     starts = _starts(_each(parts, len), n_rows, name)
     pieces = np.split(rows, np.searchsorted(rows, starts[1:-1]))
     return _join(_each(parts, _take, [own - start for own, start in zip(pieces, starts, strict=False)]))
@@ -95,7 +95,7 @@ def _marker_text(value: Any) -> str:
     return text.removesuffix(".0")  # NumPy writes -1.0 so beside strings
 
 
-def _factorize(values: Any) -> tuple[Array, Array]:
+def factorize(values: Any) -> tuple[Array, Array]:
     """Codes, -1 for None and NaN, and the distinct values."""
     try:
         codes, distinct = pd.factorize(_vector(values))
@@ -122,7 +122,7 @@ def _vector(values: Any) -> Any:
     )
 
 
-def _parts(vector: Any, name: str) -> list[Any]:
+def vector_parts(vector: Any, name: str) -> list[Any]:
     """One part in memory, or lazy ones."""
     if is_instance(vector, "xarray", "DataArray"):
         vector = vector.data
@@ -180,7 +180,7 @@ def _starts(lengths: Any, n_rows: int, name: str) -> Array:
 
 def _classes(values: Array) -> tuple[Array, Array]:
     """Codes, and the sorted classes in the user's own type."""
-    codes, classes = _factorize(values)
+    codes, classes = factorize(values)
     if classes.dtype == object:
         plain = [value.item() if isinstance(value, np.generic) else value for value in classes]
         plain = [value.decode() if isinstance(value, bytes) else value for value in plain]
@@ -263,7 +263,7 @@ def _warn_of_stray_word(classes: Array) -> None:
 
 def _group_codes(groups: Array) -> Array:
     """A label with no group is a group of its own."""
-    codes = _factorize(groups)[0]
+    codes = factorize(groups)[0]
     alone = ~is_labelled(groups, None)
     codes[alone] = len(codes) + np.arange(alone.sum())
     return pd.factorize(codes)[0].astype(np.int32)
