@@ -41,10 +41,7 @@ class Source(ABC):
     n_rows: int
     n_features: int
     sparse: bool = False
-
-    def chunk_bounds(self) -> Array | None:
-        """The bounds, from 0 to `n_rows`, of the stretches that can only be decoded whole, if any."""
-        return None
+    bounds: Array | None = None  # from 0 to `n_rows`, of the stretches that can only be decoded whole
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Matrix:
@@ -74,7 +71,7 @@ class Rows:
     @classmethod
     def from_source(cls, source: Source, **facts: Any) -> "Rows":
         shape = source.n_rows, source.n_features
-        return cls(*shape, source.sparse, source=source, chunk_bounds=source.chunk_bounds(), **facts)
+        return cls(*shape, source.sparse, source=source, chunk_bounds=source.bounds, **facts)
 
     @classmethod
     def from_matrix(cls, X: Matrix, **facts: Any) -> "Rows":

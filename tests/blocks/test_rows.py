@@ -18,9 +18,6 @@ class Counted(Source):
     def __init__(self, bounds):
         self.bounds, self.reads = bounds, np.zeros(len(X), int)
 
-    def chunk_bounds(self):
-        return self.bounds
-
     def read(self, start, stop):
         assert {start, stop} <= set(self.bounds)
         self.reads[start:stop] += 1

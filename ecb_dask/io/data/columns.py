@@ -22,10 +22,11 @@ class Column(ABC):
     name: str
     n_rows: int
     typed = True  # False if its text may stand for numbers
+    step = 4 * BATCH_ROWS  # between bounds that are even
 
     def bounds(self) -> Array:
         """The rows, from 0 to `n_rows`, at which reading can start without decoding earlier ones."""
-        return even_bounds(self.n_rows, 4 * BATCH_ROWS)
+        return even_bounds(self.n_rows, self.step)
 
     @abstractmethod
     def batches(self, start: int, stop: int) -> Iterator[Array]:
@@ -60,9 +61,7 @@ class ArrayColumn(Column):
         self.n_rows, self.width = math.prod(array.shape), math.prod(array.shape[1:])
         chunk = getattr(array, "chunks", (1,))[0]
         self.lines = max(BATCH_ROWS // max(self.width * chunk, 1), 1) * chunk
-
-    def bounds(self) -> Array:
-        return even_bounds(self.n_rows, self.lines * self.width)
+        self.step = self.lines * self.width
 
     def batches(self, start: int, stop: int) -> Iterator[Array]:
         for i, low, high in overlaps(self.bounds(), start, stop):

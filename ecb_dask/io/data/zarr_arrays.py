@@ -15,7 +15,7 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import even_bounds
 from ecb_dask.io.locations import digest, listing, reading, require, version_of
 from ecb_dask.io.values import warn
-from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.arrays import Matrix
 
 CHUNK_KEY = re.compile(r"(c[./])?\d+([./]\d+)*")
 NO_DATA = ("_FillValue", "missing_value", "nodata")
@@ -26,9 +26,7 @@ class ZarrSource(Source):
     def __init__(self, array: zarr.Array) -> None:
         self.array, self.packing = array, packing(stored_attributes(array))
         self.n_rows, self.n_features = array.shape
-
-    def chunk_bounds(self) -> Array:
-        return even_bounds(self.n_rows, self.array.chunks[0])
+        self.bounds = even_bounds(self.n_rows, array.chunks[0])
 
     def read(self, start: int, stop: int) -> Matrix:
         with reading(str(self.array.store_path).removeprefix("file://")):

@@ -20,6 +20,7 @@ from ecb_dask.models.stored import pack, unpack
 
 FORMAT = "ecb-dask model"
 FORMAT_VERSION = 1
+HEADER: dict[str, Any] = {"format": FORMAT, "format_version": FORMAT_VERSION}
 CHUNK_VALUES = 2**22
 
 
@@ -33,7 +34,7 @@ def write_model(value: Any, url: str) -> None:
         chunks = (min(max(len(values), 1), CHUNK_VALUES),)
         group.create_array(name, data=values, chunks=chunks, overwrite=True)
     content = {"model": tree, "arrays": layout}
-    group.attrs.put({**_header(), "complete": True, **content, "sha256": _digest(content, joined)})
+    group.attrs.put({**HEADER, "complete": True, **content, "sha256": _digest(content, joined)})
     for name in old:
         remove(f"{url}/{name}")
 
@@ -65,10 +66,6 @@ def damaged(url: str, error: Exception) -> InputError:
     return InputError(f"The model at {url} is damaged ({cause}); copy it again, or fit again.")
 
 
-def _header() -> dict[str, Any]:
-    return {"format": FORMAT, "format_version": FORMAT_VERSION}
-
-
 def _check_version(url: str, version: Any) -> None:
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(
@@ -83,7 +80,7 @@ def _claim(url: str) -> zarr.Group:
     """The model's group. A new one is marked first, so that a failed save does not block the next."""
     if _is_vacant(url):
         store = zarr_store(url)
-        return zarr.create_group(store, zarr_format=3, attributes={**_header(), "complete": False})
+        return zarr.create_group(store, zarr_format=3, attributes={**HEADER, "complete": False})
     group = _open(url, "r+")
     if group is None:
         raise InputError(f"{url} holds something that is not a saved model; choose another path.")

@@ -40,11 +40,10 @@ class AnnMatrix(Source):
         self.path, self.name, self.places = path, name, places
         self.n_rows, self.n_features = shape[0], shape[1] if places is None else len(places)
         with opened(path) as root:
-            self.kind, self.chunks = _kind(root[name]), getattr(root[name], "chunks", None)
+            self.kind, chunks = _kind(root[name]), getattr(root[name], "chunks", None)
         self.sparse = self.kind.endswith("_matrix")
-
-    def chunk_bounds(self) -> Array | None:
-        return even_bounds(self.n_rows, self.chunks[0]) if self.chunks else None
+        if chunks:
+            self.bounds = even_bounds(self.n_rows, chunks[0])
 
     def read(self, start: int, stop: int) -> Matrix:
         with opened(self.path) as root:
@@ -68,9 +67,6 @@ class AnnByColumn(AnnMatrix, Stream):
         self.bounds, self.row_bytes = np.array([0, self.n_rows]), 12 * int(starts[-1]) / max(self.n_rows, 1)
         cuts = np.searchsorted(starts, merge_bounds(starts, 2 * BATCH_VALUES)[:-1])
         self.slabs = list(pairwise([0, *cuts[1:].tolist(), shape[1]]))
-
-    def chunk_bounds(self) -> Array:
-        return self.bounds
 
     read = Stream.read
 

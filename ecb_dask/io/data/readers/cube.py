@@ -49,10 +49,8 @@ class CubeSource(Source):
         ]
         tile = min(max(layer.tile_lines for layer in layers), self.height)
         most = max(STRIP_VALUES // (self.width * self.n_features), 1)
-        self.lines = -(-tile // -(-tile // most))
-
-    def chunk_bounds(self) -> Array:
-        return even_bounds(self.n_rows, self.lines * self.width)
+        lines = -(-tile // -(-tile // most))
+        self.bounds = even_bounds(self.n_rows, lines * self.width)
 
     def read(self, start: int, stop: int) -> Array:
         top, bottom = start // self.width, -(-stop // self.width)
@@ -72,9 +70,7 @@ class LayerColumn(Column):
         self.height, self.width = grid.shape
         self.n_rows = self.height * self.width
         self.lines = max(BATCH_ROWS // (self.width * layer.tile_lines), 1) * layer.tile_lines
-
-    def bounds(self) -> Array:
-        return even_bounds(self.n_rows, self.lines * self.width)
+        self.step = self.lines * self.width
 
     def batches(self, start: int, stop: int) -> Iterator[Array]:
         for i, low, high in overlaps(self.bounds(), start, stop):

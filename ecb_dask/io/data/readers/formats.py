@@ -72,9 +72,13 @@ def open_data(
         request = Request(paths[0], files, asked, id, (*labels, *inside), encoding, like, scratch, fitted)
         if leaked := sorted(set(request.features) & set(labels)):
             raise InputError(f"{some(leaked)} holds the labels; take it out of --features.")
-        dataset: Dataset = import_module(f"{__package__}.{reader}").open_dataset(request)
+        dataset = read_with(reader, request)
     limits.check_shape(dataset.rows.n_rows, dataset.rows.n_features, paths[0])
     return dataset
+
+
+def read_with(reader: str, request: Request) -> Dataset:
+    return import_module(f"{__package__}.{reader}").open_dataset(request)
 
 
 def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:

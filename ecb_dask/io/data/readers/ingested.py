@@ -31,13 +31,11 @@ class SparseBlocks(Source):
     """Feature j is the stored column `places[j]`, or zero where that is -1."""
 
     sparse = True
+    bounds: Array
 
     def __init__(self, path: str, bounds: Array, width: int, places: Array | None) -> None:
         self.path, self.bounds, self.width, self.places = path, bounds, width, places
         self.n_rows, self.n_features = int(bounds[-1]), width if places is None else len(places)
-
-    def chunk_bounds(self) -> Array:
-        return self.bounds
 
     def read(self, start: int, stop: int) -> Matrix:
         parts = []

@@ -36,9 +36,6 @@ class Stream(Source):
     def batches(self, start: int, stop: int) -> Iterator[Matrix]:
         """Rows `start:stop`, in pieces of bounded size."""
 
-    def chunk_bounds(self) -> Array:
-        return self.bounds
-
     def read(self, start: int, stop: int) -> Matrix:
         return stack_rows(list(self.batches(start, stop)))
 
@@ -46,15 +43,14 @@ class Stream(Source):
 class Unpacked(Source):
     """A stream whose long stretches are read from `folder`."""
 
+    bounds: Array
+
     def __init__(self, stream: Stream, stretches: list[tuple[int, int]], folder: str) -> None:
         self.stream, self.stretches, self.folder = stream, stretches, folder
         self.n_rows, self.n_features, self.sparse = stream.n_rows, stream.n_features, stream.sparse
         blocks = block_bounds(self.n_rows, self.n_features, self.sparse)
         cuts = [blocks[(blocks > start) & (blocks < stop)] for start, stop in stretches]
         self.bounds = np.union1d(stream.bounds, np.concatenate(cuts))
-
-    def chunk_bounds(self) -> Array:
-        return self.bounds
 
     def unpack(self, start: int, stop: int) -> None:
         if exists(done := f"{self.folder}/{start}.done"):

@@ -1,7 +1,6 @@
 """zarr stores: a matrix, alone or in a group. Groups of other kinds go on to their own readers."""
 
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 import zarr
@@ -9,6 +8,7 @@ import zarr
 from ecb_dask.io.data.columns import ArrayColumn, Column
 from ecb_dask.io.data.grid import spatial_dims
 from ecb_dask.io.data.readers.dataset import Dataset, Request, named
+from ecb_dask.io.data.readers.formats import read_with
 from ecb_dask.io.data.zarr_arrays import stored_attributes, zarr_rows
 from ecb_dask.io.locations import exists
 from ecb_dask.io.stores import INGESTED, dimensions, zarr_store
@@ -19,16 +19,16 @@ def open_dataset(request: Request) -> Dataset:
     if isinstance(node, zarr.Array):
         parent, _, name = request.path.rpartition("/")
         if is_variable(node, parent):
-            return _pass_on("xarray_cube", replace(request, path=parent, features=(name,)))
+            return read_with("xarray_cube", replace(request, path=parent, features=(name,)))
         request.check_unnamed()
         return Dataset(request.path, zarr_rows(node))
     if node.attrs.get("encoding-type") == "anndata":
-        return _pass_on("anndata", request)
+        return read_with("anndata", request)
     if node.attrs.get("format") == INGESTED:
-        return _pass_on("ingested", request)
+        return read_with("ingested", request)
     arrays = dict(sorted(node.arrays()))
     if any(_is_layer(arrays[name]) for name in arrays.keys() & (request.features or arrays)):
-        return _pass_on("xarray_cube", request)
+        return read_with("xarray_cube", request)
     name = request.one_of([name for name, array in arrays.items() if array.ndim == 2], "X")
     rows, axes = zarr_rows(arrays[name]), dimensions(arrays[name])
     columns: dict[str, Column] = {
@@ -49,8 +49,3 @@ def is_variable(array: Any, parent: str) -> bool:
 
 def _is_layer(array: Any) -> bool:
     return spatial_dims(dimensions(array)) is not None
-
-
-def _pass_on(reader: str, request: Request) -> Dataset:
-    dataset: Dataset = import_module(f"{__package__}.{reader}").open_dataset(request)
-    return dataset
