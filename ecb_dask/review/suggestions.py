@@ -36,6 +36,10 @@ def suggest(
 ) -> Suggestions:
     """Typical rows of unreached regions and of thinly labelled parts, and then rows that settle doubt."""
     sample = draw_stratified(rows, reference, labels, max(CANDIDATE_ROWS, 2 * n), executor, seed)
+    return choose(sample, labels, n)
+
+
+def choose(sample: StratifiedSample, labels: Labels | None, n: int) -> Suggestions:
     if sample.labelled.all():
         return Suggestions(np.empty(0, np.int64), [])
     with single_thread():

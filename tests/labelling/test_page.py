@@ -1,0 +1,122 @@
+"""The page without a browser: its gate, its table, and the runs that it starts from."""
+
+import http.client
+import re
+import time
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pandas as pd
+import pytest
+
+from ecb_dask import label
+from ecb_dask.cli import main
+from ecb_dask.errors import InputError
+from ecb_dask.labelling.sheet import LabelSheet
+from ecb_dask.labelling.tab import Tab
+from ecb_dask.workflow.run import Run
+
+UPGRADE = {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Version": "13"}
+
+
+def until(condition):
+    for _ in range(6000):
+        if value := condition():
+            return value
+        time.sleep(0.02)
+    raise TimeoutError
+
+
+@pytest.fixture
+def page(make):
+    make("table")
+    with closing(label("table.csv", "run", features=list("abcd"), show="text")) as opened:
+        yield opened
+
+
+def get(url, path, **headers):
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
+        connection.request("GET", path, headers=headers)
+        response = connection.getresponse()
+        return response.status, "" if response.status == 101 else response.read().decode()
+
+
+def test_every_route_needs_the_token_and_the_origin(page):
+    secret = urlsplit(page.url).path
+    status, text = get(page.url, secret)
+    session = re.search(r'"token":\s*"([^"]+)"', text)[1]
+    socket = UPGRADE | {"Sec-WebSocket-Key": "a" * 22 + "==", "Sec-WebSocket-Protocol": f"bokeh, {session}"}
+    for route, usual in {"": {}, "static/js/bokeh.min.js": {}, "metadata": {}, "ws": socket}.items():
+        assert get(page.url, secret + route, **usual)[0] == (101 if usual else 200)
+        assert get(page.url, f"/{route}", **usual)[0] == 403
+        assert get(page.url, f"/{'0' * 48}/{route}", **usual)[0] == 403
+        for foreign in (
+            {"Origin": "http://example.org"},
+            {"Origin": "http://127.0.0.1:1"},
+            {"Host": "example.org"},
+        ):
+            assert get(page.url, secret + route, **usual, **foreign)[0] == 403
+    tunnel = {"Host": "localhost:9", "Origin": "http://localhost:9"}
+    assert (status, get(page.url, f"{secret}ws", **socket, **tunnel)[0]) == (200, 101)
+    assert f'<iframe src="{page.url}"' in page._repr_html_()
+
+
+def test_a_key_answers_only_for_the_row_that_was_showing(page):
+    tab = Tab(page._session)
+    row = until(lambda: tab.card).row
+    tab.search("ash")
+    tab.press("new", row, [])
+    tab.press("1", row, ["birch"])
+    assert tab.deck.sheet.labels == {row: "ash"}
+
+
+def test_a_label_that_cannot_be_saved_keeps_its_row_showing(page):
+    tab = Tab(page._session)
+    row = until(lambda: tab.card).row
+    Path("run/.labels.csv.partial").mkdir()
+    tab.press("1", row, ["ash"])
+    assert tab.message.startswith("Not saved")
+    assert (tab.card.row, tab.deck.sheet.labels) == (row, {})
+
+
+def test_one_page_holds_a_folder(page):
+    with pytest.raises(InputError, match="another run"):
+        label("table.csv", "run")
+
+
+def test_labels_never_meet_other_data(page, make):
+    page._session.deck.sheet.update({0: "ash"})
+    page.close()
+    make("cells")
+    with pytest.raises(InputError, match=r"are for table\.csv"):
+        label("cells.h5ad", "run", features="X")
+    assert Path("run/labels.csv").read_text("utf-8-sig") == "row,label\n0,ash\n"
+
+
+def test_a_run_keeps_its_labels_its_settings_and_its_features(make):
+    truth = make("table")[1]
+    frame = pd.read_csv("table.csv").drop(columns="text")
+    frame.assign(kind=pd.Series(truth[:12])).to_csv("known.csv", index=False)
+    assert main(["fit", "known.csv", "--labels", "kind", "--out", "run", "--seed", "3", "--quiet"]) == 0
+    with closing(label("known.csv", "run")) as page:
+        session = page._session
+        assert session.deck.sheet.labels == dict(enumerate(truth[:12]))
+        session.deck.answer(card := until(lambda: session.deck.first), truth[card.row])
+        session.ask_to_finish()
+        until(lambda: session.is_finished or session.failure)
+        assert session.failure == ""
+    summary = Run("run").summary
+    assert (summary["seed"], summary["inputs"]["n_labels"], summary["inputs"]["n_features"]) == (3, 13, 4)
+
+
+@pytest.mark.parametrize("name", ["=1+1", 'a, "b"', "a;b", "007", "é", "+", "<script>"])
+def test_a_class_comes_back_as_it_was_given(name, tmp_path):
+    LabelSheet(tmp_path / "labels.csv", "group", 9).update({3: name, 4: "other"})
+    assert LabelSheet(tmp_path / "labels.csv", "group", 9).labels == {3: name, 4: "other"}
+
+
+@pytest.mark.parametrize("name", ["-1", "#N/A"])
+def test_a_class_that_would_read_as_no_label_is_refused(name, tmp_path):
+    with pytest.raises(InputError, match="means no label"):
+        LabelSheet(tmp_path / "labels.csv", "group", 9).as_read_back(name)
