@@ -81,7 +81,7 @@ def _gathered(
 
 
 def _bands_at(block: Array, first_row: int, bands: list[int], places: Array) -> Array:
-    return block[np.ix_(places, bands)]
+    return block[places[:, None], bands]
 
 
 def _codes_at(prediction: Prediction, places: Array) -> Array:

@@ -6,7 +6,8 @@ from typing import Any
 import jinja2
 from bokeh.document import Document
 from bokeh.layouts import column, row
-from bokeh.models import Button, CustomJS, Div, InlineStyleSheet, TextInput
+from bokeh.models import CustomJS, InlineStyleSheet
+from bokeh.models.widgets import Button, Div, TextInput
 
 from ecb_dask.labelling.session import Session
 from ecb_dask.labelling.tab import LISTED, Tab
