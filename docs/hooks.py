@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 SECTIONS = {
-    "Use": ["python", "labels", "data", "cli", "runs", "clusters", "report", "labelling", "neighbors"],
+    "Use": ["python", "labels", "data", "cli", "runs", "clusters", "report", "label*", "neighbors"],
     "Guides": ["guides/*"],
     "Understand": ["method", "benchmarks", "papers", "studies", "architecture"],
     "Reference": ["api", "**/*"],

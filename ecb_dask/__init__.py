@@ -17,6 +17,7 @@ _HOMES = {
     "LandmarkSpectralClustering": "estimators.lsc",
     "nearest_neighbors": "estimators.neighbors",
     "annotate": "estimators.cells",
+    "label": "labelling.page",
     "save": "estimators.storage",
     "load": "estimators.storage",
 }

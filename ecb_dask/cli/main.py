@@ -21,6 +21,7 @@ COMMANDS = [
     "evaluate",
     "export",
     "ingest",
+    "label",
     "report",
     "suggest",
     "template",
