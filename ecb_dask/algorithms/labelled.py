@@ -34,7 +34,7 @@ class LabelledSet:
     n_judged: int
     smoothed: Matrix  # each one's landmark weights, averaged along the neighbour graph
     reference: Inputs  # a uniform sample of all rows
-    unlabelled: Array  # which of its rows are; or all of them, if none is
+    unlabelled: Array  # which of its rows are
     smoothed_reference: Matrix
     anchors: Anchors
     smoothed_points: Array  # among the anchors
@@ -151,7 +151,7 @@ def labelled_set(
         n_judged=min(len(order), MAX_JUDGED, MAX_JUDGED_SCORES // labels.n_classes),
         smoothed=smoothed,
         reference=reference,
-        unlabelled=unlabelled | ~unlabelled.any(),
+        unlabelled=unlabelled,
         smoothed_reference=smoothed_reference,
         anchors=anchors,
         smoothed_points=anchors.smooth(anchors.place(inputs.features)),

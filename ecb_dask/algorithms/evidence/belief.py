@@ -13,18 +13,22 @@ from ecb_dask.algorithms.evidence.estimate import (
 from ecb_dask.algorithms.labelled import LabelledSet
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.arrays import Array, one_hot
 from ecb_dask.kernels.loss import share_offsets, softmax
 from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.scorers import log_scores
 from ecb_dask.models.stored import stored
 
+LEAST_ROWS = 200
 FEW_ROWS, MANY_ROWS = 2, 20  # of the sample, for a class to be called starved
 
 
-def source_shares(counts: Array, held_out: Array) -> Array:
-    """The class shares that a model takes for granted. Some views even them out, as held-out labels show."""
-    return (counts / counts.sum() + held_out.mean(axis=0)) / 2 + 1e-9
+def source_shares(held_out: Array, codes: Array, testable: Array) -> Array:
+    """The class shares that a model takes for granted: its mean calibrated probabilities on held-out labels.
+
+    A label that cannot be tested speaks for itself.
+    """
+    return np.where(testable[:, None], held_out, one_hot(codes, held_out.shape[1])).mean(axis=0) + 1e-9
 
 
 @stored("belief")
@@ -37,19 +41,26 @@ class Belief:
     @classmethod
     def of(cls, held_out: Array, on_reference: Array, given: LabelledSet) -> "Belief":
         """From a model's probabilities for the held-out labels, and for the reference rows."""
-        testable = given.testable
-        factor = held_out_factor(held_out[testable], given.labels.codes[: given.n_judged][testable])
-        shares = source_shares(given.targets.sum(axis=0), held_out)
+        testable, codes = given.testable, given.labels.codes[: given.n_judged]
+        factor = held_out_factor(held_out[testable], codes[testable])
+        held_out, unlabelled = (
+            factor * log_scores(held_out),
+            factor * log_scores(on_reference[given.unlabelled]),
+        )
+        # Where nearly every row has a label, the held-out ones stand for new rows.
+        scores = np.vstack([unlabelled, held_out[: max(LEAST_ROWS - len(unlabelled), 0)]])
         # Good and Turing: classes that chance left out hold about as many rows as those that it hit once.
         unseen = min(float(np.mean(~testable)), TUNING.most_unseen)
-        return cls(factor * log_scores(on_reference[given.unlabelled]), shares, given.n_independent, unseen)
+        return cls(scores, source_shares(softmax(held_out), codes, testable), given.n_independent, unseen)
 
     def offsets(self, settings: Settings) -> tuple[Array, Array]:
         """What gives the scores the rows' class shares; and what `class_weight` adds to the answers."""
-        if settings.class_prior is None:
-            to_shares = estimated_offsets(self.scores, self.label_shares, self.n_labels)
-        else:
+        if settings.class_prior is not None:
             to_shares = share_offsets(self.scores, settings.class_prior)
+        elif settings.structure == "auto":
+            to_shares = estimated_offsets(self.scores, self.label_shares, self.n_labels)
+        else:  # The thesis keeps the labels' shares.
+            to_shares = np.zeros(len(self.label_shares), np.float32)
         if settings.class_weight is None:
             return to_shares, np.zeros_like(to_shares)
         if isinstance(settings.class_weight, str):

@@ -40,8 +40,6 @@ def calibrate(
     factor = inverse_temperature_for(scores, confidence) if settings.structure == "auto" else 1.0
     if settings.class_prior is not None:
         to_shares = share_offsets(factor * scores, settings.class_prior)
-    elif settings.structure != "auto":  # The thesis keeps the labels' shares.
-        to_shares = to_shares * (settings.class_weight is not None)
     return replace(model, inverse_temperature=factor, offsets=to_shares + by_weight)
 
 

@@ -39,10 +39,14 @@ def estimated_offsets(scores: Array, label_shares: Array, n_labels: float) -> Ar
     """
     offsets = np.zeros(len(label_shares), np.float32)
     noise = TUNING.share_noise**2 + (len(label_shares) - 1) / (2 * max(n_labels, 1))
+    # Probabilities that hardly differ between rows cannot tell the shares, and any offset would swamp them.
+    proba = softmax(scores)
+    explained = proba.var(axis=0).sum() / max(1 - np.sum(proba.mean(axis=0) ** 2), 1e-9)
     for _ in range(TUNING.share_steps):
         gaps = np.log(softmax(scores + offsets).mean(axis=0, dtype=np.float64) / label_shares)
         gaps -= label_shares @ gaps
-        offsets = (gaps * (1 - noise / max(label_shares @ gaps**2, noise))).astype(np.float32)
+        kept = (1 - noise / max(label_shares @ gaps**2, noise)) * min(2 * explained, 1)
+        offsets = (kept * gaps).astype(np.float32)
     return offsets
 
 

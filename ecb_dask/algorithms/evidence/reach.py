@@ -43,7 +43,7 @@ def unlike_share(given: LabelledSet) -> float:
     """
     labelled, rows = (given.anchors.place(own.features) for own in (given.inputs, given.reference))
     judged = np.flatnonzero(given.testable)
-    if not len(judged):
+    if not len(judged) or not given.unlabelled.any():
         return 0.0
     between_labels = _to_two_units(labelled[judged], labelled, given.units)[2]
     to_labels = np.sqrt(nearest(rows[given.unlabelled], labelled, 1)[1][:, 0])

@@ -55,10 +55,9 @@ def learn_surroundings(
 
     held_out, smoothed = weights.held_out(candidates, units), surroundings.smoothed_at(sample)
     factor = map_inverse_temperature(held_out[testable], tested)
-    counts = np.bincount(labels.codes, minlength=labels.n_classes)
     belief = Belief(
         np.float32(factor) * log_scores(smoothed),
-        source_shares(counts, tempered(held_out, factor)),
+        source_shares(tempered(held_out, factor), labels.codes[judged], testable),
         n_independent,
     )
     surroundings = replace(

@@ -73,6 +73,20 @@ def test_equal_labels_do_not_make_equal_classes():
     assert np.mean(sizes) == pytest.approx(0.85, abs=0.05)
 
 
+@pytest.mark.parametrize("n_unlabelled", [0, 1, 5])
+def test_the_last_few_unlabelled_rows_do_not_set_the_shares(n_unlabelled):
+    X, truth = classes(0, [0.5, 0.5])
+    model = fit(X[:500], truth[:500], np.arange(500 - n_unlabelled))[0]
+    error = np.mean(model.predict(X[500:]) != truth[500:])
+    assert error < 0.04
+    assert model.estimated_error_ == pytest.approx(error, abs=0.02)
+
+
+def test_a_blunt_model_keeps_the_labels_shares():
+    scores = np.log([0.6, 0.4]) + np.random.default_rng(0).normal(0, 0.1, (1000, 2))
+    assert np.abs(estimate.estimated_offsets(scores.astype("f4"), np.array([0.8, 0.2]), 100)).max() < 0.02
+
+
 def test_weights_raise_a_rare_class_s_recall_and_the_estimate_follows():
     X, truth = classes(0, [0.96, 0.04], apart=1.6, n_rows=4000)
     plain, *weighted = (fit(X, truth, np.arange(200), class_weight=w)[0] for w in (None, "balanced", {1: 24}))
