@@ -16,13 +16,14 @@ from ecb_dask.report.figures import draw_figures
 from ecb_dask.report.findings import Listing, gather
 from ecb_dask.review.audit import wording
 from ecb_dask.review.audit.scores import Scores
-from ecb_dask.review.held_out import gain_in_words
+from ecb_dask.review.held_out import cautions, gain_in_words
 from ecb_dask.workflow import files
 from ecb_dask.workflow.identifiers import Columns
 from ecb_dask.workflow.run import Run
 
 GENERATOR = '<meta name="generator" content="ecb report, format 1">'
 MAX_MISTAKES = 12
+MAX_PRECISIONS = 20
 
 
 def check_target(target: str) -> None:
@@ -49,6 +50,8 @@ def write_report(
         name=PurePosixPath(summary["inputs"]["data"]).name,  # a mailed page should not tell the whole path
         assessment=assessment,
         gain=assessment and gain_in_words(assessment),
+        cautions=cautions(assessment) if assessment else [],
+        precision=_precision(summary),
         n_lonely=int(np.sum(np.equal(summary["label_counts"], 1))),
         most_bars=MAX_BARS,
         found=found,
@@ -56,6 +59,20 @@ def write_report(
         figures=draw_figures(run, found),
     )
     files.write(target, page.encode())
+
+
+def _precision(summary: dict[str, Any]) -> Listing | None:
+    """The least precise classes first. A run of an earlier version has no such estimate."""
+    if not summary.get("estimated_precision"):
+        return None
+    lines = zip(summary["estimated_precision"], summary["classes"], summary["class_counts"], strict=True)
+    shown = sorted(lines, key=lambda line: line[0] or 0)[:MAX_PRECISIONS]
+    columns = {
+        "class": [name for _, name, _ in shown],
+        "rows": [f"{count:,}" for _, _, count in shown],
+        "estimated precision": ["too few rows" if share is None else f"{share:.0%}" for share, _, _ in shown],
+    }
+    return Listing(columns, len(summary["classes"]))
 
 
 def _against_truth(scores: Scores) -> dict[str, Any]:

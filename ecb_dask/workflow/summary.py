@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 LIBRARIES = ("ecb-dask", "dask", "distributed", "numpy", "scipy", "scikit-learn", "zarr")
-ESTIMATES = ("estimated_error", "error_interval", "supervised_error", "estimated_precision", "view_weights")
+ESTIMATES = ("estimated_error", "error_interval", "supervised_error", "view_weights")
 
 
 def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: float) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: flo
         "n_unanswered": tally.unanswered,
         "n_novel": tally.novel,
         "mean_confidence": tally.mean_confidence,
-        **{name: getattr(estimator, f"{name}_", None) for name in ESTIMATES},
+        **{name: getattr(estimator, f"{name}_", None) for name in (*ESTIMATES, "estimated_precision")},
         "n_estimators": getattr(estimator, "n_estimators_", 0),
         "stop_reason": getattr(history, "stop_reason", None),
         "n_linked": getattr(history, "n_linked", None),

@@ -42,10 +42,11 @@ def estimated_offsets(scores: Array, label_shares: Array, n_labels: float) -> Ar
     # Probabilities that hardly differ between rows cannot tell the shares, and any offset would swamp them.
     proba = softmax(scores)
     explained = proba.var(axis=0).sum() / max(1 - np.sum(proba.mean(axis=0) ** 2), 1e-9)
+    telling = min(2 * explained, 1) * min(n_labels / TUNING.enough_labels, 1)
     for _ in range(TUNING.share_steps):
         gaps = np.log(softmax(scores + offsets).mean(axis=0, dtype=np.float64) / label_shares)
         gaps -= label_shares @ gaps
-        kept = (1 - noise / max(label_shares @ gaps**2, noise)) * min(2 * explained, 1)
+        kept = (1 - noise / max(label_shares @ gaps**2, noise)) * telling
         offsets = (kept * gaps).astype(np.float32)
     return offsets
 

@@ -22,7 +22,7 @@ class SmoothedView(View):
     slow: ClassVar[bool] = True
 
     def prior(self, given: LabelledSet) -> float:
-        return TUNING.smoothed_prior * given.sufficiency**2
+        return TUNING.smoothed_prior * given.sufficiency**4
 
     def fit(self, given: LabelledSet) -> Candidates:
         points, reference = given.smoothed_points, given.smoothed_reference_points
@@ -41,7 +41,7 @@ class SelfTrainingView(View):
     name: ClassVar[str] = "self-training"
 
     def prior(self, given: LabelledSet) -> float:
-        return given.sufficiency**2
+        return given.sufficiency**4
 
     def fit(self, given: LabelledSet) -> Candidates:
         anchors, shares = given.anchors, np.array([1, 2]) / 3
