@@ -52,6 +52,7 @@ def line(data: Data, copies: int, args: argparse.Namespace) -> list:
         np.mean(errors),
         np.mean(on_unseen) if on_unseen else "",
         first.seconds,
+        first.core_seconds,
         np.mean([run.seconds for run in runs[1:]]) if runs[1:] else "",
         first.worker_peak / GB,
         advised,
@@ -71,8 +72,11 @@ def main() -> None:
     flags.add_argument("--unseen", action="store_true")
     args = flags.parse_args()
     data = load(args.data, args.name)
-    header = ["data", "rows", "linked", "error %", "unseen rows' error %", "seconds", "with new labels"]
-    table([*header, "worker's peak GB", "advised", "restarts"], (line(data, n, args) for n in args.copies))
+    header = ["data", "rows", "linked", "error %", "unseen rows' error %", "seconds", "core-seconds"]
+    table(
+        [*header, "with new labels, s", "worker's peak GB", "advised", "restarts"],
+        (line(data, n, args) for n in args.copies),
+    )
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from stores import add_work_folder, advised_memory, fit_store, write_labels, wri
 
 from ecb_dask import ECBClassifier
 
-HEADER = ["data", "seconds", "error %", "longest silence s", "worker's peak GB", "advised", "restarts"]
+HEADER = ["data", "seconds", "core-s", "error %", "silence s", "worker's peak GB", "advised", "restarts"]
 GROUP_ROWS = 1000
 
 
@@ -31,6 +31,7 @@ def line(name: str, store: Path, keep: bool = False) -> list:
     return [
         name,
         run.seconds,
+        run.core_seconds,
         100 * run.error,
         run.longest_silence,
         run.worker_peak / GB,

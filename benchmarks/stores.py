@@ -92,6 +92,7 @@ class Measured:
     n_linked: int | None = None
     worker_peak: int = 0  # bytes, of the largest worker
     longest_silence: float = 0  # seconds between two lines of progress
+    core_seconds: float = 0  # of all processes; a busy machine disturbs them less than it does the clock
 
     @classmethod
     def last(cls, store: Path, workers: int = 2) -> "Measured":
@@ -107,13 +108,14 @@ def fit_store(
     keep: bool = False,
 ) -> Measured:
     """`ecb fit` on workers of one thread: from nothing, or with `reuse` where the last fit was kept."""
-    out, seen = store / "run", {}
+    out, seen, spent = store / "run", {}, {}
     if not reuse:
         shutil.rmtree(out, ignore_errors=True)
     inputs = [str(store / "X.zarr"), "--labels", str(store / "labels.csv"), *(f"--set={s}" for s in settings)]
     fit = Fit([*inputs, "--workers", str(workers), "--memory-per-worker", memory], out)
 
     def note_workers() -> None:
+        spent.update({one.pid: sum(one.cpu_times()[:2]) for one in [fit.process, *fit.children()]})
         # Before the first stage a fork server has no children yet; small children are helpers.
         if fit.begun:
             for child in fit.workers():
@@ -132,6 +134,7 @@ def fit_store(
         stages={name: record["seconds"] for name, record in summary["stages"].items()},
         n_linked=summary.get("n_linked"),
         worker_peak=max(seen.values(), default=0),
+        core_seconds=sum(spent.values()),
         longest_silence=float(np.diff([0, *fit.heard]).max()),
     )
     if not keep:
