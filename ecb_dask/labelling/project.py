@@ -74,8 +74,10 @@ class Project:
         """On the stored structure, and without writing a result. The rows are as the model sees them."""
         inputs, dataset = self.inputs, self.dataset
         labels, _ = read_labels(inputs.labels, dataset, inputs.unlabelled, executor=executor)
+        # In steps, so that one more class seldom needs new clusters.
+        clusters = {"n_clusters": 1 << (2 * labels.n_classes - 1).bit_length()}
         estimator = make_estimator(
-            "ecb", self.settings | QUICK, {"random_state": 0, "missing": dataset.missing}
+            "ecb", clusters | self.settings | QUICK, {"random_state": 0, "missing": dataset.missing}
         )
         checkpoints = CheckpointFolder(self.folder.checkpoints)
         stages = Stages(executor, checkpoints if dataset.rows.fingerprint else None)
