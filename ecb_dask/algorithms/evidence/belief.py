@@ -35,6 +35,7 @@ def source_shares(held_out: Array, codes: Array, testable: Array) -> Array:
 class Belief:
     scores: Array  # calibrated, of a uniform sample of the unlabelled rows, under the labels' class shares
     label_shares: Array
+    to_shares: Array  # offsets from those shares to the rows' own, as estimated
     n_labels: float  # how many independent ones the held-out labels are worth
     unseen: float = 0.0  # the share of rows whose class may have no label
 
@@ -51,14 +52,15 @@ class Belief:
         scores = np.vstack([unlabelled, held_out[: max(LEAST_ROWS - len(unlabelled), 0)]])
         # Good and Turing: classes that chance left out hold about as many rows as those that it hit once.
         unseen = min(float(np.mean(~testable)), TUNING.most_unseen)
-        return cls(scores, source_shares(softmax(held_out), codes, testable), given.n_independent, unseen)
+        shares, n = source_shares(softmax(held_out), codes, testable), given.n_independent
+        return cls(scores, shares, estimated_offsets(scores, shares, n), n, unseen)
 
     def offsets(self, settings: Settings) -> tuple[Array, Array]:
         """What gives the scores the rows' class shares; and what `class_weight` adds to the answers."""
         if settings.class_prior is not None:
             to_shares = share_offsets(self.scores, settings.class_prior)
         elif settings.structure == "auto":
-            to_shares = estimated_offsets(self.scores, self.label_shares, self.n_labels)
+            to_shares = self.to_shares
         else:  # The thesis keeps the labels' shares.
             to_shares = np.zeros(len(self.label_shares), np.float32)
         if settings.class_weight is None:

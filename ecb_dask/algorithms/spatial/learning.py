@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ecb_dask.algorithms.evidence.belief import Belief, source_shares
+from ecb_dask.algorithms.evidence.belief import Belief
 from ecb_dask.algorithms.labelled import independent_labels
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.spatial import blend
 from ecb_dask.algorithms.spatial.confidence import map_inverse_temperature
 from ecb_dask.algorithms.spatial.context import fit_context
+from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.draws import generator
 from ecb_dask.models.assessment import Assessment
@@ -55,10 +56,12 @@ def learn_surroundings(
 
     held_out, smoothed = weights.held_out(candidates, units), surroundings.smoothed_at(sample)
     factor = map_inverse_temperature(held_out[testable], tested)
+    counts = np.bincount(labels.codes, minlength=labels.n_classes)
+    shares = np.maximum(counts / counts.sum(), 1e-9)
+    # People paint as much of a rare class as of a common one, so even a few patches get part of an EM step.
+    to_shares = TUNING.share_step * (counts > 0) * np.log(tempered(smoothed, factor).mean(axis=0) / shares)
     belief = Belief(
-        np.float32(factor) * log_scores(smoothed),
-        source_shares(tempered(held_out, factor), labels.codes[judged], testable),
-        n_independent,
+        np.float32(factor) * log_scores(smoothed), shares, to_shares.astype(np.float32), n_independent
     )
     surroundings = replace(
         surroundings, inverse_temperature=factor, offsets=np.add(*belief.offsets(settings))

@@ -53,7 +53,8 @@ HOLDERS = {
 
 
 @pytest.mark.parametrize("holder", HOLDERS)
-def test_every_holder_gives_the_same_numbers(holder):
+def test_every_holder_gives_the_same_numbers(holder, monkeypatch):
+    monkeypatch.setattr("ecb_dask.blocks.rows.FULL_SHARE", 2)  # or this full matrix would be made dense
     rows = as_rows(HOLDERS[holder]())
     assert_array_equal(dense(read(rows)), X)
     assert rows.in_memory != holder.startswith("lazy")
