@@ -5,7 +5,8 @@ from importlib import import_module
 from pathlib import Path
 
 SECTIONS = {
-    "Use": ["python", "labels", "data", "cli", "runs", "clusters", "report", "label*", "neighbors"],
+    "Use": ["python", "labels", "data", "images", "batches", "cli", "runs", "clusters", "neighbors"],
+    "Judge and improve": ["trust", "report", "audits", "label*"],
     "Guides": ["guides/*"],
     "Understand": ["method", "benchmarks", "papers", "studies", "architecture"],
     "Reference": ["api", "**/*"],

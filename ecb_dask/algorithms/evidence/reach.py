@@ -49,6 +49,7 @@ def unlike_share(given: LabelledSet) -> float:
     to_labels = np.sqrt(nearest(rows[given.unlabelled], labelled, 1)[1][:, 0])
     excess = ks_2samp(between_labels, to_labels, alternative="greater", method="asymp").statistic
     by_chance = np.sqrt(-np.log(TUNING.false_alarms**2) * (1 / given.n_independent + 1 / len(to_labels)) / 2)
+    by_chance += 2 / given.n_independent  # Two labels that are each other's nearest count one distance twice.
     return round(float(max(excess - by_chance, 0)), 2)
 
 
