@@ -16,10 +16,7 @@ def findings_html(estimator: Any) -> str:
     assessment, (low, high) = model.assessment, model.assessment.error_interval
     given = zip(labels.classes.tolist(), np.bincount(labels.codes, minlength=labels.n_classes), strict=True)
     views = sorted(assessment.view_weights.items(), key=lambda view: -view[1])
-    far = model.novelty.unreached > NOVEL
-    if model.novelty.label_distances is not None:
-        far |= model.novelty.label_distances > 1
-    unreached = np.average(far, weights=model.landmarks.mass)
+    unreached = np.average(model.novelty.unreached > NOVEL, weights=model.landmarks.mass)
     suspects = assessment.judged.rows[suspect_labels(assessment)]
     facts = {
         "estimated error": f"{assessment.estimated_error:.1%} (90% interval {low:.1%} to {high:.1%})",
@@ -27,7 +24,7 @@ def findings_html(estimator: Any) -> str:
         "labels": f"{len(labels.rows):,}: " + _listed([f"{name} ({count:,})" for name, count in given]),
         "views trusted": _listed([f"{name} {weight:.0%}" for name, weight in views if weight >= 0.005]),
         "learners": f"{len(model.history.losses)} ({model.history.stop_reason})",
-        "far from every label": f"about {unreached:.1%} of the rows; a new class may also lie nearer",
+        "cut off from the labels": f"about {unreached:.1%} of the rows; novelty() also looks nearer",
         "rows whose label looks wrong": _listed(list(map(str, suspects))) or "none",
     }
     if notes := cautions(assessment):

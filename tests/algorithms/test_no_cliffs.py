@@ -65,11 +65,12 @@ def test_a_change_that_says_nothing_moves_the_error_by_under_a_point(make, chang
 
 @pytest.mark.parametrize("n_towns", [98, 99, 400])
 def test_many_categories_do_not_make_a_table_counts(n_towns):
-    X, truth = categories(np.random.default_rng(0), n_towns + 2)
-    table = pd.DataFrame(
-        {"score": X[:, 0], "income": X[:, 1], "town": [f"t{i}" for i in X[:, 2:].argmax(axis=1)]}
-    )
-    assert error(table, truth) < 0.02
+    errors = []
+    for seed in DRAWS:
+        X, truth = categories(np.random.default_rng(seed), n_towns + 2)
+        towns = [f"t{i}" for i in X[:, 2:].argmax(axis=1)]
+        errors.append(error(pd.DataFrame({"score": X[:, 0], "income": X[:, 1], "town": towns}), truth))
+    assert np.mean(errors) < 0.02
 
 
 @pytest.mark.parametrize("fill", [-9999, 1e20, np.finfo("f4").min])
