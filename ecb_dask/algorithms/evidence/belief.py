@@ -84,7 +84,7 @@ class Belief:
         return replace(
             assessment,
             estimated_error=error,
-            error_interval=error_interval(error, self.n_labels, assessment.unlike_share),
+            error_interval=error_interval(error, self.n_labels, self.unseen, assessment.unlike_share),
             precision=precision,
             starved=tuple(np.flatnonzero((counts <= FEW_ROWS) & (due >= MANY_ROWS)).tolist()),
         )
