@@ -53,7 +53,9 @@ def learn_scaling(
 
 def _kinds(columns: ColumnStatistics, kinds: Sequence[Span] | None) -> tuple[Array, list[slice]]:
     """Which features are indicators, by their type or their values; and the places of vectors."""
-    indicators, vectors, start = columns.binary.copy(), [], 0
+    # A few pixels at an image's edge hold only 0 and 1 too, but then in hardly any row.
+    indicators = columns.binary & (columns.mean[columns.binary].sum() > TUNING.negligible)
+    vectors, start = [], 0
     for kind, width in kinds or ():
         span, start = slice(start, start + width), start + width
         if kind != "number":

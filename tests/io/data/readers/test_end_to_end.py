@@ -6,6 +6,7 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import anndata
 import numpy as np
@@ -36,7 +37,9 @@ FITS = {}
 def in_memory(sample):
     """Every sample has the same numbers, dense or sparse, in one of two types."""
     if (kind := (sp.issparse(sample.X), sample.X.dtype)) not in FITS:
-        FITS[kind] = ECBClassifier(n_estimators=3, n_landmarks=40, random_state=3).fit(sample.X, sample.y)
+        # Files stay sparse however full they are, and a dense copy would round differently.
+        with patch("ecb_dask.blocks.rows.FULL_SHARE", 2):
+            FITS[kind] = ECBClassifier(n_estimators=3, n_landmarks=40, random_state=3).fit(sample.X, sample.y)
     return FITS[kind]
 
 
