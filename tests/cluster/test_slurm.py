@@ -170,7 +170,8 @@ def test_workers_that_never_come(setting, message, slurm):
 def test_the_jobs_of_a_killed_driver_end_by_themselves(slurm, eventually):
     Path("c.yaml").write_text("{type: slurm, cores: 1, memory: 1GB}")
     driver = (
-        "import os, ecb_dask.cluster as c\nwith c.connect(cluster_file='c.yaml'): os.kill(os.getpid(), 9)"
+        "import os, ecb_dask.cluster.connection as c\n"
+        "with c.connect(cluster_file='c.yaml'): os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", driver]).returncode == -9
     eventually(lambda: not slurm("squeue", "-h"))
