@@ -38,7 +38,7 @@ def line(data: Data, copies: int, args: argparse.Namespace) -> list:
         write_labels(store, np.searchsorted(kept, labelled))
         runs.append(fit_store(store, settings=args.set, memory=memory, reuse=bool(runs), keep=True))
         if args.unseen:
-            predicted = ecb_dask.load(store / "run").predict((data.X[unseen] * 255).round())
+            predicted = ecb_dask.load(store / "run" / "model.zarr").predict((data.X[unseen] * 255).round())
             on_unseen.append(100 * np.mean(predicted != data.y[unseen]))
     shutil.rmtree(store / "run")
 
