@@ -1,6 +1,6 @@
 """Time and memory against rows: `ecb fit` on four rings, from zarr to zarr, on 2 workers of 1 GB.
 
-python benchmarks/rings.py [--rows 500000 5000000 50000000] [--plot docs/images/rings.png]
+python benchmarks/rings.py [--rows 500000 5000000 50000000] [--plot rings.png]
 """
 
 from pathlib import Path
