@@ -1,0 +1,1 @@
+"""What is written: predictions, models and exports."""
