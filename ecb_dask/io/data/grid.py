@@ -1,5 +1,6 @@
 """Where a cube's pixels lie, and how another raster lies on them."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from ecb_dask.kernels.arrays import Array
 
 LON_LAT = [("lat", "lon"), ("latitude", "longitude")]
 SPATIAL = [("y", "x"), *LON_LAT, ("northing", "easting")]
+MODEL_AXES = [("rlat", "rlon"), ("south_north", "west_east")]
+BAND_AXES = re.compile(r"(time|date|band|channel|wavelength|variable|feature)s?", re.IGNORECASE)
 RESAMPLE = "resample it to the data's grid, as with rioxarray's reproject_match"
 
 
@@ -83,7 +86,9 @@ def _is_even(axis: Array) -> bool:
 
 
 def spatial_dims(dims: tuple[Any, ...]) -> tuple[str, str] | None:
-    """Those that lines and pixels run along: known by their names, or else a cube's last two."""
+    """Those that lines and pixels run along: known by their names, or else a cube's last two that may be."""
     names = {str(dim).lower(): dim for dim in dims}
-    known = [(names[y], names[x]) for y, x in SPATIAL if y in names and x in names]
-    return known[0] if known else (dims[-2], dims[-1]) if len(dims) > 2 else None
+    known = [(names[y], names[x]) for y, x in SPATIAL + MODEL_AXES if y in names and x in names]
+    free = [dim for dim in dims if not BAND_AXES.fullmatch(str(dim))]
+    last = (free if len(free) > 1 else dims)[-2:]
+    return known[0] if known else (last[0], last[1]) if len(dims) > 2 else None

@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import zarr
+from pandas.api.extensions import ExtensionArray
 from sklearn.exceptions import DataConversionWarning
 
 from ecb_dask.blocks import Executor, Lazy, task
@@ -22,9 +23,12 @@ from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
 
 UNLABELLED = -1
-MARKER_WORDS = re.compile(r"un(known|labell?ed|assigned|classified|annotated)|none|null|<?n/?a>?|nan|\?|-")
+MARKER_WORDS = re.compile(
+    r"un(known|labell?ed|assigned|classified|annotated|sure)|none|null|<?n[/.]?a[>.]?|nan|\\n|tbd|\?+|[-–—]"
+)
 MARKER_NUMBERS = (0, 255, 65535, -9999)  # what an image has where nobody painted
-LIST = re.compile(r"""\[(['"].*['"]|[\d, ]*,[\d, ]*,[\d, ]*)?\]""")
+LIST = re.compile(r"""[\[({]['"].*['"],?[\])}]|\[([\d, ]*,[\d, ]*,[\d, ]*)?\]""")
+JOINT = re.compile(r"\s*[,;|]\s*")
 SEVERAL_LABELS = "several labels a row are not supported, so give each row one number or string"
 FEW_CLASSES = 20  # up to this many fractions, such as doses, can be classes
 
@@ -91,8 +95,7 @@ def make_labels(
 
 
 def _marker_text(value: Any) -> str:
-    text = as_text(value).strip()
-    return text.removesuffix(".0")  # NumPy writes -1.0 so beside strings
+    return re.sub(r"\.0+$", "", as_text(value).strip())  # as NumPy writes -1.0 beside strings, or with %f
 
 
 def factorize(values: Any) -> tuple[Array, Array]:
@@ -107,8 +110,8 @@ def factorize(values: Any) -> tuple[Array, Array]:
 def _vector(values: Any) -> Any:
     """Something one-dimensional that pandas can factorize."""
     if isinstance(values, pd.Series | pd.Index):
-        return values.array
-    if isinstance(values, pd.api.extensions.ExtensionArray):
+        values = values.array
+    if isinstance(values, ExtensionArray) and not isinstance(values, pd.arrays.NumpyExtensionArray):
         return values
     if np.ma.is_masked(values):
         return np.array(values.ravel().tolist(), object)
@@ -132,7 +135,7 @@ def vector_parts(vector: Any, name: str) -> list[Any]:
         return vector.to_delayed()
     if isinstance(vector, list | tuple):
         vector = np.array(vector, object)  # or numbers beside strings would become strings
-    elif not isinstance(vector, da.Array | pd.Series | pd.api.extensions.ExtensionArray):
+    elif not isinstance(vector, da.Array | pd.Series | ExtensionArray):
         vector = np.asanyarray(vector)
     if vector.ndim == 2 and vector.shape[1] == 1:
         message = f"A column-vector {name} was passed when a 1d array was expected; it is taken as one."
@@ -224,6 +227,9 @@ def _check_classes(classes: Array, counts: Array, n_rows: int, unlabelled: Any) 
     _warn_of_markers(classes, counts, n_rows)
     _warn_of_twins(classes)
     _warn_of_stray_word(classes)
+    names = set(map(as_text, classes))
+    if joined := sorted(name for name in names if len(own := JOINT.split(name)) > 1 and names >= set(own)):
+        warn(f"{some(joined, 2)} is taken as a class of its own; {SEVERAL_LABELS}.")
 
 
 def _warn_of_markers(classes: Array, counts: Array, n_rows: int) -> None:
@@ -243,7 +249,7 @@ def _warn_of_markers(classes: Array, counts: Array, n_rows: int) -> None:
 def _warn_of_twins(classes: Array) -> None:
     alike = defaultdict(list)
     for name in classes.tolist():
-        alike[folded(name).rstrip(".")].append(name)
+        alike["".join(filter(str.isprintable, folded(name))).rstrip(".")].append(name)
     for twins in alike.values():
         if len(twins) > 1:
             warn(

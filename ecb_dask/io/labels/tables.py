@@ -27,10 +27,11 @@ NOTES = ("group", "audit")  # optional columns of text
 INDEXES = (INDEX, "obs_names", "__index_level_0__")  # what ids are called that have no name of their own
 CELL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", UNCALCULATED}
 
-WHOLE = re.compile(r"(-?(?:0|[1-9]\d{0,17}))(?:[.,]00?)?")
+WHOLE = re.compile(r"(-?(?:0|[1-9]\d{0,17}))(?:[.,]00?|\.0{4,})?")  # three zeros may be thousands
 SCIENTIFIC = re.compile(r"-?\d(?:\.(\d+))?[eE]([+-]\d\d)")  # as NumPy's savetxt writes
 THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,'’\s]\d{3})+")
-SPELLED_ID = re.compile(r"\d(?:\.\d{1,5})?e\+(?:0[5-9]|1[0-4])|[1-9]\d{0,14}\.0")  # by R and by pandas
+# As R, NumPy and pandas write whole numbers.
+SPELLED_ID = re.compile(r"\d(?:\.\d{1,5})?e\+(?:0[5-9]|1[0-4])|\d\.\d{18}e\+(?:0\d|1[0-4])|[1-9]\d{0,14}\.0")
 ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 PADDED = re.compile(r"[1-9]\d{14}0+")  # a spreadsheet keeps 15 digits
 PROTECTED = re.compile(r"""'([=+\-@].*)|="([^"]*)\"""", re.DOTALL)  # two ways to keep a cell as text

@@ -120,3 +120,29 @@ def test_a_rare_class_is_no_slip():
 def test_a_label_with_no_group_is_a_group_of_its_own(hold):
     labels = as_labels([0, 1, -1, 0, 1, 0], 6, groups=hold(["b", None, "a", "b", "", "a"]))
     assert labels.groups.tolist() == [0, 1, 0, 2, 3]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("y", [pd.Series(NUMBERS), pd.Series(WORDS), pd.Series(WORDS).array])
+def test_a_plain_series_draws_no_warning_from_pandas(y):
+    assert as_labels(y, 5).rows.tolist() == [0, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("odd", "message"),
+    [
+        ("cat; dog", "class of its own"),
+        ("cat\u200b", "differ only"),
+        ("\\N", "stands for no label"),
+        ("n.a.", "stands for no label"),
+    ],
+)
+def test_what_is_hardly_a_class_is_pointed_out(odd, message):
+    with pytest.warns(InputWarning, match=message):
+        as_labels(["cat", "dog", odd, None], 4)
+
+
+@pytest.mark.parametrize("several", ["('cat', 'dog')", "('cat',)", "{'cat', 'dog'}"])
+def test_tuples_and_sets_that_were_saved_as_text_are_refused(several):
+    with pytest.raises(InputError, match="several labels"):
+        as_labels(["cat", "dog", several], 3)

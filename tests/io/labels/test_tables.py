@@ -218,3 +218,14 @@ def test_far_cells_of_a_workbook_cost_nothing(tmp_path):
     book.active.merged_cells.add("D5:XFC1048575")
     book.save(tmp_path / "labels.xlsx")
     assert pairs(read_table(str(tmp_path / "labels.xlsx"), 2000)) == CLEAN
+
+
+@pytest.mark.parametrize(("form", "key"), [("f", "row"), (".18e", "row"), (".18e", "id")])
+def test_numbers_as_numpy_saves_them(read, form, key):
+    lines = "".join(f"{row:{form}},{label:{form}}\n" for row, label in [(3, 1), (4, -1), (12, 0)])
+    table = read(f"# {key},label\n{lines}", id_name="id")
+    assert repr({int(row): label for row, label in pairs(table).items()}) == "{3: 1, 4: None, 12: 0}"
+
+
+def test_a_table_in_markdown(read):
+    assert pairs(read("| row | label |\n|---|---|\n| 3 | cat |\n| 1200 | big dog |\n")) == CLEAN

@@ -88,20 +88,8 @@ class ObsColumn(Column):
 
     def batches(self, start: int, stop: int) -> Iterator[Array]:
         with opened(self.path) as root:
-            element = root["obs"][self.key]
-            kind = _kind(element)
-            categories = (
-                np.asarray(anndata.io.read_elem(element["categories"])) if kind == "categorical" else None
-            )
             for first in range(start, stop, BATCH_ROWS):
-                rows = slice(first, min(first + BATCH_ROWS, stop))
-                if categories is not None:
-                    codes = element["codes"][rows]
-                    yield np.ma.array(categories[codes] if len(categories) else codes, mask=codes < 0)
-                elif kind.startswith("nullable"):
-                    yield np.ma.array(_values(element["values"], rows), mask=element["mask"][rows])
-                else:
-                    yield _values(element, rows)
+                yield _values(self.path, root["obs"][self.key], slice(first, min(first + BATCH_ROWS, stop)))
 
 
 def open_dataset(request: Request) -> Dataset:
@@ -122,7 +110,7 @@ def open_dataset(request: Request) -> Dataset:
         if isinstance(root, zarr.Group):
             for array in element.array_values() if isinstance(element, zarr.Group) else [element]:
                 checked_listing(array)
-        names = _feature_names(root, name)
+        names = _feature_names(path, root, name)
         shape = (n_rows, len(names)) if names else getattr(element, "shape", element.attrs.get("shape", ()))
         if len(shape) != 2:
             raise InputError(f"{name} of {path} is not a matrix; choose another with --features.")
@@ -157,7 +145,7 @@ def _column_names(frame: Any) -> list[str]:
     return [str(name) for name in frame.attrs["column-order"]]
 
 
-def _feature_names(root: Any, name: str) -> list[str]:
+def _feature_names(path: str, root: Any, name: str) -> list[str]:
     """An embedding's columns have none."""
     if _kind(root[name]) == "dataframe":
         names = _column_names(root[name])
@@ -169,10 +157,27 @@ def _feature_names(root: Any, name: str) -> list[str]:
     if name.startswith("obsm/"):
         return []
     var = root["raw/var" if name == "raw/X" else "var"]
-    return [str(gene) for gene in anndata.io.read_elem(var[var.attrs["_index"]])]
+    return [str(gene) for gene in _values(path, var[var.attrs["_index"]])]
 
 
-def _values(array: Any, rows: slice) -> Array:
-    if isinstance(array, h5py.Dataset) and h5py.check_string_dtype(array.dtype):
-        return array.asstr()[rows]
-    return array[rows] if array.dtype.kind in "biuf" else array[rows].astype(object)
+def _values(path: str, column: Any, rows: slice = slice(None)) -> Array:
+    """Some rows of a data frame's column, which anndata would only read whole."""
+    if _kind(column) == "categorical":
+        codes, categories = column["codes"][rows], _values(path, column["categories"])
+        return np.ma.array(categories[codes] if len(categories) else codes, mask=codes < 0)
+    if _kind(column).startswith("nullable"):
+        return np.ma.array(_values(path, column["values"], rows), mask=column["mask"][rows])
+    if isinstance(column, h5py.Dataset) and h5py.check_string_dtype(column.dtype):
+        _check_lengths(path, column, rows)
+        return column.asstr()[rows]
+    return column[rows] if column.dtype.kind in "biuf" else column[rows].astype(object)
+
+
+def _check_lengths(path: str, texts: Any, rows: slice) -> None:
+    """HDF5 sets aside up to 4 GiB for a damaged string. Of the 16 bytes that it keeps, 4 are the length."""
+    offset, (start, stop, _) = texts.id.get_offset(), rows.indices(len(texts))
+    if offset and texts.dtype == object and texts.id.get_storage_size() == 16 * len(texts):
+        with open_file(path) as file:
+            file.seek(offset + 16 * start)
+            if np.frombuffer(file.read(16 * (stop - start)), "<u4")[::4].max(initial=0) > file.seek(0, 2):
+                raise ValueError(f"a string of {texts.name} is longer than the file")

@@ -54,7 +54,7 @@ class CubeSource(Source):
 
     def read(self, start: int, stop: int) -> Array:
         top, bottom = start // self.width, -(-stop // self.width)
-        block = np.empty(((bottom - top) * self.width, self.n_features), np.float32)
+        block = np.zeros(((bottom - top) * self.width, self.n_features), np.float32)
         for layer, columns, bands in self.parts:
             strip = layer.strip(top, bottom, bands)
             block = block.astype(np.result_type(block, strip), copy=False)

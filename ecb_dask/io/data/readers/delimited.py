@@ -10,11 +10,11 @@ from pandas.api.types import infer_dtype
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.encoding import ColumnEncoding
 from ecb_dask.io.data.readers.dataset import RESERVED, Dataset, Request
-from ecb_dask.io.data.readers.notation import NO_NUMBER, NO_TEXT, NOTATIONS, UNIT, parse
-from ecb_dask.io.data.readers.sheet import Sheet, find_sheet
+from ecb_dask.io.data.readers.notation import NO_NUMBER, NOTATIONS, UNIT, parse
+from ecb_dask.io.data.readers.sheet import Body, Sheet, find_sheet
 from ecb_dask.io.data.readers.streams import batch_rows
 from ecb_dask.io.data.readers.table import Table, table_dataset
-from ecb_dask.io.locations import reading
+from ecb_dask.io.locations import open_file, reading
 from ecb_dask.io.values import folded, some, warn
 
 TOTALS = ("total", "totals", "grand total", "sum")
@@ -27,14 +27,14 @@ class DelimitedTable(Table):
 
     def __init__(self, request: Request) -> None:
         known = {*RESERVED, *map(folded, [*request.labels, *request.features, request.id or "id"])}
-        # Spark leaves parts with no bytes.
-        paths = [path for path, facts in request.files.items() if facts[:1] != ("0",)] or list(request.files)
+        paths = list(filter(_has_bytes, request.files)) or list(request.files)
         self.sheets = [find_sheet(path, request.text_encoding, known) for path in paths]
         names = self.sheets[0].names
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"Several columns of {paths[0]} are named {some(repeated)}; rename them.")
         self.check_shards({sheet.path: sheet.names for sheet in self.sheets})
         self.indexes = names[:1] if self.sheets[0].has_index else []
+        self.indexes += [name for name in names if name.partition(".")[0] == "Unnamed: 0"]  # saved again
         like = request.like.columns if request.like else ()
         asked = {*request.features, *(column.name for column in like)}
         keys = {name for name in names if not request.is_feature(name) or name in self.indexes} - asked
@@ -45,7 +45,7 @@ class DelimitedTable(Table):
         self.units: dict[str, set[str]] = defaultdict(set)
         self.codes: set[str] = set()
         self.amounts = {column.name for column in like}  # and those with a cell that is no CODE
-        self.blank: list[list[int]] = []  # each file's lines that have only separators
+        self.has_ids = bool(request.id or self.indexes or "id" in map(folded, names))
         self.bounds = np.cumsum([0, *(self._scan(sheet, as_written) for sheet in self.sheets)])
         written = self.text - (self.codes - self.amounts)
         self.notations = {name: fits for name, fits in self.notations.items() if fits and name in written}
@@ -54,9 +54,9 @@ class DelimitedTable(Table):
 
     def stretch(self, i: int, names: Sequence[str], exact: bool) -> Iterator[pd.DataFrame]:
         text = [name for name in names if exact or name in self.text]
-        for frame in _parse(self.sheets[i], names or self.names[:1], text):
-            frame = frame[~frame.index.isin(self.blank[i])]
-            yield frame.assign(**{name: self._meaning(frame[name].str.strip(), i, exact) for name in text})
+        with self.sheets[i].open() as body:
+            for frame in _parse(self.sheets[i], body, names or self.names[:1], text):
+                yield frame.assign(**{own: self._meaning(frame[own].str.strip(), i, exact) for own in text})
 
     def column_encoding(self, name: str) -> ColumnEncoding | None:
         is_sure = name not in self.text or len(self.notations.get(name, ())) == 1
@@ -80,17 +80,13 @@ class DelimitedTable(Table):
         return parse(cells, notation)
 
     def _scan(self, sheet: Sheet, text: Collection[str]) -> int:
-        n_rows, blank, last = 0, [], list[object]()
-        with reading(sheet.path):
-            for frame in _parse(sheet, None, text):
-                present = frame.notna()
-                is_row = present.any(axis=1)
-                blank += frame.index[~is_row].tolist()
+        n_rows, last = 0, list[object]()
+        with reading(sheet.path), sheet.open() as body:
+            for frame in _parse(sheet, body, None, text):
                 n_rows += len(frame)
-                last = frame[is_row].iloc[-1].dropna().tolist() if is_row.any() else last
-                for name in frame.columns[present.any()]:
+                last = frame.iloc[-1].dropna().tolist() if len(frame) else last
+                for name in frame.columns[frame.notna().any()]:
                     self._narrow(name, frame[name], sheet.decimal or ".")
-        self.blank.append(blank)
         if not sheet.has_header:
             warn(
                 f"{sheet.path} seems to have no header, so its columns are 0, 1, ...; if it has, add a name."
@@ -99,9 +95,9 @@ class DelimitedTable(Table):
         if is_note or (last and folded(last[0]).rstrip(":") in TOTALS):
             advice = "if it is a note or adds up the others, delete it"
             warn(f"The last row of {sheet.path} starts with {last[0]!r}; {advice}.")
-        if blank and blank[0] < n_rows - len(blank) and not text:
+        if body.has_gap and not self.has_ids:
             warn(f"Lines of {sheet.path} with only separators are not rows; if they are, add an id column.")
-        return n_rows - len(blank)
+        return n_rows
 
     def _narrow(self, name: str, cells: pd.Series, decimal: str) -> None:
         self.filled.add(name)
@@ -127,21 +123,28 @@ def open_dataset(request: Request) -> Dataset:
     return table_dataset(DelimitedTable(request), request)
 
 
-def _parse(sheet: Sheet, names: Sequence[str] | None, text: Collection[str]) -> Iterator[pd.DataFrame]:
-    with sheet.open() as file:
-        for frame in pd.read_csv(
-            file,
-            sep=r"\s+" if sheet.separator == " " else sheet.separator,
-            decimal=sheet.decimal or ".",
-            names=sheet.names,
-            usecols=names,
-            dtype=dict.fromkeys(text, str),
-            na_values={name: NO_TEXT if name in text else NO_NUMBER for name in sheet.names},
-            keep_default_na=False,
-            skipinitialspace=True,
-            low_memory=False,
-            chunksize=batch_rows(len(sheet.names)),
-        ):
-            if not isinstance(frame.index, pd.RangeIndex) and len(frame):
-                raise InputError(f"The first row of {sheet.path} has more cells than the header; correct it.")
-            yield frame
+def _has_bytes(path: str) -> bool:
+    """Spark leaves parts with none, compressed too."""
+    with reading(path), open_file(path, compression="infer") as file:
+        return bool(file.read(1))
+
+
+def _parse(
+    sheet: Sheet, body: Body, names: Sequence[str] | None, text: Collection[str]
+) -> Iterator[pd.DataFrame]:
+    for frame in pd.read_csv(
+        body,
+        sep=r"\s+" if sheet.separator == " " else sheet.separator,
+        decimal=sheet.decimal or ".",
+        names=sheet.names,
+        usecols=names,
+        dtype=dict.fromkeys(text, str),
+        na_values={name: [""] if name in text else NO_NUMBER for name in sheet.names},
+        keep_default_na=False,
+        skipinitialspace=True,
+        low_memory=False,
+        chunksize=batch_rows(len(sheet.names)),
+    ):
+        if not isinstance(frame.index, pd.RangeIndex) and len(frame):
+            raise InputError(f"The first row of {sheet.path} has more cells than the header; correct it.")
+        yield frame

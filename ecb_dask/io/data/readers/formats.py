@@ -31,9 +31,8 @@ READERS = {
 TABLES = ("delimited", "parquet", "json_lines")
 # Any raster opens by itself. Only these are a folder's bands: its pictures are not, nor a mosaic's tiles.
 BAND_FILES = (".jp2", ".img", ".bil", ".bip", ".bsq", ".dat", ".asc")
-UNREADABLE = {
-    r"/\.hoodie/|/metadata/.*\.metadata\.json$": "a Hudi or Iceberg table; save it as plain Parquet",
-}
+HUDI_OR_ICEBERG = re.compile(r"/\.hoodie/|/metadata/.*\.metadata\.json$")
+NO_SHARD = re.compile(r"(^|/)([._][^/=]*(/|$)|~\$|(readme|licen[cs]e)\.txt$)", re.IGNORECASE)
 MATRIX_MARKET = re.compile(r"matrix\.mtx(\.gz)?$")
 COMPRESSED = (".gz", ".bz2", ".xz")
 SIDECARS = (".aux.xml", ".msk", ".tfw")  # they change a GeoTIFF's no-data or its grid
@@ -90,9 +89,8 @@ def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
         return "zarr", files
     if matrices := [name for name in _live_files(path, files) if MATRIX_MARKET.search(name)]:
         return "tenx", _tenx_files(path, matrices)
-    for mark, refusal in UNREADABLE.items():
-        if any(re.search(mark, name) for name in files):
-            raise InputError(f"{path} is {refusal}.")
+    if any(map(HUDI_OR_ICEBERG.search, files)):
+        raise InputError(f"{path} is a Hudi or Iceberg table; save it as plain Parquet.")
     beside = {locate(spec) for spec in labels} - {path}  # labels may be kept in the data's folder
     shards = [name for name in _live_files(path, files) if name not in beside]
     if reader_for(path) != "json_lines":  # in a folder, a .json describes the data
@@ -102,13 +100,12 @@ def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
             own = [name for name in own if not name.lower().endswith(WORKBOOKS)] or own
             if len(own) > 1 and reader in ("npy", "anndata", "xarray_cube", "tenx"):
                 raise InputError(f"{path} holds several data sets ({some(own)}); give one of them.")
+            if twins := sorted({name + suffix for name in own for suffix in COMPRESSED}.intersection(own)):
+                raise InputError(f"{twins[0]} is also there unpacked; give a pattern that picks one of them.")
             found = {name: files[name] for name in own}
             for name, suffix in product(own if reader == "raster" else (), SIDECARS):
-                found |= (
-                    listing(sidecar)
-                    if exists(sidecar := (name.rpartition(".")[0] if suffix == ".tfw" else name) + suffix)
-                    else {}
-                )
+                if exists(sidecar := (name.rpartition(".")[0] if suffix == ".tfw" else name) + suffix):
+                    found |= listing(sidecar)
             return reader, found
     bands = shards if shards == [path] else [name for name in shards if name.lower().endswith(BAND_FILES)]
     if bands and is_raster(bands[0]):
@@ -150,7 +147,7 @@ def _tenx_files(path: str, matrices: list[str]) -> Files:
 
 def _live_files(path: str, files: Files) -> list[str]:
     """Without what writers leave beside the shards (_SUCCESS, _temporary/) and what a Delta log removed."""
-    live = [name for name in files if not re.search(r"(^|/)[._][^/=]*(/|$)", below(path, name))]
+    live = [name for name in files if not NO_SHARD.search(below(path, name))]
     logs = sorted(name for name in files if re.search(r"/_delta_log/\d+\.json$", name))
     if logs:
         text = "\n".join(filesystem(log)[0].read_text(log, encoding="utf-8") for log in logs)

@@ -6,45 +6,33 @@ from itertools import islice
 
 import pandas as pd
 
+from ecb_dask.errors import InputError
 from ecb_dask.io.values import warn
 
 SAMPLE_CELLS = 10_000
 # Among numbers, these are missing cells. Among text only an empty cell is, as NA may be a country.
-NO_TEXT = ["", "```"]  # a fence below a pasted table is no row
-NO_NUMBER = [
-    *NO_TEXT,
-    "?",
-    "-",
-    ".",
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "<NA>",
-    "NaN",
-    "nan",
-    "NULL",
-    "null",
-    "None",
-]
+NO_NUMBER = ["", "?", "-", "–", "—", ".", "..", "NA", "na", "N/A", "n/a", "n.a.", "#N/A", "<NA>"]
+NO_NUMBER += ["NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "\\N"]
 
 DAY, MONTH, TIME = r"(?:[012]?\d|3[01])", r"(?:0?\d|1[012])", r"(?:,?[T ]\d\d?:\d\d.*)?"
 MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 UNIT = r"[$€£¥₹%]"
+ZERO = rf"{UNIT}\s*-|-\s+{UNIT}"  # in Excel's accounting format
 
 
 def _amount(decimal: str, thousands: str) -> str:
     whole = (
         rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands}'’\s]\d{{3}})+|[1-9]\d?(?:{thousands}\d\d)+{thousands}\d{{3}})"
     )
-    number = rf"(?:{UNIT}\s?)?[+−-]?{whole}(?:{decimal}\d+)?(?:[eE][+-]?\d+)?(?:\s?{UNIT})?"
-    return rf"(?:[−-](?={UNIT}))?{number}-?|\({number}\)"
+    digits = rf"(?:{whole}(?:{decimal}\d+)?|{decimal}\d+)(?:[eE][+-]?\d+)?"
+    number = rf"(?:{UNIT}\s*)?[+−-]?{digits}(?:\s?{UNIT})?"
+    return rf"(?:[−-](?={UNIT}))?{number}-?|(?:{UNIT}\s*)?\({number}\)|{ZERO}"
 
 
 NOTATIONS = {
     ".": _amount(r"\.", ","),
-    ",": _amount(",", r"\."),
-    "ISO": rf"\d{{4}}[/-]\d\d[/-]\d\d{TIME}",
+    ",": r"(?!.*[$£¥₹]\D*\d+,\d{3}\b)(?:" + _amount(",", r"\.") + ")",  # $1,200 has no decimals
+    "ISO": rf"\d{{4}}(?:-\d\d-\d\d|[/.]{MONTH}[/.]{DAY}){TIME}",
     "day first": rf"{DAY}[/.-]{MONTH}[/.-]\d{{4}}{TIME}",
     "month first": rf"{MONTH}[/.-]{DAY}[/.-]\d{{4}}{TIME}",
     "month by name": rf"(?:{DAY}[ -]{MONTH_NAME}[ -]|{MONTH_NAME} {DAY},? )\d{{4}}{TIME}",
@@ -68,10 +56,14 @@ def decimal_mark(path: str, cells: Iterable[str], separator: str) -> str | None:
 
 def parse(cells: pd.Series, notation: str) -> pd.Series:
     if notation not in (".", ","):
-        form = "ISO8601" if notation == "ISO" else "mixed"
-        return pd.to_datetime(cells, format=form, dayfirst=notation == "day first", utc=True)
-    text = (
-        cells.astype("string").str.replace("[(−]", "-", regex=True).str.replace("(.*)-$", r"-\1", regex=True)
-    )
+        dates = pd.to_datetime(cells, "coerce", dayfirst=notation == "day first", utc=True, format="mixed")
+        if odd := cells[dates.isna()].dropna().tolist():
+            raise InputError(
+                f"In column {cells.name!r}, {odd[0]!r} is no date between 1678 and 2261; "
+                "correct it, or empty it and set `missing`."
+            )
+        return dates
+    text = cells.astype("string").str.replace(f"^(?:{ZERO})$", "0", regex=True)
+    text = text.str.replace("[(−]", "-", regex=True).str.replace("(.*)-$", r"-\1", regex=True)
     digits = text.str.replace(rf"[^\deE{notation}-]", "", regex=True).str.replace(",", ".")
     return digits.astype("Float64") / text.str.contains("%").map({True: 100, False: 1}).astype(float)

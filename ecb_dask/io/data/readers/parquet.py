@@ -39,10 +39,10 @@ class ParquetTable(Table):
         self.check_shards({path: schema.names for path, schema in schemas.items()})
         # A column that is all null in one shard has its type from the others.
         fields = [field for schema in schemas.values() for field in schema]
-        self.types = {field.name: _stored(field.type) for field in fields}
-        self.types |= {own.name: _stored(own.type) for own in fields if not pa.types.is_primitive(own.type)}
-        self.nested = [name for name, kind in self.types.items() if pa.types.is_nested(kind)]
-        self.vectors = [name for name in self.nested if _is_vector(self.types[name])]
+        self.types = {field.name: field.type for field in fields}
+        self.types |= {field.name: field.type for field in fields if not _is_number(field.type)}
+        self.nested = [name for name, kind in self.types.items() if pa.types.is_nested(_stored(kind))]
+        self.vectors = [name for name in self.nested if _is_vector(_stored(self.types[name]))]
         facts = next(iter(schemas.values())).pandas_metadata or {}
         self.counter = counters[0] if counters and counters[0] not in self.types else None
         levels = [*facts.get("index_columns", []), self.counter]
@@ -75,7 +75,7 @@ class ParquetTable(Table):
                 f"Column {name!r} is nested; choose the others with --features, or save it as a list of "
                 "numbers, as Spark's vector_to_array does."
             )
-        return ColumnEncoding(name) if pa.types.is_primitive(self.types.get(name, pa.int64())) else None
+        return ColumnEncoding(name) if _is_number(self.types.get(name, pa.int64())) else None
 
     def _measure(self, group: Any) -> None:
         for chunk in map(group.column, range(group.num_columns)):
@@ -102,6 +102,10 @@ def _range_index(parquet: Any) -> tuple[str | None, range]:
 def _stored(kind: Any) -> Any:
     """An extension type, such as a tensor, is stored as a plain one."""
     return getattr(kind, "storage_type", kind)
+
+
+def _is_number(kind: Any) -> bool:
+    return pa.types.is_primitive(kind) and not pa.types.is_time(kind)
 
 
 def _is_vector(kind: Any) -> bool:

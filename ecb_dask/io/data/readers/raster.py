@@ -27,6 +27,10 @@ class Raster(Layer):
         with open_raster(self.path) as raster:
             if not raster.count:
                 raise InputError(f"{path} only holds other rasters; gather its bands with gdalbuildvrt.")
+            if "complex" in raster.dtypes[0]:
+                raise InputError(
+                    f"{path} holds complex numbers; save their amplitude, or each part, as bands."
+                )
             self.grid, self.tile_lines = _grid(raster), raster.block_shapes[0][0]
             self.crs, self.transform = raster.crs, raster.transform
             # A VRT's sources and ENVI's header are part of the data.

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any, TypeAlias
 
 from ecb_dask.errors import InputError
@@ -19,10 +19,12 @@ Line: TypeAlias = tuple[int, Sequence[Any]]  # its number, from 1, and its cells
 IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
 
 SAMPLE_LINES = 200
+YEARS, LONG_SCALE = set(range(1900, 2101)), 8  # fewer numbers may be in even steps by chance
 SEPARATORS = "\t;|, "  # spaces come last, and commas next to last: they are common within cells
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 INDEX = "index"  # the name for a first column that has none, which is how pandas and R write row names
 END = "\uffff"  # a line after the last, which a quote that is never closed swallows
+DECORATION = r"```\w* *|\x1a|[|: ]*---[-: ]*\|[-|: ]*"  # a code fence, DOS's end mark, Markdown's rule
 
 csv.field_size_limit(2**31 - 1)  # a polygon's outline is one cell
 
@@ -38,18 +40,16 @@ class Sheet:
     names: list[str]
     has_header: bool
     has_index: bool
+    repeat: str | None  # the header's line, as tables that were joined end to end have it again
 
-    def open(self) -> Any:
-        """At the first row."""
-        file = _open(self.path, self.encoding, self.text)
-        for _ in range(self.skip):
-            file.readline()
-        return file
+    def open(self) -> "Body":
+        return Body(_open(self.path, self.encoding, self.text), self)
 
     def lines(self) -> Iterator[Line]:
         width = len(self.names)
         with self.open() as file:
-            for number, cells in _split(chain(file, [END]), self.separator, self.skip):
+            blocks = map(io.StringIO, iter(lambda: file.read(2**20), ""))
+            for number, cells in _split(chain(chain.from_iterable(blocks), [END]), self.separator):
                 if cells == [END]:
                     return
                 if cells[-1].endswith(END):
@@ -67,13 +67,42 @@ class Sheet:
                 )
 
 
+class Body(io.TextIOBase):
+    """A sheet's text, with the lines that are no rows left empty, so that the others keep their numbers."""
+
+    def __init__(self, file: Any, sheet: Sheet) -> None:
+        self.file, self.above = file, "".join("\n" for _ in islice(file, sheet.skip))
+        mark = re.escape(sheet.separator.strip(" ") or '""')
+        self.empty = re.compile(rf'\n *(?:{mark}|"")(?:{mark}|""|[ \t])*$', re.MULTILINE)
+        repeat = "" if sheet.repeat is None else f"|\ufeff?{re.escape(sheet.repeat)}"
+        self.other = re.compile(rf"(\n(?:{DECORATION}{repeat})$)", re.MULTILINE)
+        self.quotes, self.after_empty = 0, False
+        self.has_gap = False  # whether a line of separators lay above a row
+
+    def read(self, size: int | None = -1) -> str:
+        """Whole lines."""
+        parts = self.empty.split("\n" + self.file.read(size) + self.file.readline())
+        self.has_gap |= any(map(str.strip, parts if self.after_empty else parts[1:]))
+        self.after_empty |= len(parts) > 1
+        kept, self.above = [self.above], ""
+        for i, part in enumerate(self.other.split("\n".join(parts))):
+            kept.append(part if i % 2 == 0 or self.quotes % 2 else "\n")  # in a quoted cell, it is text
+            self.quotes += part.count('"')
+        return "".join(kept)[1:]
+
+    def close(self) -> None:
+        self.file.close()
+
+
 def find_sheet(
     path: str, encoding: str | None, known: Collection[str], is_header: IsHeader = lambda _: False
 ) -> Sheet:
     """`known` are the folded names that are expected. `is_header` recognises a header beyond doubt."""
     text = workbook_text(path, known, is_header) if path.lower().endswith(WORKBOOKS) else None
     with _open(path, encoding, text) as file:
-        sample = list(islice(file, SAMPLE_LINES))
+        sample = [
+            "\n" if re.fullmatch(DECORATION, line.rstrip()) else line for line in islice(file, SAMPLE_LINES)
+        ]
     separator, top = _separator(sample, SEPARATORS if text is None else "\t", is_header)
     records = _split(sample[top or 0 :], separator, top or 0)
     lines = [(number, [cell.strip() for cell in cells]) for number, cells in records]
@@ -102,7 +131,10 @@ def find_sheet(
     names = [name or f"Unnamed: {i}" for i, name in enumerate(header)]
     names[0] = INDEX if has_index and INDEX not in names else names[0]
     decimal = "." if text or top is not None else decimal_mark(path, chain.from_iterable(body), separator)
-    return Sheet(path, encoding, text, separator, decimal, skip, names, has_header, has_index)
+    # A row may read as a header does, if that is all numbers or the table all words.
+    is_distinct = has_header and len(_numbers(lines[first][1])) < len(_numbers(lines[-1][1]))
+    repeat = sample[skip - 1].strip("\ufeff\n") if is_distinct else None
+    return Sheet(path, encoding, text, separator, decimal, skip, names, has_header, has_index, repeat)
 
 
 def _open(path: str, encoding: str | None, text: str | None) -> Any:
@@ -147,7 +179,12 @@ def _first_line(
     rows, width = [cells for _, cells in lines], _usual_width(lines)[0]
     usual = sorted(sum(map(bool, cells)) for cells in rows)[len(rows) // 2]
     first = next((i for i, cells in enumerate(rows) if not _is_title(cells, width, usual, is_header)), 0)
-    if first + 1 == len(rows) or not _is_data(rows[first], rows[first + 1], known):
+    # A note may be as wide as a header, but then another line names the columns of numbers.
+    plain = next((i for i, cells in enumerate(rows) if len(cells) >= width and cells[0][:1] != "#"), 0)
+    above_numbers = [a for a, b in zip(rows[plain], rows[-1], strict=False) if NUMBER.fullmatch(b)]
+    if above_numbers and all(cell[:1].isalpha() and cell not in NO_NUMBER for cell in above_numbers):
+        first = first if folded(rows[first][0].lstrip("#")) in known else max(first, plain)
+    if first + 1 == len(rows) or not _is_data(rows[first], rows[first + 1 :], known):
         return first, True
     # With no header, what looked like a padded title may be a row with many empty cells.
     full = rows[first]
@@ -165,12 +202,33 @@ def _is_title(cells: Sequence[str], width: int, usually_filled: int, is_header: 
     return len(cells) < width - 1 or sum(map(bool, cells)) < max(usually_filled / 2, min(usually_filled, 2))
 
 
-def _is_data(line: Sequence[str], below: Sequence[str], known: Collection[str]) -> bool:
-    """Whether a first line has numbers where the next has, other than pandas's default names 0, 1, ..."""
-    numbers = [cell for cell in line if NUMBER.fullmatch(cell)]
-    counting = len(numbers) > 1 and numbers == [str(i) for i in range(len(numbers))]
-    is_named = any(folded(cell) in known for cell in line if cell not in numbers)
-    return bool(numbers) and not counting and not is_named and _are_alike(line, below)
+def _is_data(line: Sequence[str], below: Sequence[Sequence[str]], known: Collection[str]) -> bool:
+    """Whether a first line has numbers where the next has, or else only categories that come again."""
+    if any(folded(cell) in known for cell in line if not NUMBER.fullmatch(cell)):
+        return False
+    if _numbers(line):
+        return not _is_scale(line, below[0]) and _are_alike(line, below[0])
+    columns = [set(own) - {""} for own in zip(*(cells for cells in below if cells != line), strict=False)]
+    return all(map(set.__contains__, columns, line)) and any(len(column) > 1 for column in columns)
+
+
+def _numbers(line: Sequence[str]) -> list[float]:
+    return [float(cell.replace(",", ".")) for cell in line if NUMBER.fullmatch(cell)]
+
+
+def _is_scale(line: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether its numbers are names: pandas's 0, 1, ..., or, unlike the next line's, years or even steps."""
+
+    def is_even(numbers: list[float]) -> bool:
+        steps = {round(b - a, 6) for a, b in pairwise(numbers)}
+        return len(steps) == 1 and 0 not in steps
+
+    numbers = _numbers(line)
+    if len(numbers) > 1 and list(filter(NUMBER.fullmatch, line)) == list(map(str, range(len(numbers)))):
+        return True
+    if YEARS.issuperset(numbers) and YEARS.isdisjoint(_numbers(below)):
+        return is_even(numbers)
+    return len(numbers) >= LONG_SCALE and is_even(numbers) and not is_even(_numbers(below))
 
 
 def _are_alike(line: Sequence[str], other: Sequence[str]) -> bool:
@@ -181,7 +239,7 @@ def _are_alike(line: Sequence[str], other: Sequence[str]) -> bool:
 
 def _may_be_names(line: Sequence[str]) -> bool:
     """Whether its numbers are in order, as years are, or as wavelengths are after a first column's name."""
-    numbers = [float(cell.replace(",", ".")) for cell in line if NUMBER.fullmatch(cell)]
+    numbers = _numbers(line)
     rising = sorted(set(numbers))
     if all(number.is_integer() for number in numbers):
         return numbers in (rising, rising[::-1])

@@ -16,6 +16,7 @@ from ecb_dask.io.data.columns import Column, masked, overlaps, window
 from ecb_dask.io.data.encoding import FEW_CATEGORIES, ColumnEncoding, Encoding, are_sentences, learn_encoding
 from ecb_dask.io.data.readers.dataset import Dataset, Request, named
 from ecb_dask.io.data.readers.streams import Stream, batch_rows
+from ecb_dask.io.data.readers.workbook import UNCALCULATED
 from ecb_dask.io.locations import below, reading
 from ecb_dask.io.values import some, warn
 from ecb_dask.kernels.arrays import Array, Matrix
@@ -150,6 +151,8 @@ def _check_text(name: str, categories: Sequence[str], n_rows: int) -> None:
     figures = [text for text in categories if FIGURE.search(text)]
     odd = [text for text in categories if not PLAIN_NUMBER.fullmatch(text)]
     advice = "write numbers plainly, as -1234.5, and dates as 2024-03-14"
+    if UNCALCULATED in categories:
+        raise InputError(f"Column {name!r} has formulas with no saved value; save it again in a spreadsheet.")
     if are_sentences(categories, n_rows):
         raise InputError(
             f"Column {name!r} holds sentences; embed them and save the vectors as Parquet, "

@@ -33,12 +33,15 @@ class VariableLayer(Layer):
 
 
 def cube_layers(path: str, is_zarr: bool = True) -> dict[str, VariableLayer]:
-    options = {"mask_and_scale": False, "create_default_indexes": False, "cache": False}
+    options = {"decode_cf": False, "create_default_indexes": False, "cache": False}
     if is_zarr:
         cube = xr.open_dataset(zarr_store(path), engine="zarr", consolidated=False, **options)
     else:
         require("h5netcdf")
         cube = xr.open_dataset(open_file(path) if is_url(path) else path, **options)
+    # Dates only count by position, and decoding a climate model's calendar would need cftime.
+    dates = [name for name, own in cube.variables.items() if " since " in str(own.attrs.get("units"))]
+    cube = xr.decode_cf(cube.drop_vars(dates), mask_and_scale=False)
     variables, dims = variables_of(cube)
     if len(dims) != 2:
         raise InputError(f"{path} is no cube; name its axes y and x, or save it as a table.")

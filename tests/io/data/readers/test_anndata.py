@@ -74,3 +74,16 @@ def test_frames_that_are_not_plain_numbers_or_are_newer_are_refused_by_name(cell
         del file["obs"].attrs["_index"], file["obs"].attrs["column-order"]
     with pytest.raises(InputError, match=r"dataframe encoding 0\.3"):
         open_data(path)
+
+
+@pytest.mark.parametrize("texts", ["obs/_index", "var/_index", "obs/type/categories"])
+def test_a_damaged_string_is_refused_before_memory_is_set_aside(cells, tmp_path, texts):
+    cells.obs["type"] = cells.obs["type"].astype("category")
+    cells.write_h5ad(path := tmp_path / "a.h5ad")
+    with h5py.File(path) as root:
+        offset = (root[texts] if hasattr(root[texts], "shape") else root[texts]["values"]).id.get_offset()
+    with open(path, "r+b") as file:
+        file.seek(offset + 16)
+        file.write((2**24).to_bytes(4, "little"))
+    with pytest.raises(InputError, match=r"a\.h5ad .* longer than the file"):
+        [column.read(0, 3) for column in open_data(path).columns.values()]

@@ -204,3 +204,26 @@ def test_coarser_bands_are_brought_to_the_finest_grid(tmp_path, matrix, monkeypa
     write_tiff(tmp_path / "B1.tif", coarse, transform=rasterio.Affine(20, 0, 60, 0, -20, 0))
     with pytest.raises(InputError, match="another CRS, angle or extent"):
         open_data(tmp_path)
+
+
+@pytest.mark.parametrize("dims", [("row", "col", "band"), ("j", "i", "Time"), ("rlat", "rlon", "level")])
+def test_a_last_axis_of_bands_is_not_taken_for_space(dims, tmp_path, matrix):
+    cube = xr.DataArray(BANDS.transpose(1, 2, 0), dims=dims, name="light")
+    cube.to_zarr(tmp_path / "a.zarr")
+    np.testing.assert_array_equal(matrix(open_data(tmp_path / "a.zarr")), PIXELS)
+    assert as_rows(cube).grid == (3, 4)
+
+
+@pytest.mark.parametrize("clock", [{"units": "months since 2000-01-01"}, {"calendar": "noleap"}])
+def test_dates_count_by_position_in_any_calendar(clock, tmp_path, matrix):
+    time = ("time", [5, 9], {"units": "days since 2000-01-01"} | clock)
+    xr.Dataset({"heat": (("time", "y", "x"), BANDS)}, {"time": time}).to_netcdf(tmp_path / "a.nc")
+    dataset = open_data(tmp_path / "a.nc")
+    assert dataset.rows.feature_names == ("heat/0", "heat/1")
+    np.testing.assert_array_equal(matrix(dataset), PIXELS)
+
+
+def test_complex_bands_are_refused(cube_of, tmp_path):
+    cube_of(BANDS * 1j).rio.to_raster(tmp_path / "a.tif")
+    with pytest.raises(InputError, match="complex numbers"):
+        open_data(tmp_path / "a.tif")

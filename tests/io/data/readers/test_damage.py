@@ -25,7 +25,7 @@ HARM = {"harm": st.sampled_from(["damage", "truncate", "remove"]), "seed": st.in
 
 def spoil(folder, harm, seed):
     files = sorted(file for file in folder.rglob("*") if file.is_file())
-    # These draws spare the length of a string in HDF5, which is refused too, but at a cost: see docs/data.md.
+    # These draws spare the length of an HDF5 attribute, which is refused too, at a cost: see docs/data.md.
     rng = np.random.default_rng([len(files), seed])
     file = files[rng.integers(len(files))]
     content = file.read_bytes()

@@ -1,3 +1,4 @@
+import gzip
 import re
 
 import numpy as np
@@ -298,3 +299,90 @@ def test_a_column_of_codes_alone_is_no_amount(table, cells):
 def test_a_fitted_amount_stays_one_where_all_new_cells_are_negative(table, matrix):
     like = table("a,b\n(1),1\n2,1\n").encoding
     np.testing.assert_array_equal(matrix(table("a,b\n(3),1\n", like=like)), [[-3, 1]])
+
+
+@pytest.mark.filterwarnings("error::ecb_dask.errors.InputWarning")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# made by us, in spring\n# version: 2, final\na,b\n1,2\n3,4\n",
+        "a,b\n1,2\na,b\n3,4\n",
+        "\ufeffa,b\r\n1,2\r\n\ufeffa,b\r\n3,4",
+        "a,b\n1,2\n3,4\n\x1a",
+        "| a | b |\n|---|--:|\n| 1 | 2 |\n| 3 | 4 |\n",
+        "Site,North\nDate,2024-01-01\n\nid,a,b\np,1,2\nq,3,4\n",
+        "Unnamed: 0.1,Unnamed: 0,a,b\n0,0,1,2\n1,1,3,4\n",
+    ],
+    ids=["comments", "joined", "joined with marks", "DOS", "Markdown", "notes", "saved thrice by pandas"],
+)
+def test_what_surrounds_a_table_is_no_part_of_it(table, matrix, text):
+    dataset = table(text)
+    assert dataset.rows.feature_names == ("a", "b")
+    np.testing.assert_array_equal(matrix(dataset), [[1, 2], [3, 4]])
+
+
+def test_lines_that_only_look_like_no_rows_are_kept(table, matrix):
+    np.testing.assert_array_equal(matrix(table("0,1\n0,1\n1,1\n")), [[0, 1], [1, 1]])
+    assert table('id,a\n"p\n```\nq",1\nr,2\n```\n').ids.read(0, 2).tolist() == ["p\n```\nq", "r"]
+
+
+def test_empty_rows_are_passed_over_throughout_a_long_file(table, matrix):
+    with pytest.warns(InputWarning, match="only separators"):
+        dataset = table("a,label\n" + "".join(f"{i},x\n,\n" for i in range(50_000)))
+    np.testing.assert_array_equal(matrix(dataset)[:, 0], np.arange(50_000))
+
+
+@pytest.mark.parametrize("mark", ["NA", "nan", "-nan", "\\N", "n.a.", "–"])
+def test_a_row_of_missing_cells_keeps_its_place(table, matrix, mark):
+    dataset = table(f"a,b,label\n1,2,x\n{mark},{mark},\n3,4,y\n")
+    np.testing.assert_array_equal(matrix(dataset), [[1, 2], [np.nan, np.nan], [3, 4]])
+    assert read_labels(["label"], dataset)[0].rows.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("names", [["2019", "2020"], [f"{400 + 2.5 * i}" for i in range(8)]])
+def test_years_and_wavelengths_are_a_header(table, names):
+    dataset = table(",".join(names) + "\n" + ",".join("31415926"[: len(names)]) + "\n")
+    assert (dataset.rows.n_rows, dataset.rows.feature_names) == (1, tuple(names))
+
+
+def test_a_first_line_of_categories_is_a_row(table):
+    with pytest.warns(InputWarning, match="no header"):
+        assert table("p,x,x\ne,x,s\np,b,x\n").rows.n_rows == 3
+
+
+@pytest.mark.parametrize(
+    ("cells", "meant"),
+    [
+        (["$1,200", "$950"], [1200, 950]),
+        (["$(1,200.50)", " $-   "], [-1200.5, 0]),
+        ([".5", "1,200.5"], [0.5, 1200.5]),
+        (["2024/3/2", "2024/3/14"], MARCH),
+        (["2024.03.02", "2024.03.14"], MARCH),
+        (["2024-03-02 00:00:00 UTC", "2024-03-14 12:00 AM"], MARCH),
+    ],
+)
+def test_accounts_and_dates_with_the_year_first(table, matrix, cells, meant):
+    text = pd.DataFrame({"id": ["p", "q"], "a": cells}).to_csv(index=False)
+    np.testing.assert_array_equal(matrix(table(text))[:, 0], meant)
+
+
+@pytest.mark.parametrize("cell", ["0000-00-00", "2024-02-30"])
+def test_a_date_that_is_none_is_named(table, matrix, cell):
+    with pytest.raises(InputError, match=f"'day', '{cell}' is no date"):
+        matrix(table(f"a,day\n1,2024-03-14\n2,{cell}\n"))
+
+
+def test_formulas_with_no_value_are_no_category(tmp_path):
+    pd.DataFrame({"a": [1, 2], "b": ["=A2", "=A3"]}).to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(InputError, match="'b' has formulas with no saved value"):
+        open_data(tmp_path / "a.xlsx")
+
+
+def test_a_folder_s_rows_are_read_once(tmp_path):
+    (tmp_path / "0.csv").write_text("a\n1\n")
+    (tmp_path / "1.csv.gz").write_bytes(gzip.compress(b""))
+    (tmp_path / "README.txt").write_text("Our measurements\n")
+    assert open_data(tmp_path).rows.n_rows == 1
+    (tmp_path / "0.csv.gz").write_bytes(gzip.compress(b"a\n1\n"))
+    with pytest.raises(InputError, match="also there unpacked"):
+        open_data(tmp_path)

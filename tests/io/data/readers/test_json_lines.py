@@ -68,3 +68,11 @@ def test_refusals(tmp_path, text, cause):
     (tmp_path / "a.jsonl").write_text(text)
     with pytest.raises(InputError, match=cause):
         matrix(open_data(tmp_path / "a.jsonl"))
+
+
+def test_dates_empty_text_and_null_objects(tmp_path):
+    records = [{"day": "1970-01-02", "a": "", "meta": {"b": 1}}, {"day": None, "a": 2, "meta": None}]
+    dataset = open_data(save(tmp_path / "a.jsonl", records))
+    assert dataset.rows.feature_names == ("day", "a", "meta.b")
+    np.testing.assert_array_equal(matrix(dataset), [[86400, np.nan, 1], [np.nan, 2, np.nan]])
+    assert dataset.columns["day"].read(0, 2).tolist() == ["1970-01-02", None]

@@ -123,3 +123,10 @@ def test_structs_and_lists_of_labels_are_refused_as_such(tmp_path):
         open_data(tmp_path / "a.parquet", ["v"])
     with pytest.raises(InputError, match="several labels"):
         open_data(tmp_path / "a.parquet", labels=["tags"])
+
+
+@pytest.mark.filterwarnings("ignore:.*taken as categories")
+def test_periods_and_times_of_day_are_categories(tmp_path, matrix):
+    months, hours = pd.period_range("2024-01", periods=2, freq="M"), pd.to_datetime([0, 1], unit="h").time
+    pd.DataFrame({"month": months, "hour": hours}).to_parquet(tmp_path / "a.parquet")
+    np.testing.assert_array_equal(matrix(open_data(tmp_path / "a.parquet")), [[1, 0, 1, 0], [0, 1, 0, 1]])
