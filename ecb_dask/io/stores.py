@@ -15,6 +15,7 @@ from ecb_dask.io.locations import filesystem, is_url
 from ecb_dask.io.values import as_text
 
 INGESTED = "ecb-dask data"
+ALL_CHUNKS: Any = {"write_empty_chunks": True}  # so that an absent one is known to be unfinished or lost
 
 
 def zarr_store(location: str) -> Any:

@@ -118,6 +118,13 @@ class Encoding:
         return np.hstack(list(parts))
 
 
+def match_columns(names: Sequence[str], like: Encoding | None) -> tuple[Encoding, Array | None]:
+    """A matrix's named columns, and which to take, if not all in order, to give a model its own."""
+    if like is None or like.feature_names == tuple(names):
+        return like or Encoding.numeric(names), None
+    return like, Encoding.numeric(like.feature_names).locate(names)
+
+
 def are_sentences(categories: Sequence[str], n_rows: int) -> bool:
     """Texts of several words that hardly repeat, so that one row says nothing about another."""
     is_wordy = sum(text.count(" ") for text in categories) >= 3 * len(categories)

@@ -19,6 +19,7 @@ from ecb_dask.io.data.encoding import (
     are_sentences,
     is_sparse,
     learn_encoding,
+    match_columns,
     merge_surveys,
     survey,
 )
@@ -68,10 +69,9 @@ def _is_xarray(X: Any) -> bool:
 def _named_rows(matrix: Any, names: list[str] | None, like: Encoding | None) -> tuple[Rows, Encoding | None]:
     if names is None:
         return _array_rows(matrix), None
-    encoding = like or Encoding.numeric(names)
-    if (wanted := list(encoding.feature_names)) != names:
-        matrix = matrix[:, Encoding.numeric(wanted).locate(names)]
-    return replace(_array_rows(matrix), feature_names=encoding.feature_names), encoding
+    encoding, places = match_columns(names, like)
+    rows = _array_rows(matrix if places is None else matrix[:, places])
+    return replace(rows, feature_names=encoding.feature_names), encoding
 
 
 def _array_rows(X: Any) -> Rows:

@@ -15,7 +15,7 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.data.readers.ingested import CSR_PARTS, FORMAT_VERSION
 from ecb_dask.io.locations import digest, listing, remove
-from ecb_dask.io.stores import INGESTED, create_column, seal, write_column, zarr_store
+from ecb_dask.io.stores import ALL_CHUNKS, INGESTED, create_column, seal, write_column, zarr_store
 from ecb_dask.kernels.arrays import Matrix
 from ecb_dask.models.stored import pack
 
@@ -45,7 +45,7 @@ def ingest(dataset: Dataset, path: str, executor: Executor) -> None:
     else:
         dtype = np.result_type(executor.compute([rows.take("read", np.arange(1))])[0], np.float32)
         X = group.create_array("X", shape=shape, chunks=(step, shape[1]), dtype=dtype)
-        blocks = rows.map("ingest", _write_dense, X.with_config({"write_empty_chunks": True}))
+        blocks = rows.map("ingest", _write_dense, X.with_config(ALL_CHUNKS))
     features = set(dataset.encoding.names if dataset.encoding else ())
     columns = {
         own.name: own for own in dataset.columns.values() if own.name not in features or own is dataset.ids
@@ -80,9 +80,5 @@ def _write_dense(block: Matrix, first_row: int, X: Any) -> None:
 def _write_sparse(block: Matrix, first_row: int, X: Any) -> None:
     for name in CSR_PARTS:
         values = getattr(block, name)
-        options = {
-            "chunks": (max(len(values), 1),),
-            "config": {"write_empty_chunks": True},
-            "overwrite": True,
-        }
-        X.create_array(f"{first_row}-{name}", data=values, **options)
+        chunks = (max(len(values), 1),)
+        X.create_array(f"{first_row}-{name}", data=values, chunks=chunks, config=ALL_CHUNKS, overwrite=True)

@@ -21,9 +21,9 @@ from ecb_dask.io.locations import open_file, reading
 from ecb_dask.io.values import as_text, folded, some, warn
 from ecb_dask.kernels.arrays import Array
 
-ROLES = {"row": "row", "id": "id", "barcode": "id", "label": "label", "col": "col"}
 AXES = ("row", "col")
 NOTES = ("group", "audit")  # optional columns of text
+ROLES = {name: name for name in (*AXES, "id", "label", *NOTES)} | {"barcode": "id", "column": "col"}
 INDEXES = (INDEX, "obs_names", "__index_level_0__")  # what ids are called that have no name of their own
 CELL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", UNCALCULATED}
 
@@ -69,13 +69,8 @@ def read_table(
     grid: tuple[int, int] | None = None,
 ) -> LabelTable:
     """`id_name` is what the data calls its ids, if it has any; they are then used in preference to rows."""
-    asked = {folded(id_name or "id"): "id", folded(label_column or "label"): "label"}
-    roles = (
-        asked
-        | ROLES
-        | {name: name for name in NOTES}
-        | ({folded(label_column): "label"} if label_column else {})
-    )
+    label = {folded(label_column or "label"): "label"}
+    roles = {folded(id_name or "id"): "id"} | label | ROLES | label  # the first name of a role is preferred
     with reading(location):
         header, lines = open_table(location, roles, encoding)
         places = _places(location, header, roles, id_name, grid)
@@ -130,7 +125,7 @@ def _places(
 ) -> dict[str, int]:
     """Which columns hold the key (`id`, `row`, or `row` and `col`), the label and the group."""
     names = [folded(cell) for cell in header]
-    if repeated := [name for name in roles if names.count(name) > 1 and (grid or name != "col")]:
+    if repeated := [name for name in roles if names.count(name) > 1 and (grid or roles[name] != "col")]:
         raise InputError(f"In {location}, several columns are named {repeated[0]!r}; keep one.")
     places = {role: names.index(name) for name, role in reversed(roles.items()) if name in names}
     indexes = [place for place, name in enumerate(names) if name in INDEXES]

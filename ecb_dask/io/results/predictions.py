@@ -20,13 +20,14 @@ from ecb_dask.io.data.columns import even_bounds
 from ecb_dask.io.data.readers.dataset import Dataset
 from ecb_dask.io.locations import exists, locate, remove
 from ecb_dask.io.results import checksums
-from ecb_dask.io.stores import create_column, seal, write_column, zarr_store
+from ecb_dask.io.stores import ALL_CHUNKS, create_column, seal, write_column, zarr_store
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import NO_ANSWER, NOVEL, Prediction, Predictor, best_codes
 
 FORMAT_VERSION = 1
 WAVE = 1024  # runs of chunks in one graph, so that the driver's memory does not grow with the data
+ARRAYS = ("proba", "confidence", "novelty", "label")
 ROW_CHUNK = re.compile(r"(label|proba|confidence|novelty|id)/c/")
 
 
@@ -213,7 +214,7 @@ def _create(path: str, dataset: Dataset, classes: Array, key: str | None) -> Non
             links = {"coordinates": "spatial_ref", "grid_mapping": "spatial_ref"}
     group = zarr.open_group(zarr_store(path), mode="a", zarr_format=3)
     names = classes.tolist()
-    for name in ("label", "proba", "confidence", "novelty"):
+    for name in ARRAYS:
         extra = (len(names),) if name == "proba" else ()
         group.create_array(
             name,
@@ -242,28 +243,21 @@ def _write_chunk(
         np.concatenate(part)[start - first_row : stop - first_row] for part in zip(*parts, strict=True)
     )
     label, confidence = best_codes(proba), proba.max(axis=1)
-    # Empty chunks are stored too, so that an absent one is known to be unfinished.
-    for name, values in {
-        "proba": proba,
-        "confidence": confidence,
-        "novelty": novelty,
-        "label": label,
-    }.items():
+    for name, values in zip(ARRAYS, (proba, confidence, novelty, label), strict=True):
         array = zarr.open_array(zarr_store(f"{result.path}/{name}"), mode="r+", zarr_format=3)
         lines = values.reshape(-1, *array.shape[1:])
-        array.with_config({"write_empty_chunks": True})[start // result.width : stop // result.width] = lines
+        array.with_config(ALL_CHUNKS)[start // result.width : stop // result.width] = lines
     return _tally(result, label, confidence, novelty, reused=False)
 
 
 def _check_chunk(result: Predictions, start: int, stop: int) -> Tally | None:
     """The tally of a finished chunk; None if any part of it is absent or damaged."""
-    names = ("label", "confidence", "novelty", "proba")
     number = start // int(result.bounds[1])
-    files = (f"{name}/c/{number}" + "/0" * (result.arrays[name].ndim - 1) for name in names)
+    files = (f"{name}/c/{number}" + "/0" * (result.arrays[name].ndim - 1) for name in ARRAYS)
     if not all(exists(f"{result.path}/{file}") for file in files):
         return None
     try:
-        label, confidence, novelty, _ = (result.read(name, start, stop) for name in names)
+        _, confidence, novelty, label = (result.read(name, start, stop) for name in ARRAYS)
     except (RuntimeError, ValueError):
         return None
     return _tally(result, label, confidence, novelty, reused=True)

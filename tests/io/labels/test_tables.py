@@ -229,3 +229,7 @@ def test_numbers_as_numpy_saves_them(read, form, key):
 
 def test_a_table_in_markdown(read):
     assert pairs(read("| row | label |\n|---|---|\n| 3 | cat |\n| 1200 | big dog |\n")) == CLEAN
+
+
+def test_a_pixel_s_column_may_be_spelled_out(read):
+    assert pairs(read("Row,Column,Label\n1,2,cat\n", grid=(40, 50))) == {52: "cat"}

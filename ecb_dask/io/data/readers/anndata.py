@@ -12,6 +12,7 @@ import zarr
 from ecb_dask.blocks import Source
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import BATCH_ROWS, Column, even_bounds, merge_bounds, window
+from ecb_dask.io.data.encoding import match_columns
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.streams import BATCH_VALUES, Stream, blocks_of_cells
 from ecb_dask.io.data.zarr_arrays import checked_listing
@@ -120,7 +121,7 @@ def open_dataset(request: Request) -> Dataset:
         keys[index_name] = obs.attrs["_index"]
     columns: dict[str, Column] = {own: ObsColumn(path, own, key, n_rows) for own, key in keys.items()}
     columns |= {f"obs/{own}": column for own, column in columns.items()}
-    encoding, places = request.match(names) if names else (None, None)
+    encoding, places = match_columns(names, request.like) if names else (None, None)
     rows = request.rows(reader(path, name, (n_rows, int(shape[1])), places), name, encoding=encoding)
     # Results go back into `obs` by its index, so a column that happens to be named id is not preferred.
     ids = request.id_column(columns) if request.id else columns[index_name]

@@ -93,13 +93,11 @@ def cube_dataset(
     if like is None or not set(like.feature_names) <= set(names):
         request.check_names(wanted, list(parts), "--features")
         chosen = list(dict.fromkeys(band for name in wanted for band in parts[name]))
-    if like is None:
-        encoding = Encoding.numeric(chosen)
-    elif set(like.feature_names).isdisjoint(names) and len(chosen) == len(like.feature_names):
+    encoding = like or Encoding.numeric(chosen)
+    if like and set(like.feature_names).isdisjoint(names) and len(chosen) == len(like.feature_names):
         warn(f"The bands of {request.path} are not named as the fitted ones, and are taken in order.")
-        encoding = like
     else:
-        encoding, chosen = request.match(names)[0], list(like.feature_names)
+        chosen = list(encoding.feature_names)
     source = CubeSource(layers, Encoding.numeric(chosen).locate(names))
     if request.id:
         raise InputError(f"{request.path} is a cube, whose pixels have coordinates; leave out --id.")

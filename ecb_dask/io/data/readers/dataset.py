@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from ecb_dask.blocks import Rows, Source
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column
@@ -14,7 +12,6 @@ from ecb_dask.io.data.grid import Grid
 from ecb_dask.io.data.readers.streams import source_rows
 from ecb_dask.io.locations import digest
 from ecb_dask.io.values import some
-from ecb_dask.kernels.arrays import Array
 
 RESERVED = ("id", "row", "label", "group")  # a label table's columns, which are features only on request
 
@@ -58,13 +55,6 @@ class Request:
             raise InputError(f"Name one array of {self.path} with --features; it has {some(present, 12)}.")
         self.check_names(self.features, present, "--features")
         return self.features[0] if self.features else default if default in present else present[0]
-
-    def match(self, names: Sequence[str]) -> tuple[Encoding, Array | None]:
-        """A matrix's named columns, and which to take, if not all in order, to give a model its own."""
-        if self.like is None:
-            return Encoding.numeric(names), None
-        places = Encoding.numeric(self.like.feature_names).locate(names)
-        return self.like, None if np.array_equal(places, np.arange(len(names))) else places
 
     def check_unnamed(self) -> None:
         if self.id or (self.features and not self.like):

@@ -26,7 +26,9 @@ class DelimitedTable(Table):
     typed = False
 
     def __init__(self, request: Request) -> None:
-        known = {*RESERVED, *map(folded, [*request.labels, *request.features, request.id or "id"])}
+        like = request.like.columns if request.like else ()
+        asked = {*request.features, *(column.name for column in like)}
+        known = {*RESERVED, *map(folded, [*request.labels, *asked, request.id or "id"])}
         paths = list(filter(_has_bytes, request.files)) or list(request.files)
         self.sheets = [find_sheet(path, request.text_encoding, known) for path in paths]
         names = self.sheets[0].names
@@ -35,8 +37,6 @@ class DelimitedTable(Table):
         self.check_shards({sheet.path: sheet.names for sheet in self.sheets})
         self.indexes = names[:1] if self.sheets[0].has_index else []
         self.indexes += [name for name in names if name.partition(".")[0] == "Unnamed: 0"]  # saved again
-        like = request.like.columns if request.like else ()
-        asked = {*request.features, *(column.name for column in like)}
         keys = {name for name in names if not request.is_feature(name) or name in self.indexes} - asked
         as_written = keys | {column.name for column in like if column.categories is not None}
         self.text, self.whole, self.filled = set(as_written), keys, set[str]()

@@ -184,7 +184,7 @@ def _first_line(
     above_numbers = [a for a, b in zip(rows[plain], rows[-1], strict=False) if NUMBER.fullmatch(b)]
     if above_numbers and all(cell[:1].isalpha() and cell not in NO_NUMBER for cell in above_numbers):
         first = first if folded(rows[first][0].lstrip("#")) in known else max(first, plain)
-    if first + 1 == len(rows) or not _is_data(rows[first], rows[first + 1 :], known):
+    if not _is_data(rows[first], rows[first + 1 :] or rows[first:], known):
         return first, True
     # With no header, what looked like a padded title may be a row with many empty cells.
     full = rows[first]

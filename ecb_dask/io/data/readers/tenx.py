@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from ecb_dask.blocks import Source
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import BATCH_ROWS, Column, window
+from ecb_dask.io.data.encoding import match_columns
 from ecb_dask.io.data.readers.anndata import anndata, checked, opened
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.streams import BATCH_VALUES, Stream, blocks_of_cells
@@ -85,7 +86,8 @@ def open_dataset(request: Request) -> Dataset:
     path, *beside = request.files
     group, n_rows, symbols, kinds = _h5_header(path) if is_h5 else _folder_header(*beside)
     genes = np.flatnonzero(kinds == GENES) if GENES in kinds else np.arange(len(symbols))
-    encoding, chosen = request.match(anndata.utils.make_index_unique(pd.Index(symbols[genes])).tolist())
+    names = anndata.utils.make_index_unique(pd.Index(symbols[genes])).tolist()
+    encoding, chosen = match_columns(names, request.like)
     places = genes if chosen is None else genes[chosen]
     source = H5Counts(path, group, n_rows, len(symbols), places) if group else MarketCounts(path, places)
     if (source.width, source.n_rows) != (len(symbols), n_rows):

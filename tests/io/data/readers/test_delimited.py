@@ -386,3 +386,12 @@ def test_a_folder_s_rows_are_read_once(tmp_path):
     (tmp_path / "0.csv.gz").write_bytes(gzip.compress(b"a\n1\n"))
     with pytest.raises(InputError, match="also there unpacked"):
         open_data(tmp_path)
+
+
+def test_new_data_of_one_row(table, matrix):
+    like = table("n,2019,2020\np,1,2\np,3,4\n").encoding
+    np.testing.assert_array_equal(
+        matrix(table("n,2019,2020\np,1950,2000\n", like=like))[:, 1:], [[1950, 2000]]
+    )
+    with pytest.warns(InputWarning, match="no header"):
+        np.testing.assert_array_equal(matrix(table("1.5,2,3\n")), [[1.5, 2, 3]])
