@@ -150,7 +150,7 @@ def s3():
             patch.setenv(name, value)
         s3fs.S3FileSystem.clear_instance_cache()
         store = s3fs.S3FileSystem(endpoint_url=environment["AWS_ENDPOINT_URL"], use_listings_cache=False)
-        store.mkdir("bucket")
+        store.makedirs("bucket", exist_ok=True)  # moto's buckets outlive a server, within one process
         yield store
         s3fs.S3FileSystem.clear_instance_cache()
     server.stop()
