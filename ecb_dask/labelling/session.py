@@ -149,7 +149,7 @@ class Session:
     def _work(self) -> None:
         while not self._closed.wait(0.02):
             if self._requests:
-                doing = next(iter(self._requests))
+                doing, *_ = self._requests.copy()  # The page's thread may be adding one.
                 self._do(doing, self._requests.pop(doing))
             elif self._wants_refit():
                 self._do("Refitting" if self.n_batches else "Choosing the first rows", self._refit)

@@ -67,9 +67,10 @@ class View:
         """Bokeh sends only the parts that have changed."""
         tab, card = self.tab, self.tab.card
         texts = {name: str(getattr(PARTS, name)(tab, tab.session, card, LISTED)) for name in self.parts}
+        # First, since each change travels alone, and a hidden search box cannot take the keys.
+        self.picker.visible = card is not None
         for name, text in texts.items():
             self.parts[name].text = text
-        self.picker.visible = card is not None
 
     def _on_search(self, name: str, old: str, query: str) -> None:
         self.tab.search(query or "")

@@ -40,7 +40,8 @@ def _rank_genes(X: Matrix, groups: Sequence[Array]) -> list[Array]:
     X = filled(X.astype(np.float32), np.zeros(X.shape[1]))
     values = X.data if sp.issparse(X) else X
     if (values >= 0).all() and not (values % 1).any():  # raw counts
-        X = scale_rows(X, (1e4 / np.maximum(X.sum(axis=1), 1)).astype(np.float32))
+        depths = np.maximum(X.sum(axis=1), 1)
+        X = scale_rows(X, (np.median(depths) / depths).astype(np.float32))
         X = X.log1p() if sp.issparse(X) else np.log1p(X)
     n_rows, means = X.shape[0], X.mean(axis=0)
     variances = np.maximum((X * X).mean(axis=0) - means**2, 0)
@@ -49,6 +50,8 @@ def _rank_genes(X: Matrix, groups: Sequence[Array]) -> list[Array]:
     ranked = []
     for members in groups:
         excess = X[members].mean(axis=0) - means if 0 < len(members) < n_rows else 0 * means
-        best = np.argsort(-excess / spreads, kind="stable")[:N_GENES]
+        # In one cell, chance takes some quiet gene many spreads out, which no marker can match.
+        scores = excess if len(members) == 1 else excess / spreads
+        best = np.argsort(-scores, kind="stable")[:N_GENES]
         ranked.append(best[excess[best] > 0])
     return ranked

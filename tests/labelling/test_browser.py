@@ -45,6 +45,8 @@ def test_from_no_label_to_an_audited_result(kind, make, serve, browser):
     server, url = serve(*flags)
     page = browser.tab(url)
     given = [give(page, truth) for _ in range(6)]
+    while len(set(truth[given[:-1]])) < 2:  # Which rows come up depends on when the refits end.
+        given.append(give(page, truth))
     assert saved() == {row: truth[row] for row in given}
 
     press(page, "u", shown_row(page))
