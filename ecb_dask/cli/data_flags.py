@@ -19,6 +19,11 @@ def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="of text files that are not UTF-8, such as cp1252")
 
 
+def add_batch_argument(parser: argparse.ArgumentParser) -> None:
+    about = "each row's donor, site or day, to link rows across them"
+    parser.add_argument("--batch", metavar="COLUMN", help=about)
+
+
 def add_label_column_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--label-column", metavar="NAME", help="the column of a table or layer that holds the labels (label)"

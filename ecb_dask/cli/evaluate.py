@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ecb_dask.blocks import Executor
     from ecb_dask.cli.text import evaluation_text
+    from ecb_dask.estimators import ESTIMATES
     from ecb_dask.workflow.run import Run
-    from ecb_dask.workflow.summary import ESTIMATES
 
     fitted = Run(args.folder)
     scores = {name: fitted.summary[name] for name in ESTIMATES}

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     short = ["--l", "--la", "--lab", "--labe", "--label"]
     add(*short, dest="labels", nargs="+", action="extend", help=argparse.SUPPRESS)
     data_flags.add_label_column_argument(parser)
-    add("--batch", metavar="COLUMN", help="each row's donor, site or day, to link rows across them")
+    data_flags.add_batch_argument(parser)
     add("--out", metavar="RUN", help="the run folder: new, or an earlier run's")
     add("--method", choices=METHODS, help="the estimator (ecb)")
     add("--seed", type=seed, metavar="N", help="fixes the result (0)")

@@ -17,8 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="RUN", required=True, help="the run folder: new, or an earlier run's")
     add_show_argument(parser)
     add("--port", type=int, default=0, metavar="N", help="the page's port, on 127.0.0.1 (any free one)")
-    add("--audit-rows", type=int, default=300, metavar="N", help="how many rows an audit draws (300)")
+    add("--audit-rows", type=int, metavar="N", help="how many rows an audit draws (as last time, or 300)")
     data_flags.add_data_arguments(parser)
+    data_flags.add_batch_argument(parser)
     cluster_flags.add_arguments(parser)
 
 
@@ -28,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     from ecb_dask.workflow.job import InputFlags
 
     page = Page(
-        InputFlags(args.data, (), args.features, args.id, encoding=args.encoding),
+        InputFlags(args.data, (), args.features, args.id, encoding=args.encoding, batch=args.batch),
         args.out,
         args.show,
         args.audit_rows,

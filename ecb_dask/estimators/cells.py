@@ -7,6 +7,7 @@ import pandas as pd
 
 from ecb_dask.blocks import task
 from ecb_dask.errors import InputError
+from ecb_dask.estimators import ESTIMATES
 from ecb_dask.estimators.batches import describe_batches, tally_batches
 from ecb_dask.estimators.ecb import ECBClassifier
 from ecb_dask.inference.finish import predict_blocks
@@ -14,8 +15,6 @@ from ecb_dask.io.locations import require
 from ecb_dask.io.results.h5ad import KEY, obs_columns, obs_keys, uns_entry
 from ecb_dask.io.values import is_instance, some
 from ecb_dask.models.prediction import NOVEL, best_codes
-
-ESTIMATES = ("estimated_error", "error_interval", "supervised_error", "view_weights")
 
 
 def annotate(

@@ -25,7 +25,7 @@ def findings_html(estimator: Any) -> str:
         "views trusted": _listed([f"{name} {weight:.0%}" for name, weight in views if weight >= 0.005]),
         "learners": f"{len(model.history.losses)} ({model.history.stop_reason})",
         "cut off from the labels": f"about {unreached:.1%} of the rows; novelty() also looks nearer",
-        "rows whose label looks wrong": _listed(list(map(str, suspects))) or "none",
+        "rows whose label is worth a check": _listed(list(map(str, suspects))) or "none",
     }
     if notes := cautions(assessment):
         facts["caution"] = " ".join(notes)

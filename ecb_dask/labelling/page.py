@@ -9,7 +9,6 @@ from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import require
-from ecb_dask.review.audit.audits import AUDIT_ROWS
 from ecb_dask.workflow.job import InputFlags
 
 
@@ -21,7 +20,7 @@ class Page:
         inputs: InputFlags,
         out: str,
         show: Sequence[str],
-        audit_rows: int,
+        audit_rows: int | None,
         port: int,
         executor_for: Callable[[Dataset], AbstractContextManager[Executor]],
     ) -> None:
@@ -30,7 +29,7 @@ class Page:
         from ecb_dask.labelling.server import serving
         from ecb_dask.labelling.session import Session
 
-        if audit_rows < 1:
+        if audit_rows is not None and audit_rows < 1:
             raise InputError(f"an audit of {audit_rows} rows tells nothing; ask for 1 row or more")
         folder = run_folder(out)
         with ExitStack() as stack:
@@ -58,14 +57,17 @@ def label(
     *,
     show: str | Sequence[str] = (),
     features: str | Sequence[str] | None = None,
-    audit_rows: int = AUDIT_ROWS,
+    batch: str | None = None,
+    audit_rows: int | None = None,
     port: int = 0,
 ) -> Page:
     """Open the page of `ecb label`, whose flags these are. As the value of a Jupyter cell, it shows there.
 
     It refits on the current Dask client, if there is one. The page has a `url`, and `close()` stops it.
     """
-    inputs = InputFlags(os.fspath(data), (), [features] if isinstance(features, str) else features)
+    inputs = InputFlags(
+        os.fspath(data), (), [features] if isinstance(features, str) else features, batch=batch
+    )
     shown = [show] if isinstance(show, str) else show
     return Page(
         inputs, os.fspath(out), shown, audit_rows, port, lambda _: nullcontext(Executor.choose(False))

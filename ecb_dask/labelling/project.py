@@ -11,26 +11,27 @@ from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows
 from ecb_dask.errors import InputError
 from ecb_dask.inference.answers import Fitted
-from ecb_dask.io.data.readers import open_data
 from ecb_dask.io.labels.sources import read_labels
 from ecb_dask.io.locations import exists, is_url, locate
 from ecb_dask.io.values import as_text
 from ecb_dask.labelling.sheet import LabelSheet
 from ecb_dask.models.labels import Labels
 from ecb_dask.review.audit import tags, wording
+from ecb_dask.review.audit.audits import AUDIT_ROWS
 from ecb_dask.workflow import files
 from ecb_dask.workflow.batches import with_batch
 from ecb_dask.workflow.checkpoints import CheckpointFolder
 from ecb_dask.workflow.evaluate import Evaluation
 from ecb_dask.workflow.fit import fit
 from ecb_dask.workflow.folder import SUMMARY, RunFolder
-from ecb_dask.workflow.job import InputFlags, open_job
+from ecb_dask.workflow.job import InputFlags, open_inputs, open_job
 from ecb_dask.workflow.methods import make_estimator
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.suggest import audit_rows
 
 LABELS, AUDIT, INPUTS = "labels.csv", "audit.csv", "labelling.json"
 FORMAT_VERSION = 1
+READING = ("features", "id", "encoding", "batch")  # the flags that a later sitting need not repeat
 QUICK = {"pool_size": 20_000, "n_estimators": 3}  # the most that a refit in the background takes
 MAX_ERROR = 0.05
 
@@ -59,10 +60,8 @@ class Project:
         self.folder, self.path = folder, Path(folder.url)
         run = Run(folder.url) if exists(folder.current(SUMMARY)) else None
         self.settings: dict[str, Any] = {}
-        self.inputs = self._like_last_time(asked) if run is None else self._like_run(asked, run)
-        data, features, id, encoding = (getattr(self.inputs, name) for name in _READING)
-        not_features = [*self.inputs.labels, *filter(None, [self.inputs.batch])]
-        self.dataset = open_data(data, features, id, encoding, labels=not_features)
+        self.inputs = _filled(asked, self._remembered()) if run is None else self._like_run(asked, run)
+        self.dataset = open_inputs(self.inputs)
         self._remember_inputs(check=run is None)
         self.inputs = replace(self.inputs, labels=[*self.inputs.labels, str(self.path / LABELS)])
         self.sheet = self._sheet(LABELS, "group")
@@ -75,10 +74,9 @@ class Project:
         inputs, dataset = self.inputs, self.dataset
         labels, _ = read_labels(inputs.labels, dataset, inputs.unlabelled, executor=executor)
         # In steps, so that one more class seldom needs new clusters.
-        clusters = {"n_clusters": 1 << (2 * labels.n_classes - 1).bit_length()}
-        estimator = make_estimator(
-            "ecb", clusters | self.settings | QUICK, {"random_state": 0, "missing": dataset.missing}
-        )
+        n_clusters = self.settings.get("n_clusters") or 1 << (2 * labels.n_classes - 1).bit_length()
+        settings = self.settings | QUICK | {"n_clusters": n_clusters}
+        estimator = make_estimator("ecb", settings, {"random_state": 0, "missing": dataset.missing})
         checkpoints = CheckpointFolder(self.folder.checkpoints)
         stages = Stages(executor, checkpoints if dataset.rows.fingerprint else None)
         rows = estimator._link_batches(with_batch(dataset, inputs.batch, executor), labels, stages)
@@ -93,14 +91,19 @@ class Project:
         self._lasting = set(files.names_in(self.folder.checkpoints))
         return summary
 
-    def open_audit(self, n: int, executor: Executor) -> LabelSheet:
-        """The audit of the present result. One of an earlier result is kept under another name."""
+    def open_audit(self, n: int | None, executor: Executor) -> LabelSheet:
+        """The audit of the present result. One of an earlier result is kept under another name.
+
+        Without `n` it is as large as the last, which then goes on if it was of this result.
+        """
+        sheet = self._sheet(AUDIT, tags.COLUMN)
+        last_tag = tags.TAG.fullmatch(next(iter(sheet.notes.values()), ""))
+        n = n or (int(last_tag[2]) if last_tag else AUDIT_ROWS)
         n_earlier = max(
             (int(path.stem[6:]) for path in self.path.glob("audit-[0-9][0-9][0-9].csv")), default=0
         )
         rows, about = audit_rows(Run(self.folder.url), n, True, executor, n_earlier)
         design = dict(zip(rows.tolist(), about[tags.COLUMN], strict=True))
-        sheet = self._sheet(AUDIT, tags.COLUMN)
         if any(sheet.notes.get(row) != design.get(row, "") for row in sheet.labels):
             sheet.path.rename(self.path / f"audit-{n_earlier + 1:03}.csv")
             return self.open_audit(n, executor)
@@ -115,7 +118,7 @@ class Project:
         export = ["ecb", "export", self.folder.url, "--out", "kept.csv", "--max-error", str(MAX_ERROR)]
         return Verdict(
             wording.with_interval(scores["audit"]["error"], "{:.1%}".format),
-            wording.basis(scores),
+            " ".join([wording.basis(scores), *scores["audit"]["notes"]]),
             wording.promise(evaluation.threshold(MAX_ERROR), scores["audit"]["n_answered"], MAX_ERROR),
             shlex.join([*export, "--truth", truth]),
         )
@@ -131,18 +134,11 @@ class Project:
             )
         if locate(asked.data) != dataset.path:
             raise InputError(f"the run in {self.path} is of {dataset.path}; give that, or choose a new --out")
-        self.settings = {
-            name: value for name, value in run.summary["parameters"].items() if value is not None
-        }
+        self.settings = run.summary["parameters"]
         # A column of labels stays a source, or else it would become a feature.
         names = (spec.removeprefix(f"{dataset.path}/") for spec in inputs["labels"])
         columns = [name for name in names if name in dataset.columns]
-        return replace(
-            _filled(asked, inputs), labels=columns, unlabelled=inputs["unlabelled"], batch=inputs.get("batch")
-        )
-
-    def _like_last_time(self, asked: InputFlags) -> InputFlags:
-        return _filled(asked, self._remembered())
+        return replace(_filled(asked, inputs), labels=columns, unlabelled=inputs["unlabelled"])
 
     def _remembered(self) -> dict[str, Any]:
         if not (self.path / LABELS).exists() or not (path := self.path / INPUTS).exists():
@@ -161,7 +157,7 @@ class Project:
                 f"the labels in {self.path} are for {last['name']}, of {last['n_rows']:,} rows; "
                 "give that, or choose a new --out"
             )
-        reading = {name: getattr(self.inputs, name) for name in _READING[1:]}
+        reading = {name: getattr(self.inputs, name) for name in READING}
         files.write(
             str(self.path / INPUTS), json.dumps({"format_version": FORMAT_VERSION} | data | reading).encode()
         )
@@ -180,9 +176,6 @@ class Project:
         sheet.update(given if is_later else given | sheet.labels)
 
 
-_READING = ("data", "features", "id", "encoding")
-
-
 def _filled(asked: InputFlags, earlier: dict[str, Any]) -> InputFlags:
-    flags: dict[str, Any] = {name: getattr(asked, name) or earlier.get(name) or None for name in _READING[1:]}
+    flags: dict[str, Any] = {name: getattr(asked, name) or earlier.get(name) or None for name in READING}
     return replace(asked, **flags)

@@ -75,7 +75,9 @@ class Deck:
 
 
 class Session:
-    def __init__(self, project: Project, show: Sequence[str], audit_rows: int, executor: Executor) -> None:
+    def __init__(
+        self, project: Project, show: Sequence[str], audit_rows: int | None, executor: Executor
+    ) -> None:
         self.project, self.audit_rows, self.executor = project, audit_rows, executor
         self.maker = CardMaker(project.dataset, show, executor)
         self.deck = Deck(project.sheet)

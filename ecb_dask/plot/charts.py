@@ -67,7 +67,7 @@ def draw_confusion(ax: Axes | None, assessment: Assessment) -> Axes:
     )
     ax.set_yticks(middles, names)
     ax.tick_params(length=0, labelsize=8 if slanted else None)
-    part = f" ({len(shown)} most confused classes of {len(counts)})" if len(shown) < len(counts) else ""
+    part = f"\n({len(shown)} most confused of {len(counts)})" if len(shown) < len(counts) else ""
     ax.set(xlabel=f"predicted{part}", ylabel="given", ylim=(len(shown), 0), aspect="equal")
     return ax
 
@@ -87,7 +87,9 @@ def draw_calibration(ax: Axes | None, assessment: Assessment) -> Axes:
     stated = np.array([confidence[members].mean() for members in bins])
     hits, sizes = np.array([(right[members].sum(), len(members)) for members in bins]).T
     found = hits / sizes
-    low, high = beta.interval(0.9, hits + 0.5, sizes - hits + 0.5)  # Jeffreys' interval
+    groups = assessment.judged.groups  # The pixels of one polygon are right or wrong together.
+    trials = sizes if groups is None else np.array([len(np.unique(groups[members])) for members in bins])
+    low, high = beta.interval(0.9, found * trials + 0.5, (1 - found) * trials + 0.5)  # Jeffreys' interval
     spread = np.maximum([found - low, high - found], 0)
     ax.axline((0, 0), slope=1, color=FAINT, linestyle="--", zorder=0)
     ax.errorbar(stated, found, spread, fmt="o", color=ACCENT, elinewidth=0.8, clip_on=False)

@@ -1,12 +1,13 @@
 """The data as a flat map, and a cube's classes as an image."""
 
-import textwrap
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.text import Annotation
 from sklearn.manifold import TSNE
 
 from ecb_dask.kernels.arrays import Array
@@ -21,7 +22,14 @@ from ecb_dask.review.stratified import StratifiedSample
 MAP_ROWS = 2000
 MAX_MARKS = 500
 MAX_LEGEND = 20
-MAX_NAMED = 60
+MAX_NAMED = 100
+NAME_LENGTH, NAME_WIDTH = 51, 18  # in all, and of a line
+SIDES = (  # of its place, where a name may stand: the offset in points, and the alignments
+    ((0, 5), "center", "bottom"),
+    ((0, -5), "center", "top"),
+    ((6, 0), "left", "center"),
+    ((-6, 0), "right", "center"),
+)
 MAX_REGIONS = 10
 UNREACHED = (0.62, 0.64, 0.67)
 BACKING = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
@@ -45,10 +53,10 @@ def draw_map(
     size = np.clip(25_000 / len(places), 9, 30)
     _dots(ax, places[~given], s=size, c=fills[~given], alpha=0.7, linewidths=0)
     _mark_labels(ax, places[given], fills[given])
+    for number, region in enumerate(regions[:MAX_REGIONS], 1):
+        _write(ax, places[region.typical], f"region {number}", SIDES[0], color=ALERT, fontweight="bold")
     if labels.n_classes > len(PALETTE):
         _name_in_place(ax, places[~novel], codes[~novel], labels.classes)
-    for number, region in enumerate(regions[:MAX_REGIONS], 1):
-        _write(ax, places[region.typical], f"region {number}", color=ALERT, fontweight="bold")
     _legend(ax, labels, list_classes=labels.n_classes <= len(PALETTE), novel=bool(novel.any()))
     ax.set(xticks=[], yticks=[])
     return ax
@@ -91,16 +99,39 @@ def _mark_labels(ax: Axes, places: Array, fills: Array, ring: bool = False) -> N
 
 
 def _name_in_place(ax: Axes, places: Array, codes: Array, classes: Array) -> None:
-    """So many colours cannot be told apart in a legend: write each name where its class is densest."""
+    """So many colours cannot be told apart in a legend: write each name where its class is densest.
+
+    The largest classes go first, and a name that would cover another is left out.
+    """
+    ax.autoscale_view()
+    taken = [text.get_window_extent() for text in ax.texts]
     sizes = np.bincount(codes, minlength=len(classes))
     for code in np.argsort(-sizes)[: min(MAX_NAMED, np.count_nonzero(sizes))]:
         own = places[codes == code].astype(np.float64)
         densest = nearest(own, own, min(10, len(own)))[1][:, -1].argmin()
-        _write(ax, own[densest], textwrap.fill(plain_names([classes[code]])[0], 14), color=INK, fontsize=7)
+        name = _wrapped(plain_names([classes[code]], NAME_LENGTH)[0])
+        for side in SIDES:
+            text = _write(ax, own[densest], name, side, color=INK, fontsize=7)
+            if not (box := text.get_window_extent().padded(1)).count_overlaps(taken):
+                taken.append(box)
+                break
+            text.remove()
 
 
-def _write(ax: Axes, place: Array, text: str, **style: Any) -> None:
-    ax.annotate(text, tuple(place), (0, 9), textcoords="offset points", ha="center", bbox=BACKING, **style)
+def _wrapped(name: str) -> str:
+    """Lines end between words, which underscores may part too."""
+    lines = [""]
+    for word in re.split("(?<=[ _/])", name):
+        if lines[-1] and len(lines[-1] + word) > NAME_WIDTH:
+            lines.append("")
+        lines[-1] += word
+    return "\n".join(map(str.strip, lines))
+
+
+def _write(ax: Axes, place: Array, text: str, side: tuple[Any, str, str], **style: Any) -> Annotation:
+    offset, ha, va = side
+    style |= {"ha": ha, "va": va, "bbox": BACKING}
+    return ax.annotate(text, tuple(place), offset, textcoords="offset points", **style)
 
 
 def _legend(ax: Axes, labels: Labels, list_classes: bool, novel: bool) -> None:
@@ -109,7 +140,7 @@ def _legend(ax: Axes, labels: Labels, list_classes: bool, novel: bool) -> None:
 
     entries = [(dot("white", "D", "black"), "given label")]
     if novel:
-        entries.append((dot(UNREACHED), "no label reaches"))
+        entries.append((dot(UNREACHED), "far from the labels"))
     place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 2}
     if list_classes:
         dots = map(dot, class_colours(labels.n_classes))

@@ -26,11 +26,11 @@ def class_colours(n_classes: int) -> Array:
     return hsv_to_rgb(np.column_stack([(0.6 + codes / GOLDEN_RATIO) % 1, shades]))
 
 
-def plain_names(values: Iterable[Any]) -> list[str]:
+def plain_names(values: Iterable[Any], longest: int = MAX_NAME_LENGTH) -> list[str]:
     """On one short line, and with `$` escaped, between two of which matplotlib would read a formula."""
     lines = (" ".join("".join(c if c.isprintable() else " " for c in str(v)).split()) for v in values)
-    half = MAX_NAME_LENGTH // 2  # Long names tend to differ at their ends.
-    short = (line if len(line) <= MAX_NAME_LENGTH else f"{line[:half]}…{line[-half:]}" for line in lines)
+    half = longest // 2  # Long names tend to differ at their ends.
+    short = (line if len(line) <= longest else f"{line[:half]}…{line[-half:]}" for line in lines)
     return [line.replace("$", r"\$") for line in short]
 
 

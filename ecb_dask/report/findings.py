@@ -56,7 +56,7 @@ def gather(run: Run, dataset: Dataset | None, executor: Executor, columns: dict[
         rows = run.fitted_rows(dataset, executor)
         sample = draw_stratified(rows, Reference.of(model), labels, MAP_ROWS, executor, seed=0)
         regions = unreached_regions(sample)
-        unreached = _unreached(sample, regions, labels.classes, dataset, executor, columns)
+        unreached = _unreached(sample, regions, run, dataset, executor, columns)
         umap = own_umap(dataset, sample.rows, executor)
         groups = _class_members(sample, labels) + [region.members for region in regions[:MAX_REGIONS]]
         if top := top_genes(dataset, sample.rows, groups, executor):
@@ -99,18 +99,19 @@ def _largest_shares(classes: list[Any], shares: list[float]) -> str:
 def _unreached(
     sample: StratifiedSample,
     regions: list[Region],
-    classes: Array,
+    run: Run,
     dataset: Dataset,
     executor: Executor,
     beside: dict[str, Column],
 ) -> Listing:
+    classes, n_answered = run.model.labels_.classes, sum(run.summary["class_counts"])
     shown = regions[:MAX_REGIONS]
     typical = np.array([region.typical for region in shown], np.int64)
     rows = sample.rows[typical]
     places = row_identifiers(rows, dataset, executor) | shown_cells(rows, beside, executor)
     columns: Columns = {
         "region": list(range(1, len(shown) + 1)),
-        "rows": [f"{region.size:,} ({region.size / dataset.rows.n_rows:.1%})" for region in shown],
+        "rows": [f"{region.size:,} ({region.size / n_answered:.1%})" for region in shown],
         "now guessed to be": [classes[sample.proba[region.members].sum(axis=0).argmax()] for region in shown],
         **{f"typical {name}": values for name, values in places.items()},
     }
@@ -129,9 +130,7 @@ def _suspects(
         **row_identifiers(shown.rows, dataset, executor),
         "given": shown.classes[shown.codes].tolist(),
         "looks like": shown.classes[proba.argmax(axis=1)].tolist(),
-        "odds against the label": [
-            _odds(own.max(), own[code]) for own, code in zip(proba, shown.codes, strict=True)
-        ],
+        "by odds of": [_odds(own.max(), own[code]) for own, code in zip(proba, shown.codes, strict=True)],
     }
     cells = shown_cells(shown.rows, beside, executor)
     columns |= {f"data {name}" if name in columns else name: own for name, own in cells.items()}

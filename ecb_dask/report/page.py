@@ -1,5 +1,6 @@
 """Fills the page's template, and writes it."""
 
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,6 +12,8 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, filesystem
+from ecb_dask.io.values import some
+from ecb_dask.models.labels import Labels
 from ecb_dask.plot.charts import MAX_BARS
 from ecb_dask.report.figures import draw_figures
 from ecb_dask.report.findings import Listing, gather
@@ -51,14 +54,28 @@ def write_report(
         assessment=assessment,
         gain=assessment and gain_in_words(assessment),
         cautions=cautions(assessment) if assessment else [],
-        precision=_precision(summary),
-        n_lonely=int(np.sum(np.equal(summary["label_counts"], 1))),
+        precision=None if scores else _precision(summary),
+        n_lonely=_count_lonely(run.model.labels_),
+        unused=_unused(summary, assessment.starved if assessment else ()),
         most_bars=MAX_BARS,
         found=found,
         truth=scores and _against_truth(scores),
         figures=draw_figures(run, found),
     )
     files.write(target, page.encode())
+
+
+def _count_lonely(labels: Labels) -> int:
+    """The classes with a single label, or a single group of them."""
+    groups = labels.rows if labels.groups is None else labels.groups
+    return int(np.sum(np.bincount(np.unique([labels.codes, groups], axis=1)[0]) == 1))
+
+
+def _unused(summary: dict[str, Any], starved: Sequence[int]) -> str:
+    """The classes that only their own labels have. The `starved` have a caution already."""
+    gained = np.subtract(summary["class_counts"], summary["label_counts"])
+    names = [summary["classes"][code] for code in np.flatnonzero(gained <= 0) if code not in starved]
+    return some(names, 12) if names and gained.any() else ""
 
 
 def _precision(summary: dict[str, Any]) -> Listing | None:

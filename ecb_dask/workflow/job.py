@@ -48,14 +48,7 @@ def open_job(
 ) -> Job:
     """`scratch` is where the workers may unpack data that can only be read from its start."""
     listing = Listing(inputs.data, inputs.labels)
-    names = [*inputs.labels, *filter(None, [inputs.label_column, inputs.batch])]
-    if inputs.batch in (inputs.features or ()):
-        raise InputError(f"{inputs.batch!r} is the batch, which is no feature; take it out of --features.")
-    dataset = open_data(
-        inputs.data, inputs.features, inputs.id, inputs.encoding, labels=names, scratch=scratch
-    )
-    if inputs.batch:
-        batch_column(dataset, inputs.batch)
+    dataset = open_inputs(inputs, scratch)
     estimator = make_estimator(method, settings, {"random_state": seed, "missing": dataset.missing})
     labels, n_corrected = read_labels(
         inputs.labels, dataset, inputs.unlabelled, inputs.encoding, table_column=inputs.label_column
@@ -68,6 +61,19 @@ def open_job(
     key = checkpoint_key("fit", key, inputs.batch) if inputs.batch else key
     reopen = partial(open_job, inputs, method, settings, seed, scratch)
     return Job(inputs, dataset, labels, n_corrected, method, estimator, key, listing, reopen)
+
+
+def open_inputs(inputs: InputFlags, scratch: str | None = None) -> Dataset:
+    """The data, whose columns of labels and batches are no features."""
+    names = [*inputs.labels, *filter(None, [inputs.label_column, inputs.batch])]
+    if inputs.batch in (inputs.features or ()):
+        raise InputError(f"{inputs.batch!r} is the batch, which is no feature; take it out of --features.")
+    dataset = open_data(
+        inputs.data, inputs.features, inputs.id, inputs.encoding, labels=names, scratch=scratch
+    )
+    if inputs.batch:
+        batch_column(dataset, inputs.batch)
+    return dataset
 
 
 def _marker(text: str, labels: Labels) -> str | int:

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 
 from ecb_dask.blocks import Executor, Rows
 from ecb_dask.errors import InputError
+from ecb_dask.estimators import ESTIMATES
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.locations import exists, is_url, listing, locate
 from ecb_dask.io.results.checksums import content_of, damaged, group_checksum
 from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.workflow import same_data
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, RunFolder
-from ecb_dask.workflow.summary import ESTIMATES, FORMAT_VERSION, summary_checksum
+from ecb_dask.workflow.summary import FORMAT_VERSION, summary_checksum
 
 T = TypeVar("T")
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ecb_dask.estimators import ESTIMATES
 from ecb_dask.io.locations import exists, is_url, locate
 from ecb_dask.workflow.methods import parameters
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 LIBRARIES = ("ecb-dask", "dask", "distributed", "numpy", "scipy", "scikit-learn", "zarr")
-ESTIMATES = ("estimated_error", "error_interval", "supervised_error", "view_weights")
 
 
 def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: float) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def test_a_fitted_model_s_view_says_what_it_found_and_keeps_names_as_text():
     view = model.fit(X, y)._repr_mimebundle_()["text/html"]
     assert f"{model.estimated_error_:.1%} (90% interval" in view
     assert "about 33.3% of the rows" in view
-    assert re.search(rf"looks wrong</th><td[^>]*>{wrong}\b", view)
+    assert re.search(rf"worth a check</th><td[^>]*>{wrong}\b", view)
     assert "&lt;script&gt;x" in view
     assert "<script>x" not in view
 

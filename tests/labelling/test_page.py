@@ -98,7 +98,8 @@ def test_a_run_keeps_its_labels_its_settings_and_its_features(make):
     truth = make("table")[1]
     frame = pd.read_csv("table.csv").drop(columns="text")
     frame.assign(kind=pd.Series(truth[:12])).to_csv("known.csv", index=False)
-    assert main(["fit", "known.csv", "--labels", "kind", "--out", "run", "--seed", "3", "--quiet"]) == 0
+    settings = "--set", "pool_size=None", "--quiet"
+    assert main(["fit", "known.csv", "--labels", "kind", "--out", "run", "--seed", "3", *settings]) == 0
     with closing(label("known.csv", "run")) as page:
         session = page._session
         assert session.deck.sheet.labels == dict(enumerate(truth[:12]))
@@ -108,6 +109,35 @@ def test_a_run_keeps_its_labels_its_settings_and_its_features(make):
         assert session.failure == ""
     summary = Run("run").summary
     assert (summary["seed"], summary["inputs"]["n_labels"], summary["inputs"]["n_features"]) == (3, 13, 4)
+    assert summary["parameters"]["pool_size"] is None
+
+
+def test_an_audit_with_batches_goes_on_in_the_next_sitting(make):
+    truth = make("table")[1]
+    pd.read_csv("table.csv").drop(columns="text").assign(site=[1, 2] * 200).to_csv("sites.csv", index=False)
+    with pytest.raises(InputError, match="for --batch, choose from"):
+        label("sites.csv", "run", batch="day")
+
+    def audit(page, n_answers):
+        session, tab = page._session, Tab(page._session)
+        tab.press("a", None, [])
+        until(lambda: tab.card or session.failure)
+        waiting = [card.row for card in tab.deck.cards]
+        for row in waiting[:n_answers]:
+            tab.press("1", row, [truth[row]])
+        return session, waiting
+
+    with closing(label("sites.csv", "run", batch="site", audit_rows=6)) as page:
+        page._session.deck.sheet.update(dict(enumerate(truth[:12])))
+        until(lambda: page._session.findings)
+        drawn = audit(page, 2)[1]
+    with closing(label("sites.csv", "run")) as page:
+        session, waiting = audit(page, 4)
+        assert waiting == drawn[2:]
+        assert "90% confidence" in until(lambda: session.verdict).basis
+    assert pd.read_csv("run/audit.csv")["label"].tolist() == truth[drawn].tolist()
+    inputs = Run("run").summary["inputs"]
+    assert (inputs["batch"], inputs["n_features"], inputs["n_labels"]) == ("site", 4, 12)
 
 
 @pytest.mark.parametrize("name", ["=1+1", 'a, "b"', "a;b", "007", "é", "+", "<script>"])
