@@ -218,8 +218,11 @@ class ECBClassifier(SemiSupervisedClassifier):
         fit = fit_image if self.spatial and rows.grid is not None else fit_ecb
         fitted = fit(stages, rows, labels, self._settings(labels.classes))
         for caution in cautions(cast(ECBModel, fitted.model).assessment):
-            warnings.warn(caution, InputWarning, stacklevel=2)
+            self._caution(caution)
         return fitted
+
+    def _caution(self, text: str) -> None:
+        warnings.warn(text, InputWarning, stacklevel=3)
 
 
 def _weights(weights: Any, classes: Array) -> Array | str | None:

@@ -11,7 +11,7 @@ from ecb_dask.inference.answers import Fitted
 from ecb_dask.io.values import as_text
 from ecb_dask.models.labels import Labels
 from ecb_dask.plot.style import class_colours
-from ecb_dask.review.held_out import suspect_labels
+from ecb_dask.review.held_out import cautions, suspect_labels
 from ecb_dask.review.regions import unreached_regions
 from ecb_dask.review.stratified import StratifiedSample
 
@@ -43,6 +43,10 @@ class Findings:
         sizes = np.bincount(self.sample.proba.argmax(axis=1), self.sample.weights, len(self.names))
         sizes += np.bincount(self.labels.codes, minlength=len(self.names))
         return dict(zip(self.names, sizes.tolist(), strict=True))
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        return cautions(self.assessment)
 
     @cached_property
     def suspects(self) -> dict[int, str]:

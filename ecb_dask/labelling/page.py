@@ -8,8 +8,10 @@ from html import escape
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset
-from ecb_dask.io.locations import require
+from ecb_dask.io.locations import locate, require
 from ecb_dask.workflow.job import InputFlags
+
+_OPENED: dict[str, "Page"] = {}  # by `label`, for each run folder
 
 
 class Page:
@@ -64,11 +66,16 @@ def label(
     """Open the page of `ecb label`, whose flags these are. As the value of a Jupyter cell, it shows there.
 
     It refits on the current Dask client, if there is one. The page has a `url`, and `close()` stops it.
+    So does another call with the same `out`, as when the cell is run again.
     """
+    folder = locate(os.fspath(out))
+    if folder in _OPENED:
+        _OPENED[folder].close()
     inputs = InputFlags(
         os.fspath(data), (), [features] if isinstance(features, str) else features, batch=batch
     )
     shown = [show] if isinstance(show, str) else show
-    return Page(
-        inputs, os.fspath(out), shown, audit_rows, port, lambda _: nullcontext(Executor.choose(False))
-    )
+    page = Page(inputs, folder, shown, audit_rows, port, lambda _: nullcontext(Executor.choose(False)))
+    _OPENED[folder] = page
+    page._stack.callback(_OPENED.pop, folder)
+    return page

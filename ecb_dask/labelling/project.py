@@ -77,6 +77,7 @@ class Project:
         n_clusters = self.settings.get("n_clusters") or 1 << (2 * labels.n_classes - 1).bit_length()
         settings = self.settings | QUICK | {"n_clusters": n_clusters}
         estimator = make_estimator("ecb", settings, {"random_state": 0, "missing": dataset.missing})
+        estimator._caution = lambda _: None  # The page shows them; a warning at each refit would pile up.
         checkpoints = CheckpointFolder(self.folder.checkpoints)
         stages = Stages(executor, checkpoints if dataset.rows.fingerprint else None)
         rows = estimator._link_batches(with_batch(dataset, inputs.batch, executor), labels, stages)

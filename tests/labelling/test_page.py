@@ -80,9 +80,14 @@ def test_a_label_that_cannot_be_saved_keeps_its_row_showing(page):
     assert (tab.card.row, tab.deck.sheet.labels) == (row, {})
 
 
-def test_one_page_holds_a_folder(page):
-    with pytest.raises(InputError, match="another run"):
-        label("table.csv", "run")
+def test_one_page_holds_a_folder(page, capsys):
+    def is_refused():
+        return main(["label", "table.csv", "--out", "run"]) == 2 and "another run" in capsys.readouterr().err
+
+    assert is_refused()
+    with closing(label("table.csv", "run", features=list("abcd"))):  # as when a cell is run again
+        assert page._session._closed.is_set()
+        assert is_refused()
 
 
 def test_labels_never_meet_other_data(page, make):

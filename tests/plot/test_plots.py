@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 
-from ecb_dask import ECBClassifier, plot
+from ecb_dask import ConsistencyClassifier, ECBClassifier, plot
 from ecb_dask.errors import InputError
 from ecb_dask.plot.style import class_colours, plain_names
 
@@ -59,12 +59,21 @@ def test_views_and_rounds_show_the_model_s_values(fitted):
 
 
 def test_models_with_nothing_to_plot_are_refused(fitted):
-    from ecb_dask import ConsistencyClassifier
-
     with pytest.raises(NotFittedError):
         plot.confusion(ECBClassifier())
     with pytest.raises(InputError, match="ConsistencyClassifier keeps no assessment"):
         plot.confusion(ConsistencyClassifier().fit(*fitted[1:]))
+
+
+def test_names_on_a_crowded_map_are_whole_and_apart():
+    X, truth = make_blobs(300, centers=30, random_state=0)
+    names = np.array([f"card_payment_not_recognised_{code}" for code in range(30)])
+    model = ConsistencyClassifier().fit(X, np.where(np.arange(300) < 150, names[truth], ""))
+    texts = [text for text in drawn(plot.data_map, model, X).texts if "card" in text.get_text()]
+    boxes = [text.get_window_extent() for text in texts]
+    assert len(texts) >= 10
+    assert {text.get_text().replace("_\n", "_") for text in texts} <= set(names)
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
 def test_long_names_stay_distinct_and_control_characters_go():
