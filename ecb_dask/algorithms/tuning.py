@@ -65,8 +65,6 @@ class Tuning:
     edge_contrast: float = 4  # times the mean squared step between neighbours; less leaves noise unsmoothed
     context_penalties: tuple[float, ...] = (0.01, 0.1, 1)  # from clean labels to noisy ones
     smoothing_priors: tuple[float, ...] = (1, 1, 2, 4)  # for 0 to 3 rings: most classes come in patches
-    share_step: float = 0.5  # of one EM step on the classes' shares; a whole one starves rare classes
-    temperature_prior: float = 0.1  # holds the calibration near 1 where few patches bear on it
 
     # The large pool.
     leading_graph_weight: float = 0.75  # with less, propagation stays too near home for more rows to tell

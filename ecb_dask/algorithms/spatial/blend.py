@@ -77,9 +77,9 @@ def weigh(proba: Array, tested: HeldOutLabels, n_units: int) -> Weights:
     support = np.take_along_axis(support, temperatures[:, :, None, None], axis=2)[:, :, 0]
 
     # Labels seldom lie on borders, where surroundings do their harm. So the better the pixel does alone,
-    # the less is the surroundings' prior.
+    # the less is the surroundings' prior; and it is never more than the pixel's.
     pixel_loss = loss[:, 0, :, 0].min(axis=1)
-    odds = (remaining * pixel_loss / TUNING.loss_floor + 1) / (remaining + 1)
+    odds = np.minimum((remaining * pixel_loss / TUNING.loss_floor + 1) / (remaining + 1), 1)
     support[:, 1:] += np.log(odds / (n_candidates - 1))[:, None, None]
     joint = scipy.special.softmax(support, axis=(1, 2))
     return Weights(joint.sum(axis=2), temperatures, joint.sum(axis=1))

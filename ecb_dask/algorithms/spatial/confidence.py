@@ -5,7 +5,6 @@ from scipy.optimize import minimize_scalar
 
 from ecb_dask.algorithms.evidence.estimate import LOG_FACTORS
 from ecb_dask.algorithms.spatial.blend import HeldOutLabels
-from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.kernels.arrays import Array, one_hot
 from ecb_dask.models.surroundings import tempered
 
@@ -19,6 +18,6 @@ def map_inverse_temperature(held_out: Array, tested: HeldOutLabels) -> float:
 
     def loss(log_factor: float) -> float:
         brier = ((tempered(held_out, np.exp(log_factor)) - targets) ** 2).sum(axis=1).mean()
-        return float(brier + TUNING.temperature_prior * log_factor**2 / n)
+        return float(brier + log_factor**2 / n)
 
     return float(np.exp(minimize_scalar(loss, bounds=LOG_FACTORS).x))

@@ -10,7 +10,6 @@ from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.spatial import blend
 from ecb_dask.algorithms.spatial.confidence import map_inverse_temperature
 from ecb_dask.algorithms.spatial.context import fit_context
-from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.draws import generator
 from ecb_dask.models.assessment import Assessment
@@ -58,8 +57,8 @@ def learn_surroundings(
     factor = map_inverse_temperature(held_out[testable], tested)
     counts = np.bincount(labels.codes, minlength=labels.n_classes)
     shares = np.maximum(counts / counts.sum(), 1e-9)
-    # People paint as much of a rare class as of a common one, so even a few patches get part of an EM step.
-    to_shares = TUNING.share_step * (counts > 0) * np.log(tempered(smoothed, factor).mean(axis=0) / shares)
+    # People paint as much of a rare class as of a common one, so even a few patches get a step of EM.
+    to_shares = (counts > 0) * np.log(tempered(smoothed, factor).mean(axis=0) / shares)
     belief = Belief(
         np.float32(factor) * log_scores(smoothed), shares, to_shares.astype(np.float32), n_independent
     )
