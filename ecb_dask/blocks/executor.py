@@ -4,10 +4,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import dask
 from dask import threaded
+from dask.highlevelgraph import HighLevelGraph
+from dask.local import get_sync
 from dask.system import CPU_COUNT
 
 from ecb_dask.blocks.tasks import Lazy, share, task
@@ -75,9 +78,11 @@ class Executor:
 
         jobs = self.n_jobs or -1
         threads = jobs if jobs > 0 else max(CPU_COUNT + 1 + jobs, 1)
-        callbacks = [(None, None, None, finished, None)]
-        # Named as "threads", it would have Dask import distributed to look for a client.
-        return list(dask.compute(*wanted, scheduler=threaded.get, num_workers=threads, callbacks=callbacks))
+        # dask.compute would first tokenize and rewrite the graph, which takes longer than a small task.
+        keys = [lazy.key for lazy in wanted]
+        graph = HighLevelGraph.merge(*(lazy.dask for lazy in wanted)).cull(keys)
+        get = get_sync if threads == 1 else partial(threaded.get, num_workers=threads)
+        return list(get(dict(graph), keys, callbacks=[(None, None, None, finished, None)]))
 
     @contextmanager
     def _submitted(self, wanted: Sequence[Lazy], watch: Sequence[Lazy]) -> Iterator[tuple[list, list]]:
