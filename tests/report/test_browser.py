@@ -37,9 +37,9 @@ def test_the_dashboard_reads_like_the_method(client, tab):
     tab.page.evaluate(COLLECT_NAMES)
     X, truth = make_moons(1500, noise=0.05, random_state=0)
     y = np.where(np.arange(len(X)) < 20, truth, -1)
-    ECBClassifier(n_landmarks=100, n_estimators=3, random_state=0).fit(
-        da.from_array(X), y
-    ).transduction_.compute()
+    # With the thesis's structure the rounds never stop early, so scores are sure to be updated.
+    model = ECBClassifier(structure="lsc", n_landmarks=100, n_estimators=3, random_state=0)
+    model.fit(da.from_array(X), y).transduction_.compute()
 
     # Dask fuses a lazy result's tasks, and joins their names.
     tab.page.wait_for_function("[...shown].some(name => name.includes('predict'))", polling=200)
