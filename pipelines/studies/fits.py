@@ -1,5 +1,6 @@
 """Fit an estimator over a grid of settings and a data set's splits."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
@@ -12,7 +13,7 @@ from benchmarks.datasets import Data, hide, load
 from ecb_dask import CBoostClassifier, ClusterRegClassifier, ECBClassifier
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows
-from ecb_dask.errors import InputError
+from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.labels.classes import as_labels
 from ecb_dask.kernels.arrays import Array, Matrix
 from pipelines.studies.lab import Lab, Record
@@ -92,6 +93,7 @@ class Bench:
         self.X, self.y, self.fitted = X, y, fitted
         self._rows = Rows.from_matrix(X[fitted], fingerprint="bench")
         self._kept: dict[str, Any] = {}
+        self._thesis = False
 
     def has(self, key: str) -> bool:
         return key in self._kept
@@ -101,7 +103,8 @@ class Bench:
 
     def save(self, key: str, value: Any) -> None:
         if not key.startswith(("evidence", "learners", "rounds")):
-            self._kept[key] = value
+            # With the thesis's structure the views bear only on supervised_error_, and take half the time.
+            self._kept[key] = value[:1] if key.startswith("views") and self._thesis else value
 
     def fit(self, method: str, setting: Setting, labelled: Array) -> Any:
         setting = dict(setting)
@@ -109,7 +112,9 @@ class Bench:
             setting["n_clusters"] = setting.pop("multiple") * len(np.unique(self.y[labelled]))
         labels = as_labels(hide(self.y, labelled)[self.fitted], len(self.fitted))
         estimator = ESTIMATORS[method](**setting, random_state=0)
-        return estimator._fit(self._rows, labels, Stages(Executor(n_jobs=1), self))
+        self._thesis = method == "ECB"
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            return estimator._fit(self._rows, labels, Stages(Executor(n_jobs=1), self))
 
     def mistakes(self, estimator: Any, tested: Array) -> int:
         codes = estimator.model_.predict(self.X[tested]).proba.argmax(axis=1)

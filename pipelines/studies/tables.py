@@ -6,7 +6,7 @@ import pandas as pd
 
 from pipelines.studies.tuning import BY_LABELS, HINDSIGHT, tuned
 
-DEFAULT = "ECB default"
+DEFAULT, ALL_LABELS = "ECB default", "SVM or forest, every row labelled"
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -15,7 +15,10 @@ def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 def comparison(
-    records: pd.DataFrame, published: pd.DataFrame, every_split: pd.DataFrame | None = None
+    records: pd.DataFrame,
+    published: pd.DataFrame,
+    every_split: pd.DataFrame | None = None,
+    ways: Sequence[str] = (BY_LABELS, HINDSIGHT),
 ) -> str:
     """A row for each method and way of tuning, then one for each method that is only quoted.
 
@@ -29,7 +32,7 @@ def comparison(
         if method == DEFAULT:
             lines["none"] = ours[method, HINDSIGHT]
         elif method in ours:
-            lines = {way: ours[method, way] for way in (BY_LABELS, HINDSIGHT)}
+            lines = {way: ours[method, way] for way in ((HINDSIGHT,) if method == ALL_LABELS else ways)}
         if HINDSIGHT in lines and every_split is not None and every_split.split.max() > records.split.max():
             way = f"{HINDSIGHT}, all {every_split.split.nunique()} splits"
             lines[way] = tuned(every_split)[method, HINDSIGHT]

@@ -1,11 +1,11 @@
-"""The two ways to choose a setting: by the labels alone, as a user must, and with hindsight."""
+"""The ways to choose a setting: by the labels alone, as a user must, and with hindsight."""
 
 import numpy as np
 import pandas as pd
 
 from ecb_dask.kernels.arrays import Array
 
-BY_LABELS, HINDSIGHT = "labels", "hindsight"
+BY_LABELS, HINDSIGHT, EACH_SPLIT = "labels", "hindsight", "hindsight in each fold"
 
 
 def label_folds(rows: Array, y: Array, n_folds: int) -> list[tuple[Array, Array]]:
@@ -27,5 +27,7 @@ def tuned(records: pd.DataFrame) -> pd.DataFrame:
     fewest = records.groupby(["data", "method", "split"]).mistakes.transform("min")
     chosen = records[records.mistakes == fewest].groupby(["data", "method", "split"], sort=False).error.mean()
     by_labels = chosen.groupby(["data", "method"], sort=False).mean()
-    table = pd.DataFrame({BY_LABELS: by_labels, HINDSIGHT: hindsight}).unstack("method").swaplevel(axis=1)
+    least = records.groupby(["data", "method", "split"], sort=False).error.min()
+    ways = {BY_LABELS: by_labels, HINDSIGHT: hindsight, EACH_SPLIT: least.groupby(["data", "method"]).mean()}
+    table = pd.DataFrame(ways).unstack("method").swaplevel(axis=1)
     return 100 * table.reindex(records.data.unique())
