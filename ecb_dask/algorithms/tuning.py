@@ -49,7 +49,7 @@ class Tuning:
     share_steps: int = 3  # of EM, which run to its end starves rare classes
     share_noise: float = 0.2  # in the logarithm of a share, from the model's own confusions
     most_unseen: float = 0.05  # where more labels are alone in their class, they were not drawn by chance
-    trials_a_label: float = 0.7  # held-out errors share their training labels, and vary as fewer trials would
+    trials_a_label: float = 0.8  # held-out errors share their training labels, and vary as fewer trials would
     false_alarms: float = 0.03  # the share of rows that may be novel though their class has labels
 
     # The propagation and the rounds.

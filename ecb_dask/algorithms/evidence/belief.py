@@ -65,8 +65,8 @@ class Belief:
             to_shares = np.zeros(len(self.label_shares), np.float32)
         if settings.class_weight is None:
             return to_shares, np.zeros_like(to_shares)
-        if isinstance(settings.class_weight, str):
-            return to_shares, (-np.log(self.label_shares) - to_shares).astype(np.float32)
+        if isinstance(settings.class_weight, str):  # against the shares that the model itself gives
+            return to_shares, -np.log(softmax(self.scores + to_shares).mean(axis=0))
         return to_shares, np.log(settings.class_weight).astype(np.float32)
 
     def answers(self, settings: Settings) -> tuple[Array, Array]:

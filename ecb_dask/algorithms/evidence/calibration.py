@@ -12,7 +12,7 @@ from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.structure import Structure
 from ecb_dask.blocks import single_thread
 from ecb_dask.kernels.arrays import Array
-from ecb_dask.kernels.loss import share_offsets, softmax
+from ecb_dask.kernels.loss import softmax
 from ecb_dask.models.ecb import ECBModel
 from ecb_dask.models.landmarks import Landmarks
 
@@ -34,13 +34,11 @@ def calibrate(
         history=ensemble.history,
     )
     scores = model.scores(embedding.inputs(embedding.reference))
-    to_shares, by_weight = belief.offsets(settings)
     # The rounds sharpen the scores, and no label was held out of them.
     confidence = (1 - belief.unseen) * softmax(belief.scores).max(axis=1).mean()
     factor = inverse_temperature_for(scores, confidence) if settings.structure == "auto" else 1.0
-    if settings.class_prior is not None:
-        to_shares = share_offsets(factor * scores, settings.class_prior)
-    return replace(model, inverse_temperature=factor, offsets=to_shares + by_weight)
+    offsets = np.add(*replace(belief, scores=factor * scores).offsets(settings))
+    return replace(model, inverse_temperature=factor, offsets=offsets)
 
 
 def inverse_temperature_for(scores: Array, confidence: float) -> float:
