@@ -108,7 +108,8 @@ def _name_in_place(ax: Axes, places: Array, codes: Array, classes: Array) -> Non
     sizes = np.bincount(codes, minlength=len(classes))
     for code in np.argsort(-sizes)[: min(MAX_NAMED, np.count_nonzero(sizes))]:
         own = places[codes == code].astype(np.float64)
-        densest = nearest(own, own, min(10, len(own)))[1][:, -1].argmin()
+        # Around a third of the class, or else a few identical rows would draw the name to themselves.
+        densest = nearest(own, own, -(-len(own) // 3))[1][:, -1].argmin()
         name = _wrapped(plain_names([classes[code]], NAME_LENGTH)[0])
         for side in SIDES:
             text = _write(ax, own[densest], name, side, color=INK, fontsize=7)

@@ -48,6 +48,19 @@ def test_the_wrong_label_is_the_first_suspect(reported):
     assert [first["looks like"], first["given"]] == reported.names[:2]
 
 
+def test_a_class_of_one_group_that_no_other_row_gets_is_warned_of(reported, tmp_path):
+    X = np.repeat([0.0, 9.0, 30.0], [40, 40, 2])[:, None] + np.random.default_rng(0).normal(size=(82, 2))
+    np.save(tmp_path / "X.npy", X)
+    lines = [f"{row},{'ab'[row // 40]},{row}" for row in range(0, 80, 8)] + ["80,c,far", "81,c,far"]
+    (tmp_path / "labels.csv").write_text("\n".join(["row,label,group", *lines]))
+    run = tmp_path / "run"
+    assert reported.ecb("fit", tmp_path / "X.npy", "--labels", tmp_path / "labels.csv", "--out", run) == 0
+    assert reported.ecb("report", run) == 0
+    page = html.unescape((run / "report.html").read_text("utf-8"))
+    assert "1 of the classes has only one label or group" in page
+    assert "No unlabelled row was given 'c'." in page
+
+
 def test_names_stay_text_in_the_page_and_its_figures(reported):
     page = reported.page.read_text("utf-8")
     assert not re.search("<script|<u>|<i>", page)
