@@ -9,11 +9,12 @@ from ecb_dask.algorithms.evidence.estimate import (
     estimated_offsets,
     expected_errors,
     held_out_factor,
+    sample_shares,
 )
 from ecb_dask.algorithms.labelled import LabelledSet
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.kernels.arrays import Array, one_hot
+from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.loss import share_offsets, softmax
 from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.scorers import log_scores
@@ -26,9 +27,11 @@ FEW_ROWS, MANY_ROWS = 2, 20  # of the sample, for a class to be called starved
 def source_shares(held_out: Array, codes: Array, testable: Array) -> Array:
     """The class shares that a model takes for granted: its mean calibrated probabilities on held-out labels.
 
-    A label that cannot be tested speaks for itself.
+    `codes` has all labels, the held-out ones first. One that was not tested speaks for itself.
     """
-    return np.where(testable[:, None], held_out, one_hot(codes, held_out.shape[1])).mean(axis=0) + 1e-9
+    untested = np.delete(codes, np.flatnonzero(testable))
+    counts = held_out[testable].sum(axis=0) + np.bincount(untested, minlength=held_out.shape[1])
+    return counts / len(codes) + 1e-9
 
 
 @stored("belief")
@@ -52,7 +55,7 @@ class Belief:
         scores = np.vstack([unlabelled, held_out[: max(LEAST_ROWS - len(unlabelled), 0)]])
         # Good and Turing: classes that chance left out hold about as many rows as those that it hit once.
         unseen = min(float(np.mean(~testable)), TUNING.most_unseen)
-        shares, n = source_shares(softmax(held_out), codes, testable), given.n_independent
+        shares, n = source_shares(softmax(held_out), given.labels.codes, testable), given.n_independent
         return cls(scores, shares, estimated_offsets(scores, shares, n), n, unseen)
 
     def offsets(self, settings: Settings) -> tuple[Array, Array]:
@@ -66,7 +69,7 @@ class Belief:
         if settings.class_weight is None:
             return to_shares, np.zeros_like(to_shares)
         if isinstance(settings.class_weight, str):  # against the shares that the model itself gives
-            return to_shares, -np.log(softmax(self.scores + to_shares).mean(axis=0))
+            return to_shares, -np.log(sample_shares(self.scores + to_shares)).astype(np.float32)
         return to_shares, np.log(settings.class_weight).astype(np.float32)
 
     def answers(self, settings: Settings) -> tuple[Array, Array]:

@@ -31,6 +31,11 @@ def held_out_factor(held_out: Array, codes: Array) -> np.float32:
     return np.float32(np.exp(minimize_scalar(loss, bounds=LOG_FACTORS).x))
 
 
+def sample_shares(scores: Array) -> Array:
+    """Each class's share of the rows. A sample can miss a rare one, so each gets one more row (Laplace)."""
+    return (softmax(scores).sum(axis=0, dtype=np.float64) + 1) / sum(scores.shape)
+
+
 def estimated_offsets(scores: Array, label_shares: Array, n_labels: float) -> Array:
     """What moves probabilities from the labels' class shares to the rows' own (Saerens et al. 2002).
 
@@ -44,7 +49,7 @@ def estimated_offsets(scores: Array, label_shares: Array, n_labels: float) -> Ar
     explained = proba.var(axis=0).sum() / max(1 - np.sum(proba.mean(axis=0) ** 2), 1e-9)
     telling = min(2 * explained, 1) * min(n_labels / TUNING.enough_labels, 1)
     for _ in range(TUNING.share_steps):
-        gaps = np.log(softmax(scores + offsets).mean(axis=0, dtype=np.float64) / label_shares)
+        gaps = np.log(sample_shares(scores + offsets) / label_shares)
         gaps -= label_shares @ gaps
         kept = (1 - noise / max(label_shares @ gaps**2, noise)) * telling
         offsets = (kept * gaps).astype(np.float32)

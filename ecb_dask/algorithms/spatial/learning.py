@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ecb_dask.algorithms.evidence.belief import Belief
+from ecb_dask.algorithms.evidence.estimate import sample_shares
 from ecb_dask.algorithms.labelled import independent_labels
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.spatial import blend
@@ -15,7 +16,7 @@ from ecb_dask.kernels.draws import generator
 from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.scorers import log_scores
-from ecb_dask.models.surroundings import Filters, Stencils, Surroundings, tempered
+from ecb_dask.models.surroundings import Filters, Stencils, Surroundings
 
 
 def learn_surroundings(
@@ -58,10 +59,9 @@ def learn_surroundings(
     counts = np.bincount(labels.codes, minlength=labels.n_classes)
     shares = np.maximum(counts / counts.sum(), 1e-9)
     # People paint as much of a rare class as of a common one, so even a few patches get a step of EM.
-    to_shares = (counts > 0) * np.log(tempered(smoothed, factor).mean(axis=0) / shares)
-    belief = Belief(
-        np.float32(factor) * log_scores(smoothed), shares, to_shares.astype(np.float32), n_independent
-    )
+    scores = np.float32(factor) * log_scores(smoothed)
+    to_shares = (counts > 0) * np.log(sample_shares(scores) / shares)
+    belief = Belief(scores, shares, to_shares.astype(np.float32), n_independent)
     surroundings = replace(
         surroundings, inverse_temperature=factor, offsets=np.add(*belief.offsets(settings))
     )

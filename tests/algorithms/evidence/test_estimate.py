@@ -7,6 +7,7 @@ from scipy.stats import binom
 
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.evidence import estimate
+from ecb_dask.algorithms.evidence.belief import source_shares
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.errors import InputError, InputWarning
 
@@ -85,6 +86,20 @@ def test_the_last_few_unlabelled_rows_do_not_set_the_shares(n_unlabelled):
 def test_a_blunt_model_keeps_the_labels_shares():
     scores = np.log([0.6, 0.4]) + np.random.default_rng(0).normal(0, 0.1, (1000, 2))
     assert np.abs(estimate.estimated_offsets(scores.astype("f4"), np.array([0.8, 0.2]), 100)).max() < 0.02
+
+
+def test_a_class_that_the_sample_missed_keeps_its_rows():
+    codes = np.arange(2500) % 2
+    scores = 20 * np.eye(3, dtype="f4")
+    offsets = estimate.estimated_offsets(scores[codes], np.full(3, 1 / 3), 100)
+    assert np.ptp(offsets) <= np.log(len(codes))
+    assert (scores + offsets).argmax(axis=1).tolist() == [0, 1, 2]
+
+
+def test_labels_that_were_not_held_out_count_towards_the_labels_shares():
+    held_out, testable = np.array([[0.8, 0.2, 0], [1, 0, 0]]), np.array([True, False])
+    shares = source_shares(held_out, np.array([0, 1, 2, 2]), testable)
+    np.testing.assert_allclose(shares, [0.2, 0.3, 0.5])
 
 
 def test_weights_raise_a_rare_class_s_recall_and_the_estimate_follows():
