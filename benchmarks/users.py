@@ -19,6 +19,8 @@ shares           total variation distance from the answers' class shares to the 
 peer             the error of the best peer on that line, with hindsight
 auroc            of novelty, between the absent classes and those with labels
 found, false     how much of each has a novelty over 0.5
+named            how often the report names a group that is mostly of the absent classes
+alarm            how often it names any group when every class has 5 labels
 
 The estimate is of all unlabelled rows, so off, held and width are blank where under 85% of them are scored.
 """
@@ -39,11 +41,14 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from user_sets import Labelling, UserSet, label, withheld_classes
 
 from ecb_dask import ECBClassifier
+from ecb_dask.report.findings import MAP_ROWS
+from ecb_dask.review.regions import unreached_regions
+from ecb_dask.review.stratified import Reference, draw_stratified
 
 LEAST_SCORED = 0.85
 BATCHES, BATCH_SIZE = 4, 20
 QUALITY = ("error", "balanced", "off", "held", "width", "ece", "surest", "shares")
-COLUMNS = {"usual": QUALITY, "chosen": QUALITY, "absent": ("auroc", "found", "false")}
+COLUMNS = {"usual": QUALITY, "chosen": QUALITY, "absent": ("auroc", "found", "false", "named", "alarm")}
 
 
 def as_given(data: UserSet) -> np.ndarray | xr.DataArray:
@@ -91,13 +96,22 @@ def chosen(data: UserSet, _: str, seed: int, settings: dict) -> list[float]:
     return quality(model, data, labelling)
 
 
+def named_groups(model: ECBClassifier, data: UserSet) -> list[np.ndarray]:
+    """The sampled rows of each group that the report would name."""
+    rows, reference = model._fitted_rows(data.X), Reference.of(model.model_)
+    sample = draw_stratified(rows, reference, model.labels_, MAP_ROWS, model._executor(rows), seed=0)
+    return [sample.rows[region.members] for region in unreached_regions(sample)]
+
+
 def absent(data: UserSet, _: str, seed: int, settings: dict) -> list[float]:
     withheld = np.isin(data.truth, withheld_classes(data, seed))
     rows = label(data, "equal5" if data.has_many_classes else "random100", seed).rows
     model = fit(data, Labelling.of(data, rows[~withheld[rows]]), settings)
     novelty, taught = model.novelty(data.X), np.isin(data.truth, model.classes_)
     auroc = roc_auc_score(withheld[withheld | taught], novelty[withheld | taught])
-    return [auroc, *(np.mean(novelty[own] > 0.5) for own in (withheld, taught))]
+    named = any(withheld[group].mean() > 0.5 for group in named_groups(model, data))
+    alarm = bool(named_groups(fit(data, label(data, "equal5", seed), settings), data))
+    return [auroc, *(np.mean(novelty[own] > 0.5) for own in (withheld, taught)), named, alarm]
 
 
 PARTS = {"usual": usual, "chosen": chosen, "absent": absent}
