@@ -43,6 +43,7 @@ class Tuning:
     strength: float = 2.8  # held-out losses overlap, so the evidence grows only as the root of the labels
     most_evidence: int = 250  # labels; more would single out one good view, though their mean is better
     loss_floor: float = 0.25  # keeps one lucky label from deciding between views that are all nearly right
+    untested_sharpness: float = 16  # the inverse temperature if no class has two labels; 1 is nearly uniform
     negligible: float = 0.02  # a weight that is not worth its time on every row
 
     # The class shares, the estimate and novelty.

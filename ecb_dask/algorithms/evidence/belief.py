@@ -40,7 +40,7 @@ class Belief:
     label_shares: Array
     to_shares: Array  # offsets from those shares to the rows' own, as estimated
     n_labels: float  # how many independent ones the held-out labels are worth
-    unseen: float = 0.0  # the share of rows whose class may have no label
+    lone: float = 0.0  # the share of the labels that are alone in their class
 
     @classmethod
     def of(cls, held_out: Array, on_reference: Array, given: LabelledSet) -> "Belief":
@@ -53,10 +53,13 @@ class Belief:
         )
         # Where nearly every row has a label, the held-out ones stand for new rows.
         scores = np.vstack([unlabelled, held_out[: max(LEAST_ROWS - len(unlabelled), 0)]])
-        # Good and Turing: classes that chance left out hold about as many rows as those that it hit once.
-        unseen = min(float(np.mean(~testable)), TUNING.most_unseen)
         shares, n = source_shares(softmax(held_out), given.labels.codes, testable), given.n_independent
-        return cls(scores, shares, estimated_offsets(scores, shares, n), n, unseen)
+        return cls(scores, shares, estimated_offsets(scores, shares, n), n, float(np.mean(~testable)))
+
+    @property
+    def unseen(self) -> float:
+        """Good and Turing: classes that chance left out hold about as many rows as those that it hit once."""
+        return min(self.lone, TUNING.most_unseen)
 
     def offsets(self, settings: Settings) -> tuple[Array, Array]:
         """What gives the scores the rows' class shares; and what `class_weight` adds to the answers."""
@@ -83,11 +86,13 @@ class Belief:
             return replace(assessment, estimated_error=0.5, error_interval=(0.0, 1.0))
         proba, answers = self.answers(settings)
         error, precision = expected_errors(proba, answers, self.unseen)
+        low, high = error_interval(error, self.n_labels, self.unseen, assessment.unlike_share)
+        # The interval allows for all the lone labels having been drawn by chance.
         counts, due = np.bincount(answers, minlength=len(precision)), len(answers) * self.label_shares
         return replace(
             assessment,
             estimated_error=error,
-            error_interval=error_interval(error, self.n_labels, self.unseen, assessment.unlike_share),
+            error_interval=(low, high + (1 - high) * (self.lone - self.unseen)),
             precision=precision,
             starved=tuple(np.flatnonzero((counts <= FEW_ROWS) & (due >= MANY_ROWS)).tolist()),
         )

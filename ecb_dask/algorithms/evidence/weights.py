@@ -34,6 +34,8 @@ def weigh(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet)
 
     losses = _brier_scores(scores, given.targets[: given.n_judged], units, given.testable)
     inverse_temperatures = INVERSE_TEMPERATURES[losses.argmin(axis=2)]  # (units + 1) × candidates
+    if not given.testable.any():
+        inverse_temperatures[:] = TUNING.untested_sharpness
     power = TUNING.strength * np.sqrt(min(given.n_independent, TUNING.most_evidence))
     support = np.log(priors) - power * np.log(losses.min(axis=2) + TUNING.loss_floor)
     weights = scipy.special.softmax(support, axis=1)

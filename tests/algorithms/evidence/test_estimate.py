@@ -58,6 +58,21 @@ def test_the_interval_holds_however_the_labels_were_chosen(design):
     assert abs(np.mean(gaps)) < 0.08
 
 
+def test_the_interval_allows_for_the_many_classes_that_random_labels_missed():
+    X, truth = classes(0, np.full(60, 1 / 60), apart=10, width=60)
+    model, unlabelled = fit(X, truth, np.arange(30))
+    error = np.mean((model.transduction_ != truth)[unlabelled])
+    assert 0.5 < error < model.error_interval_[1]
+
+
+def test_one_label_a_class_gives_confidence_where_classes_are_clear():
+    X, truth = classes(0, np.full(5, 0.2), apart=10)
+    model = fit(X, truth, so_many_a_class(truth, 1))[0]
+    assert np.mean(model.transduction_ == truth) > 0.99
+    assert model.predict_proba(X).max(axis=1).mean() > 0.8
+    assert model.error_interval_ == (0, 1)
+
+
 def test_each_class_s_precision_is_estimated():
     X, truth = classes(0, [0.4, 0.3, 0.3], apart=2)
     X[truth == 0, 0] += 6
