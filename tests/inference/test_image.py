@@ -161,11 +161,12 @@ def test_a_clean_image_keeps_its_borders(noise):
     np.testing.assert_array_equal(fit(cube(bands), some_labels(truth, 20)).transduction_, truth)
 
 
-def test_a_thin_road_survives():
+@pytest.mark.parametrize("seed", range(4))
+def test_a_thin_road_survives(seed):
     truth = np.tile(np.arange(110) // 55, (90, 1))
     truth[30] = truth[:, 20] = 2
-    bands = np.random.default_rng(0).normal(np.eye(3)[truth], 0.15)
-    y = some_labels(truth.ravel())
+    bands = np.random.default_rng(seed).normal(np.eye(3)[truth], 0.15)
+    y = some_labels(truth.ravel(), seed=seed)
     y.reshape(SHAPE)[30, ::25] = 2
     assert np.mean(fit(cube(bands), y).transduction_[truth.ravel() == 2] == 2) > 0.98
 

@@ -104,11 +104,12 @@ def test_bad_usage(study, capsys, options, message):
 
 
 def test_tuning_by_labels_never_looks_at_the_error():
-    rows = [("a", 0, 0.1, 3), ("b", 0, 0.4, 1), ("a", 1, 0.2, 2), ("b", 1, 0.6, 2)]
+    rows = [("a", 0, 0.1, 3), ("b", 0, 0.4, 1), ("a", 1, 0.2, 2), ("b", 1, 0.1, 2)]
     records = pd.DataFrame(rows, columns=["setting", "split", "error", "mistakes"]).assign(
         data="d", method="m"
     )
-    assert tuned(records).loc["d", "m"].to_dict() == pytest.approx({"labels": 40, "hindsight": 15})
+    expected = {"labels": 27.5, "hindsight": 15, "hindsight in each fold": 10}
+    assert tuned(records).loc["d", "m"].to_dict() == pytest.approx(expected)
     assert "|  | *published* | 12.0 | 12.0 |" in comparison(records, pd.DataFrame({"m": {"d": 12.0}}))
 
 

@@ -77,10 +77,11 @@ def weigh(proba: Array, tested: HeldOutLabels, n_units: int) -> Weights:
     support = np.take_along_axis(support, temperatures[:, :, None, None], axis=2)[:, :, 0]
 
     # Labels seldom lie on borders, where surroundings do their harm. So the better the pixel does alone,
-    # the less is the surroundings' prior; and it is never more than the pixel's.
+    # the less is the prior of the surroundings and of smoothing; and the former's is at most the pixel's.
     pixel_loss = loss[:, 0, :, 0].min(axis=1)
     odds = np.minimum((remaining * pixel_loss / TUNING.loss_floor + 1) / (remaining + 1), 1)
     support[:, 1:] += np.log(odds / (n_candidates - 1))[:, None, None]
+    support[:, 0, 1:] += np.log(odds)[:, None]
     joint = scipy.special.softmax(support, axis=(1, 2))
     return Weights(joint.sum(axis=2), temperatures, joint.sum(axis=1))
 
