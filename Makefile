@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 # The tests start many processes, and each would compile the libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 PARALLEL ?= --numprocesses 2 --dist loadfile
-PYTEST := "$(BIN)/pytest" $(PARALLEL)
+QUICK_PARALLEL ?= $(PARALLEL)
 LOWEST ?= $(abspath $(VENV))/lowest
 
 .PHONY: demo test test-slow test-lowest lint docs clean
@@ -15,10 +15,10 @@ demo: $(VENV)/.has-core
 	"$(BIN)/ecb" demo
 
 test: $(VENV)/.has-test
-	$(PYTEST) -m "not slow" $(ARGS)
+	"$(BIN)/pytest" $(QUICK_PARALLEL) -m "not slow" $(ARGS)
 
 test-slow: $(VENV)/.has-test
-	$(PYTEST) -m slow $(ARGS)
+	"$(BIN)/pytest" $(PARALLEL) -m slow $(ARGS)
 
 # The quick tests, in an environment of its own, with the oldest version of all that users may install.
 test-lowest: $(VENV)/bin/uv
@@ -27,7 +27,7 @@ test-lowest: $(VENV)/bin/uv
 		--extra formats --extra s3 --extra plots --extra dashboard --extra hpc pyproject.toml >"$(LOWEST)/floors.txt"
 	"$(BIN)/uv" pip install --quiet --python "$(LOWEST)/bin/python" --constraint "$(LOWEST)/floors.txt" \
 		--editable ".[test]"
-	PATH="$(LOWEST)/bin:$$PATH" "$(LOWEST)/bin/pytest" $(PARALLEL) -m "not slow" $(ARGS)
+	PATH="$(LOWEST)/bin:$$PATH" "$(LOWEST)/bin/pytest" $(QUICK_PARALLEL) -m "not slow" $(ARGS)
 
 lint: $(VENV)/.has-dev
 	"$(BIN)/ruff" check

@@ -82,6 +82,7 @@ def test_sparse_counts_are_scaled_gene_by_gene():
     assert np.mean(model.transduction_ == truth) > 0.99
 
 
+@pytest.mark.slow
 def test_lazy_batches_give_the_same_result_and_cost_no_pass():
     X, truth, batch = made(([0, 1, 2], 0), ([0, 1, 2], EFFECT), n=1500)
     y, reads = np.where(np.arange(len(X)) % 300 == 0, truth, -1), Counter()

@@ -63,6 +63,7 @@ def test_a_change_that_says_nothing_moves_the_error_by_under_a_point(make, chang
         assert np.mean([error(change(X), truth) for X, truth in tables]) == pytest.approx(before, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_towns", [98, 99, 400])
 def test_many_categories_do_not_make_a_table_counts(n_towns):
     errors = []

@@ -146,6 +146,7 @@ def test_the_estimate_and_the_confidence_are_those_of_the_smoothed_map():
     assert abs(np.mean(gaps)) < 0.04
 
 
+@pytest.mark.slow
 def test_the_labels_turn_smoothing_down_where_neighbours_are_unrelated():
     bands, truth = scene(noise=0.4)
     order = np.random.default_rng(0).permutation(len(truth))
@@ -161,6 +162,7 @@ def test_a_clean_image_keeps_its_borders(noise):
     np.testing.assert_array_equal(fit(cube(bands), some_labels(truth, 20)).transduction_, truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_thin_road_survives(seed):
     truth = np.tile(np.arange(110) // 55, (90, 1))
@@ -171,6 +173,7 @@ def test_a_thin_road_survives(seed):
     assert np.mean(fit(cube(bands), y).transduction_[truth.ravel() == 2] == 2) > 0.98
 
 
+@pytest.mark.slow
 def test_touching_labels_count_as_one_unless_groups_are_given():
     patches = np.kron(np.arange(30).reshape(6, 5), np.ones((15, 22), int)).ravel()
     brushed = np.kron(np.eye(6, 5) + np.eye(6, 5, 2), np.pad(np.ones((5, 6)), [(5,), (8,)])).ravel() > 0
@@ -222,6 +225,7 @@ def test_a_bad_setting_is_refused():
         fit(cube(BANDS), Y, spatial=3)
 
 
+@pytest.mark.slow
 def test_the_commands_fit_resume_refit_and_predict(tmp_path, monkeypatch):
     def run(*words):
         assert main([*words, "--workers", "0"]) == 0

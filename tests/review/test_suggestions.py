@@ -163,6 +163,7 @@ def test_memory_does_not_grow_with_the_rows(fitted, monkeypatch):
     assert peak(many) - peak(few) < 2 * (many - few), "half of what one float32 a row would take"
 
 
+@pytest.mark.slow
 def test_a_tight_group_of_one_row_in_two_thousand_is_a_region_and_is_suggested_early():
     rng = np.random.default_rng(0)
     truth = rng.integers(3, size=80_000)

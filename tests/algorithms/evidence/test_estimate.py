@@ -81,6 +81,7 @@ def test_each_class_s_precision_is_estimated():
     np.testing.assert_allclose(model.estimated_precision_, true, atol=0.05)
 
 
+@pytest.mark.slow
 def test_equal_labels_do_not_make_equal_classes():
     sizes = []
     for seed in range(3):
@@ -117,6 +118,7 @@ def test_labels_that_were_not_held_out_count_towards_the_labels_shares():
     np.testing.assert_allclose(shares, [0.2, 0.3, 0.5])
 
 
+@pytest.mark.slow
 def test_weights_raise_a_rare_class_s_recall_and_the_estimate_follows():
     X, truth = classes(0, [0.96, 0.04], apart=1.6, n_rows=4000)
     plain, *weighted = (fit(X, truth, np.arange(200), class_weight=w)[0] for w in (None, "balanced", {1: 24}))

@@ -64,6 +64,7 @@ def test_a_cluster_runs_the_out_of_core_search_and_gives_the_result_in_memory(cl
     assert np.array_equal(proba, fit().label_distributions_)
 
 
+@pytest.mark.slow
 def test_auto_links_more_rows_where_that_removes_error():
     rng = np.random.default_rng(0)
     truth, angles = np.arange(6000) % 2, 36 * np.sqrt(rng.uniform(0.02, 1, 6000))
