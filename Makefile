@@ -27,7 +27,7 @@ test-lowest: $(VENV)/bin/uv
 		--extra formats --extra s3 --extra plots --extra dashboard --extra hpc pyproject.toml >"$(LOWEST)/floors.txt"
 	"$(BIN)/uv" pip install --quiet --python "$(LOWEST)/bin/python" --constraint "$(LOWEST)/floors.txt" \
 		--editable ".[test]"
-	PATH="$(LOWEST)/bin:$$PATH" "$(LOWEST)/bin/pytest" $(QUICK_PARALLEL) -m "not slow" $(ARGS)
+	PATH="$(LOWEST)/bin:$$PATH" "$(LOWEST)/bin/pytest" $(PARALLEL) -m "not slow" $(ARGS)
 
 lint: $(VENV)/.has-dev
 	"$(BIN)/ruff" check

@@ -105,6 +105,7 @@ def test_bad_batches_are_refused(batch, message):
         fit(X, few(truth), batch)
 
 
+@pytest.mark.slow
 def test_the_commands(client, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     X, truth, batch = made(([0, 1, 2, 3], 0), ([0, 1, 2], EFFECT))

@@ -74,6 +74,7 @@ def test_many_categories_do_not_make_a_table_counts(n_towns):
     assert np.mean(errors) < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fill", [-9999, 1e20, np.finfo("f4").min])
 @pytest.mark.parametrize("columns", [slice(None), slice(1)], ids=["row", "cell"])
 def test_fill_values_are_novel_and_move_no_other_row(fill, columns):

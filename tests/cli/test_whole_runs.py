@@ -217,6 +217,7 @@ def opens_whole():
         return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["remove", "truncate", "flip"])
 def test_no_damage_to_a_result_goes_unnoticed(how):
     rng = np.random.default_rng(0)

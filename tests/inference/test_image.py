@@ -78,6 +78,7 @@ def test_a_matrix_is_answered_pixel_by_pixel(model):
     np.testing.assert_array_equal(model.novelty(cube(BANDS)), model.novelty(pixels))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lines", "block_rows"), [(16, 4096), (37, 64), (53, 1024)])
 def test_any_tiling_gives_the_same_map(model, monkeypatch, lines, block_rows):
     expected = model.predict_proba(cube(BANDS))
@@ -103,6 +104,7 @@ def test_a_cluster_gives_the_map_in_memory(model, client):
     np.testing.assert_array_equal(lazy.label_distributions_.compute(), model.label_distributions_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("held_bytes", "passes"), [(0, {6, 7}), (BANDS.nbytes, {2, 3})])
 def test_the_passes_do_not_grow_with_the_tiles(monkeypatch, held_bytes, passes):
     def counted(block):
@@ -204,6 +206,7 @@ def test_undeclared_fill_values_do_not_spoil_the_rest(model):
     assert error(answers, TRUTH) < error(model.transduction_, TRUTH) + 0.02
 
 
+@pytest.mark.slow
 def test_imputed_pixels_have_answers():
     cloudy = BANDS.copy()
     cloudy[:30, :40, 3] = np.nan

@@ -90,6 +90,7 @@ def test_equal_labels_do_not_make_equal_classes():
     assert np.mean(sizes) == pytest.approx(0.85, abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_unlabelled", [0, 1, 5])
 def test_the_last_few_unlabelled_rows_do_not_set_the_shares(n_unlabelled):
     X, truth = classes(0, [0.5, 0.5])
@@ -131,6 +132,7 @@ def test_weights_raise_a_rare_class_s_recall_and_the_estimate_follows():
         fit(X, truth, np.arange(200), class_weight={"spam": 2})
 
 
+@pytest.mark.slow
 def test_rows_of_another_batch_widen_the_interval():
     X, truth = classes(0, [0.5, 0.5])
     alike = fit(X, truth, np.arange(200))[0]
@@ -142,6 +144,7 @@ def test_rows_of_another_batch_widen_the_interval():
     assert shifted.error_interval_[1] > alike.error_interval_[1] + 0.1
 
 
+@pytest.mark.slow
 def test_a_class_with_labels_but_no_rows_is_warned_of():
     X, truth = classes(0, [0.5, 0.5], apart=6, n_rows=2500)
     truth[:300:50] = 2  # nothing in the data tells these from the others
@@ -149,6 +152,7 @@ def test_a_class_with_labels_but_no_rows_is_warned_of():
         fit(X, truth, np.arange(300))
 
 
+@pytest.mark.slow
 def test_a_class_with_no_label_is_novel_though_it_touches_the_others():
     X, truth = classes(0, [0.22, 0.22, 0.22, 0.22, 0.12], apart=3.5)
     novel = fit(X, truth, np.flatnonzero(truth < 4)[:100])[0].novelty(X) > 0.5
