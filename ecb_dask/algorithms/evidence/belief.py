@@ -86,13 +86,13 @@ class Belief:
             return replace(assessment, estimated_error=0.5, error_interval=(0.0, 1.0))
         proba, answers = self.answers(settings)
         error, precision = expected_errors(proba, answers, self.unseen)
-        low, high = error_interval(error, self.n_labels, self.unseen, assessment.unlike_share)
-        # The interval allows for all the lone labels having been drawn by chance.
         counts, due = np.bincount(answers, minlength=len(precision)), len(answers) * self.label_shares
         return replace(
             assessment,
             estimated_error=error,
-            error_interval=(low, high + (1 - high) * (self.lone - self.unseen)),
+            error_interval=error_interval(
+                error, self.n_labels, self.unseen, assessment.unlike_share, self.lone - self.unseen
+            ),
             precision=precision,
             starved=tuple(np.flatnonzero((counts <= FEW_ROWS) & (due >= MANY_ROWS)).tolist()),
         )

@@ -65,15 +65,17 @@ def expected_errors(proba: Array, answers: Array, unseen: float = 0) -> tuple[fl
 
 
 def error_interval(
-    error: float, n_labels: float, unseen: float = 0, unlike: float = 0
+    error: float, n_labels: float, unseen: float = 0, unlike: float = 0, more_unseen: float = 0
 ) -> tuple[float, float]:
     """90%, as if the error were counted (Clopper and Pearson).
 
-    The `unseen` rows in it may not exist, and half of any `unlike` rows may be wrong too.
+    The `unseen` rows in it may not exist. Half of any `unlike` rows may be wrong too, and all `more_unseen`.
     """
     # The calibration's own bias does not shrink with more labels.
     trials = TUNING.trials_a_label * min(n_labels, TUNING.most_evidence)
     fewest, most = trials * (error - unseen) / (1 - unseen), trials * error
     low = beta.ppf(0.05, fewest, trials - fewest + 1) if fewest > 1 else 0
     high = beta.ppf(0.95, most + 1, trials - most) if most < trials else 1
-    return float(low * (1 - unlike)), float(high + (1 - high) * unlike / 2)
+    for share in (unlike / 2, more_unseen):
+        high += (1 - high) * share
+    return float(low * (1 - unlike)), float(high)

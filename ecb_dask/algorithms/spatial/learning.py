@@ -59,9 +59,9 @@ def learn_surroundings(
     counts = np.bincount(labels.codes, minlength=labels.n_classes)
     shares = np.maximum(counts / counts.sum(), 1e-9)
     # People paint as much of a rare class as of a common one, so even a few patches get a step of EM.
-    tempered = np.float32(factor) * log_scores(smoothed)
-    to_shares = (counts > 0) * np.log(sample_shares(tempered) / shares)
-    belief = Belief(tempered, shares, to_shares.astype(np.float32), n_independent)
+    map_scores = np.float32(factor) * log_scores(smoothed)
+    to_shares = (counts > 0) * np.log(sample_shares(map_scores) / shares)
+    belief = Belief(map_scores, shares, to_shares.astype(np.float32), n_independent)
     surroundings = replace(
         surroundings, inverse_temperature=factor, offsets=np.add(*belief.offsets(settings))
     )
