@@ -4,8 +4,9 @@ scikit-learn's takes 3 times as long with 300 centres, and 20 times as long to s
 """
 
 import numpy as np
+import scipy.sparse as sp
 
-from ecb_dask.kernels.arrays import Array, row_keys, squared_norms, weights_matrix
+from ecb_dask.kernels.arrays import Array, row_keys, squared_norms
 from ecb_dask.kernels.distances import nearest_finder
 
 
@@ -47,5 +48,8 @@ def lloyd(points: Array, centres: Array, iterations: int) -> tuple[float, Array]
 def cell_means(points: Array, owners: Array, centres: Array) -> Array:
     """`owners` is a column of each point's centre. One that owns no point stays where it is."""
     counts = np.bincount(owners[:, 0], minlength=len(centres))[:, None]
-    sums = weights_matrix(owners, np.ones(owners.shape, points.dtype), len(centres)).T @ points
+    n = len(points)
+    sums = (
+        sp.csc_array((np.ones(n, points.dtype), owners[:, 0], np.arange(n + 1)), (len(centres), n)) @ points
+    )
     return np.where(counts > 0, sums / np.maximum(counts, 1), centres).astype(centres.dtype)

@@ -9,7 +9,7 @@ import scipy.special
 from ecb_dask.algorithms.labelled import LabelledSet
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.views import Candidates, View
-from ecb_dask.kernels.arrays import Array, squared_norms
+from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.loss import softmax
 
 INVERSE_TEMPERATURES = 2 ** np.arange(7, dtype=np.float32)
@@ -52,10 +52,9 @@ def _brier_scores(scores: list[Array], targets: Array, units: Array, testable: A
     """(Units + 1) × candidates × temperatures: row u leaves unit u out, and the last leaves none out."""
     sums = np.zeros((units.max() + 2, len(scores), len(INVERSE_TEMPERATURES)))
     for i, own in enumerate(scores):
-        for j, inverse_temperature in enumerate(INVERSE_TEMPERATURES):
-            sums[:-1, i, j] = np.bincount(
-                units, testable * squared_norms(softmax(inverse_temperature * own) - targets)
-            )
+        proba = softmax((INVERSE_TEMPERATURES[:, None, None] * own).reshape(-1, own.shape[1]))
+        errors = proba.reshape(-1, *own.shape) - targets
+        np.add.at(sums[:, i], units, testable[:, None] * np.einsum("tnc,tnc->nt", errors, errors))
     sizes = np.bincount(units, testable, len(sums))
     others = np.maximum(sizes.sum() - sizes, 1)
     return (sums.sum(axis=0) - sums) / others[:, None, None]

@@ -5,12 +5,12 @@ from typing import ClassVar
 import numpy as np
 import scipy.sparse as sp
 from sklearn import config_context
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeRegressor
 
 from ecb_dask.algorithms.labelled import LabelledSet
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.views.view import Candidates, View
-from ecb_dask.kernels.arrays import Array, Matrix, stack_rows
+from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import generator
 from ecb_dask.models.scorers import Trees
 from ecb_dask.models.stored import stored
@@ -28,27 +28,24 @@ class ForestView(View):
         return TUNING.table_prior**given.tabular * given.sufficiency
 
     def fit(self, given: LabelledSet) -> Candidates:
-        """A random forest whose bootstrap draws whole groups, so that out-of-bag votes are held out."""
-        X, codes = given.inputs.features, given.targets.argmax(axis=1)
-        n_classes, n_units = given.targets.shape[1], given.n_units
-        judged, units = _indexed(X[: given.n_judged], "csr"), given.units
-        if 2 * n_classes > len(codes):  # scikit-learn would warn of regression; rows of no weight stop that.
-            X, codes, units = (
-                stack_rows([X, X]),
-                np.tile(codes, 2),
-                np.r_[units, np.full(len(units), n_units)],
-            )
-        by_column = _indexed(X, "csc")
+        """A random forest whose bootstrap draws whole groups, so that out-of-bag votes are held out.
+
+        Squared error on one-hot targets is Gini's impurity. scikit-learn's classifier takes three times as
+        long to check a few labels as to grow their tree.
+        """
+        X, targets = given.inputs.features, given.targets.astype(np.float64)
+        n_classes, n_units = targets.shape[1], given.n_units
+        judged, by_column = _indexed(X[: given.n_judged], "csr"), _indexed(X, "csc")
         rng = generator(given.seed, "forest")
         state = np.random.RandomState(rng.integers(2**32))
         votes = np.zeros((given.n_judged, n_classes), np.float32)
         flat, offset = [], 0
         for _ in range(-(-TUNING.trees * MANY_CLASSES // max(n_classes, MANY_CLASSES))):
-            counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units + 1)[units]
+            counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[given.units]
             with config_context(skip_parameter_validation=True):
-                tree = DecisionTreeClassifier(max_features="sqrt", random_state=state)
-                tree.fit(by_column, codes, sample_weight=counts.astype(np.float64), check_input=False)
-            winners = tree.classes_[tree.tree_.value[:, 0].argmax(axis=1)]
+                tree = DecisionTreeRegressor(max_features="sqrt", random_state=state)
+                tree.fit(by_column, targets, sample_weight=counts.astype(np.float64), check_input=False)
+            winners = tree.tree_.value[:, :, 0].argmax(axis=1)
             unseen = np.flatnonzero(counts[: given.n_judged] == 0)
             votes[unseen, winners[tree.tree_.apply(judged)[unseen]]] += 1
             flat.append(_flatten(tree, winners, offset))
@@ -68,7 +65,7 @@ def _indexed(X: Matrix, layout: str) -> Matrix:
     return X
 
 
-def _flatten(tree: DecisionTreeClassifier, winners: Array, offset: int) -> tuple[Array, ...]:
+def _flatten(tree: DecisionTreeRegressor, winners: Array, offset: int) -> tuple[Array, ...]:
     nodes = tree.tree_
     splits = nodes.children_left >= 0
     number = np.where(splits, offset + np.cumsum(splits) - 1, ~winners).astype(np.int32)
