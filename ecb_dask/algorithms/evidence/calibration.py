@@ -22,6 +22,11 @@ def calibrate(
     structure: Structure, initial: InitialModel, ensemble: Ensemble, settings: Settings
 ) -> ECBModel:
     embedding, belief = structure.embedding, initial.belief
+    assessment = belief.assessed(initial.assessment, settings)
+    if ensemble.history.n_linked > structure.pool.membership.size:
+        # No label was held out of a large pool's graph, which can remove most of the initial model's error.
+        low, high = assessment.error_interval
+        assessment = replace(assessment, error_interval=(low * (1 - assessment.graph_weight), high))
     model = ECBModel(
         space=embedding.space,
         landmarks=Landmarks(embedding.landmarks, structure.pool.gram.sum(axis=1)),
@@ -30,7 +35,7 @@ def calibrate(
         inverse_temperature=1.0,
         offsets=np.zeros(initial.labels.n_classes, np.float32),
         novelty=initial.novelty,
-        assessment=belief.assessed(initial.assessment, settings),
+        assessment=assessment,
         history=ensemble.history,
     )
     scores = model.scores(embedding.inputs(embedding.reference))

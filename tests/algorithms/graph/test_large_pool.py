@@ -75,6 +75,9 @@ def test_auto_links_more_rows_where_that_removes_error():
     assert np.array_equal(small.transduction_[60:], small.predict(X)[60:])
     assert np.mean(large.transduction_ != truth) < 0.8 * np.mean(small.transduction_ != truth)
     assert np.mean(large.predict(X) != truth) < np.mean(large.transduction_ != truth) + 0.01
+    low, high = large.error_interval_
+    assert low <= np.mean(large.transduction_ != truth) <= high == small.error_interval_[1]
+    assert low < small.error_interval_[0] / 2
 
 
 @pytest.mark.parametrize(("gap", "reason"), [(30, "no error left"), (0, "do not bear")])
