@@ -51,7 +51,7 @@ def estimate_needs(job: Job) -> Needs:
     chunk_rows = block_rows if rows.chunk_bounds is None else int(np.diff(rows.chunk_bounds).max())
     tasks = [max(chunk_rows, block_rows) * row_bytes + block_rows * 4 * n_classes]
     sample = min(rows.n_rows, rows_within(rows, TUNING.sample_rows)) * row_bytes
-    tasks += [2 * sample, min(len(job.labels.rows) * row_bytes, 2 * SAMPLE_BYTES)]
+    tasks += [(2 if rows.sparse else 1.5) * sample, min(len(job.labels.rows) * row_bytes, 2 * SAMPLE_BYTES)]
     model = sample + len(job.labels.rows) * (row_bytes + 8 * n_classes) + 4 * TUNING.axes * rows.n_features
     predictions = rows.n_rows * (4 * (n_classes + 3) + (0 if job.dataset.ids is None else 32))
     driver = PROCESS_BYTES + TASK_BYTES * n_blocks
