@@ -48,8 +48,6 @@ def lloyd(points: Array, centres: Array, iterations: int) -> tuple[float, Array]
 def cell_means(points: Array, owners: Array, centres: Array) -> Array:
     """`owners` is a column of each point's centre. One that owns no point stays where it is."""
     counts = np.bincount(owners[:, 0], minlength=len(centres))[:, None]
-    n = len(points)
-    sums = (
-        sp.csc_array((np.ones(n, points.dtype), owners[:, 0], np.arange(n + 1)), (len(centres), n)) @ points
-    )
+    n, ones = len(points), np.ones(len(points), points.dtype)
+    sums = sp.csc_array((ones, owners[:, 0], np.arange(n + 1)), (len(centres), n)) @ points
     return np.where(counts > 0, sums / np.maximum(counts, 1), centres).astype(centres.dtype)
