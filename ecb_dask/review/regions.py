@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from ecb_dask.kernels.arrays import Array, squared_norms, weights_matrix
+from ecb_dask.kernels.arrays import Array, Matrix, squared_norms, weights_matrix
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.models.prediction import NOVEL
 from ecb_dask.review.stratified import StratifiedSample
@@ -41,21 +41,35 @@ def novel_regions(sample: StratifiedSample) -> list[Region]:
     longest = np.full(len(weights), -1.0)
     longest[novel] = STRETCH**2 * d2[:, -1]
     linked = d2 <= longest[index]
-    names = connected_components(weights_matrix(index, linked, len(weights))[:, novel] > 0, directed=False)[1]
+    links = weights_matrix(index, linked, len(weights))[:, novel] > 0
+    names = connected_components(links, directed=False)[1]
     # The thin edge of a reached group is novel too, but its rows have reached neighbours.
     enclosed = linked[:, :MIN_MEMBERS].all(axis=1)
     # A thin streak of rows stays novel even beside a label.
     beside_label = sample.labelled[index[:, :MIN_MEMBERS]].sum(axis=1)
+    missed = (sample.n_labels * weights / weights.sum() * (2 * sample.novelty - 1))[novel]
+    parts = _parted_by_answer(links, sample.proba[novel].argmax(axis=1))
+    is_large = (np.bincount(parts, missed) >= MISSED_LABELS) & (np.bincount(parts) >= MIN_MEMBERS)
     regions = []
     for name in np.flatnonzero(np.bincount(names, enclosed) >= MIN_MEMBERS):
-        members = novel[names == name]
-        points = sample.points[members]
-        typical = squared_norms(points - np.average(points, axis=0, weights=weights[members])).argmin()
-        size, has_label = round(weights[members].sum()), bool(beside_label[names == name].any())
-        if sample.apart[members].mean() < 0.5:
-            due = sample.n_labels * weights[members] / weights.sum()
-            if due @ (2 * sample.novelty[members] - 1) < MISSED_LABELS:
-                continue
-            has_label = False  # A label at its edge has not made it any less novel.
-        regions.append(Region(members, int(members[typical]), size, has_label))
+        own = names == name
+        if sample.apart[novel[own]].mean() >= 0.5:
+            regions.append(_region(sample, novel[own], bool(beside_label[own].any())))
+        elif missed[own].sum() >= MISSED_LABELS:
+            groups = [parts == part for part in np.unique(parts[own]) if is_large[part]] or [own]
+            # A label at its edge has not made it any less novel.
+            regions += [_region(sample, novel[group], False) for group in groups]
     return sorted(regions, key=lambda region: -region.size)
+
+
+def _parted_by_answer(links: Matrix, answers: Array) -> Array:
+    """A class with no label mostly gets one answer, and other classes' fringes beside it get others."""
+    ends = links.tocoo()
+    ends.data = answers[ends.row] == answers[ends.col]
+    return connected_components(ends > 0, directed=False)[1]
+
+
+def _region(sample: StratifiedSample, members: Array, has_label: bool) -> Region:
+    points, weights = sample.points[members], sample.weights[members]
+    typical = squared_norms(points - np.average(points, axis=0, weights=weights)).argmin()
+    return Region(members, int(members[typical]), round(weights.sum()), has_label)
