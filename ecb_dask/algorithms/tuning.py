@@ -13,6 +13,7 @@ class Tuning:
     reference_rows: int = 2500  # stand for all rows wherever a mean, an axis or a mixture is wanted
     outlying: float = 20  # times the usual row's distance from the middle, as only fill values are
     like_units: float = 4  # ranges within this factor of each other can have one unit
+    odd_columns: float = 0.05  # the share that may fall outside it, and the rest still have one
     sparse_share: float = 0.07  # of cells not 0, up to which wide data is counts; digits have 0.2
     axes: int = 50  # more add noise to the neighbours, and time
     table_columns: int = 70  # beyond, columns are parts of one thing, and its direction counts most

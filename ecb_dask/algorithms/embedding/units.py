@@ -100,10 +100,13 @@ def _units(sample: Matrix, columns: ColumnStatistics, indicators: Array, vectors
         typical = np.median(own[amounts])
         ratios = columns.range[amounts] / np.median(columns.range[amounts])
         # A small range says little of the unit of a column that seldom varies.
-        unlike = max(ratios.max(), (ratios ** -columns.diversity[amounts]).max())
-        mixed = ramp(unlike, TUNING.like_units)
-        if mixed and not vectors:
-            mixed *= 1 - _like_components(sample[:, amounts], unlike)
+        unlike = np.maximum(ratios, ratios ** -columns.diversity[amounts])
+        # A few odd columns among many, such as dim pixels, get their own units and leave the rest alone.
+        usual = np.quantile(unlike, 1 - TUNING.odd_columns, method="higher")
+        mixed = np.zeros(len(own))
+        mixed[amounts] = [ramp(max(ratio, usual), TUNING.like_units) for ratio in unlike]
+        if mixed.any() and not vectors:
+            mixed *= 1 - _like_components(sample[:, amounts], unlike.max())
         own[~indicators] = np.where(amounts, own**mixed * typical ** (1 - mixed), 0)[~indicators]
     return np.where(indicators, 1, own)  # two categories then differ as much as two amounts usually do
 
