@@ -1,7 +1,7 @@
 """Link batches: measure each one's shift on a sample, and take it away as rows are read."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -37,7 +37,7 @@ class ShiftedRows(Rows):
 
     @classmethod
     def of(cls, rows: Rows, shifts: Lazy, fingerprint: str | None = None) -> "ShiftedRows":
-        facts = {field.name: getattr(rows, field.name) for field in fields(Rows)}
+        facts = rows.facts
         facts |= {"source": None, "fingerprint": fingerprint}  # no task may read the source for itself
         return cls(**facts, plain=rows, shifts=shifts)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -95,6 +95,14 @@ class Rows:
     def from_chunks(cls, chunks: Sequence[Lazy], bounds: Array, n_features: int, **facts: Any) -> "Rows":
         """From lazy matrices, of which `chunks[i]` holds rows `bounds[i]:bounds[i + 1]`."""
         return cls(int(bounds[-1]), n_features, chunks=chunks, chunk_bounds=np.asarray(bounds), **facts)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """This class's own fields, from which a subclass makes the same rows that it reads in its own way."""
+        return {field.name: getattr(self, field.name) for field in fields(Rows)}
+
+    def as_blocks(self) -> list[Lazy]:
+        return self.map("read", _block)
 
     @property
     def bounds(self) -> Array:
@@ -216,6 +224,10 @@ def _join_columns(parts: list[Matrix]) -> Matrix:
 
 def _read(source: Source, start: int, stop: int) -> Matrix:
     return _as_matrix(source.read(start, stop))
+
+
+def _block(block: Matrix, _: int) -> Matrix:
+    return block
 
 
 def _apply(

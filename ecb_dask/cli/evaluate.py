@@ -66,11 +66,10 @@ def scores_text(scores: dict[str, Any]) -> str:
 def _table(title: str, columns: dict[str, list[str]], most: int) -> str:
     from rich.cells import cell_len, set_cell_size
 
+    from ecb_dask.cli.text import printable
+
     lines = [tuple(columns), *zip(*columns.values(), strict=True)]
-    # A class's name must not reach the terminal as a control sequence.
-    shown = [
-        [cell if cell.isprintable() else repr(cell)[1:-1] for cell in line] for line in lines[: most + 1]
-    ]
+    shown = [list(map(printable, line)) for line in lines[: most + 1]]
     widths = [max(map(cell_len, column)) for column in zip(*shown, strict=True)]
     texts = ["  ".join(map(set_cell_size, line, widths)).rstrip() for line in shown]
     rest = [f"and {len(lines) - len(shown):,} more, which --json gives"] if len(lines) > len(shown) else []

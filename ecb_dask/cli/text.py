@@ -75,7 +75,7 @@ def needs_text(job: "Job", needs: "Needs") -> str:
 
 def block(title: str, lines: Sequence[Line]) -> str:
     width = max(len(name) for name, _ in lines)
-    return "\n".join([title, *(f"  {_shown(name):<{width}}  {_shown(text)}" for name, text in lines)])
+    return "\n".join([title, *(f"  {printable(name):<{width}}  {printable(text)}" for name, text in lines)])
 
 
 def count(n: int, thing: str) -> str:
@@ -132,6 +132,6 @@ def _shares(pairs: Iterable[tuple[Any, float]], most: int) -> str:
     return shown + (f", and {len(ranked) - most} more" if len(ranked) > most else "")
 
 
-def _shown(text: str) -> str:
+def printable(text: str) -> str:
     """A class's name must not reach the terminal as a control sequence."""
     return text if text.isprintable() else repr(text)[1:-1]

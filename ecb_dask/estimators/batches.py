@@ -1,6 +1,6 @@
 """What a classifier does with batches, around its own method."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,8 +61,7 @@ def _link(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple[Rows, 
     key = checkpoint_key("batches", stages.identity(rows), batch.checksum, labels, seed)
     found = stages.run("batches", key, learn)
     rows = shifted(rows, found)
-    facts = {field.name: getattr(rows, field.name) for field in fields(Rows)}
-    return KeptRows(**facts, plain=rows, **kept) if kept else rows, found
+    return KeptRows(**rows.facts, plain=rows, **kept) if kept else rows, found
 
 
 def tally_batches(codes: Array, label: Array, confidence: Array, shape: tuple[int, int]) -> Array:

@@ -1,6 +1,6 @@
 """Input that fits and predicts without an error, but not as its owner expects."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from operator import getitem
 from typing import Any
 
@@ -50,8 +50,7 @@ def inspect_labelled(rows: Rows, labels: Labels, skip: bool, executor: Executor)
         return rows, None
     if len(labels.rows) * rows.n_features <= KEPT_VALUES:
         [matrix] = executor.persist([rows.take("labelled-rows", labels.rows)])
-        facts = {field.name: getattr(rows, field.name) for field in fields(Rows)}
-        rows, parts = KeptRows(**facts, plain=rows, numbers=labels.rows, matrix=matrix), [matrix]
+        rows, parts = KeptRows(**rows.facts, plain=rows, numbers=labels.rows, matrix=matrix), [matrix]
     else:
         wanted = labels.rows if skip else labels.rows[:1]
         pieces = np.split(wanted, np.searchsorted(wanted, rows.bounds[1:-1]))

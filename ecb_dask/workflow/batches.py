@@ -17,7 +17,7 @@ from ecb_dask.kernels.arrays import Array
 
 def batch_column(dataset: Dataset, name: str) -> Column:
     if name not in dataset.columns:
-        offered = [own for own in dataset.columns if not own.startswith("obs/")]
+        offered = dataset.column_names
         remedy = f"choose from {some(offered, 12)}" if offered else "give data with named columns"
         raise InputError(f"{dataset.path} has no column {name!r}; for --batch, {remedy}.")
     return dataset.columns[name]

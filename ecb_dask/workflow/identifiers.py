@@ -35,7 +35,7 @@ def row_identifiers(rows: Array, dataset: Dataset | None, executor: Executor) ->
 def shown_columns(dataset: Dataset, names: Sequence[str]) -> dict[str, Column]:
     """The columns that --show names, by the headings that they get."""
     if absent := [name for name in names if name not in dataset.columns]:
-        offered = [name for name in dataset.columns if not name.startswith("obs/")]
+        offered = dataset.column_names
         remedy = f"choose from {some(offered, 12)}" if offered else "it has no named columns, so drop --show"
         raise InputError(f"{dataset.path} has no column {some(absent)} to show; {remedy}")
     taken = TAKEN | {

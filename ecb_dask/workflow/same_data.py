@@ -6,7 +6,7 @@ that it reads, which costs it no pass of its own.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any
@@ -98,8 +98,7 @@ class WatchedRows(Rows):
 
     @classmethod
     def of(cls, rows: Rows, checksums: BlockChecksums) -> "WatchedRows":
-        facts = {field.name: getattr(rows, field.name) for field in fields(Rows)}
-        return cls(**facts, plain=rows, checksums=checksums)
+        return cls(**rows.facts, plain=rows, checksums=checksums)
 
     def map(self, name: str, function: Callable[..., Any], *shared: Any, **options: Any) -> list[Lazy]:
         return self.plain.map(name, partial(_watched, self.checksums, function), *shared, **options)

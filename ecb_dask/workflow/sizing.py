@@ -49,7 +49,7 @@ def estimate_needs(job: Job) -> Needs:
     n_blocks, block_rows = len(rows.bounds) - 1, int(rows.bounds[1])
     row_bytes = ENTRY_BYTES * min(rows.n_features, SPARSE_ROW_VALUES) if rows.sparse else 4 * rows.n_features
     chunk_rows = block_rows if rows.chunk_bounds is None else int(np.diff(rows.chunk_bounds).max())
-    tasks = [max(chunk_rows, block_rows) * row_bytes + block_rows * 4 * n_classes]
+    tasks: list[float] = [max(chunk_rows, block_rows) * row_bytes + block_rows * 4 * n_classes]
     sample = min(rows.n_rows, rows_within(rows, TUNING.sample_rows)) * row_bytes
     tasks += [(2 if rows.sparse else 1.5) * sample, min(len(job.labels.rows) * row_bytes, 2 * SAMPLE_BYTES)]
     model = sample + len(job.labels.rows) * (row_bytes + 8 * n_classes) + 4 * TUNING.axes * rows.n_features

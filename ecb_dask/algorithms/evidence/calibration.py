@@ -23,7 +23,7 @@ def calibrate(
 ) -> ECBModel:
     embedding, belief = structure.embedding, initial.belief
     assessment = belief.assessed(initial.assessment, settings)
-    if ensemble.history.n_linked > structure.pool.membership.size:
+    if (ensemble.history.n_linked or 0) > structure.pool.membership.size:
         # No label was held out of a large pool's graph, which can remove most of the initial model's error.
         low, high = assessment.error_interval
         assessment = replace(assessment, error_interval=(low * (1 - assessment.graph_weight), high))

@@ -1,6 +1,6 @@
 """A fit on an image: the steps that go before and after the fit of its pixels."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.blocks import Rows, task
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.image import stencils_at
-from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.draws import sample_members
 from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.ecb import ECBModel
@@ -48,14 +47,9 @@ def _held_if_small(stages: Stages, rows: Rows) -> Rows:
     """An image takes two more passes than a table. One that is no larger than a sample is read only once."""
     if rows.in_memory or 4 * rows.n_rows * rows.n_features > SAMPLE_BYTES:
         return rows
-    blocks = stages.executor.persist(rows.map("read", _block))
+    blocks = stages.executor.persist(rows.as_blocks())
     # A subclass would go on reading in its own way.
-    plain = Rows(**{field.name: getattr(rows, field.name) for field in fields(Rows)})
-    return replace(plain, source=None, chunks=blocks, chunk_bounds=rows.bounds)
-
-
-def _block(block: Array, _: int) -> Array:
-    return block
+    return replace(Rows(**rows.facts), source=None, chunks=blocks, chunk_bounds=rows.bounds)
 
 
 @stage("components", reads=("missing", "seed"))

@@ -90,7 +90,7 @@ def label_column(spec: str, dataset: Dataset) -> Column | None:
         if not exists(path):
             if spec == "label" and (column := named(dataset.columns, spec)):
                 return column
-            names = [name for name in dataset.columns if not name.startswith("obs/")]
+            names = dataset.column_names
             inside = f", nor in the data, which has {some(names, 12)}" if names else ""
             raise InputError(f"There are no labels at {path}{inside}; check the name.")
         is_table = reader_for(path) in TABLES or path.lower().endswith(LAYERS)

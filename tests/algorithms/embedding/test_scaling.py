@@ -32,6 +32,17 @@ def test_a_table_in_mixed_units_is_standardised_unless_asked_not_to(metric, stan
     assert np.allclose(features.std(axis=0), 1, atol=0.05) == standardised
 
 
+@pytest.mark.parametrize("factor", [0.01, 100])
+def test_a_few_odd_columns_among_many_are_rescaled_alone(factor):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(1, 2, 200) * rng.random((500, 200))
+    X[:, :3] *= factor
+    scaling = learn_scaling(X, "auto", "error")
+    spreads = scaling.features(X)[0].std(axis=0)
+    assert np.ptp(scaling.scale[3:]) == 0
+    np.testing.assert_allclose(spreads[:3], np.median(spreads), rtol=0.05)
+
+
 def test_counts_are_compared_by_their_roots_angles():
     features = learn_scaling(COUNTS, "auto", "error").features(COUNTS)[0]
     np.testing.assert_allclose(features, np.sqrt(COUNTS / COUNTS.sum(axis=1, keepdims=True)), atol=1e-6)

@@ -12,7 +12,7 @@ from ecb_dask.kernels.neighbors import Neighbors, closest
 
 
 def search_blockwise(rows: Rows, search: Search, blocks_per_section: int) -> list[Lazy]:
-    blocks, starts = rows.map("read", _block), rows.bounds.tolist()
+    blocks, starts = rows.as_blocks(), rows.bounds.tolist()
     # A batch of dense queries visits every cell whatever its size, so small blocks ask together.
     together = 1 if rows.sparse else max(min(BATCH // starts[1], len(blocks) // 2, blocks_per_section), 1)
     lists: dict[int, Lazy] = {}
@@ -30,10 +30,6 @@ def search_blockwise(rows: Rows, search: Search, blocks_per_section: int) -> lis
 
 def row_numbers(start: int, count: int, n_rows: int) -> Array:
     return np.arange(start, start + count, dtype=np.int32 if n_rows < 2**31 else np.int64)
-
-
-def _block(block: Matrix, _: int) -> Matrix:
-    return block
 
 
 def _index(blocks: list[Matrix], search: Search) -> Index:

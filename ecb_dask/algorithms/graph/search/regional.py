@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 
 from ecb_dask.algorithms.graph.search.blockwise import row_numbers
-from ecb_dask.algorithms.graph.search.index import Index, Search
+from ecb_dask.algorithms.graph.search.index import TRIAL_QUERIES, Index, Search
 from ecb_dask.blocks import Executor, Lazy, Rows, share, task, tree_reduce
 from ecb_dask.blocks.shuffle import Records, join, shuffle
 from ecb_dask.kernels.arrays import Array, Matrix
@@ -23,7 +23,6 @@ from ecb_dask.kernels.neighbors import (
 from ecb_dask.kernels.spill_tree import SpillTree, grow_spill_tree
 
 OVERLAPS = (1.25, 1.5, 2, 3, 4, 6, 8)  # regions that a row is sent to, on average
-TRIAL_QUERIES = 256
 TRIAL_NEIGHBORS = 16  # of each query's k, evenly spaced
 SAMPLE_A_REGION = 512
 MIN_SAMPLE_A_REGION = 8

@@ -89,6 +89,11 @@ class Dataset:
         return None if self.ids is None else self.ids.name
 
     @property
+    def column_names(self) -> list[str]:
+        """Each once: AnnData's columns also answer to `obs/NAME`."""
+        return [name for name in self.columns if not name.startswith("obs/")]
+
+    @property
     def missing(self) -> str | None:
         """The default for the estimator's `missing`: no-data is an ordinary part of a cube."""
         return None if self.grid is None else "skip"
