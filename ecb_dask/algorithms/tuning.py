@@ -28,12 +28,8 @@ class Tuning:
     smoothing_steps: int = 5  # landmark weights then bend with the graph, and are still sparse
 
     # The views. A prior is a view's weight before any label, against the kernel view's 1.
-    linear_prior: float = 2  # the simplest view
-    smoothed_prior: float = 2  # it suits clustered data, as the linear view does any
+    prior_odds: float = 2  # for a view that suits much data, and against one that suits little
     table_prior: float = 3  # of the forest and the ranks on a table, which is seldom clustered by class
-    mixture_prior: float = 0.4  # it is right about few data sets, but then by far
-    manifold_prior: float = 1.5
-    chain_prior: float = 0.5  # of the views that follow thin or long chains, which one stray row can join
     enough_labels: int = 40  # on fewer, a supervised view is mostly a guess, and its prior shrinks
     damping: float = 2e-4  # a label's influence along a graph fades over about 1/√damping steps
     flatness: float = 0.01  # a field whose variance within classes is less shows gaps between them

@@ -78,7 +78,7 @@ class ClusterView(View):
         return cls(sp.diags_array(gram.sum(axis=1)) - (1 - 1e-6) * gram)
 
     def prior(self, given: LabelledSet) -> float:
-        return TUNING.chain_prior
+        return 1 / TUNING.prior_odds  # one stray row can join two chains
 
     def fit(self, given: LabelledSet) -> Candidates:
         ridges, priors = _spread(self.precision, given.inputs.weights, given.reference.weights, given)
@@ -120,7 +120,7 @@ class ManifoldView(View):
         return near.graph
 
     def prior(self, given: LabelledSet) -> float:
-        return TUNING.manifold_prior
+        return TUNING.prior_odds
 
     def fit(self, given: LabelledSet) -> Candidates:
         ridges, priors = _spread(self.precision, given.smoothed, given.smoothed_reference, given)
@@ -137,7 +137,7 @@ class PathView(ManifoldView):
     edges: ClassVar[Edges] = "narrow"
 
     def prior(self, given: LabelledSet) -> float:
-        return TUNING.chain_prior
+        return 1 / TUNING.prior_odds  # one stray row can join two chains
 
     @staticmethod
     def _graph(near: Neighbourhood) -> Matrix | None:

@@ -19,7 +19,7 @@ class LinearView(View):
     supervised: ClassVar[bool] = True
 
     def prior(self, given: LabelledSet) -> float:
-        return TUNING.linear_prior * given.sufficiency
+        return TUNING.prior_odds * given.sufficiency
 
     def fit(self, given: LabelledSet) -> Candidates:
         # Through the labels' inner products, so that sparse rows stay sparse. A few a feature span all.

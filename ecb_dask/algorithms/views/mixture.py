@@ -49,9 +49,8 @@ class MixtureView(View):
         return view
 
     def prior(self, given: LabelledSet) -> float:
-        return TUNING.mixture_prior * min(
-            given.labels.n_classes / len(self.gate_bias), 1
-        )  # finer is less likely
+        """It is right about few data sets, but then by far. A finer mixture is less likely."""
+        return min(given.labels.n_classes / len(self.gate_bias), 1) / TUNING.prior_odds
 
     def fit(self, given: LabelledSet) -> Candidates:
         Q, reference = (

@@ -22,7 +22,7 @@ class SmoothedView(View):
     slow: ClassVar[bool] = True
 
     def prior(self, given: LabelledSet) -> float:
-        return TUNING.smoothed_prior * given.sufficiency**4
+        return TUNING.prior_odds * given.sufficiency**4
 
     def fit(self, given: LabelledSet) -> Candidates:
         points, reference = given.smoothed_points, given.smoothed_reference_points
