@@ -20,6 +20,7 @@ NEWTON_STEPS = 1  # a round's targets are nearly uniform, where the loss is near
 CHECKPOINT_ROUNDS = 5
 PRETRAINING_STEPS = 10
 SETTLED = 0.001  # the share of rows that may disagree with their estimated labels at the end
+AGREED = "the ensemble agrees with the neighbours and the views"
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,8 @@ def boost(scores: LazyScores, settings: Settings, stages: Stages, key: str) -> t
             stages.keep(key, learners)
         note = f"round {len(learners)}, loss {learners[-1].loss:.3f}"
         stages.report(Event("rounds", "running", len(learners) / settings.n_estimators, note))
+    if reason == AGREED and not learners[-1].changed:  # It would cost every row its time, and move none.
+        learners.pop()
     return learners, reason
 
 
@@ -166,7 +169,7 @@ def _reason_to_stop(learners: list[Learner], settings: Settings) -> str:
     if settings.structure != "auto" or not learners:
         return ""
     if learners[-1].disputed < SETTLED:
-        return "the ensemble agrees with the neighbours and the views"
+        return AGREED
     if (
         len(learners) >= TUNING.patience
         and np.mean([learner.gain for learner in learners[-TUNING.patience :]]) < TUNING.least_gain

@@ -32,10 +32,10 @@ def test_the_rounds_mend_errors_of_a_coarse_start(coarse):
     assert boosted < 0.85 * without
 
 
-def test_the_rounds_stop_once_nothing_changes():
+def test_the_rounds_stop_once_nothing_changes_and_keep_no_idle_learner():
     X, truth = make_moons(600, noise=0.05, random_state=0)
     model = ECBClassifier(n_estimators=200, random_state=0).fit(X, few_labels(truth, 5))
-    assert model.n_estimators_ == 1
+    assert model.n_estimators_ == 0
     assert "agrees" in model.model_.history.stop_reason
 
 
