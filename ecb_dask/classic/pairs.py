@@ -1,7 +1,6 @@
 """Distances between all pairs of rows, and the memory that such matrices take."""
 
 import numpy as np
-from distributed.system import MEMORY_LIMIT
 
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix
@@ -9,6 +8,8 @@ from ecb_dask.kernels.distances import squared_distances
 
 
 def require_memory(method: str, n_rows: int, n_bytes: float) -> None:
+    from distributed.system import MEMORY_LIMIT  # slow to import, and loading any model comes by here
+
     if n_bytes > MEMORY_LIMIT:
         raise InputError(
             f"{method} needs about {n_bytes / 1e9:,.0f} GB for {n_rows:,} rows, and this machine has "

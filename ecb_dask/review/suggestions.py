@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ecb_dask.blocks import Executor, Rows, single_thread
-from ecb_dask.kernels.arrays import Array, squared_norms, stochastic_rows, tiles
-from ecb_dask.kernels.distances import nearest, squared_distances
+from ecb_dask.kernels.arrays import TILE_VALUES, Array, squared_norms, stochastic_rows, tile_products
+from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.kernels.graphs import gaussian_weights
 from ecb_dask.models.labels import Labels
@@ -109,18 +109,21 @@ def _cover(points: Array, sample: StratifiedSample, doubt: Array, chosen: list[i
     else:
         start = squared_norms(points - points.mean(axis=0)) + points.var(axis=0).sum()
     start += 1e-9 * points.var(axis=0).sum() + 1e-30
-    need, gaps = sample.weights * doubt / start, start.copy()
+    need, norms = sample.weights * doubt / start, squared_norms(points)
+    # One product gives each gap less the squared distance to a candidate.
+    left = np.column_stack([points, -norms, np.ones(len(points))])
+    right = np.vstack([2 * points.T, np.ones(len(points)), start - norms])
 
     def gains(candidates: slice) -> Array:
-        saved = np.maximum(gaps - squared_distances(points[candidates], points), 0)
-        return doubt[candidates] * (saved @ need)
+        parts = tile_products(left[candidates], right, TILE_VALUES)
+        return doubt[candidates] * np.concatenate([np.maximum(own, 0, out=own) @ need for _, own in parts])
 
     def close_gaps(row: int) -> None:
-        np.minimum(gaps, squared_norms(points - points[row]), out=gaps)
+        np.minimum(right[-1], squared_norms(points - points[row]) - norms, out=right[-1])
 
     for row in chosen:
         close_gaps(row)
-    first_gains = np.concatenate([gains(tile) for tile in tiles(len(points), len(points))])
+    first_gains = gains(slice(None))
     queue = [(-first_gains[row], row) for row in np.setdiff1d(np.flatnonzero(~sample.labelled), chosen)]
     heapq.heapify(queue)
     # Gains only shrink, so a row that still leads once its own is brought up to date is the best.

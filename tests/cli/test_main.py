@@ -8,13 +8,22 @@ from ecb_dask.classic import METHODS
 from ecb_dask.cli import fit
 
 
+def run_and_list_imports(*words):
+    command = [sys.executable, "-X", "importtime", "-m", "ecb_dask", *map(str, words)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return done.stdout, {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_a_turn_on_small_data_imports_no_cluster_and_no_dask_array(blobs, tmp_path):
+    for words in (["fit", blobs.data, "--labels", blobs.labels, "--out", tmp_path], ["suggest", tmp_path]):
+        imported = run_and_list_imports(*words)[1]
+        assert "zarr" in imported
+        assert not imported & {"dask.array", "distributed"}
+
+
 def test_help_imports_nothing_slow():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "ecb_dask", "--help"], capture_output=True, text=True
-    )
-    assert done.returncode == 0
-    assert "evaluate" in done.stdout
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    said, imported = run_and_list_imports("--help")
+    assert "evaluate" in said
     assert "argparse" in imported
     assert not imported & {"dask", "distributed", "sklearn", "numpy", "pandas", "zarr"}
 

@@ -4,7 +4,6 @@ import os
 from dataclasses import replace
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -81,7 +80,7 @@ def _array_rows(X: Any) -> Rows:
         return zarr_rows(X)
     if isinstance(X, str | os.PathLike | zarr.Group):
         raise InputError("X is a path or a group; give the array itself, as from zarr.open_array(path).")
-    if not isinstance(X, da.Array):
+    if not is_instance(X, "dask.array", "Array"):
         return Rows.from_matrix(_checked(X))
     if X.ndim != 2 or X.dtype.kind not in "biuf":
         raise InputError(f"X is {X.ndim}-dimensional {X.dtype}; give numbers, in rows and columns.")

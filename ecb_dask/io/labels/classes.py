@@ -7,7 +7,6 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import zarr
@@ -130,12 +129,15 @@ def vector_parts(vector: Any, name: str) -> list[Any]:
     if is_instance(vector, "xarray", "DataArray"):
         vector = vector.data
     if isinstance(vector, zarr.Array):
-        vector = da.from_zarr(anchored(vector))
+        from dask.array import from_zarr  # slow to import, and a table of labels needs none
+
+        vector = from_zarr(anchored(vector))
     if is_instance(vector, "dask.dataframe", "Series"):
         return vector.to_delayed()
+    is_lazy = is_instance(vector, "dask.array", "Array")
     if isinstance(vector, list | tuple):
         vector = np.array(vector, object)  # or numbers beside strings would become strings
-    elif not isinstance(vector, da.Array | pd.Series | ExtensionArray):
+    elif not (is_lazy or isinstance(vector, pd.Series | ExtensionArray)):
         vector = np.asanyarray(vector)
     if vector.ndim == 2 and vector.shape[1] == 1:
         message = f"A column-vector {name} was passed when a 1d array was expected; it is taken as one."
@@ -144,7 +146,7 @@ def vector_parts(vector: Any, name: str) -> list[Any]:
         raise InputError(
             f"{name} should be a 1d array, but has the shape {vector.shape}; give one value a row."
         )
-    return list(vector.to_delayed().ravel()) if isinstance(vector, da.Array) else [vector]
+    return list(vector.to_delayed().ravel()) if is_lazy else [vector]
 
 
 def _each(parts: list[Any], function: Callable[..., Any], *arguments: list[Any]) -> list[Any]:
