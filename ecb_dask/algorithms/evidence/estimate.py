@@ -53,7 +53,14 @@ def estimated_offsets(scores: Array, label_shares: Array, n_labels: float) -> Ar
         gaps -= label_shares @ gaps
         kept = (1 - noise / max(label_shares @ gaps**2, noise)) * telling
         offsets = (kept * gaps).astype(np.float32)
-    return offsets
+    return _within_margin(offsets, scores)
+
+
+def _within_margin(offsets: Array, scores: Array) -> Array:
+    """Probabilities level off short of 1, so offsets wider than the surest row's margin would empty a class."""
+    second, best = np.sort(scores, axis=1)[:, -2:].T
+    ratio = max(float(np.ptp(offsets)), 1e-6) / max(float(np.max(best - second)), 1e-6)
+    return offsets * np.float32(np.tanh(ratio) / ratio)
 
 
 def expected_errors(proba: Array, answers: Array, unseen: float = 0) -> tuple[float, Array]:

@@ -113,6 +113,15 @@ def test_a_class_that_the_sample_missed_keeps_its_rows():
     assert (scores + offsets).argmax(axis=1).tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("margin", [4, 5, 6])
+def test_a_rare_class_with_many_labels_keeps_the_rows_that_the_model_is_surest_of(margin):
+    codes = np.repeat([0, 1, 2], [2000, 493, 7])
+    scores = margin * np.eye(3, dtype="f4")[codes]
+    offsets = estimate.estimated_offsets(scores, np.array([0.2, 0.2, 0.6]), 100)
+    assert offsets[0] - offsets[2] > margin / 2
+    np.testing.assert_array_equal((scores + offsets).argmax(axis=1), codes)
+
+
 def test_labels_that_were_not_held_out_count_towards_the_labels_shares():
     held_out, testable = np.array([[0.8, 0.2, 0], [1, 0, 0]]), np.array([True, False])
     shares = source_shares(held_out, np.array([0, 1, 2, 2]), testable)
