@@ -57,7 +57,7 @@ def estimated_offsets(scores: Array, label_shares: Array, n_labels: float) -> Ar
 
 
 def _within_margin(offsets: Array, scores: Array) -> Array:
-    """Probabilities level off short of 1, so offsets wider than the surest row's margin would empty a class."""
+    """Probabilities level off short of 1, so offsets wider than the surest row's margin empty a class."""
     second, best = np.sort(scores, axis=1)[:, -2:].T
     ratio = max(float(np.ptp(offsets)), 1e-6) / max(float(np.max(best - second)), 1e-6)
     return offsets * np.float32(np.tanh(ratio) / ratio)
