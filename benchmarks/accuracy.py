@@ -113,9 +113,8 @@ def ablation(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterat
         raw, block, near = executor.compute(
             [rows.take("rows", labels.rows), structure.pool.blocks[0], structure.graph.blocks[0]]
         )
-        given = labelled_set(
-            raw, labels, structure.embedding, structure.clustering.anchors, block, near, settings.seed
-        )
+        anchored = structure.clustering.anchors, structure.clustering.smoothed_reference
+        given = labelled_set(raw, labels, structure.embedding, *anchored, block, near, settings.seed)
         fitted = [(view, view.fit(given)) for view in (*structure.views, *structure.clustering.mixtures)]
         found, used = [], VIEWS
         for without in (None, *VIEWS):

@@ -116,6 +116,7 @@ def labelled_set(
     labels: Labels,
     embedding: Embedding,
     anchors: Anchors,
+    smoothed_reference_points: Array,
     block: PoolBlock,
     near: Neighbourhood,
     seed: int,
@@ -134,7 +135,7 @@ def labelled_set(
     if units.max() == 0:
         raise InputError("all labels are in one group, so none can be held out: give finer groups, or none")
 
-    inputs, reference = embedding.inputs(features[order]), embedding.inputs(embedding.reference)
+    inputs, reference = embedding.inputs(features[order]), embedding.reference_inputs(smoothed_reference_points)
     for rows in (inputs, reference):
         rows.weights  # noqa: B018  Worked out here, once for all the views.
     reference_rows = embedding.rows[: len(reference.points)]
@@ -154,8 +155,8 @@ def labelled_set(
         unlabelled=unlabelled,
         smoothed_reference=smoothed_reference,
         anchors=anchors,
-        smoothed_points=anchors.smooth(anchors.place(inputs.features)),
-        smoothed_reference_points=anchors.smooth(anchors.place(reference.features)),
+        smoothed_points=anchors.smooth(inputs),
+        smoothed_reference_points=smoothed_reference_points,
         tabular=embedding.tabular,
         seed=seed,
     )

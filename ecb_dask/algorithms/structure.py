@@ -11,6 +11,7 @@ from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.views import View, graph_views, mixture_views, supervised_views
 from ecb_dask.blocks import task
+from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.anchors import Anchors
 from ecb_dask.models.landmarks import Clusters
 from ecb_dask.models.stored import stored
@@ -22,6 +23,7 @@ class Clustering:
 
     spectral: Clusters
     anchors: Anchors
+    smoothed_reference: Array  # the reference rows among the anchors, which every refit reads
     mixtures: tuple[View, ...]
 
 
@@ -41,8 +43,13 @@ def cluster(
     spectral = task("clusters", find_clusters, embedding, pool.gram, n_clusters, settings.seed)
     mixtures = mixture_views(embedding, n_classes, settings.seed) if settings.structure == "auto" else []
     finer = task("clusters", learn_anchors, embedding, n_classes, settings.neighbours, settings.seed)
-    clusters, anchors, *views = stages.executor.compute([spectral, finer, *mixtures])
-    return Clustering(clusters, anchors, tuple(views))
+    smoothed = task("clusters", _smooth_reference, finer, embedding)
+    clusters, anchors, reference, *views = stages.executor.compute([spectral, finer, smoothed, *mixtures])
+    return Clustering(clusters, anchors, reference, tuple(views))
+
+
+def _smooth_reference(anchors: Anchors, embedding: Embedding) -> Array:
+    return anchors.smooth(embedding.inputs(embedding.reference))
 
 
 @stage("views", reads=("structure", "n_neighbors"))

@@ -22,13 +22,15 @@ class Anchors:
     def place(self, features: Matrix) -> Array:
         return unit_rows(features @ self.axes - self.mean @ self.axes, self.angular)
 
-    def smooth(self, points: Array) -> Array:
+    def smooth(self, inputs: Inputs) -> Array:
         """Each point, drawn towards its nearest anchors' smoothed ones. A new row needs no graph for that."""
-        index = nearest(points, self.points, self.n_neighbors)[0]
-        walk = weights_matrix(index, np.full(index.shape, 1 / self.n_neighbors, np.float32), len(self.points))
-        return unit_rows(
-            (1 - self.own_share) * (walk @ self.smoothed) + self.own_share * points, self.angular
-        )
+        if inputs.smoothed is None:
+            points, k = self.place(inputs.features), self.n_neighbors
+            index = nearest(points, self.points, k)[0]
+            walk = weights_matrix(index, np.full(index.shape, 1 / k, np.float32), len(self.points))
+            drawn = (1 - self.own_share) * (walk @ self.smoothed) + self.own_share * points
+            inputs.smoothed = unit_rows(drawn, self.angular)
+        return inputs.smoothed
 
 
 @stored("anchor-linear")
@@ -41,5 +43,5 @@ class AnchorLinear(Scorer):
     bias: Array
 
     def scores(self, inputs: Inputs) -> Array:
-        points = self.anchors.place(inputs.features)
-        return (self.anchors.smooth(points) if self.smoothed else points) @ self.weights + self.bias
+        points = self.anchors.smooth(inputs) if self.smoothed else self.anchors.place(inputs.features)
+        return points @ self.weights + self.bias

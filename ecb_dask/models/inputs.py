@@ -1,7 +1,7 @@
 """A block of rows in each of the forms that models read, worked out once and only if asked for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from ecb_dask.kernels.arrays import Array, Matrix
@@ -28,6 +28,7 @@ class Inputs:
     features: Matrix
     space: Space
     landmarks: Array
+    smoothed: Array | None = field(default=None, init=False)  # kept by `Anchors.smooth`
 
     @_Once
     def coordinates(self) -> Array:

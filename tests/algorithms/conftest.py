@@ -18,7 +18,8 @@ def prepare():
         stages = Stages(Executor())
         found = learn_structure(stages, Rows.from_matrix(X), labels.n_classes, Settings(**settings))
         block, near = stages.executor.compute([found.pool.blocks[0], found.graph.blocks[0]])
-        given = labelled_set(X[:n_labels], labels, found.embedding, found.clustering.anchors, block, near, 0)
+        anchored = found.clustering.anchors, found.clustering.smoothed_reference
+        given = labelled_set(X[:n_labels], labels, found.embedding, *anchored, block, near, 0)
         return (*found.views, *found.clustering.mixtures), given
 
     return prepare

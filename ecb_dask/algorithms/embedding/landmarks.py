@@ -44,6 +44,11 @@ class Embedding:
     def inputs(self, features: Matrix) -> Inputs:
         return Inputs(features, self.space, self.landmarks)
 
+    def reference_inputs(self, smoothed: Array) -> Inputs:
+        inputs = self.inputs(self.reference)
+        inputs.smoothed = smoothed
+        return inputs
+
 
 @stage("sample", reads=("structure", "n_landmarks", "metric", "missing", "seed"))
 def embed(stages: Stages, rows: Rows, settings: Settings) -> Embedding:

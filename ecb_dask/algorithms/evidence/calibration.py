@@ -38,7 +38,7 @@ def calibrate(
         assessment=assessment,
         history=ensemble.history,
     )
-    scores = model.scores(embedding.inputs(embedding.reference))
+    scores = model.scores(embedding.reference_inputs(structure.clustering.smoothed_reference))
     # The rounds sharpen the scores, and no label was held out of them.
     confidence = (1 - belief.unseen) * softmax(belief.scores).max(axis=1).mean()
     factor = inverse_temperature_for(scores, confidence) if settings.structure == "auto" else 1.0

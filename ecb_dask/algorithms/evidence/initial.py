@@ -57,6 +57,7 @@ def fit_initial_model(
         labels,
         structure.embedding,
         structure.clustering.anchors,
+        structure.clustering.smoothed_reference,
         block,
         near,
         settings.seed,
