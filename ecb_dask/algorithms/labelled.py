@@ -135,7 +135,8 @@ def labelled_set(
     if units.max() == 0:
         raise InputError("all labels are in one group, so none can be held out: give finer groups, or none")
 
-    inputs, reference = embedding.inputs(features[order]), embedding.reference_inputs(smoothed_reference_points)
+    inputs = embedding.inputs(features[order])
+    reference = embedding.reference_inputs(smoothed_reference_points)
     for rows in (inputs, reference):
         rows.weights  # noqa: B018  Worked out here, once for all the views.
     reference_rows = embedding.rows[: len(reference.points)]

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ecb_dask.blocks import Executor
@@ -24,6 +24,7 @@ from ecb_dask.review.suggestions import CANDIDATE_ROWS, choose
 
 BATCH = 20
 RENEW_AFTER = 15  # A batch starts with the picks that explore, so most of it is used before the next.
+SCANNED_ROWS = 250_000  # drawn anew for each refit, so that its time hardly grows with the data
 RESERVE = 60  # random rows, for a person who outruns the refits
 N_SUSPECTS = 10  # whose cards are made ahead
 PAUSE_SECONDS = 2  # after which even one new label is worth a refit
@@ -182,13 +183,15 @@ class Session:
         self._fitted = given
         if renew:
             self._steps_at_renewal = len(self.deck.history)
+        draw = partial(
+            draw_stratified, size=CANDIDATE_ROWS, executor=self.executor, seed=seed, among=SCANNED_ROWS
+        )
         if len(set(given.values())) < 2:
             self.findings = labels = None
-            sample = draw_stratified(rows, self._unlabelled, None, CANDIDATE_ROWS, self.executor, seed)
+            sample = draw(rows, self._unlabelled, None)
         else:
             rows, fitted, labels = self.project.quick_fit(self.executor)
-            reference = Reference.of(fitted.model)
-            sample = draw_stratified(rows, reference, labels, CANDIDATE_ROWS, self.executor, seed)
+            sample = draw(rows, Reference.of(fitted.model), labels)
             self.findings = Findings.of(fitted, labels, sample)
             earlier = {n: error for n, error in self.errors.items() if n < len(labels.rows)}
             self.errors = earlier | {len(labels.rows): self.findings.assessment.estimated_error}

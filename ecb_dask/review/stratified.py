@@ -13,7 +13,7 @@ from ecb_dask.blocks import Executor, Rows, tree_reduce
 from ecb_dask.errors import InputError
 from ecb_dask.inference.image import proba_at, surroundings_of
 from ecb_dask.kernels.arrays import Array, Matrix
-from ecb_dask.kernels.draws import generator, keyed_integers
+from ecb_dask.kernels.draws import generator, is_member, keyed_integers
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import NOVEL
@@ -84,6 +84,11 @@ class _Plan:
     uniform: bool
     labelled: Array
     marked: Array  # the labelled rows that join the sample
+    n_rows: int
+    n_scanned: int
+
+    def scanned(self, rows: Array) -> Array:
+        return is_member(self.seed, "scanned", self.n_rows, self.n_scanned, rows) | np.isin(rows, self.marked)
 
     def kept(self, rows: Array, strata: Array) -> Array:
         """The first rows of every stratum, in an order keyed on the row, so that parts can be joined."""
@@ -104,19 +109,23 @@ def draw_stratified(
     executor: Executor,
     seed: int,
     uniform: bool = False,
+    among: int | None = None,
 ) -> StratifiedSample:
     """At least `size` unlabelled rows if there are so many, and up to a quarter as many labelled ones.
 
-    `uniform` makes all unlabelled rows one stratum.
+    `uniform` makes all unlabelled rows one stratum. With `among`, only so many random rows are looked at, and
+    the totals are estimates.
     """
     labelled = np.empty(0, np.int64) if labels is None else labels.rows
     if len(labelled) and labelled[-1] >= rows.n_rows:
         raise InputError(
             f"X has {rows.n_rows:,} rows, but row {labelled[-1]} has a label; give the fitted data."
         )
-    plan = _Plan(size, seed, uniform, labelled, generator(seed, "marked").permutation(labelled)[: size // 4])
+    marked = generator(seed, "marked").permutation(labelled)[: size // 4]
+    plan = _Plan(size, seed, uniform, labelled, marked, rows.n_rows, min(among or rows.n_rows, rows.n_rows))
     parts = rows.map("stratify", _stratify_block, reference, plan)
     [sample] = executor.compute([tree_reduce("stratify", partial(_join, plan), parts)], watch=parts)
+    sample = replace(sample, totals=sample.totals * (plan.n_rows / plan.n_scanned))
     if (surroundings := surroundings_of(reference.model, rows)) is not None and len(sample.rows):
         [proba] = executor.compute([proba_at(rows, reference.model, surroundings, sample.rows)])
         return replace(sample, proba=proba)
@@ -125,7 +134,11 @@ def draw_stratified(
 
 def _stratify_block(block: Matrix, start: int, reference: Reference, plan: _Plan) -> StratifiedSample:
     features, answered = reference.space.scaling.features(block, start)
-    inputs, rows = Inputs(features, reference.space, reference.landmarks), start + np.arange(len(answered))
+    rows = start + np.arange(len(answered))
+    if plan.n_scanned < plan.n_rows:
+        scanned = np.flatnonzero(plan.scanned(rows))
+        features, answered, rows = features[scanned], answered[scanned], rows[scanned]
+    inputs = Inputs(features, reference.space, reference.landmarks)
     novelty = by_gaps = np.zeros(len(rows), np.float32)
     if reference.model is not None:
         novelty, by_gaps = reference.model.novelty.of(inputs), reference.model.novelty.by_gaps(inputs)
@@ -138,7 +151,8 @@ def _stratify_block(block: Matrix, start: int, reference: Reference, plan: _Plan
     proba = np.empty((len(kept), 0), np.float32)
     if reference.model is not None:
         # A block with nothing to keep still has to say how many classes there are.
-        proba = reference.model.predict(block[kept] if len(kept) else block[:1]).proba[: len(kept)]
+        asked = block[rows[kept] - start] if len(kept) else block[:1]
+        proba = reference.model.predict(asked).proba[: len(kept)]
     found = rows[kept], strata[kept], inputs.points[kept], proba, novelty[kept], by_gaps[kept] > NOVEL
     return StratifiedSample(*found, totals, len(plan.labelled))
 

@@ -89,6 +89,28 @@ def test_regions_have_their_true_sizes(fitted):
     assert [region.size for region in unreached_regions(sample)] == [1000, 100]
 
 
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_a_look_at_some_of_the_rows_finds_the_same_regions(fitted, form, monkeypatch):
+    model, X, _, _ = fitted
+    monkeypatch.setattr("ecb_dask.blocks.rows.BLOCK_BYTES", 2**13)
+    rows = Rows.from_matrix(form(X))
+    sample = draw_stratified(rows, Reference.of(model.model_), model.labels_, 4000, Executor(), 0, among=3000)
+    assert len(sample.rows) == pytest.approx(3000, abs=20)
+    assert sample.labelled.sum() == 20
+    assert sample.weights.sum() == pytest.approx(len(X), rel=0.01)
+    np.testing.assert_allclose(sample.proba, model.predict_proba(X[sample.rows]), atol=1e-3)
+    assert [region.size for region in unreached_regions(sample)] == pytest.approx([1000, 100], rel=0.3)
+
+
+def test_a_block_may_have_none_of_the_rows_that_are_looked_at(fitted, monkeypatch):
+    model, X, _, _ = fitted
+    monkeypatch.setattr("ecb_dask.blocks.rows.BLOCK_BYTES", 2**10)
+    rows = Rows.from_matrix(X)
+    sample = draw_stratified(rows, Reference.of(model.model_), None, 100, Executor(), 0, among=2)
+    assert len(rows.bounds) > 4
+    assert len(sample.rows) == 2
+
+
 @pytest.mark.slow
 def test_every_form_of_the_data_gives_the_same_rows(fitted, client):
     model, X, _, _ = fitted
