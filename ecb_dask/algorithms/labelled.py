@@ -37,10 +37,17 @@ class LabelledSet:
     unlabelled: Array  # which of its rows are
     smoothed_reference: Matrix
     anchors: Anchors
-    smoothed_points: Array  # among the anchors
-    smoothed_reference_points: Array
     tabular: float
     seed: int
+
+    @property
+    def smoothed_points(self) -> Array:
+        """Among the anchors."""
+        return self.anchors.smooth(self.inputs)
+
+    @property
+    def smoothed_reference_points(self) -> Array:
+        return self.anchors.smooth(self.reference)
 
     @property
     def n_units(self) -> int:
@@ -139,6 +146,7 @@ def labelled_set(
     reference = embedding.reference_inputs(smoothed_reference_points)
     for rows in (inputs, reference):
         rows.weights  # noqa: B018  Worked out here, once for all the views.
+        anchors.smooth(rows)
     reference_rows = embedding.rows[: len(reference.points)]
     unlabelled = ~np.isin(reference_rows, labels.rows)
     smoothed = smoothed_reference = None
@@ -156,8 +164,6 @@ def labelled_set(
         unlabelled=unlabelled,
         smoothed_reference=smoothed_reference,
         anchors=anchors,
-        smoothed_points=anchors.smooth(inputs),
-        smoothed_reference_points=smoothed_reference_points,
         tabular=embedding.tabular,
         seed=seed,
     )
