@@ -24,7 +24,7 @@ from ecb_dask.review.suggestions import CANDIDATE_ROWS, choose
 
 BATCH = 20
 RENEW_AFTER = 15  # A batch starts with the picks that explore, so most of it is used before the next.
-SCANNED_ROWS = 250_000  # drawn anew for each refit, so that its time hardly grows with the data
+SCANNED_ROWS = 250_000  # drawn anew for each batch, so that a refit's time hardly grows with the data
 RESERVE = 60  # random rows, for a person who outruns the refits
 N_SUSPECTS = 10  # whose cards are made ahead
 PAUSE_SECONDS = 2  # after which even one new label is worth a refit
