@@ -11,6 +11,7 @@ from datasets import Data, hide, load
 from refits import Refits
 
 from ecb_dask import ECBClassifier
+from ecb_dask.kernels.arrays import margins
 from ecb_dask.review.held_out import suspect_labels
 
 SETS = ("uspst", "coil", "isolet", "shuttle", "mnist", "fashion")
@@ -40,8 +41,7 @@ def at_random(bench: Bench, model: ECBClassifier, free: np.ndarray, proba: np.nd
 def least_margin(
     bench: Bench, model: ECBClassifier, free: np.ndarray, proba: np.ndarray, n: int
 ) -> np.ndarray:
-    second, best = np.sort(proba, axis=1)[:, -2:].T
-    return free[np.argsort(best - second, kind="stable")[:n]]
+    return free[np.argsort(margins(proba), kind="stable")[:n]]
 
 
 def suggested(bench: Bench, model: ECBClassifier, free: np.ndarray, proba: np.ndarray, n: int) -> np.ndarray:

@@ -31,6 +31,12 @@ def tile_products(left: Matrix, right: Matrix, values: int) -> Iterator[tuple[sl
             yield tile, np.matmul(left[tile], right, out=buffer[: tile.stop - tile.start])
 
 
+def margins(scores: Array) -> Array:
+    """How far each row's best score is above its second best."""
+    second, best = np.partition(scores, -2, axis=1)[:, -2:].T
+    return best - second
+
+
 def stack_rows(parts: Sequence[Matrix]) -> Matrix:
     if len(parts) == 1:
         return parts[0]

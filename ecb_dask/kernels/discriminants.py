@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ecb_dask.kernels.arrays import Array, one_hot, ranks_within, squared_norms
+from ecb_dask.kernels.arrays import Array, margins, one_hot, ranks_within, squared_norms
 
 
 def class_means(X: Array, targets: Array) -> tuple[Array, Array]:
@@ -33,8 +33,7 @@ def self_trained(
 ) -> tuple[Array, Array]:
     """Refit on the labels and on each class's surest `unlabelled` rows, once for each of `shares` of them."""
     for share in shares:
-        second, best = np.partition(scores, -2, axis=1)[:, -2:].T
-        order = np.argsort(second - best, kind="stable")
+        order = np.argsort(-margins(scores), kind="stable")
         guesses = scores.argmax(axis=1)[order]
         surest = ranks_within(guesses) < share * np.bincount(guesses)[guesses]
         guessed = one_hot(guesses[surest], targets.shape[1])

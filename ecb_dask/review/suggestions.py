@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ecb_dask.blocks import Executor, Rows, single_thread
-from ecb_dask.kernels.arrays import TILE_VALUES, Array, squared_norms, stochastic_rows, tile_products
+from ecb_dask.kernels.arrays import TILE_VALUES, Array, margins, squared_norms, stochastic_rows, tile_products
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.kernels.graphs import gaussian_weights
@@ -72,8 +72,7 @@ def _first_in_line(regions: list[Region], n_rows: float, n: int) -> list[Region]
 
 def _margin_doubt(proba: Array) -> Array:
     """1 where the two likeliest classes tie, and 0 where one is certain."""
-    second, best = np.sort(proba, axis=1)[:, -2:].T
-    return 1 - (best - second)
+    return 1 - margins(proba)
 
 
 def _doubt(sample: StratifiedSample, regions: list[Region]) -> Array:

@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from scipy.stats import beta
 
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.arrays import Array, margins
 from ecb_dask.kernels.loss import softmax
 from ecb_dask.models.scorers import log_scores
 
@@ -58,8 +58,7 @@ def estimated_offsets(scores: Array, label_shares: Array, n_labels: float) -> Ar
 
 def _within_margin(offsets: Array, scores: Array) -> Array:
     """Probabilities level off short of 1, so offsets wider than the surest row's margin empty a class."""
-    second, best = np.sort(scores, axis=1)[:, -2:].T
-    ratio = max(float(np.ptp(offsets)), 1e-6) / max(float(np.max(best - second)), 1e-6)
+    ratio = max(float(np.ptp(offsets)), 1e-6) / max(float(margins(scores).max()), 1e-6)
     return offsets * np.float32(np.tanh(ratio) / ratio)
 
 
