@@ -12,10 +12,11 @@ from sklearn.manifold import TSNE
 
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.distances import nearest
+from ecb_dask.models.colours import PALETTE
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import NOVEL
 from ecb_dask.models.space import Space
-from ecb_dask.plot.style import ALERT, INK, PALETTE, class_colours, plain_names, prepared
+from ecb_dask.plot.style import ALERT, INK, class_colours, plain_names, prepared
 from ecb_dask.review.regions import Region
 from ecb_dask.review.stratified import StratifiedSample
 
