@@ -15,6 +15,7 @@ from ecb_dask.kernels.arrays import Array, Matrix, one_hot, ranks_within
 from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.kernels.ridge import Ridges, Spectrum, fit_ridges
 from ecb_dask.models.anchors import Anchors
+from ecb_dask.models.coverage import check_classes_remain
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.labels import Labels
 
@@ -130,12 +131,9 @@ def labelled_set(
 ) -> LabelledSet:
     features, answered = embedding.space.scaling.features(raw)
     order = np.argsort(keyed_integers(seed, "labels", labels.rows))
+    check_classes_remain(labels, answered)
     order = order[answered[order]]
     labels = labels.subset(order)
-    if len(np.unique(labels.codes)) < 2:
-        raise InputError(
-            'only one class has a labelled row with all its cells: set missing="impute", or label other rows'
-        )
     units = (
         np.arange(len(order)) if labels.groups is None else np.unique(labels.groups, return_inverse=True)[1]
     )

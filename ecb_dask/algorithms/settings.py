@@ -31,7 +31,7 @@ class Settings:
     metric: str = "auto"
     class_prior: Array | None = None
     class_weight: Array | str | None = None
-    missing: str = "error"
+    missing: str = "auto"
     seed: int = 0
 
     @property

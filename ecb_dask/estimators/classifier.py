@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ecb_dask.algorithms.embedding.sample import missing_setting
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Rows, as_dask_array, task
 from ecb_dask.errors import InputError
@@ -135,10 +136,11 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
     def _transduce(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None) -> Fitted:
         """Learn the model, and return what answers for these very rows."""
         self._check_parameters()
-        skip = getattr(self, "missing", None) == "skip"
+        skip = missing_setting(getattr(self, "missing", "error"), rows) == "skip"
         rows, known_row = input_checks.inspect_labelled(rows, labels, skip, stages.executor)
         learnt = self._learn(rows, labels, stages)
         fitted = learnt if isinstance(learnt, Fitted) else Fitted(learnt)
+        input_checks.report_missing(fitted.model.space.scaling, rows)  # type: ignore[attr-defined]
         for name in ("transduction_", "label_distributions_"):
             self.__dict__.pop(name, None)
         self.model_, self.labels_, self.classes_ = fitted.model, labels, labels.classes
@@ -152,9 +154,12 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
 
     def _name_classes(self, proba: Any) -> Any:
         classes, marker = self.classes_, markers(self._unlabelled)[0]
+        missing = getattr(self, "missing", "error")
+        if missing == "auto" and classes.dtype.kind == "U" and not isinstance(marker, str):
+            marker = ""  # so that an array of strings stays one
         if isinstance(proba, np.ndarray):
             return answers.name_classes(proba, classes, marker)
-        if getattr(self, "missing", None) == "skip":
+        if missing != "error":
             # Every block must have the type that one with a marker needs.
             classes = answers.with_marker(classes, marker)[:-1]
         parts = [

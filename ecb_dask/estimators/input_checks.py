@@ -1,5 +1,6 @@
 """Input that fits and predicts without an error, but not as its owner expects."""
 
+import re
 from dataclasses import dataclass
 from operator import getitem
 from typing import Any
@@ -12,7 +13,10 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.values import is_instance, some, warn
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.cells import missing_cells
+from ecb_dask.kernels.kinds import Span
+from ecb_dask.models.coverage import check_classes_remain
 from ecb_dask.models.labels import Labels
+from ecb_dask.models.space import Scaling
 
 KEPT_VALUES = 2**24
 COMPONENTS = range(3, 513)  # how many columns an embedding such as a PCA has
@@ -63,6 +67,29 @@ def inspect_labelled(rows: Rows, labels: Labels, skip: bool, executor: Executor)
     return rows, found[0][1]
 
 
+def report_missing(scaling: Scaling, rows: Rows) -> None:
+    """Say what the default made of missing cells and of rows that hold only a placeholder."""
+    if (coverage := scaling.coverage) is None:
+        return
+    if coverage.placeholder is not None:
+        warn(
+            f"Rows that hold nothing but {coverage.placeholder:g} are taken for missing, and get no answer; "
+            'set missing="impute" if they are data.'
+        )
+    if scaling.missing == "auto" and coverage.n_missing.any():
+        names, counts, start = [], [], 0
+        for kind, width in rows.kinds or [Span("number", 1)] * rows.n_features:
+            if count := coverage.n_missing[start : start + width].max(initial=0):
+                name = rows.feature_names[start] if rows.feature_names else start
+                names.append(name if kind == "number" else re.split(r"[=\[]", str(name))[0])
+                counts.append(count)
+            start += width
+        warn(
+            f"Missing cells: {sum(counts):,}, in the columns {some(names)}. They are filled with their "
+            "column's mean, and a row that is mostly missing gets no answer."
+        )
+
+
 def check_order(values: Any, X: Any, name: str) -> None:
     """Values are taken by position, which is in doubt if they have X's index in another order."""
     index = X.obs_names if is_instance(X, "anndata", "AnnData") else getattr(X, "index", None)
@@ -105,14 +132,10 @@ def _inspect(labelled: Matrix, is_embedding: bool) -> tuple[Array, Array | None]
 
 
 def _warn_of_skipped(labels: Labels, skipped: Array, is_image: bool) -> None:
+    check_classes_remain(labels, ~skipped)
     if skipped.any():
-        lost = np.delete(labels.classes, labels.codes[~skipped])
-        loss = f" That leaves no label of {some(lost)}, so no other row can get it." if len(lost) else ""
         cause = "they lie on no-data" if is_image else "their rows have missing cells"
-        warn(
-            f"{skipped.sum():,} of the {len(skipped):,} labels are not used, as {cause}.{loss} "
-            'Label other rows, or set missing="impute".'
-        )
+        warn(f"{skipped.sum():,} of the {len(skipped):,} labels are not used, as {cause}.")
 
 
 def _moments(block: Array, _: int, row: Array) -> Array:

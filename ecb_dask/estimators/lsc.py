@@ -42,7 +42,7 @@ class LandmarkSpectralClustering(ClusterMixin, Estimator):
         *,
         n_landmarks: int = 500,
         metric: str = "auto",
-        missing: str = "error",
+        missing: str = "auto",
         n_jobs: int | None = None,
         verbose: bool | None = None,
         random_state: Any = None,

@@ -61,7 +61,7 @@ RULES = {
     "n_centers": whole(1),
     "structure": one_of("auto", "lsc"),
     "neighbor_search": one_of("auto", "exact", "pynndescent"),
-    "missing": one_of("error", "impute", "skip"),
+    "missing": one_of("auto", "error", "impute", "skip"),
     "unlabelled": Rule(
         "a number or a string, or a list of them", lambda v: all(map(pd.api.types.is_scalar, markers(v)))
     ),

@@ -25,7 +25,7 @@ def predict_blocks(
         parts = zip(predict_image(rows, model, surroundings, numbers), bounds[numbers].tolist(), strict=True)
         return [task("untile", _with_labels, part, first_row, shared) for part, first_row in parts]
     each = [answers.covering(*bounds[i : i + 2]) if answers else [] for i in numbers]
-    return rows.map("predict", _finished, model, given, rows.grid is not None, blocks=numbers, each=each)
+    return rows.map("predict", _finished, model, given, blocks=numbers, each=each)
 
 
 def _finished(
@@ -33,20 +33,16 @@ def _finished(
     first_row: int,
     model: Any,
     given: Labels | None,
-    is_image: bool,
     answers: list[AnsweredRows],
 ) -> Prediction:
     known = [answers_within(answers, first_row, first_row + block.shape[0])] if answers else []
-    proba, novelty = map(np.array, model.predict(block, first_row, *known))
-    if is_image:  # Even where cloudy dates are imputed, a pixel with no data at all has no class.
-        outside = np.isnan(block).all(axis=1)
-        proba[outside] = novelty[outside] = np.nan
-    return _with_labels(Prediction(proba, novelty), first_row, given)
+    return _with_labels(model.predict(block, first_row, *known), first_row, given)
 
 
 def _with_labels(prediction: Prediction, first_row: int, given: Labels | None) -> Prediction:
     proba, novelty = prediction.proba.copy(), prediction.novelty
-    if given is not None:  # A given label stands, even on a row that the model cannot answer.
+    if given is not None:  # A given label stands, unless its row holds too little to be judged.
         own = slice(*np.searchsorted(given.rows, [first_row, first_row + len(proba)]))
         proba[given.rows[own] - first_row] = one_hot(given.codes[own], given.n_classes)
+        proba[np.isnan(prediction.proba[:, 0])] = np.nan
     return Prediction(proba, novelty)

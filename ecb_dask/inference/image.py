@@ -90,7 +90,7 @@ def _blocks_around(tiling: Tiling, boxes: Iterable[Box], filters: Filters) -> li
 
 
 def _layers(block: Array, first_row: int, model: Predictor, filters: Filters) -> Array:
-    return np.column_stack([filters.components.of(block), *_unshifted(model).predict(block, first_row)])
+    return np.column_stack([_components(block, model, filters), *_unshifted(model).predict(block, first_row)])
 
 
 def _some_layers(
@@ -100,7 +100,14 @@ def _some_layers(
     answers = np.zeros((len(block), n_classes + 1), np.float32)
     if len(asked):
         answers[asked - first_row] = np.column_stack(_unshifted(model).predict(block[asked - first_row]))
-    return np.hstack([filters.components.of(block), answers])
+    return np.hstack([_components(block, model, filters), answers])
+
+
+def _components(block: Array, model: Predictor, filters: Filters) -> Array:
+    """NaN on a pixel with no answer."""
+    components = filters.components.of(block)
+    components[~_unshifted(model).space.scaling.answered(block)] = np.nan
+    return components
 
 
 def _unshifted(model: Predictor) -> ECBModel:

@@ -3,19 +3,12 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix, signed_power, squared_norms, unit_rows
 from ecb_dask.kernels.cells import filled, missing_cells
+from ecb_dask.models.coverage import Coverage, has_enough, missing_cell_error, refused_cell
 from ecb_dask.models.stored import stored
 
 FARTHEST = 1e12  # scaled cells are held within this, so that their squares stay finite in float32
-
-
-def missing_cell_error(row: int, column: int | str) -> InputError:
-    return InputError(
-        f"X has NaN or infinity, first at row {row}, column {column!r}: "
-        'set missing="impute" to fill such cells, or missing="skip" to leave their rows unanswered'
-    )
 
 
 @stored("scaling")
@@ -29,18 +22,20 @@ class Scaling:
     rooted: float  # at 1, signed square roots come first, which tames counts
     unit: float  # at 1, rows end with length 1
     names: tuple[str, ...] | None = None
+    coverage: Coverage | None = None
+
+    def answered(self, block: Matrix) -> Array:
+        """Which rows hold enough to be judged."""
+        return has_enough(block, self.missing, self.coverage)
 
     def features(self, block: Matrix, first_row: int = 0) -> tuple[Matrix, Array]:
         """Scaled rows with missing cells filled, and which of the rows are to be answered."""
-        answered = np.ones(block.shape[0], bool)
-        rows, columns = missing_cells(block)
-        if len(rows):
-            if self.missing == "error":
-                column = int(columns[0])
-                raise missing_cell_error(
-                    first_row + int(rows[0]), self.names[column] if self.names else column
-                )
-            answered[rows] = self.missing == "impute"
+        answered = self.answered(block)
+        if len(missing_cells(block)[0]):
+            if cell := refused_cell(block, self.missing):
+                row, column = cell
+                name = self.names[column] if self.names else column
+                raise missing_cell_error(first_row + row, name, self.missing)
             block = filled(block, self.fill)
         if self.rooted:
             block = signed_power(block, 1 - self.rooted / 2)

@@ -115,7 +115,7 @@ def test_a_missing_cell_is_named_or_imputed(value):
     holed = FRAME.copy()
     holed.iloc[[40, 90], 1] = value
     with pytest.raises(InputError, match=r"[Rr]ow 40\b.*\bb\b.*missing"):
-        ecb().fit(holed, Y)
+        ecb(missing="error" if np.isnan(value) else "auto").fit(holed, Y)
     assert_array_equal(ecb(missing="impute").fit(holed, Y).transduction_, TRUTH)
 
 

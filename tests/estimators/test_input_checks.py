@@ -32,12 +32,13 @@ def fit(X, y=Y, **parameters):
 
 def test_labels_on_skipped_rows_are_counted_and_a_lost_class_is_named(tmp_path, capsys):
     X = blobs()
-    X[[0, 2, 5, 8, 11, 14], 1] = np.nan
-    with pytest.warns(InputWarning, match="6 of the 15 labels are not used.* no label of 'cedar',"):
+    X[[0, 2, 5, 8, 11], 1] = np.nan
+    with pytest.warns(InputWarning, match="5 of the 15 labels are not used"):
         fit(X, missing="skip")
+    X[14, 1] = np.nan
     pd.DataFrame(X, columns=COLUMNS).assign(label=Y).to_csv(data := str(tmp_path / "a.csv"), index=False)
-    assert main(["fit", data, "--labels", "label", "--set", "missing=skip", "--dry-run"]) == 0
-    assert "no label of 'cedar'" in capsys.readouterr().err
+    assert main(["fit", data, "--labels", "label", "--set", "missing=skip", "--dry-run"]) == 2
+    assert "Every label of 'cedar'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("kept", [0, 2**24])

@@ -73,7 +73,7 @@ def _first_embedding(
 ) -> Embedding:
     """With no landmarks or features yet."""
     raw = sample.drawn[sample.distinct[: 3 * TUNING.reference_rows]]
-    scaling, wide = learn_scaling(raw, settings.metric, settings.missing, names, kinds)
+    scaling, wide = learn_scaling(raw, settings.metric, sample.missing, names, kinds, sample.coverage)
     features = scaling.features(raw)[0]
     mean = (features.T @ np.full(features.shape[0], 1 / features.shape[0], np.float32)).astype(np.float32)
     axes = principal_axes(features, mean, TUNING.axes, generator(settings.seed, "axes"))

@@ -7,17 +7,21 @@ import numpy as np
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
 from ecb_dask.errors import InputError
-from ecb_dask.kernels.arrays import Array, Matrix, distinct_rows, stack_rows
+from ecb_dask.kernels.arrays import Array, Matrix, dense, distinct_rows, stack_rows
 from ecb_dask.kernels.cells import filled, missing_cells, observed_means
 from ecb_dask.kernels.draws import generator, sample_members
+from ecb_dask.kernels.kinds import Span
 from ecb_dask.kernels.statistics import remoteness
-from ecb_dask.models.space import missing_cell_error
+from ecb_dask.models.coverage import Coverage, cells_equal, has_enough, missing_cell_error, refused_cell
+
+FEW_ROWS = 20  # fewer distinct rows than this cannot show that a value is foreign to the data
 
 
 class Drawn(NamedTuple):
     parts: list[Matrix]
     rows: Array
-    first_missing: tuple[int, int] | None
+    refused: tuple[int, int] | None
+    n_missing: Array
 
 
 class Sample(NamedTuple):
@@ -27,47 +31,96 @@ class Sample(NamedTuple):
     rows: Array  # their numbers in the data
     distinct: Array  # repeats would pull the axes and landmarks to one point
     uniform: Array
+    missing: str
+    coverage: Coverage
+
+
+def missing_setting(missing: str, rows: Rows) -> str:
+    """No-data in one band of an image marks a cloud or an edge, so by default the pixel is left out."""
+    return "skip" if missing == "auto" and rows.grid is not None else missing
 
 
 def draw_sample(rows: Rows, size: int, missing: str, seed: int) -> Lazy:
+    missing = missing_setting(missing, rows)
     parts = rows.map_runs("sample", _draw, _join, rows.n_rows, size, missing, seed)
-    return task("sample", _checked, tree_reduce("sample", _join, parts), missing, rows.feature_names, seed)
+    drawn = tree_reduce("sample", _join, parts)
+    return task("sample", _checked, drawn, missing, rows.feature_names, rows.kinds, seed)
 
 
 def _draw(block: Matrix, start: int, n_rows: int, size: int, missing: str, seed: int) -> Drawn:
     chosen = sample_members(seed, "sample", n_rows, size, start, start + block.shape[0])[1] - start
-    bad_rows, bad_columns = missing_cells(block)
-    if missing == "skip":
-        chosen = np.setdiff1d(chosen, bad_rows)
-    return Drawn(
-        [block[chosen]],
-        start + chosen,
-        (start + int(bad_rows[0]), int(bad_columns[0])) if len(bad_rows) else None,
-    )
+    chosen = chosen[has_enough(block[chosen], missing, None)]
+    columns = missing_cells(block)[1]
+    cell = refused_cell(block, missing) if len(columns) else None
+    refused = (start + cell[0], cell[1]) if cell else None
+    return Drawn([block[chosen]], start + chosen, refused, np.bincount(columns))
 
 
 def _join(draws: list[Drawn]) -> Drawn:
-    first = next((drawn.first_missing for drawn in draws if drawn.first_missing), None)
+    width = max(len(drawn.n_missing) for drawn in draws)
     return Drawn(
         [part for drawn in draws for part in drawn.parts],
         np.concatenate([drawn.rows for drawn in draws]),
-        first,
+        next((drawn.refused for drawn in draws if drawn.refused), None),
+        np.sum([_padded(drawn.n_missing, width) for drawn in draws], axis=0),
     )
 
 
-def _checked(drawn: Drawn, missing: str, names: tuple[str, ...] | None, seed: int) -> Sample:
-    if drawn.first_missing and missing == "error":
-        row, column = drawn.first_missing
-        raise missing_cell_error(row, names[column] if names else column)
+def _padded(counts: Array, width: int) -> Array:
+    return np.pad(counts, (0, width - len(counts)))
+
+
+def _checked(
+    drawn: Drawn, missing: str, names: tuple[str, ...] | None, kinds: tuple[Span, ...] | None, seed: int
+) -> Sample:
+    if drawn.refused:
+        row, column = drawn.refused
+        raise missing_cell_error(row, names[column] if names else column, missing)
     rows = stack_rows(drawn.parts)
     if rows.shape[0] < 2:
-        raise InputError('fewer than 2 sampled rows have all their cells: set missing="impute", or add rows')
+        raise InputError('fewer than 2 sampled rows have enough cells: set missing="impute", or add rows')
     order = generator(seed, "shuffle").permutation(rows.shape[0])
     distinct = order[np.isin(order, distinct_rows(rows)[0])]
+    placeholder = None if missing == "impute" else _placeholder(rows, len(distinct))
+    coverage = Coverage(*_weights(rows, kinds), placeholder, _padded(drawn.n_missing, rows.shape[1]))
+    enough = has_enough(rows, missing, coverage)
+    distinct, order = distinct[enough[distinct]], order[enough[order]]
+    if len(distinct) < 2:
+        raise InputError(
+            f"All {len(order):,} sampled rows are the same, so nothing tells the classes apart; "
+            "give features that vary."
+        )
     far = remoteness(rows, rows[distinct[: TUNING.reference_rows]])
     usual = far <= TUNING.outlying * max(np.quantile(far[distinct], 0.9, method="lower"), 1)
     if usual[distinct].sum() >= 2:
         distinct, order = distinct[usual[distinct]], order[usual[order]]
-    if drawn.first_missing:
+    if len(drawn.n_missing):
         rows = filled(rows, observed_means(rows[order]))
-    return Sample(rows, drawn.rows, distinct, order)
+    return Sample(rows, drawn.rows, distinct, order, missing, coverage)
+
+
+def _weights(sample: Matrix, kinds: tuple[Span, ...] | None) -> tuple[Array, float]:
+    """Each feature's weight, and how much of it a row may lack."""
+    spans = kinds or [Span("vector", sample.shape[1])]
+    shares = [1 / max(width, 1) if kind == "indicator" else 1.0 for kind, width in spans]
+    rows, columns = missing_cells(sample)
+    weights = np.repeat(shares, [span.width for span in spans])
+    weights[np.bincount(columns, minlength=len(weights)) == sample.shape[0]] = 0
+    usually_missing = np.median(np.bincount(rows, weights[columns], sample.shape[0]))
+    return weights, float(weights.sum() + usually_missing) / 2 + 1e-6  # so that exactly half is enough
+
+
+def _placeholder(sample: Matrix, n_distinct: int) -> float | None:
+    """The value of failed embeddings, lost chunks and undeclared no-data, if the sample has such rows.
+
+    It fills several rows entirely, and no other row by half. In counts or indicators, rows that are nearly
+    all zeros show that a row of zeros is data.
+    """
+    width = sample.shape[1]
+    least, most = (dense(extreme(axis=1)).ravel() for extreme in (sample.min, sample.max))
+    values, counts = np.unique(least[least == most], return_counts=True)
+    if width < 3 or n_distinct < FEW_ROWS or counts.max(initial=0) < 2:
+        return None
+    value = values[counts.argmax()].item()
+    n_equal = cells_equal(sample, value)
+    return None if ((n_equal > width / 2) & (n_equal < width)).any() else float(value)

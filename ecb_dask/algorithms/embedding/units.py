@@ -8,6 +8,7 @@ from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.kernels.arrays import Array, Matrix, dense, signed_power
 from ecb_dask.kernels.kinds import Span
 from ecb_dask.kernels.statistics import ColumnStatistics, describe_columns
+from ecb_dask.models.coverage import Coverage
 from ecb_dask.models.space import Scaling
 
 METRICS = ("auto", "euclidean", "seuclidean", "cosine")
@@ -24,6 +25,7 @@ def learn_scaling(
     missing: str,
     names: tuple[str, ...] | None = None,
     kinds: Sequence[Span] | None = None,
+    coverage: Coverage | None = None,
 ) -> tuple[Scaling, float]:
     """Also how wide the data is: 0 for a table's few columns, and 1 for pixels, words or an embedding."""
     columns = describe_columns(sample)
@@ -48,7 +50,7 @@ def learn_scaling(
     shift = np.where((np.abs(columns.mean) > 4 * columns.std) & (metric != "cosine"), columns.mean, 0)
     shift = np.where(np.abs(_short(shift) - shift) < columns.std, _short(shift), shift)
     unit_length = 1.0 if metric == "cosine" else counts
-    return Scaling(missing, fill, shift, _short(1 / units), counts, unit_length, names), wide
+    return Scaling(missing, fill, shift, _short(1 / units), counts, unit_length, names, coverage), wide
 
 
 def _kinds(columns: ColumnStatistics, kinds: Sequence[Span] | None) -> tuple[Array, list[slice]]:
