@@ -100,7 +100,7 @@ def test_missing_cells(estimator):
     holed = X.copy()
     holed[[2, 30], 1] = np.nan
     with pytest.raises(InputError, match="row 2, column 1"):
-        estimator.fit(holed, Y)
+        estimator.set_params(missing="error").fit(holed, Y)
     found = estimator.set_params(missing="skip").fit(holed, Y).predict(holed)
     assert np.flatnonzero(found == -1).tolist() == [2, 30]
     assert np.mean(found == TRUTH) > 0.95

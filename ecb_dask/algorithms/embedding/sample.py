@@ -85,17 +85,17 @@ def _checked(
     coverage = Coverage(*_weights(rows, kinds), placeholder, _padded(drawn.n_missing, rows.shape[1]))
     enough = has_enough(rows, missing, coverage)
     distinct, order = distinct[enough[distinct]], order[enough[order]]
-    if len(distinct) < 2:
-        raise InputError(
-            f"All {len(order):,} sampled rows are the same, so nothing tells the classes apart; "
-            "give features that vary."
-        )
     far = remoteness(rows, rows[distinct[: TUNING.reference_rows]])
     usual = far <= TUNING.outlying * max(np.quantile(far[distinct], 0.9, method="lower"), 1)
     if usual[distinct].sum() >= 2:
         distinct, order = distinct[usual[distinct]], order[usual[order]]
     if len(drawn.n_missing):
         rows = filled(rows, observed_means(rows[order]))
+    kept = rows[distinct]
+    if np.array_equal(dense(kept.min(axis=0)), dense(kept.max(axis=0))):
+        raise InputError(
+            "The rows are all alike, so nothing tells the classes apart; give features that vary."
+        )
     return Sample(rows, drawn.rows, distinct, order, missing, coverage)
 
 

@@ -94,9 +94,9 @@ class Dataset:
         return [name for name in self.columns if not name.startswith("obs/")]
 
     @property
-    def missing(self) -> str | None:
-        """The default for the estimator's `missing`: no-data is an ordinary part of a cube."""
-        return None if self.grid is None else "skip"
+    def missing(self) -> str:
+        """What the estimators' default comes to for this data."""
+        return "auto" if self.grid is None else "skip"
 
 
 def named(columns: Mapping[str, Column], reserved: str) -> Column | None:
