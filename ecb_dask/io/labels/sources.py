@@ -1,7 +1,7 @@
 """`--labels`: arrays as long as the data, names in it, tables and layers. Later ones correct others."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,27 @@ from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
 
 
+class LabelSource(NamedTuple):
+    """What one value of `--labels` says, about the rows of the data as it is now."""
+
+    rows: Array
+    values: Array  # objects, with None where a marker takes a label back
+    groups: Array | None
+    numbered: bool  # whether it names rows by their position, so that it is wrong once they move
+    dtype: str | None = None  # of a column or array whose type is to be kept
+    label_column: str | None = None  # of a table
+
+
+def read_source(
+    spec: str, dataset: Dataset, markers: Any, encoding: str | None, executor: Executor, column: str | None
+) -> LabelSource:
+    """`column` names the labels in a table."""
+    if (found := label_column(spec, dataset)) is not None:
+        return _read_column(found, dataset, markers, executor)
+    rows, table = table_rows(spec, dataset, markers, encoding, executor, column)
+    return LabelSource(rows, table.values, table.groups, not table.by_id, None, table.label_column)
+
+
 def read_labels(
     specs: Sequence[str],
     dataset: Dataset,
@@ -43,12 +64,9 @@ def read_labels(
     markers, executor = unlabelled or UNLABELLED, executor or Executor.choose(in_memory=False)
     given, n_corrected, used = None, 0, set()
     for spec in map(str, specs):
-        if (column := label_column(spec, dataset)) is None:
-            rows, table = table_rows(spec, dataset, markers, encoding, executor, table_column)
-            used.add(folded(table.label_column))
-            new = _entries(rows, table.values, table.groups)
-        else:
-            new = _read_column(column, dataset, markers, executor)
+        source = read_source(spec, dataset, markers, encoding, executor, table_column)
+        used.add(folded(source.label_column))
+        new = pd.DataFrame({"label": source.values, "group": source.groups}, source.rows, dtype=object)
         if given is not None:
             both = given.index.intersection(new.index)
             old, later = given["label"][both].dropna(), new["label"][both]
@@ -64,8 +82,8 @@ def read_labels(
     values = given["label"].to_numpy()
     if len(specs) > 1 and any(isinstance(value, str) for value in values):
         values = np.array([as_text(value) for value in values], object)  # a table may have read 1 as a number
-    elif len(specs) == 1 and column is not None and column.typed:
-        values = values.astype(column.dtype())
+    elif len(specs) == 1 and source.dtype:
+        values = values.astype(source.dtype)
     groups = given["group"].to_numpy() if given["group"].notna().any() else None
     return make_labels(given.index.to_numpy(), values, dataset.rows.n_rows, groups, markers), n_corrected
 
@@ -144,11 +162,7 @@ def _raster(layer: Layer, grid: Grid | None) -> Column:
     return LayerColumn(layer, grid)
 
 
-def _entries(rows: Array, values: Array, groups: Array | None) -> pd.DataFrame:
-    return pd.DataFrame({"label": values, "group": groups}, index=rows, dtype=object)
-
-
-def _read_column(column: Column, dataset: Dataset, markers: Any, executor: Executor) -> pd.DataFrame:
+def _read_column(column: Column, dataset: Dataset, markers: Any, executor: Executor) -> LabelSource:
     # Counted first, so that a marker that was not named cannot bring every row to the driver.
     if column.n_rows > limits.LABELS.most:
         limits.LABELS.check(sum(column.scan("labels", executor, _count, markers)), column.name)
@@ -156,13 +170,14 @@ def _read_column(column: Column, dataset: Dataset, markers: Any, executor: Execu
     rows, values = map(np.concatenate, zip(*[own for own in parts if len(own[0])] or parts, strict=True))
     if not column.typed and values.dtype == object:
         values = label_values(values, markers)
-    if dataset.groups in (None, column) or column not in dataset.columns.values():
-        return _entries(rows, values, None)
-    groups = cast(Column, dataset.groups).take(rows, executor)
-    known = is_labelled(groups, None)
-    return _entries(
-        rows, values, np.array([as_text(g) if k else None for g, k in zip(groups, known, strict=True)])
-    )
+    groups, is_inside = None, column in dataset.columns.values()
+    if is_inside and dataset.groups not in (None, column):
+        cells = cast(Column, dataset.groups).take(rows, executor)
+        groups = np.where(
+            is_labelled(cells, None), np.array(list(map(as_text, cells)), object), np.array(None)
+        )
+    dtype = str(column.dtype()) if column.typed else None
+    return LabelSource(rows, values.astype(object), groups, not is_inside, dtype)
 
 
 def _count(values: Array, _: int, markers: Any) -> int:
