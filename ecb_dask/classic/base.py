@@ -13,10 +13,10 @@ from ecb_dask.algorithms.stages import Stages, checkpoint_key
 from ecb_dask.blocks import Rows
 from ecb_dask.classic.models import ClassicModel, Head
 from ecb_dask.classic.pairs import require_memory
-from ecb_dask.errors import InputError
 from ecb_dask.estimators.classifier import SemiSupervisedClassifier
 from ecb_dask.estimators.parameters import Rule, one_of
 from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.models.coverage import check_classes_remain
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.novelty import Novelty
@@ -77,10 +77,6 @@ class InMemoryClassifier(SemiSupervisedClassifier):
 def _answerable(features: Matrix, answered: Array, labels: Labels) -> tuple[Matrix, Labels]:
     if answered.all():
         return features, labels
+    check_classes_remain(labels, answered[labels.rows])
     kept = labels.subset(answered[labels.rows])
-    lost = np.setdiff1d(labels.codes, kept.codes)
-    if len(lost):
-        raise InputError(
-            f'Every row labelled {labels.classes[lost[0]]} has a missing cell; set missing="impute".'
-        )
     return features[answered], Labels(np.cumsum(answered)[kept.rows] - 1, kept.codes, kept.classes)

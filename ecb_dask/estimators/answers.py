@@ -19,8 +19,6 @@ def with_marker(classes: Array, marker: Any) -> Array:
     """The classes and then the marker, in a type that changes neither."""
     numbers = classes.dtype.kind in "iuf" and isinstance(marker, Real)
     strings = classes.dtype.kind == "U" and isinstance(marker, str)
-    if numbers and isinstance(marker, int):
-        marker = np.min_scalar_type(marker).type(marker)
     if numbers or strings:
         return np.append(classes, marker)
     return np.array([*classes.tolist(), marker], object)

@@ -105,7 +105,7 @@ def test_missing_cells(estimator):
     assert np.flatnonzero(found == -1).tolist() == [2, 30]
     assert np.mean(found == TRUTH) > 0.95
     holed[Y == 1, 0] = np.nan
-    with pytest.raises(InputError, match="Every row labelled 1"):
+    with pytest.raises(InputError, match="Every label of 1"):
         estimator.fit(holed, Y)
 
 

@@ -124,8 +124,8 @@ def test_an_audit_comes_back_as_points_with_its_design(run, capsys):
 def test_a_class_that_lies_on_no_data_is_named(run, capsys):
     Path("more.csv").write_text("x,y,label\n400005,4999995,cloud\n")
     labels = ["--labels", f"{run}/../a.gpkg", "more.csv", "--label-column", "cover"]
-    assert main(["fit", f"{run}/../a.tif", *labels, "--out", "new", "--dry-run"]) == 2
-    assert "Every label of 'cloud' is on no-data" in capsys.readouterr().err
+    assert main(["fit", f"{run}/../a.tif", *labels, "--out", "new", "--dry-run"]) == 0
+    assert "they lie on no-data. That leaves no label of 'cloud'" in capsys.readouterr().err
 
 
 def test_rows_with_no_place_make_no_layer(capsys):
