@@ -76,8 +76,9 @@ class ECBClassifier(SemiSupervisedClassifier):
         Each class's share of all rows, where it is known: by class, or in the order of `classes_`.
     class_weight : "balanced" or dict, optional
         What a row of each class counts for. With "balanced", every class counts the same, however rare.
-    missing : {"error", "impute", "skip"}
-        For NaN and infinite cells: refuse them, fill in the column's mean, or leave the row unanswered.
+    missing : {"auto", "error", "impute", "skip"}
+        "auto" fills NaN cells with the column's mean, but gives no answer to a row that is mostly missing or
+        to a pixel with no-data. The others refuse such cells, fill them all, or leave their rows unanswered.
     unlabelled : number, string or list
         What marks a row of `y` as unlabelled, besides None, NaN and "".
     n_jobs : int, optional
@@ -134,7 +135,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         spatial: str | bool = "auto",
         class_prior: Any = None,
         class_weight: Any = None,
-        missing: str = "error",
+        missing: str = Settings.missing,
         unlabelled: Any = -1,
         n_jobs: int | None = None,
         verbose: bool | None = None,
