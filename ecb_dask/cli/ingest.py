@@ -19,9 +19,10 @@ def run(args: argparse.Namespace) -> None:
     from ecb_dask.algorithms.stages import Stages
     from ecb_dask.errors import InputError
     from ecb_dask.estimators.progress import live_progress
-    from ecb_dask.io.data.ingest import SCRATCH, claim, ingest
+    from ecb_dask.io.data.ingest import SCRATCH, ingest
     from ecb_dask.io.data.readers import open_data
     from ecb_dask.io.locations import locate
+    from ecb_dask.workflow.ingest import claim
 
     out, labels = locate(args.out), args.labels or ()
     dataset = open_data(
@@ -29,11 +30,12 @@ def run(args: argparse.Namespace) -> None:
     )
     if absent := [name for name in labels if name not in dataset.columns]:
         raise InputError(f"{dataset.path} has no column {absent[0]!r}; --labels names columns to keep.")
-    if claim(out, dataset):
-        with (
-            cluster_flags.executor(args, [locate(file) for file in args.files], out) as executor,
-            live_progress(not args.quiet, executor.client) as progress,
-            Stages(executor, progress=progress).stage("ingest"),
-        ):
-            ingest(dataset, out, executor)
+    with claim(out, dataset) as needed:
+        if needed:
+            with (
+                cluster_flags.executor(args, [locate(file) for file in args.files], out) as executor,
+                live_progress(not args.quiet, executor.client) as progress,
+                Stages(executor, progress=progress).stage("ingest"),
+            ):
+                ingest(dataset, out, executor)
     print(f"{args.out} holds {dataset.rows.n_rows:,} rows of {dataset.rows.n_features:,} features.")

@@ -1,6 +1,7 @@
 """Paths and URLs. Credentials come from each process's environment, so no task or record holds any."""
 
 import errno
+import glob
 import hashlib
 import os
 import re
@@ -14,6 +15,10 @@ from urllib.parse import urlsplit
 import fsspec
 
 from ecb_dask.errors import InputError
+
+# The extra of this package that brings each optional library. All others come with `formats`.
+EXTRAS = {"s3fs": "s3", "dask_jobqueue": "hpc", "matplotlib": "plots", "jinja2": "plots"}
+EXTRAS |= {"bokeh": "label", "PIL": "label"}
 
 
 def is_url(location: str) -> bool:
@@ -56,7 +61,8 @@ def exists(location: str) -> bool:
 def remove(location: str) -> None:
     fs, path = filesystem(location)
     if fs.exists(path):
-        fs.rm(path, recursive=True)
+        # An object store takes the path as a pattern, so `run[1]` would remove `run1`.
+        fs.rm(glob.escape(path) if is_url(location) else path, recursive=True)
 
 
 def listing(location: str) -> dict[str, tuple[str, ...]]:
@@ -68,6 +74,8 @@ def listing(location: str) -> dict[str, tuple[str, ...]]:
         if info.get("islink"):  # it is the target that changes
             info = fs.info(os.path.realpath(name))
         name = fs.unstrip_protocol(name) if is_url(location) else name
+        if name.endswith("/"):  # S3's console marks a folder with an empty object
+            continue
         if info["type"] == "directory":
             files |= listing(name + "/")
         else:
@@ -113,10 +121,11 @@ def digest(facts: Iterable[Any]) -> str:
     return hashed.hexdigest()[:32]
 
 
-def require(module: str) -> Any:
-    """Import an optional library, or say how to get it."""
+def require(module: str, extra: str | None = None) -> Any:
+    """Import an optional library, or name the extra to install: by default, the one that brings it."""
     try:
         return import_module(module)
     except ImportError as error:
         package = (error.name or module).partition(".")[0]
-        raise InputError(f"{package} is needed for this; run: pip install {package}") from error
+        extra = extra or EXTRAS.get(module.partition(".")[0], "formats")
+        raise InputError(f'{package} is needed for this; run: pip install "ecb-dask[{extra}]"') from error

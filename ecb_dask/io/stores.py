@@ -1,6 +1,8 @@
 """What the zarr groups that we write have in common."""
 
+import asyncio
 import warnings
+from collections.abc import AsyncIterator
 from itertools import pairwise
 from typing import Any
 
@@ -11,18 +13,37 @@ from zarr.storage import FsspecStore, LocalStore
 
 from ecb_dask.blocks import Lazy, share, task
 from ecb_dask.io.data.columns import BATCH_ROWS, Column, merge_bounds, recut
-from ecb_dask.io.locations import filesystem, is_url
+from ecb_dask.io.locations import filesystem, is_url, remove
 from ecb_dask.io.values import as_text
 
 INGESTED = "ecb-dask data"
 ALL_CHUNKS: Any = {"write_empty_chunks": True}  # so that an absent one is known to be unfinished or lost
 
 
+class _ObjectStore(FsspecStore):
+    async def list_dir(self, prefix: str) -> AsyncIterator[str]:
+        """S3's console marks a folder with an empty object, which zarr takes for a group inside itself."""
+        async for name in super().list_dir(prefix):
+            if name:
+                yield name
+
+    async def delete(self, key: str) -> None:
+        """zarr hands the path to fsspec as a pattern, which may match another store's objects."""
+        self._check_writable()
+        await asyncio.to_thread(remove, self.fs.sync_fs.unstrip_protocol(f"{self.path}/{key}".rstrip("/")))
+
+    async def delete_dir(self, prefix: str) -> None:
+        await self.delete(prefix)
+
+    async def clear(self) -> None:
+        await self.delete("")
+
+
 def zarr_store(location: str) -> Any:
     if is_url(location):
         # A file system that is itself asynchronous would complain at exit of a session that nobody closes.
         fs, path = filesystem(location)
-        return FsspecStore(AsyncFileSystemWrapper(fs, asynchronous=True), path=path)
+        return _ObjectStore(AsyncFileSystemWrapper(fs, asynchronous=True), path=path)
     return LocalStore(location)
 
 
@@ -35,6 +56,7 @@ def seal(path: str, complete: bool) -> None:
     """Set the attribute `complete`, and gather the arrays' metadata where xarray looks for it first."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        warnings.filterwarnings("ignore", r"Object at \.ecb-")  # the writer's lock
         zarr.consolidate_metadata(zarr_store(path))
     zarr.open_group(zarr_store(path), mode="r+").attrs["complete"] = complete
 

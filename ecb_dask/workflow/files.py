@@ -10,13 +10,18 @@ from ecb_dask.cluster.signals import NO_SPACE
 from ecb_dask.errors import InputError
 from ecb_dask.io.locations import filesystem, is_url, remove
 
+LEASE = ".lease-"  # stands between the name of a lock and the number of a lease on it
 
-def names_in(folder: str) -> list[str]:
+
+def names_in(folder: str, leases: bool = False) -> list[str]:
+    """What a folder holds. A lock's leases, and the object that stands for an empty folder, do not count."""
     fs, path = filesystem(folder)
     try:
-        return [entry.rstrip("/").rpartition("/")[2] for entry in fs.ls(path, detail=False)]
+        entries = [entry.rstrip("/") for entry in fs.ls(path, detail=False) if entry != f"{path}/"]
     except (FileNotFoundError, NotADirectoryError):
         return []
+    names = [entry.rpartition("/")[2] for entry in entries]
+    return [name for name in names if leases or not (name.startswith(".ecb-") and LEASE in name)]
 
 
 def read(url: str) -> bytes:

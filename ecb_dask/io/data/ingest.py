@@ -4,17 +4,15 @@
 for each. `columns/0`, `columns/1`, ... are the ids, labels and whatever else is no feature.
 """
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import zarr
 
 from ecb_dask.blocks import Executor
-from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.data.readers.ingested import CSR_PARTS, FORMAT_VERSION
-from ecb_dask.io.locations import digest, listing, remove
+from ecb_dask.io.locations import digest, remove
 from ecb_dask.io.stores import ALL_CHUNKS, INGESTED, create_column, seal, write_column, zarr_store
 from ecb_dask.kernels.arrays import Matrix
 from ecb_dask.models.stored import pack
@@ -22,19 +20,13 @@ from ecb_dask.models.stored import pack
 SCRATCH = "unpacked"
 
 
-def claim(path: str, dataset: Dataset) -> bool:
-    """Begin the store, in place of nothing or of an unfinished one. False if it holds this data already."""
-    key, found = digest([dataset.rows.fingerprint, dataset.id]), dict[str, Any]()
-    with suppress(OSError, ValueError):
-        found = dict(zarr.open_group(zarr_store(path), mode="r").attrs)
-    if found.get("complete") and found.get("key") == key:
-        return False
-    if listing(path) and (found.get("format") != INGESTED or found.get("complete")):
-        raise InputError(f"{path} holds other data; choose a new --out.")
-    remove(path)
-    facts = {"format": INGESTED, "format_version": FORMAT_VERSION, "key": key, "complete": False}
+def key_of(dataset: Dataset) -> str:
+    return digest([dataset.rows.fingerprint, dataset.id])
+
+
+def begin(path: str, dataset: Dataset) -> None:
+    facts = {"format": INGESTED, "format_version": FORMAT_VERSION, "key": key_of(dataset), "complete": False}
     zarr.create_group(zarr_store(path), attributes=facts)
-    return True
 
 
 def ingest(dataset: Dataset, path: str, executor: Executor) -> None:
