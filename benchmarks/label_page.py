@@ -25,7 +25,9 @@ from ecb_dask.workflow.folder import MARKER
 from ecb_dask.workflow.job import InputFlags
 
 FIRST, MORE = 300, 20
-NO_FLAGS = Namespace(workers=None, memory_per_worker=None, scheduler=None, cluster=None, worker_wait=None)
+NO_FLAGS = Namespace(
+    workers=None, memory_per_worker=None, scheduler=None, cluster=None, worker_wait=None, dashboard=False
+)
 # From the key to the first frame that holds another row.
 TIMED_KEY = """async (panel) => {
     const root = panel.getRootNode(), row = () => root.querySelector("[data-row]")?.dataset.row

@@ -30,6 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--worker-wait", type=float, metavar="SECONDS", help="the longest wait for a worker (600)"
     )
+    group.add_argument(
+        "--dashboard",
+        action="store_true",
+        help="serve Dask's dashboard, which every user of this machine can read",
+    )
 
 
 def head_start(args: argparse.Namespace) -> AbstractContextManager[None]:
@@ -48,12 +53,12 @@ def executor(
     from ecb_dask.blocks import Executor
 
     if args.workers == 0:
-        if args.memory_per_worker or args.scheduler or args.cluster:
+        if args.memory_per_worker or args.scheduler or args.cluster or args.dashboard:
             raise InputError("--workers 0 uses no cluster; drop it, or drop the other cluster flags")
         yield Executor()
         return
     unasked = not (args.workers or args.memory_per_worker or args.scheduler or args.cluster)
-    if unasked and rows is not None and _is_small(rows):
+    if unasked and not args.dashboard and rows is not None and _is_small(rows):
         yield Executor()
         return
 
@@ -66,7 +71,9 @@ def executor(
     wait = WORKER_WAIT if args.worker_wait is None else args.worker_wait
     with (
         _preforked() if unasked else nullcontext(),
-        connect(args.workers, args.memory_per_worker, args.scheduler, args.cluster, wait) as client,
+        connect(
+            args.workers, args.memory_per_worker, args.scheduler, args.cluster, wait, args.dashboard
+        ) as client,
     ):
         check_workers(client, read, write)
         try:

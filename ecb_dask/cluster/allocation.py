@@ -20,6 +20,7 @@ from ecb_dask.cluster.checks import await_workers
 from ecb_dask.cluster.configs import check_names
 from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
 from ecb_dask.errors import InputError
+from ecb_dask.io.locations import require
 
 OPTIONS = ("scheduler_options", "worker_options", "interface", "security", "shared_temp_directory")
 SECONDS_TO_END = 3
@@ -34,8 +35,10 @@ def allocation_cluster(given: dict[str, Any], wait: float) -> Iterator[SpecClust
     worker |= given.get("worker_options") or {}
     check_names(scheduler, Scheduler)
     check_names(worker, Nanny, Worker)
-    network.require("dask_jobqueue")
+    require("dask_jobqueue")
     workers = int(os.environ.get("SLURM_NTASKS", 0)) - 1
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        raise InputError("slurm-runner calls srun itself; run `ecb` once, with no srun before it.")
     if workers < 1:
         raise InputError("slurm-runner needs a Slurm job with --ntasks of 2 or more; see many_nodes.sbatch.")
 
@@ -44,11 +47,12 @@ def allocation_cluster(given: dict[str, Any], wait: float) -> Iterator[SpecClust
         worker["security"] = network.tls_settings(given.get("security", True), folder)
         security = Security(**worker["security"])
         scheduler |= {"security": security, "scheduler_file": str(folder / "scheduler.json")}
-        stack.enter_context(network.dashboard_at(scheduler["dashboard_address"]))
+        stack.enter_context(network.pages(scheduler))
         spec = {"cls": Scheduler, "options": {"port": 0} | scheduler}
         cluster = stack.enter_context(
             SpecCluster(scheduler=spec, security=security, silence_logs=logging.ERROR)
         )
+        network.close_unwanted_dashboard(cluster, scheduler)
         srun = stack.enter_context(_srun(scheduler["scheduler_file"], worker))
 
         def arrived() -> bool:

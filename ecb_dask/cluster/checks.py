@@ -1,8 +1,11 @@
 """Before the work starts: workers arrive, have our version, and see the data and the output folder."""
 
+import hashlib
+import os
 import posixpath
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from uuid import uuid4
@@ -13,6 +16,9 @@ from fsspec.implementations.local import LocalFileSystem
 
 from ecb_dask import __version__
 from ecb_dask.errors import InputError
+from ecb_dask.io.locations import is_url, listing
+
+COMPARED_FILES, COMPARED_BYTES = 16, 2**16
 
 
 def await_workers(arrived: Callable[[], bool], scheduler: str, wait: float) -> None:
@@ -38,6 +44,8 @@ def check_workers(client: Client, read: Iterable[str | Path] = (), write: str | 
             raise InputError(
                 f"The worker {worker} cannot see {path}. Put the data on storage that all nodes share."
             )
+        if not is_url(path):
+            _check_same_content(client, path)
     if write is not None:
         _check_output(client, str(write))
 
@@ -53,6 +61,30 @@ def _check_versions(client: Client) -> None:
         if theirs != __version__ and not isinstance(theirs, OSError):
             has = f"ecb-dask {theirs}" if isinstance(theirs, str) else "no ecb-dask"
             raise InputError(f"The {who} has {has}. Install version {__version__} there, as here.")
+
+
+def _check_same_content(client: Client, path: str) -> None:
+    """A node's own disk may hold other data of the same name, so some of the files are compared."""
+    names = sorted(name for name in listing(path) if os.path.isfile(name) and "/." not in name[len(path) :])
+    chosen = names[:: len(names) // COMPARED_FILES + 1]
+    ours = _digest(chosen)
+    for worker, theirs in client.run(_digest, chosen, on_error="return").items():
+        # The second look is for files that are changing, which is not this check's concern.
+        if isinstance(theirs, str) and theirs != ours and _digest(chosen) == ours:
+            raise InputError(
+                f"The worker {worker} has other data at {path}. Put the data on storage that all nodes share."
+            )
+
+
+def _digest(names: list[str]) -> str:
+    """A checksum of each file's size, start and end."""
+    hashed = hashlib.sha256()
+    for name in names:
+        with suppress(OSError), open(name, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            for start in 0, max(size - COMPARED_BYTES, 0):
+                hashed.update(b"%d %s" % (size, os.pread(file.fileno(), COMPARED_BYTES, start)))
+    return hashed.hexdigest()
 
 
 def _check_output(client: Client, folder: str) -> None:

@@ -32,11 +32,13 @@ def connect(
     scheduler: str | None = None,
     cluster_file: str | Path | None = None,
     wait: float = WORKER_WAIT,
+    dashboard: bool = False,
 ) -> Iterator[Client]:
     """A client with at least one worker. What was started here is closed on leaving.
 
     `scheduler` is the address or scheduler file of a running cluster, and `cluster_file` describes one to
-    start. With neither, a local cluster starts. `wait` bounds the seconds spent with no worker.
+    start. With neither, a local cluster starts. `wait` bounds the seconds spent with no worker. `dashboard`
+    gives a cluster that is started here Dask's dashboard.
     """
     local = {"n_workers": workers, "memory_limit": memory_per_worker}
     local = {name: value for name, value in local.items() if value is not None}
@@ -44,12 +46,17 @@ def connect(
         raise InputError("Choose one of --workers (with --memory-per-worker), --scheduler and --cluster.")
     if not 0 < wait < float("inf"):
         raise InputError(f"--worker-wait is {wait:g}; give a number of seconds above 0.")
+    if dashboard and scheduler is not None:
+        raise InputError("A running cluster has its own dashboard, or none; drop --dashboard.")
 
     with ExitStack() as stack:
         if scheduler is not None:
             client = stack.enter_context(_join(scheduler, min(wait, SCHEDULER_WAIT)))
         else:
             kind, options = ("local", local) if cluster_file is None else read_cluster_file(cluster_file)
+            if dashboard:
+                name = "scheduler_kwargs" if kind == "local" else "scheduler_options"
+                options[name] = (options.get(name) or {}) | {"dashboard": True}
             stack.enter_context(dask.config.set({"distributed.scheduler.no-workers-timeout": f"{wait}s"}))
             client = stack.enter_context(Client(stack.enter_context(_start(kind, options, wait))))
         await_workers(lambda: bool(client.nthreads()), client.scheduler.address, wait)

@@ -6,5 +6,7 @@ THREAD_LIMITS = dict.fromkeys(
 )
 # Under Dask's own setting, glibc gives every tile's memory back to the system, and faults it in again.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**24), "MALLOC_TOP_PAD_": str(2**25)}
+# A worker always opens an HTTP port, which has no password. With no routes it shows nothing there.
+NO_PAGES = {"DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]"}
 
-WORKER_ENVIRONMENT = THREAD_LIMITS | ALLOCATOR
+WORKER_ENVIRONMENT = THREAD_LIMITS | ALLOCATOR | NO_PAGES

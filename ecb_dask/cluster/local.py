@@ -1,4 +1,4 @@
-"""A cluster on this machine, which listens on loopback only."""
+"""A cluster on this machine, which listens on loopback only, and takes no client without its keys."""
 
 import logging
 import os
@@ -10,9 +10,10 @@ import dask
 from dask.utils import parse_bytes
 from distributed import LocalCluster, Nanny, Security, Status, Worker
 
+from ecb_dask.cluster import network
 from ecb_dask.cluster.configs import check_names
 from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
-from ecb_dask.cluster.network import ANY_LOOPBACK_PORT, DASHBOARD, LOOPBACK, dashboard_at, tls_settings
+from ecb_dask.cluster.network import LOOPBACK
 from ecb_dask.errors import InputError
 
 # Ctrl-C reaches the workers too, whose nannies would start them again just as the driver stops.
@@ -44,27 +45,29 @@ class _Nanny(Nanny):
 @contextmanager
 def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
     check_names(given, LocalCluster, Nanny, Worker)
-    options: dict[str, Any] = {"host": LOOPBACK, "dashboard_address": DASHBOARD, "threads_per_worker": 1}
+    options: dict[str, Any] = {"host": LOOPBACK, "threads_per_worker": 1}
     options |= given
     _check_size(options)
     _check_loopback(options)
     options.setdefault("silence_logs", logging.ERROR)
-    options["security"] = Security(**tls_settings(given.get("security")))
-    if options["dashboard_address"] is None:  # the scheduler serves HTTP even so
-        quiet = {"dashboard": False, "dashboard_address": ANY_LOOPBACK_PORT}
-        options["scheduler_kwargs"] = quiet | given.get("scheduler_kwargs", {})
+    tls = network.tls_settings(given.get("security", True))
+    asked = {"dashboard_address": given.get("dashboard_address")} | given.get("scheduler_kwargs", {})
+    scheduler = network.dashboard_options(asked)
+    _check_loopback(scheduler)
+    options |= {"security": Security(**tls), "scheduler_kwargs": scheduler}
     if options.get("processes", True):
         options["env"] = WORKER_ENVIRONMENT | given.get("env", {})
         options["worker_class"] = _Nanny
         options.setdefault("preload", [IGNORE_INTERRUPT, PIPELINE])
     else:  # Dask would choose its in-process protocol, which takes no host
-        options.setdefault("protocol", "tls://" if given.get("security") else "tcp://")
+        options.setdefault("protocol", "tls://" if tls else "tcp://")
     with (
         _environment_restored(),
         dask.config.set(NANNIES_STAY),
-        dashboard_at(options["dashboard_address"]),
+        network.pages(scheduler),
         LocalCluster(**options) as cluster,
     ):
+        network.close_unwanted_dashboard(cluster, scheduler)
         yield cluster
 
 

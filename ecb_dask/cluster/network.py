@@ -5,24 +5,19 @@ import socket
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
-from distributed import Security
+from distributed import Security, SpecCluster
 
 from ecb_dask.errors import InputError
+from ecb_dask.io.locations import require
 
 LOOPBACK = "127.0.0.1"
 DASHBOARD = f"{LOOPBACK}:8787"
 ANY_LOOPBACK_PORT = f"{LOOPBACK}:0"
-
-
-def require(module: str) -> None:
-    if find_spec(module) is None:
-        raise InputError(f"This cluster needs {module}; run: pip install {module.replace('_', '-')}")
 
 
 @contextmanager
@@ -47,7 +42,6 @@ def tls_settings(choice: Any, folder: Path | None = None) -> dict[str, Any]:
         return _own_keys(choice)
     if not choice:
         return {}
-    require("cryptography")
     made = Security.temporary()
     cert, key = made.tls_ca_file, made.tls_client_key
     if folder is not None:
@@ -61,18 +55,40 @@ def tls_settings(choice: Any, folder: Path | None = None) -> dict[str, Any]:
 def scheduler_options(given: dict[str, Any], interface: str | None) -> dict[str, Any]:
     """A scheduler that other nodes reach, on one address. Left alone, Dask listens on all of them."""
     place = {"interface": interface} if interface else {"host": socket.gethostname()}
-    return {"dashboard_address": DASHBOARD} | ({} if {"host", "interface"} & set(given) else place) | given
+    return dashboard_options(given) | ({} if {"host", "interface"} & set(given) else place)
+
+
+def dashboard_options(given: dict[str, Any]) -> dict[str, Any]:
+    """A scheduler's options, with the dashboard off unless they ask for it: it has no password."""
+    if not given.get("dashboard", bool(given.get("dashboard_address"))):
+        return given | {"dashboard": False, "dashboard_address": ANY_LOOPBACK_PORT}
+    require("bokeh", "dashboard")
+    return given | {"dashboard": True, "dashboard_address": given.get("dashboard_address") or DASHBOARD}
 
 
 @contextmanager
-def dashboard_at(address: str | None) -> Iterator[None]:
-    """Let a taken port give way quietly, and have the link name loopback if the dashboard is there."""
+def pages(scheduler: dict[str, Any]) -> Iterator[None]:
+    """Dask's settings for a scheduler with these options: no web page is served but a wanted dashboard."""
+    settings: dict[str, Any] = {"distributed.worker.http.routes": []}
+    if not scheduler["dashboard"]:
+        settings["distributed.scheduler.http.routes"] = []
+    elif str(scheduler["dashboard_address"]).startswith(LOOPBACK):
+        link = dask.config.get("distributed.dashboard.link")
+        settings["distributed.dashboard.link"] = link.replace("{host}", LOOPBACK)
+    # A port that is taken gives way to a free one, which the link names.
     warnings.filterwarnings("ignore", r"Port \d+ is already in use", module="distributed")
-    link = dask.config.get("distributed.dashboard.link")
-    if str(address).startswith(LOOPBACK):
-        link = link.replace("{host}", LOOPBACK)
-    with dask.config.set({"distributed.dashboard.link": link}):
+    with dask.config.set(settings):
         yield
+
+
+def close_unwanted_dashboard(cluster: SpecCluster, scheduler: dict[str, Any]) -> None:
+    """Dask opens the dashboard's port, and gives a link to it, even when there is no dashboard."""
+
+    async def close() -> None:
+        cluster.scheduler.services.pop("dashboard").stop()
+
+    if not scheduler["dashboard"]:
+        cluster.sync(close)
 
 
 def _own_keys(given: dict[str, Any]) -> dict[str, Any]:

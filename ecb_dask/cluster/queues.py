@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from distributed import Security, SpecCluster, Status
 from ecb_dask.cluster import network
 from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
 from ecb_dask.errors import InputError
+from ecb_dask.io.locations import require
 
 logger = logging.getLogger(__name__)
 
@@ -65,13 +65,14 @@ def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator[Any]:
     with ExitStack() as stack:
         keys = stack.enter_context(network.private_folder(known.get("shared_temp_directory")))
         options = given | _safe_defaults(kind, known, keys)
-        stack.enter_context(network.dashboard_at(options["scheduler_options"]["dashboard_address"]))
+        stack.enter_context(network.pages(scheduler := dict(options["scheduler_options"])))
         try:
             cluster = cluster_class(job_cls=Job, **options)
         except (ValueError, TypeError, RuntimeError, OSError) as error:
             said = re.split(r"\. Very likely|, for example|\n", str(error))[0]
             raise InputError(f"The {kind} cluster cannot start: {said}. Correct the cluster file.") from error
-        yield stack.enter_context(cluster)
+        network.close_unwanted_dashboard(stack.enter_context(cluster), scheduler)
+        yield cluster
 
 
 def _safe_defaults(kind: str, known: dict[str, Any], keys: Path) -> dict[str, Any]:
@@ -105,9 +106,8 @@ def _lines(known: dict[str, Any], name: str) -> list[str]:
 
 def import_jobqueue() -> Any:
     """Importing it takes over Ctrl-C, which is then given back."""
-    network.require("dask_jobqueue")
     handler = signal.getsignal(signal.SIGINT)
-    module = import_module("dask_jobqueue")
+    module = require("dask_jobqueue")
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, handler)
     return module

@@ -33,5 +33,6 @@ def test_small_data_gets_a_cluster_only_on_request(name, blobs, finished, starts
     assert not starts_a_cluster(*words)
     assert starts_a_cluster(*words, "--workers", 1)
     assert starts_a_cluster(*words, "--memory-per-worker", "1GB")
+    assert starts_a_cluster(*words, "--dashboard")
     monkeypatch.setattr(cluster_flags, "SMALL_ROWS", len(blobs.X) - 1)
     assert starts_a_cluster(*words)

@@ -27,6 +27,23 @@ def test_data_that_only_the_driver_sees(client, tmp_path):
 
 
 @needs_proc
+def test_other_data_of_the_same_name_on_a_node(client, tmp_path):
+    for folder in "driver", "node":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "data.csv").write_text("x\n1\n")
+    os.chdir(tmp_path / "driver")
+    (before,) = set(client.run(os.getcwd).values())
+    client.run(os.chdir, tmp_path / "node")
+    try:
+        check_workers(client, read=[f"{NOT_SHARED}/data.csv"])  # a true copy will do
+        (tmp_path / "node" / "data.csv").write_text("x\n2\n")
+        with pytest.raises(InputError, match=r"has other data at .*data\.csv"):
+            check_workers(client, read=[f"{NOT_SHARED}/data.csv"])
+    finally:
+        client.run(os.chdir, before)
+
+
+@needs_proc
 def test_an_output_folder_that_is_each_nodes_own(client, tmp_path):
     with pytest.raises(InputError, match=r"worker .* cannot write"):
         check_workers(client, write=NOT_SHARED)

@@ -1,8 +1,11 @@
 import gc
 import os
 import signal
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import dask
 import psutil
@@ -15,11 +18,16 @@ from ecb_dask.errors import InputError
 
 
 @pytest.fixture(scope="module")
-def tls_client(tmp_path_factory):
-    file = tmp_path_factory.mktemp("cluster") / "local.yaml"
-    file.write_text("{type: local, n-workers: 1, security: true, dashboard_address: null}")
-    with connect(cluster_file=file) as client:
+def tls_client():
+    """The cluster that `ecb` starts when no flag chooses one."""
+    with connect() as client:
         yield client
+
+
+def status_of(port, page):
+    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request("GET", page)
+        return connection.getresponse().status
 
 
 def test_a_local_cluster_is_private_and_tidy(listening, monkeypatch):
@@ -29,7 +37,7 @@ def test_a_local_cluster_is_private_and_tidy(listening, monkeypatch):
     with connect(workers=2, memory_per_worker="1GB") as client:
         workers = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
         hosts = listening([psutil.Process(), *workers])
-        assert len(hosts) >= 8  # the scheduler, the dashboard, and each worker, its HTTP server and its nanny
+        assert len(hosts) >= 7  # the scheduler, and each worker, its HTTP server and its nanny
         assert set(hosts) == {"127.0.0.1"}
         for worker in client.scheduler_info()["workers"].values():
             assert (worker["nthreads"], worker["memory_limit"]) == (1, 10**9)
@@ -55,8 +63,37 @@ def test_a_worker_killed_as_it_starts_is_started_again(eventually):
             assert client.submit(abs, -1).result() == 1
 
 
+def test_the_dashboard_is_served_on_request(tmp_path):
+    (tmp_path / "c.yaml").write_text("{type: local, n_workers: 1, processes: false}")
+    with connect(cluster_file="c.yaml", dashboard=True) as client:
+        port = client.scheduler_info()["services"]["dashboard"]
+        assert client.dashboard_link == f"http://127.0.0.1:{port}/status"
+        assert status_of(port, "/info/main/workers.html") == 200
+
+
 def test_no_dashboard_still_means_loopback(tls_client, listening):
     assert set(listening([psutil.Process()])) == {"127.0.0.1"}
+
+
+def test_by_default_no_page_is_served(tls_client):
+    found = tls_client.scheduler_info()
+    assert found["services"] == {}
+    for worker in found["workers"].values():
+        for page in "/health", "/metrics", "/status":
+            assert status_of(worker["services"]["dashboard"], page) == 404
+
+
+def test_a_dashboard_without_its_library_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "bokeh", None)
+    with pytest.raises(InputError, match=r'pip install "ecb-dask\[dashboard\]"'), connect(dashboard=True):
+        pass
+
+
+def test_a_runner_under_srun_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "3")
+    (tmp_path / "c.yaml").write_text("type: slurm-runner")
+    with pytest.raises(InputError, match="no srun before it"), connect(cluster_file="c.yaml"):
+        pass
 
 
 @pytest.fixture
@@ -67,13 +104,13 @@ def failed_client_collected():
 
 
 @pytest.mark.parametrize("protocol", ["tls", "tcp"])
-def test_tls_refuses_a_client_without_keys(protocol, tls_client, failed_client_collected):
+def test_the_default_cluster_refuses_a_client_without_keys(protocol, tls_client, failed_client_collected):
     address = tls_client.scheduler.address.replace("tls", protocol)
     with pytest.raises(InputError, match=r"Cannot join.*keys"), connect(scheduler=address, wait=5):
         pass
 
 
-def test_tls_refuses_a_client_with_other_keys(tls_client, failed_client_collected):
+def test_the_default_cluster_refuses_a_client_with_other_keys(tls_client, failed_client_collected):
     # The certificate is no secret; this client trusts it, so only the scheduler can refuse.
     stranger = Security.temporary()
     stranger.tls_ca_file = tls_client.security.tls_ca_file
@@ -101,6 +138,7 @@ def test_a_tls_cluster_is_joined_with_the_keys_in_dasks_configuration(tls_client
         ({"workers": 2, "scheduler": "tcp://127.0.0.1:1"}, "Choose one"),
         ({"scheduler": "scheduler.json"}, "neither a file nor an address"),
         ({"cluster_file": "missing.yaml"}, "ecb template"),
+        ({"scheduler": "scheduler.json", "dashboard": True}, "drop --dashboard"),
         ({"wait": 0}, "above 0"),
     ],
 )
@@ -121,6 +159,7 @@ def test_bad_choices_are_refused(choice, message):
         ("{type: local, security: {tls_ca_file: gone.pem}}", "gone.pem"),
         ("{type: local, host: 0.0.0.0}", "SSH tunnel"),
         ("{type: local, dashboard_address: ':8787'}", "SSH tunnel"),
+        ("{type: local, scheduler_kwargs: {dashboard_address: ':8787'}}", "SSH tunnel"),
         ("{type: slurm, cores: 1, memory: 1GB, partition: x}", "partition"),
         ("{type: slurm, cores: 1}", "cores and memory"),
         ("{type: slurm, cores: 1, memory: 1GB, n_workers: 0}", "whole number"),

@@ -57,6 +57,8 @@ def test_the_job_script_of_each_packaged_file(kind, repository, listening):
         assert worker["local_directory"] == "/node/scratch"
         assert worker["scheduler"].startswith("tls://")
         assert (worker["host"], worker["dashboard_address"]) == (socket.gethostname(), "127.0.0.1:0")
+        assert "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES=[]" in script
+        assert "dashboard" not in cluster.scheduler.services
         assert set(listening([psutil.Process()])) == {"127.0.0.1"}
         key = Path(worker["tls_key"])
         assert [stat.S_IMODE(path.stat().st_mode) for path in (key, key.parent)] == [0o600, 0o700]
