@@ -1,5 +1,8 @@
 """Maps and point layers, as GDAL reads them."""
 
+import os
+import resource
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,7 +14,9 @@ import rasterio.shutil
 import shapely
 
 from ecb_dask.cli import main
+from ecb_dask.io.data.grid import Grid
 from ecb_dask.io.results.export import Export
+from ecb_dask.io.results.maps import write_map
 from ecb_dask.io.results.predictions import Predictions
 
 PLACE = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 4e5, 0, -10, 5e6)}
@@ -124,11 +129,49 @@ def test_an_audit_comes_back_as_points_with_its_design(run, capsys):
 def test_a_class_that_lies_on_no_data_is_named(run, capsys):
     Path("more.csv").write_text("x,y,label\n400005,4999995,cloud\n")
     labels = ["--labels", f"{run}/../a.gpkg", "more.csv", "--label-column", "cover"]
-    assert main(["fit", f"{run}/../a.tif", *labels, "--out", "new", "--dry-run"]) == 0
-    assert "they lie on no-data. That leaves no label of 'cloud'" in capsys.readouterr().err
+    assert main(["fit", f"{run}/../a.tif", *labels, "--out", "new", "--dry-run"]) == 2
+    assert "Every label of 'cloud' is on no-data" in capsys.readouterr().err
 
 
 def test_rows_with_no_place_make_no_layer(capsys):
     np.save("a.npy", np.eye(30))
     assert main(["suggest", "a.npy", "--out", "a.gpkg"]) == 2
     assert "no place on a map" in capsys.readouterr().err
+
+
+def write(run, path, legend=None):
+    result = Predictions(f"{run}/predictions.zarr")
+    write_map(path, result, partial(result.read, "label"), "label", True, "ecb-dask", legend)
+
+
+def test_a_legend_gives_each_class_its_value_and_colour(run):
+    write(run, "map.tif", [(4, "#102030"), (0, "#ff0000"), (2, "#00ff00")])
+    with rasterio.open("map.tif") as raster:
+        np.testing.assert_array_equal(raster.read(1), np.array([4, 0, 2, 255])[stored(run, "label")])
+        assert [raster.colormap(1)[value] for value in (4, 0)] == [(16, 32, 48, 255), (255, 0, 0, 255)]
+    assert categories("map.tif") == [NAMES[1], None, NAMES[2], None, NAMES[0]]
+
+
+def test_a_palette_keeps_a_crs_that_a_tiff_cannot_hold(run, monkeypatch):
+    pole = rasterio.CRS.from_string("+proj=ob_tran +o_proj=longlat +o_lat_p=39.25 +lon_0=18 +R=6371229")
+    monkeypatch.setattr(Grid, "placement", lambda _: (pole, rasterio.Affine(0.1, 0, -5, 0, -0.1, 5)))
+    write(run, "map.tif")
+    assert sorted(os.listdir()) == ["map.tif", "map.tif.aux.xml"]
+    with rasterio.open("map.tif") as raster:
+        assert raster.crs.to_dict()["o_lat_p"] == 39.25
+    assert categories("map.tif") == NAMES.tolist()
+
+
+@pytest.mark.parametrize("band", ["label", "proba"])
+def test_a_full_disk_never_costs_the_earlier_map(run, band, capsys):
+    words = ["export", run, "--out", "map.tif", "--band", band]
+    assert main(words) == 0
+    good, limits = Path("map.tif").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    for share in (0.2, 0.6, 0.9, 0.99):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * len(good)), limits[1]))
+        try:
+            code = main(words)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert (code, os.listdir(), Path("map.tif").read_bytes()) == (75, ["map.tif"], good)
+        assert "make room" in capsys.readouterr().err
