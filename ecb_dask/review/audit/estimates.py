@@ -50,17 +50,16 @@ def estimate(sample: Sample, truth: Array, answered: Array) -> Estimates:
     weights, others = filled_weights(sample, truth), answered.sum() - answered
     given, true = guess[:, None] == classes, truth[:, None] == classes
 
-    def bounds(yes: Array, among: Array) -> tuple[Bound, Bound]:
-        return lower_share(sample, yes & ~blank, among, RISK / 2), upper_share(
-            sample, yes | blank, among, RISK / 2
-        )
+    def bounds(yes: Array, among: Array, sizes: Array) -> tuple[Bound, Bound]:
+        low = lower_share(sample, yes & ~blank, among, sizes, RISK / 2)
+        return low, upper_share(sample, yes | blank, among, sizes, RISK / 2)
 
     wrong = (truth != guess)[:, None]
-    error_low, error_high = bounds(wrong, np.ones_like(wrong))
+    error_low, error_high = bounds(wrong, np.ones_like(wrong), answered.sum(keepdims=True))
     error = _interval(weights @ wrong / weights.sum(), error_low.end, error_high.end)
 
-    right_low, right_high = bounds(true, given)
-    missed_low, missed_high = (bound.times(others) for bound in bounds(true, ~given))
+    right_low, right_high = bounds(true, given, answered)
+    missed_low, missed_high = (bound.times(others) for bound in bounds(true, ~given, others))
     hits_low, hits_high = right_low.times(answered), right_high.times(answered)
     matrix = confusion_matrix(guess, truth, weights, answered)
     seen = (weights @ given) > 0
@@ -71,7 +70,8 @@ def estimate(sample: Sample, truth: Array, answered: Array) -> Estimates:
 
     cells = np.nonzero(matrix * seen[:, None])
     cell_low, cell_high = (
-        bound.times(answered[cells[0]]) for bound in bounds(true[:, cells[1]], given[:, cells[0]])
+        bound.times(answered[cells[0]])
+        for bound in bounds(true[:, cells[1]], given[:, cells[0]], answered[cells[0]])
     )
     # Known totals of the answers take their part out of the variance; within strata of one answer it is none.
     residuals = true - (matrix / np.maximum(answered, 1)[:, None])[guess]

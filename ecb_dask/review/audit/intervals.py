@@ -3,6 +3,7 @@
 Every function takes many questions at once: `yes` and `among` are (sampled rows, questions).
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from ecb_dask.kernels.arrays import Array
 from ecb_dask.review.audit.design import Sample
 
 RISK = 0.1  # every guarantee holds with 90% confidence
+SUMMED_ROWS = 100_000  # up to so many unseen rows, their distribution is summed count by count
+LEAST_DOUBT = 0.5  # a few rows of each stratum may agree by luck, so strata at most double a sample's worth
 
 
 class Bound(NamedTuple):
@@ -39,35 +42,69 @@ def variance_of_total(sample: Sample, values: Array) -> Array:
     return (sample.weights * (sample.weights - 1) * unbiased) @ (values - means[sample.strata]) ** 2
 
 
-def upper_share(sample: Sample, yes: Array, among: Array, risk: float | Array) -> Bound:
-    """A bound that the share of `yes` among the population's `among` exceeds with probability `risk`.
+def upper_share(sample: Sample, yes: Array, among: Array, sizes: Array, risk: float | Array) -> Bound:
+    """A bound that the share of `yes` among the `sizes` rows of `among` exceeds with probability `risk`.
 
-    Clopper and Pearson's bound is a quantile of the beta distribution that fits the sample with one more yes.
-    So is this. The added row stands for as many unseen rows as a typical no does, as in Fay and Feuer (1997).
+    The sampled rows are known, so only the unseen ones need a bound. It is a quantile of the beta-binomial
+    distribution that fits the sample with one more yes. For a uniform sample that is the exact hypergeometric
+    bound, which for many rows becomes Clopper and Pearson's. In a stratified one, the added row stands for as
+    many unseen rows as a typical no does, as in Fay and Feuer (1997).
     """
-    weights = sample.weights
-    unseen = weights * (weights - 1)
     yes, no = yes & among, ~yes & among
-    size, n_yes = weights @ among, weights @ yes
-    share = _ratio(n_yes, size, otherwise=1)
-    added = _ratio(unseen @ no, weights @ no, otherwise=0)
-    mean = _ratio(n_yes + added, size + added, otherwise=1)
-    spread = variance_of_total(sample, yes - share * among)
-    spread += (unseen @ among) * (mean - share) ** 2 + (added * (1 - mean)) ** 2
-    uncertain = (spread > 0) & (mean > 0) & (mean < 1)
-    effective_rows = _ratio(mean * (1 - mean) * (size + added) ** 2, spread, otherwise=1)
-    quantile = betaincinv(mean * effective_rows, (1 - mean) * effective_rows, 1 - risk)
-    return Bound(share, np.where(uncertain, np.maximum(quantile, share), share))
+    share = _ratio(sample.weights @ yes, sample.weights @ among, otherwise=1)
+    n_unseen = sizes - among.sum(axis=0)
+
+    # Each sampled row stands for some unseen ones, and adds to the variance by `leverage`.
+    stands_for = sample.weights - 1
+    leverage = sample.weights * stands_for
+    added = _ratio(stands_for**2 @ no, stands_for @ no, otherwise=0)
+    total = stands_for @ among
+    mean = _ratio(stands_for @ yes + added, total + added, otherwise=1)
+    spread = variance_of_total(sample, yes - share * among) * (1 - 1 / len(sample.weights))
+    spread += (leverage @ among) * (mean - share) ** 2 + added * (added + 1) * (1 - mean) ** 2
+    # The unseen rows would vary even if their chance of a yes were known. The rest is doubt of that chance.
+    doubt = _ratio(spread, mean * (1 - mean) * (total + added), otherwise=1) - 1
+    effective_rows = _ratio(total + added, np.maximum(doubt, LEAST_DOUBT * added), otherwise=1)
+
+    most = _most_yeses(n_unseen, mean * effective_rows, (1 - mean) * effective_rows, risk)
+    return Bound(
+        share,
+        np.maximum(_ratio(yes.sum(axis=0) + most, np.broadcast_to(sizes, most.shape), otherwise=1), share),
+    )
 
 
-def lower_share(sample: Sample, yes: Array, among: Array, risk: float) -> Bound:
-    of_no = upper_share(sample, ~yes, among, risk)
+def lower_share(sample: Sample, yes: Array, among: Array, sizes: Array, risk: float) -> Bound:
+    of_no = upper_share(sample, ~yes, among, sizes, risk)
     return Bound(1 - of_no.centre, 1 - of_no.end)
 
 
+@partial(np.vectorize, otypes=[float])
+def _most_yeses(n: int, a: float, b: float, risk: float) -> float:
+    """The count that a beta-binomial variable exceeds with probability `risk` at most.
+
+    SciPy's quantile sums from 0 again for every count that it tries, which takes too long.
+    """
+    if n == 0 or b <= 0:
+        return n
+    # A beta variable with the same mean and variance tells where the counts lie, and will do for many rows.
+    shrink = max(n - 1, 1) / (n + a + b)
+    first, near, last = n * betaincinv(a * shrink, b * shrink, [1e-12, 1 - risk, 1 - 1e-12])
+    if n > SUMMED_ROWS:
+        return np.ceil(near)
+    counts = np.arange(max(int(first) - 8, 0), min(int(last) + 8, n) + 1)
+    steps = counts[:-1]
+    log_mass = np.append(0, np.cumsum(np.log((n - steps) * (steps + a) / (steps + 1) / (n - steps - 1 + b))))
+    below = np.cumsum(np.exp(log_mass - log_mass.max()))
+    return counts[np.searchsorted(below, (1 - risk) * below[-1])]
+
+
 def margin_of_sum(first: Bound, second: Bound) -> Array:
-    """For independent parts, by the method of variance estimates recovery (Zou and Donner 2008)."""
-    return np.hypot(first.margin, second.margin)
+    """For independent counts of rows, by the method of variance estimates recovery (Zou and Donner 2008).
+
+    That method is for smooth quantities. A count's bound is followed by a gap of one row, which matters when
+    few rows are unseen, so each margin takes in that row. The result is at most the two margins together.
+    """
+    return np.minimum(np.hypot(first.margin + 1, second.margin + 1), first.margin + second.margin)
 
 
 def lower_part(part: Bound, rest: Bound) -> Array:
@@ -75,9 +112,11 @@ def lower_part(part: Bound, rest: Bound) -> Array:
 
     It is at the odds r for which the lower bound of part − r × rest is 0.
     """
-    spare = part.centre**2 - part.margin**2
-    root = np.sqrt(spare * rest.margin**2 + (rest.centre * part.margin) ** 2)
-    return _ratio(spare, spare + part.centre * rest.centre + root, otherwise=0)
+    margin = np.minimum(part.margin + 1, part.centre)
+    spare = part.centre**2 - margin**2
+    root = np.sqrt(spare * (rest.margin + 1) ** 2 + (rest.centre * margin) ** 2)
+    at_both_ends = _ratio(part.end, part.end + rest.end, otherwise=0)
+    return np.maximum(_ratio(spare, spare + part.centre * rest.centre + root, otherwise=0), at_both_ends)
 
 
 def _ratio(above: Array, below: Array, otherwise: float) -> Array:

@@ -30,7 +30,8 @@ def safe_threshold(population: Population, sample: Sample, wrong: Array, max_err
     levels = np.union1d(_levels_keeping(np.arange(1, STEPS + 1) / STEPS, kept), starts)[::-1]
     # The risk is split evenly among the starts. bounds[i, j] is that of levels[j] with i + 1 parts of it.
     risks = RISK * np.arange(1, len(starts) + 1)[:, None] / len(starts)
-    bounds = upper_share(sample, wrong[:, None], sample.answers.levels[:, None] >= levels, risks).end
+    among = sample.answers.levels[:, None] >= levels
+    bounds = upper_share(sample, wrong[:, None], among, kept[levels], risks).end
     best, parts = Threshold(np.inf, 0), 0
     for place, level in enumerate(levels):
         parts += int(np.sum(starts == level))
