@@ -21,7 +21,7 @@ from ecb_dask.models.space import Scaling
 KEPT_VALUES = 2**24
 COMPONENTS = range(3, 513)  # how many columns an embedding such as a PCA has
 # A sample's mean is about one standard error from its population's, and by chance hardly ever this near.
-CENTRED = 0.02
+CENTRED = 0.002
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,7 +50,7 @@ def inspect_labelled(rows: Rows, labels: Labels, skip: bool, executor: Executor)
     The rows that come back keep what was read for this, since the fit needs the labelled rows too.
     """
     is_embedding = not rows.sparse and rows.grid is None and rows.n_features in COMPONENTS
-    if not (skip or is_embedding):
+    if not (len(labels.rows) and (skip or is_embedding)):
         return rows, None
     if len(labels.rows) * rows.n_features <= KEPT_VALUES:
         [matrix] = executor.persist([rows.take("labelled-rows", labels.rows)])
@@ -98,14 +98,10 @@ def check_order(values: Any, X: Any, name: str) -> None:
     own = values.index
     if len(own) != len(index) or own.equals(index) or not (own.isin(index).all() and index.isin(own).all()):
         return
-    message = (
+    raise InputError(
         f"{name} has X's index in another order; give {name}.loc[X.index] to match rows by index, "
         f"or {name}.to_numpy() to match them by position."
     )
-    positions = pd.RangeIndex(len(index))
-    if not (own.equals(positions) or index.equals(positions)):
-        raise InputError(message)
-    warn(f"{message} They are taken by position.")  # one of the two may just have been renumbered
 
 
 def warn_of_own_basis(estimator: Any, rows: Rows, executor: Executor) -> None:
@@ -118,9 +114,9 @@ def warn_of_own_basis(estimator: Any, rows: Rows, executor: Executor) -> None:
     varying = squares > 0
     standard_errors = np.abs(sums[varying]) / np.sqrt(squares[varying])
     if not n_known.any() and varying.sum() >= COMPONENTS.start and standard_errors.max() < CENTRED:
-        warn(
+        raise InputError(
             "Every column of the new data has a mean of 0, as after a PCA or a scaling of its own, so its "
-            "axes may not be the fitted ones and its labels may be wrong; use the fitted data's transform."
+            "axes are not the fitted ones; use the fitted data's transform, or fit on both together."
         )
 
 

@@ -33,6 +33,12 @@ def folded(value: Any) -> str:
     return " ".join(unicodedata.normalize("NFKC", as_text(value)).casefold().split())
 
 
+def spelling_key(value: Any) -> str:
+    """The same for all spellings of a category or class: also without spaces, and a full stop at the end."""
+    text = "".join(filter(str.isprintable, folded(value))).replace(" ", "")
+    return text.rstrip(".") or text
+
+
 def is_instance(value: Any, module: str, name: str) -> bool:
     """Without importing an optional library: if it is not loaded, the value is not its."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))

@@ -65,18 +65,18 @@ def test_y_with_x_s_index_in_another_order():
     y = pd.Series(Y, X.index).sort_index()
     with pytest.raises(InputError, match=r"y\.loc\[X\.index\]"):
         fit(X, y)
-    with pytest.warns(InputWarning, match="taken by position"):
+    with pytest.raises(InputError, match="to_numpy"):
         fit(X.set_axis(np.arange(150)[::-1]), pd.Series(Y))
 
 
-def test_a_query_with_its_own_pca_gets_a_warning(tmp_path):
+def test_a_query_with_its_own_pca_is_refused(tmp_path):
     pca = PCA(4)
     reference = pca.fit_transform(blobs())
     save(fit(reference), tmp_path / "model")
     model = load(tmp_path / "model")
     for sound in (reference, pca.transform(blobs())[::-1].astype("f4"), pca.transform(blobs(1))):
         model.predict(sound)
-    with pytest.warns(InputWarning, match="PCA or a scaling of its own"):
+    with pytest.raises(InputError, match="PCA or a scaling of its own"):
         model.predict(PCA(4).fit_transform(blobs(1)))
 
 

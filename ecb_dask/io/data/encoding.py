@@ -13,7 +13,8 @@ from pandas.api.types import infer_dtype
 
 from ecb_dask.errors import InputError
 from ecb_dask.io import limits
-from ecb_dask.io.values import as_text, some
+from ecb_dask.io.data.notation import NO_NUMBER, NOTATIONS, parse
+from ecb_dask.io.values import as_text, some, spelling_key
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.kinds import Span
 from ecb_dask.models.stored import stored
@@ -21,6 +22,7 @@ from ecb_dask.models.stored import stored
 NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
 MOMENTS = {"datetime64", "datetime", "date"}
 DURATIONS = {"timedelta64", "timedelta"}
+DATE = NOTATIONS["ISO"]
 VECTOR = re.compile(r"\[[-+\d.eE,\s]*\]")
 FEW_CATEGORIES = 20  # codes such as 2, 3, 4 and "more" are categories; many numbers beside a word are not
 
@@ -55,10 +57,12 @@ class ColumnEncoding:
         """NaN for a missing cell, and zeros for a category that is new."""
         if self.categories is not None:
             codes, seen = pd.factorize(cells)
-            known = {_category(text): place for place, text in enumerate(self.categories)}
-            places = [known.get(_category(value), -1) for value in seen]
+            # An earlier release's model may hold several spellings, so the exact one is tried first.
+            known = {form(text): i for form in (spelling_key, str) for i, text in enumerate(self.categories)}
+            texts = list(map(_category, seen))
+            places = [known.get(text, known.get(spelling_key(text), -1)) for text in texts]
             features = (np.append(places, -1)[codes, None] == np.arange(len(self.categories))).astype("f4")
-            features[codes < 0] = np.nan
+            features[~np.array([*map(bool, texts), False])[codes]] = np.nan
             return features
         try:
             return _numbers(cells)[:, None] if self.length is None else _vectors(cells, self.length)
@@ -125,12 +129,6 @@ def match_columns(names: Sequence[str], like: Encoding | None) -> tuple[Encoding
     return like, Encoding.numeric(like.feature_names).locate(names)
 
 
-def are_sentences(categories: Sequence[str], n_rows: int) -> bool:
-    """Texts of several words that hardly repeat, so that one row says nothing about another."""
-    is_wordy = sum(text.count(" ") for text in categories) >= 3 * len(categories)
-    return is_wordy and len(categories) > max(FEW_CATEGORIES, n_rows / 5)
-
-
 def is_sparse(frame: pd.DataFrame) -> bool:
     return any(map(_is_sparse_type, frame.dtypes))
 
@@ -155,7 +153,7 @@ def merge_surveys(surveys: Iterable[Sequence[tuple[ColumnEncoding, bool]]]) -> E
 
 
 def _category(value: Any) -> str:
-    return unicodedata.normalize("NFC", as_text(value))
+    return unicodedata.normalize("NFC", as_text(value).strip())
 
 
 def _is_plain(frame: pd.DataFrame) -> bool:
@@ -175,7 +173,8 @@ def _survey_column(name: str, cells: pd.Series) -> tuple[ColumnEncoding, bool]:
         return ColumnEncoding(name), True
     if np.ndim(cells.iloc[0]) == 1:
         return ColumnEncoding(name, length=len(cells.iloc[0])), True
-    return _categorical(name, map(_category, cells.unique())), True
+    texts = list(filter(None, map(_category, cells.unique())))
+    return _categorical(name, texts) if texts else ColumnEncoding(name), bool(texts)
 
 
 def _merge(
@@ -196,13 +195,16 @@ def _merge(
 
 
 def _categorical(name: str, texts: Iterable[str]) -> ColumnEncoding:
-    """Too many are dealt with at once, so that they never pile up."""
-    column = ColumnEncoding(name, categories := tuple(sorted(set(texts))))
+    """Each in its first spelling by the alphabet. Too many are dealt with at once, so they never pile up."""
+    spellings = {spelling_key(text): text for text in sorted(texts, reverse=True)}
+    column = ColumnEncoding(name, categories := tuple(sorted(spellings.values())))
     return _settled(column) if len(categories) > limits.CATEGORIES.most else column
 
 
 def _settled(column: ColumnEncoding) -> ColumnEncoding:
-    """Text with many values may be measurements. Whole numbers, such as postcodes, stay categories."""
+    """Text with many values may be amounts or dates. Whole numbers, such as postcodes, stay categories."""
+    if column.categories and all(re.fullmatch(DATE, category) for category in column.categories):
+        return ColumnEncoding(column.name)
     if column.categories is None or len(column.categories) <= FEW_CATEGORIES:
         return column
     if all(VECTOR.fullmatch(category) for category in column.categories):
@@ -210,7 +212,7 @@ def _settled(column: ColumnEncoding) -> ColumnEncoding:
             f"Column {column.name!r} holds vectors as text; keep them as lists of numbers, as Parquet does."
         )
     words = _words(column.categories)
-    if not words and any("." in category for category in column.categories):
+    if not words and not all(map(str.isdigit, column.categories)):
         return ColumnEncoding(column.name)
     if 0 < len(words) < len(column.categories) / 10:
         raise _stray_text(column.name, words)
@@ -219,18 +221,21 @@ def _settled(column: ColumnEncoding) -> ColumnEncoding:
 
 
 def _words(categories: Sequence[str]) -> list[str]:
-    numbers = pd.to_numeric(pd.Series(categories, dtype=object), errors="coerce")
-    return [category for category, number in zip(categories, numbers, strict=True) if pd.isna(number)]
+    """Those that are no number, no date and no mark of a missing cell."""
+    texts = pd.Series(categories, dtype=object)
+    is_known = pd.to_numeric(texts, "coerce").notna() | texts.isin(NO_NUMBER) | texts.str.fullmatch(DATE)
+    return texts[~is_known].tolist()
 
 
 def _stray_text(name: str, words: Sequence[str]) -> InputError:
-    return InputError(
-        f"Column {name!r} holds numbers, but also the text {some(words)}; "
-        "correct those cells, or empty them and set `missing`."
-    )
+    return InputError(f"Column {name!r} holds numbers, but also {some(words)}; correct or empty those cells.")
 
 
 def _numbers(cells: pd.Series) -> Array:
+    if cells.dtype.kind == "O" and infer_dtype(cells := cells.astype(object)).startswith(("string", "mixed")):
+        cells = cells.mask(cells.isin(NO_NUMBER))
+        if cells.dropna().astype(str).str.fullmatch(DATE).all():
+            cells = parse(cells, "ISO")
     kind = infer_dtype(cells)
     if kind in MOMENTS:
         cells = pd.to_datetime(cells, utc=True) - pd.Timestamp(0, tz="UTC")
@@ -238,8 +243,6 @@ def _numbers(cells: pd.Series) -> Array:
         cells = pd.to_timedelta(cells).dt.total_seconds()
     if kind == "complex":
         raise TypeError("complex data is not supported")
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        cells = cells.astype(object)
     return cells.to_numpy("f4" if cells.dtype == "f4" else "f8", na_value=np.nan)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 import zarr
+from dask.base import compute
 from sklearn.utils import check_array
 
 from ecb_dask.blocks import Executor, Rows, share, task
@@ -15,15 +16,16 @@ from ecb_dask.errors import InputError
 from ecb_dask.io import limits
 from ecb_dask.io.data.encoding import (
     Encoding,
-    are_sentences,
     is_sparse,
     learn_encoding,
     match_columns,
     merge_surveys,
     survey,
 )
+from ecb_dask.io.data.features import RESERVED, check_text, without_counters
 from ecb_dask.io.data.zarr_arrays import zarr_rows
-from ecb_dask.io.values import is_instance, warn
+from ecb_dask.io.locations import require
+from ecb_dask.io.values import is_instance, some, warn
 from ecb_dask.kernels.arrays import Matrix
 
 
@@ -45,7 +47,8 @@ def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding |
         rows, encoding = _named_rows(matrix, names, like)
         rows = replace(rows, grid=grid)
     elif is_instance(X, "anndata", "AnnData"):
-        rows, encoding = _named_rows((X.to_memory() if X.isbacked else X).X, list(X.var_names), like)
+        rows, encoding = _named_rows(cell_matrix(X), list(X.var_names), like)
+        rows = replace(rows, in_memory=rows.in_memory or X.isbacked)  # so that its results are NumPy's
     else:
         rows, encoding = _array_rows(X), None
     limits.check_shape(rows.n_rows, rows.n_features, "X")
@@ -59,6 +62,14 @@ def row_values(values: Any, X: Any, name: str) -> Any:
     from ecb_dask.io.data.variables import per_row
 
     return per_row(values, X, name)
+
+
+def cell_matrix(cells: Any) -> Any:
+    """An AnnData's X. A backed one stays on disk, and its file may have been closed."""
+    if not cells.isbacked or cells.is_view:
+        return (cells.to_memory() if cells.isbacked else cells).X
+    with require("h5py").File(cells.filename) as root:
+        return require("anndata").experimental.read_elem_lazy(root["X"]) if "X" in root else None
 
 
 def _is_xarray(X: Any) -> bool:
@@ -110,19 +121,38 @@ def _to_scipy(X: Any) -> Matrix:
 def _table_rows(table: Any, like: Encoding | None) -> tuple[Rows, Encoding | None]:
     if len(table.columns) == 0:
         raise InputError("X has no columns; it needs at least one feature.")
+    # As in scikit-learn, columns that are only numbered are taken by position.
+    numbered = not any(isinstance(name, str) for name in table.columns)
     if like is not None:
         like.locate(table.columns)
+    elif not numbered and table.columns.is_unique:
+        table = _feature_columns(table)
     if isinstance(table, pd.DataFrame):
         encoding = like or learn_encoding([table])
         rows = Rows.from_matrix(encoding.apply(table), feature_names=encoding.feature_names)
     else:
         rows, encoding = _partition_rows(table, like)
+    typed = {str(name) for name, dtype in table.dtypes.items() if dtype == "category"}
     for column in () if like else encoding.columns:
-        if are_sentences(column.categories or (), rows.n_rows):
-            warn(f"Column {column.name!r} holds sentences, which make poor categories; embed them first.")
-    # As in scikit-learn, columns that are only numbered are taken by position.
-    numbered = not any(isinstance(name, str) for name in table.columns)
+        insist = None if column.name in typed else 'give it the dtype "category"'
+        check_text(column, rows.n_rows, "drop the column", insist)
     return rows, None if numbered and list(encoding.feature_names) == encoding.names else encoding
+
+
+def _feature_columns(table: Any) -> Any:
+    """Without ids, labels and row numbers, as the command reads a table."""
+    left_out = [name for name in table.columns if str(name).casefold() in RESERVED]
+    if unexpected := [name for name in left_out if name.casefold() != "id"]:
+        warn(f"{some(unexpected)} is not used as a feature; rename it if it is one.")
+    if not (names := [name for name in table.columns if name not in left_out]):
+        raise InputError("X has no column besides ids and labels; it needs at least one feature.")
+    parts = (
+        [table]
+        if isinstance(table, pd.DataFrame)
+        else list(map(table.get_partition, range(table.npartitions)))
+    )
+    names = without_counters(names, lambda own: (compute(part[own])[0] for part in parts))
+    return table if len(names) == len(table.columns) else table[names]
 
 
 def _partition_rows(table: Any, like: Encoding | None) -> tuple[Rows, Encoding]:

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections import defaultdict
 from collections.abc import Callable
 from numbers import Real
 from typing import Any
@@ -17,16 +16,17 @@ from ecb_dask.blocks import Executor, Lazy, task
 from ecb_dask.errors import InputError
 from ecb_dask.io import limits
 from ecb_dask.io.data.zarr_arrays import anchored
-from ecb_dask.io.values import as_text, folded, is_instance, some, warn
+from ecb_dask.io.values import as_text, folded, is_instance, some, spelling_key, warn
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
 
 UNLABELLED = -1
-MARKER_WORDS = re.compile(
-    r"un(known|labell?ed|assigned|classified|annotated|sure)|none|null|<?n[/.]?a[>.]?|nan|\\n|tbd|\?+|[-–—]"
+MARKER_WORDS = (
+    r"(?:un|not[ _]?)(?:known|label+ed|assigned|classified|annotated|sure|determined)"
+    r"|null|<?n[/.]?a[>.]?|nan|\\n|tbd|to ?do|\?+"
 )
-MARKER_NUMBERS = (0, 255, 65535, -9999)  # what an image has where nobody painted
-LIST = re.compile(r"""[\[({]['"].*['"],?[\])}]|\[([\d, ]*,[\d, ]*,[\d, ]*)?\]""")
+BACKGROUNDS = ("0", "255", "65535", "-9999", "none", "-", "–", "—")  # a class, unless it fills the rows
+LIST = re.compile(r"""(?:[\[({]+|c\()['"].*[\])}]|\[([\d, ]*,[\d, ]*,[\d, ]*)?\]""")
 JOINT = re.compile(r"\s*[,;|]\s*")
 SEVERAL_LABELS = "several labels a row are not supported, so give each row one number or string"
 FEW_CLASSES = 20  # up to this many fractions, such as doses, can be classes
@@ -63,6 +63,7 @@ def given_labels(y: Any, n_rows: int, unlabelled: Any = UNLABELLED) -> tuple[Arr
     """The rows that have a label, and their values."""
     if y is None:
         raise InputError("Fitting requires y to be passed, but the target y is None; give a few labels.")
+    check_chunks(y, unlabelled)
     parts = vector_parts(y, "y")
     counts = np.array(_each(parts, _count, [unlabelled] * len(parts)))
     starts = _starts(counts[:, 0], n_rows, "y")
@@ -70,6 +71,19 @@ def given_labels(y: Any, n_rows: int, unlabelled: Any = UNLABELLED) -> tuple[Arr
     found = _each(parts, _labelled, [unlabelled] * len(parts))
     rows = np.concatenate([start + own for start, (own, _) in zip(starts, found, strict=False)])
     return rows, _join([values for _, values in found])
+
+
+def check_chunks(y: Any, unlabelled: Any) -> None:
+    """zarr reads a lost chunk as the fill value, which must then not be a class."""
+    if (
+        isinstance(y, zarr.Array)
+        and is_labelled([y.fill_value], unlabelled)[0]
+        and y.nchunks_initialized < y.nchunks
+    ):
+        raise InputError(
+            f"The labels' zarr array lacks chunks, whose rows would get the class {y.fill_value}; name that "
+            "with `unlabelled` if it means no label, or else write the array with another fill_value."
+        )
 
 
 def values_at(vector: Any, rows: Array, n_rows: int, name: str) -> Array:
@@ -87,7 +101,7 @@ def make_labels(
     order = np.argsort(rows)
     order = order[is_labelled(values, unlabelled)[order]]
     limits.LABELS.check(len(order), "y")
-    codes, classes = _classes(np.asarray(values)[order])
+    codes, classes = _one_spelling(*_classes(np.asarray(values)[order]))
     _check_classes(classes, np.bincount(codes), n_rows, unlabelled)
     numbered = None if groups is None else _group_codes(np.asarray(groups)[order])
     return Labels(np.asarray(rows, np.int64)[order], codes, classes, numbered)
@@ -226,47 +240,42 @@ def _check_classes(classes: Array, counts: Array, n_rows: int, unlabelled: Any) 
         )
     if lists := [name for name in classes.tolist() if isinstance(name, str) and LIST.fullmatch(name)]:
         raise InputError(f"The labels are lists, such as {some(lists, 2)}; {SEVERAL_LABELS}.")
-    _warn_of_markers(classes, counts, n_rows)
-    _warn_of_twins(classes)
-    _warn_of_stray_word(classes)
-    names = set(map(as_text, classes))
+    names = set(map(spelling_key, classes))
     if joined := sorted(name for name in names if len(own := JOINT.split(name)) > 1 and names >= set(own)):
-        warn(f"{some(joined, 2)} is taken as a class of its own; {SEVERAL_LABELS}.")
-
-
-def _warn_of_markers(classes: Array, counts: Array, n_rows: int) -> None:
-    shares, top, all_labelled = counts / counts.sum(), int(counts.argmax()), counts.sum() == n_rows
-    suspects = [i for i, name in enumerate(classes) if MARKER_WORDS.fullmatch(folded(name))]
-    is_background = (
-        len(classes) > 2 and classes[top] in MARKER_NUMBERS and shares[top] > 2 * np.median(shares)
-    )
-    is_nearly_all = shares[top] >= (0.9 if counts[top] > n_rows / 2 else 0.99)
-    for i in {*suspects, top} if is_nearly_all or (all_labelled and is_background) else suspects:
-        warn(
-            f"{'No row is left to label: ' if all_labelled else ''}{shares[i]:.0%} of the labels are "
-            f"{some(classes[[i]])}; if that stands for no label, name it with `unlabelled`."
+        raise InputError(f"The label {some(joined, 1)} joins other classes; {SEVERAL_LABELS}.")
+    are_as_written = any(pd.isna(mark) or mark == "" for mark in marks)
+    if not are_as_written and len(doubtful := np.flatnonzero(_may_be_markers(classes, counts, n_rows))):
+        name, count = some(classes[doubtful], 1).removesuffix(", ..."), counts[doubtful[0]]
+        raise InputError(
+            f"{count:,} of the {counts.sum():,} labels are {name}. If that stands for no label, name it with "
+            f"`unlabelled` (--unlabelled {name}); if it is a class, add '' to the markers (--unlabelled '')."
         )
 
 
-def _warn_of_twins(classes: Array) -> None:
-    alike = defaultdict(list)
-    for name in classes.tolist():
-        alike["".join(filter(str.isprintable, folded(name))).rstrip(".")].append(name)
-    for twins in alike.values():
-        if len(twins) > 1:
-            warn(
-                f"The classes {some(twins)} differ only in letter case, spaces, a full stop or type; "
-                "they are kept apart, so spell them alike if they are one."
-            )
+def _may_be_markers(classes: Array, counts: Array, n_rows: int) -> Array:
+    """Which classes look like a mark for no label or like a slip, by their name or by filling the rows."""
+    texts = pd.Series(list(map(folded, classes)), dtype=object)
+    is_number, fills = pd.to_numeric(texts, "coerce").notna(), (counts > n_rows / 2) & (len(classes) > 2)
+    is_background = texts.isin(BACKGROUNDS) & fills & (counts > 3 * np.median(counts))
+    is_stray = is_number & texts.isin(BACKGROUNDS) if is_number.sum() == 1 else ~is_number & (counts == 1)
+    is_odd_one_out = is_stray & (len(classes) > 2) & (1 in (is_number.sum(), (~is_number).sum()))
+    is_nearly_all = fills & (counts >= 0.9 * counts.sum())
+    return (texts.str.fullmatch(MARKER_WORDS) | is_background | is_odd_one_out | is_nearly_all).to_numpy(bool)
 
 
-def _warn_of_stray_word(classes: Array) -> None:
-    words = [name for name in classes.tolist() if isinstance(name, str) and not name.lstrip("-").isdigit()]
-    if len(words) == 1 and len(classes) > 2 and not MARKER_WORDS.fullmatch(folded(words[0])):
-        warn(
-            f"The classes are numbers, apart from {some(words)}; correct it if it is a slip, "
-            "or name it with `unlabelled` if it stands for no label."
-        )
+def _one_spelling(codes: Array, classes: Array) -> tuple[Array, Array]:
+    """Classes that differ only in case, spaces, a full stop or type become the commonest of them."""
+    keys, chosen = list(map(spelling_key, classes)), dict[str, int]()
+    for code in np.argsort(-np.bincount(codes), kind="stable"):
+        if (first := chosen.setdefault(keys[code], code)) != code:
+            twins = some(classes[[first, code]])  # short ones, such as Aa and aa, may differ on purpose
+            if len(keys[code]) <= 2 and len({as_text(name).strip() for name in classes[[first, code]]}) > 1:
+                raise InputError(
+                    f"The classes {twins} may be one or two; spell them alike, or name them longer."
+                )
+            warn(f"The classes {twins} are taken as one, in the first spelling.")
+    kept, places = np.unique(np.array([chosen[key] for key in keys], int), return_inverse=True)
+    return places.astype(np.int32)[codes], classes[kept]
 
 
 def _group_codes(groups: Array) -> Array:

@@ -1,6 +1,7 @@
 """`--labels`: arrays as long as the data, names in it, tables and layers. Later ones correct others."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -18,7 +19,7 @@ from ecb_dask.io.data.readers.formats import TABLES, ZARR_MARKS, is_raster, read
 from ecb_dask.io.data.readers.npy import NpyFile
 from ecb_dask.io.data.readers.zarr import is_variable
 from ecb_dask.io.data.zarr_arrays import stored_attributes
-from ecb_dask.io.labels.classes import UNLABELLED, is_labelled, make_labels
+from ecb_dask.io.labels.classes import UNLABELLED, check_chunks, is_labelled, make_labels
 from ecb_dask.io.labels.tables import LabelTable, id_text, label_values, read_table
 from ecb_dask.io.labels.vectors import LAYERS, read_places
 from ecb_dask.io.locations import exists, locate, reading
@@ -94,8 +95,23 @@ def table_rows(
     """A label table or layer, and the row of the data that each of its entries is for."""
     path, rows = locate(spec), dataset.rows
     table = read_places(path, dataset.grid, markers, encoding, column)
-    table = table or read_table(path, rows.n_rows, dataset.id, markers, encoding, column, rows.grid)
+    table = table or read_table(
+        path, rows.n_rows, dataset.id, markers, encoding, column, rows.grid, dataset.shards
+    )
+    if not table.by_id and dataset.id and dataset.id.casefold() == "row":
+        table = replace(table, by_id=True, keys=table.keys.astype(str).astype(object))
+    if not table.by_id and (doubt := _doubt_about_rows(table.keys, dataset, executor)):
+        raise InputError(f"The rows of {path} are in doubt, as {dataset.path} has {doubt}.")
     return find_ids(table, dataset, executor) if table.by_id else table.keys, table
+
+
+def _doubt_about_rows(rows: Array, dataset: Dataset, executor: Executor) -> str | None:
+    """Why a row's number may not be its position, and the remedy."""
+    if len(rows) and (column := named(dataset.columns, "row")):
+        found = list(map(id_text, column.take(rows, executor)))
+        if len(set(found)) == len(found) and found != list(map(str, rows)):
+            return "a column `row` with other numbers; if they are meant, give --id row, or else rename it"
+    return "lines of bare separators; delete them, or label by id" if dataset.has_gaps else None
 
 
 def label_column(spec: str, dataset: Dataset) -> Column | None:
@@ -163,6 +179,8 @@ def _raster(layer: Layer, grid: Grid | None) -> Column:
 
 
 def _read_column(column: Column, dataset: Dataset, markers: Any, executor: Executor) -> LabelSource:
+    if isinstance(column, ArrayColumn) and column.empty is None:
+        check_chunks(column.array, markers)
     # Counted first, so that a marker that was not named cannot bring every row to the driver.
     if column.n_rows > limits.LABELS.most:
         limits.LABELS.check(sum(column.scan("labels", executor, _count, markers)), column.name)

@@ -52,10 +52,10 @@ def from_flat(location: str, annotations: Records, roles: Mapping[str, str], kee
         )
     has_key = DATA_ID in names or any(roles.get(name) in ("id", "row") for name in names.keys() - {"id"})
     may_be_tasks = all(as_text(record.get("id", 0)).strip().isdecimal() for _, record in annotations)
-    if not has_key and not keeps_id:
-        raise InputError(f"The ids in {location} are Label Studio's own; export as JSON, not as JSON-MIN.")
-    if not has_key and may_be_tasks:
-        warn(f"If the tasks' data had no id, those in {location} are Label Studio's own; export as JSON.")
+    if not has_key and (may_be_tasks or not keeps_id):
+        raise InputError(
+            f"The ids in {location} may be Label Studio's own; export as JSON, not as JSON-MIN or CSV."
+        )
     records = []
     for number, annotation in annotations:
         record = {

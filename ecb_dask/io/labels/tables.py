@@ -1,35 +1,37 @@
 """Label tables: `row,label` or `id,label`, with an optional `group`, as people and spreadsheets save them."""
 
+import csv
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
 
 from ecb_dask.errors import InputError
 from ecb_dask.io import limits
-from ecb_dask.io.data.readers.formats import find_files, reader_for
+from ecb_dask.io.data.notation import THOUSANDS
+from ecb_dask.io.data.readers.formats import TABLES, find_files, reader_for
 from ecb_dask.io.data.readers.sheet import INDEX, Line, find_sheet
 from ecb_dask.io.data.readers.workbook import UNCALCULATED
 from ecb_dask.io.labels.classes import SEVERAL_LABELS, UNLABELLED, is_labelled
 from ecb_dask.io.labels.records import as_table, json_table
 from ecb_dask.io.labels.studio_exports import from_flat, is_flat
 from ecb_dask.io.locations import open_file, reading
-from ecb_dask.io.values import as_text, folded, some, warn
+from ecb_dask.io.values import as_text, folded, some
 from ecb_dask.kernels.arrays import Array
 
 AXES = ("row", "col")
 NOTES = ("group", "audit")  # optional columns of text
-ROLES = {name: name for name in (*AXES, "id", "label", *NOTES)} | {"barcode": "id", "column": "col"}
+ROLES = {name: name for name in (*AXES, "id", "label", "file", *NOTES)} | {"barcode": "id", "column": "col"}
 INDEXES = (INDEX, "obs_names", "__index_level_0__")  # what ids are called that have no name of their own
+CELLXGENE = b"# Annotations generated on "
 CELL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", UNCALCULATED}
 
 WHOLE = re.compile(r"(-?(?:0|[1-9]\d{0,17}))(?:[.,]00?|\.0{4,})?")  # three zeros may be thousands
 SCIENTIFIC = re.compile(r"-?\d(?:\.(\d+))?[eE]([+-]\d\d)")  # as NumPy's savetxt writes
-THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,'’\s]\d{3})+")
 # As R, NumPy and pandas write whole numbers.
 SPELLED_ID = re.compile(r"\d(?:\.\d{1,5})?e\+(?:0[5-9]|1[0-4])|\d\.\d{18}e\+(?:0\d|1[0-4])|[1-9]\d{0,14}\.0")
 ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
@@ -67,6 +69,7 @@ def read_table(
     encoding: str | None = None,
     label_column: str | None = None,
     grid: tuple[int, int] | None = None,
+    shards: Sequence[tuple[str, range]] = (),
 ) -> LabelTable:
     """`id_name` is what the data calls its ids, if it has any; they are then used in preference to rows."""
     label = {folded(label_column or "label"): "label"}
@@ -75,7 +78,7 @@ def read_table(
         header, lines = open_table(location, roles, encoding)
         places = _places(location, header, roles, id_name, grid)
         shape = grid if grid and "col" in places else (n_rows,)
-        entries = list(_entries(location, lines, header, places, shape))
+        entries = list(_entries(location, lines, header, places, shape, shards))
     limits.LABELS.check(len(entries), location)
     numbers, keys, cells, groups, audit = np.array(entries, object).reshape(-1, 5).T
     kind = "id" if "id" in places else "row"
@@ -96,13 +99,15 @@ def open_table(
 ) -> tuple[list[str], Iterator[Line]]:
     def is_header(cells: Sequence[str]) -> bool:
         found = {roles.get(folded(cell)) for cell in cells}
-        return "label" in found and ("row" in found or "id" in found)
+        return "label" in found and ("row" in found or "id" in found or cells[0] in ("", *INDEXES))
 
     if reader_for(location) != "parquet":
         with open_file(location, compression="infer") as file:
-            limits.TABLE_BYTES.check(len(file.read(limits.TABLE_BYTES.most + 1)), location)
+            limits.TABLE_BYTES.check(len(content := file.read(limits.TABLE_BYTES.most + 1)), location)
         if reader_for(location) == "json_lines":
             return json_table(location, roles, encoding)
+        if content.startswith(CELLXGENE):
+            return _annotations(content.decode(), roles)
         sheet = find_sheet(location, encoding, roles, is_header)
         if is_flat(sheet.names):
             records = [(number, dict(zip(sheet.names, own, strict=False))) for number, own in sheet.lines()]
@@ -118,6 +123,14 @@ def open_table(
         raise InputError(f"{location} holds lists; {SEVERAL_LABELS}.")
     frames = (own.astype(object).where(own.notna(), None) for own in table.frames(names, 0, n_lines, True))
     return names, enumerate((cells for frame in frames for cells in frame.to_numpy()), 1)
+
+
+def _annotations(text: str, roles: dict[str, str]) -> tuple[list[str], Iterator[Line]]:
+    """cellxgene writes comments, then the cells and each annotation, with "unassigned" for no label."""
+    lines = list(dropwhile(lambda line: line[1][0][:1] == "#", enumerate(csv.reader(text.splitlines()), 1)))
+    names = lines[0][1][1:]
+    header = ["id", *(["label"] if len(names) == 1 and folded(names[0]) not in roles else names)]
+    return header, ((n, [None if own == "unassigned" else own for own in cells]) for n, cells in lines[1:])
 
 
 def _places(
@@ -141,12 +154,19 @@ def _places(
         raise InputError(f"{location} labels by id, but the data has no ids; name their column with --id.")
     places.pop("row" if id_name and "id" in places else "id", None)
     if grid is None and places.pop("col", None) is not None and "row" in places:
-        warn(f"The data is no image, so the col of {location} is not used; row counts the data's rows.")
+        raise InputError(
+            f"{location} labels pixels by row,col, but the data is no image; label by row alone."
+        )
     return places
 
 
 def _entries(
-    location: str, lines: Iterator[Line], header: list[str], places: dict[str, int], shape: tuple[int, ...]
+    location: str,
+    lines: Iterator[Line],
+    header: list[str],
+    places: dict[str, int],
+    shape: tuple[int, ...],
+    shards: Sequence[tuple[str, range]],
 ) -> Iterator[tuple[Any, ...]]:
     """The line, key, label and notes of each line that has a label. `shape` is that of the data's rows."""
     doubts = []  # for each line, whether its row may be thousands or a number with three decimals
@@ -161,7 +181,12 @@ def _entries(
                     f"a formula has failed or has no saved value ({min(errors)}); type the value"
                 )
             at = (_place(own.get(axis), size, axis) for axis, size in zip(AXES, shape, strict=False))
-            key = _id(own.get("id")) if "id" in places else np.ravel_multi_index(tuple(at), shape).item()
+            if "id" in places:
+                key: Any = _id(own.get("id"))
+            elif shards and reader_for(name := str(own.get("file"))) in TABLES:
+                key = (rows := _rows_of(name, shards))[_place(own.get("row"), len(rows), "row")]
+            else:
+                key = np.ravel_multi_index(tuple(at), shape).item()
         except ValueError as error:
             raise _refusal(location, number, str(error)) from None
         doubts.append("row" in places and re.fullmatch(r"\d+[.,]000", str(own["row"]).strip()))
@@ -169,6 +194,14 @@ def _entries(
         yield number, key, own["label"], *notes
     if doubts and all(doubts):
         raise InputError(f"In {location}, the rows may be decimals or thousands; write only their digits.")
+
+
+def _rows_of(file: str, shards: Sequence[tuple[str, range]]) -> range:
+    """The data's rows that come from one of its files, within which a table's `row` then counts."""
+    found = [(path, rows) for path, rows in shards if f"/{path}".endswith(f"/{file.strip()}")]
+    if len(dict(found)) != 1:
+        raise ValueError(f"{file!r} is not the name of one file of the data; give it as DATA too")
+    return range(found[0][1].start, found[-1][1].stop)
 
 
 def cell_content(cell: Any) -> Any:
@@ -220,9 +253,7 @@ def label_values(cells: Array, unlabelled: Any) -> Array:
     clean = {text: unicodedata.normalize("NFC", text.strip()) for text in set(texts)}
     meaning: dict[str, Any] = {text: _number(own) for text, own in clean.items()}
     if None in meaning.values():
-        # Near twins stay as they were written, so that the warning shows what to search for.
-        spellings = Counter(map(folded, set(clean.values())))
-        meaning = {text: own if spellings[folded(own)] == 1 else text for text, own in clean.items()}
+        meaning = clean
     values = np.full(len(cells), None, object)
     values[labelled] = [meaning[text] for text in texts]
     return _without_markers(values, unlabelled)

@@ -1,9 +1,12 @@
 """A result as parts of an AnnData: the same from `annotate` and from `ecb export`."""
 
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
+import dask
 import numpy as np
 import pandas as pd
 
@@ -43,8 +46,9 @@ def write_h5ad(
 ) -> None:
     """A copy of the cells, with the result added. Other data gives only its ids."""
     write = require("anndata").io.write_elem
-    _copy_cells(path, result, data)
-    with require("h5py").File(path, "r+") as root:
+    with _new_file(path, data) as root:
+        if "obs" not in root:
+            _write_cells(root, result, data)
         obs, figures = (
             root["obs"],
             (result.read(name, 0, result.n_rows) for name in ("confidence", "novelty")),
@@ -69,30 +73,76 @@ def is_our_h5ad(location: str) -> bool:
         return MARK in root.attrs
 
 
-def _copy_cells(path: str, result: Predictions, data: Dataset | None) -> None:
-    from ecb_dask.io.data.readers.anndata import ObsColumn, anndata, h5py, opened
+class _DeferringFile(io.FileIO):
+    """HDF5 crashes the process after a failed write, so the error is kept from it and raised on closing."""
 
-    if data is not None and isinstance(data.ids, ObsColumn):
-        if data.ids.path.lower().endswith(".h5ad"):
-            fs, key = filesystem(data.ids.path)
-            fs.get_file(key, path)
-        else:
-            with opened(data.ids.path) as root:
-                anndata.io.read_elem(root).write_h5ad(path)
-        return
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        try:
+            while rest and not self.error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        """By writing, which defers its error too. HDF5 ignores any bytes past its end."""
+        self.write(bytes(max((size or 0) - self.seek(0, io.SEEK_END), 0)))
+        return size or 0
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+        if self.error:
+            raise self.error
+
+
+@contextmanager
+def _new_file(path: str, data: Dataset | None) -> Iterator[Any]:
+    """Open for writing: a copy of the data if that is an .h5ad, and otherwise empty."""
+    source = getattr(data and data.ids, "path", "")
+    if is_copy := source.lower().endswith(".h5ad"):
+        fs, key = filesystem(source)
+        fs.get_file(key, path)
+    with (
+        _DeferringFile(path, "r+" if is_copy else "w+") as file,
+        require("h5py").File(file, "r+" if is_copy else "w") as root,
+        require("anndata").settings.override(allow_write_nullable_strings=True),
+        dask.config.set(scheduler="synchronous"),
+    ):
+        yield root
+
+
+def _write_cells(root: Any, result: Predictions, data: Dataset | None) -> None:
+    from ecb_dask.io.data.readers.anndata import ObsColumn, anndata, opened
+
+    if data is not None and isinstance(data.ids, ObsColumn) and data.ids.key.startswith("obs/"):
+        with opened(data.ids.path) as source:
+            return _copy(source, root, anndata)
     ids = result.read("id", 0, result.n_rows) if "id" in result.arrays else range(result.n_rows)
     genes = data.rows.feature_names if data is not None and data.cell_matrices else ()
     obs, var = (pd.DataFrame(index=pd.Index(list(map(str, own)), dtype=object)) for own in (ids, genes or ()))
-    anndata.AnnData(obs=obs, var=var).write_h5ad(path)
-    if data is None or not genes:
-        return
-    with h5py.File(path, "r+") as root:
-        for start, stop in pairwise([*data.rows.bounds[:-1:8].tolist(), result.n_rows]):
-            [block] = Executor().compute([data.rows.take("read", np.arange(start, stop))])
-            if start:
-                anndata.io.sparse_dataset(root["X"]).append(block)
-            else:
-                anndata.io.write_elem(root, "X", block, dataset_kwargs={"indptr_dtype": np.int64})
+    anndata.io.write_elem(root, "/", anndata.AnnData(obs=obs, var=var))
+    for start, stop in pairwise([*data.rows.bounds[:-1:8].tolist(), result.n_rows] if data and genes else ()):
+        [block] = Executor().compute([data.rows.take("read", np.arange(start, stop))])  # type: ignore[union-attr]
+        if start:
+            anndata.io.sparse_dataset(root["X"]).append(block)
+        else:
+            anndata.io.write_elem(root, "X", block, dataset_kwargs={"indptr_dtype": np.int64})
+
+
+def _copy(source: Any, target: Any, anndata: Any) -> None:
+    """From zarr to HDF5. Matrices pass through anndata's lazy reader, so none is held whole."""
+    target.attrs.update(source.attrs)
+    for name, element in source.members():
+        kind = element.attrs.get("encoding-type", "")
+        if kind in ("dict", "raw"):
+            _copy(element, target.create_group(name), anndata)
+        else:
+            is_matrix = kind.endswith("_matrix") or (kind == "array" and element.ndim == 2)
+            read = anndata.experimental.read_elem_lazy if is_matrix else anndata.io.read_elem
+            anndata.io.write_elem(target, name, read(element))
 
 
 def _storable(classes: Sequence[Any]) -> Array:

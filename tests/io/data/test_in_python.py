@@ -81,8 +81,8 @@ def test_masked_cells_are_missing():
         (FRAME[[]], "no columns"),
         (np.array([["a", "b"]]), "strings"),
         (sp.csr_array((2, 2_000_001)), "2,000,001 features, and the limit is 2,000,000"),
-        (pd.DataFrame({"id": [f"cell {i}" for i in range(1001)]}), "'id' has 1,001 categories"),
-        (pd.DataFrame({"age": [*map(str, range(30)), "?"]}), "'age' holds numbers, but also the text '\\?'"),
+        (pd.DataFrame({"key": [f"cell {i}" for i in range(1001)]}), "'key' has 1,001 categories"),
+        (pd.DataFrame({"age": [*map(str, range(30)), "old"]}), "'age' holds numbers, but also 'old'"),
         (pd.DataFrame({"v": [[1, 2], [1, 2, 3]]}), "'v' should hold 2 numbers on each row: one has 3"),
     ],
 )
@@ -106,8 +106,8 @@ def test_new_data_gets_the_fitted_encoding_by_name(hold):
     assert_array_equal(read(rows), [[1, 0, 0, 1], [2, 0, 0, 0], [3, np.nan, np.nan, np.nan]])
 
 
-def test_sentences_get_a_warning():
-    with pytest.warns(InputWarning, match="'note' holds sentences.*embed"):
+def test_sentences_are_refused():
+    with pytest.raises(InputError, match=r"'note' holds sentences.*embed"):
         as_rows(pd.DataFrame({"note": [f"this is note number {i}" for i in range(30)]}))
 
 
@@ -120,10 +120,10 @@ def test_missing_and_repeated_columns_are_named():
 
 
 def test_measurements_held_as_text_are_numbers_and_codes_are_categories():
-    table = pd.DataFrame({"weight": np.arange(30) + 0.5, "postcode": np.arange(30)}).astype(str)
+    table = pd.DataFrame({"weight": np.arange(30) + 0.5, "postcode": np.arange(30) % 29}).astype(str)
     features = read(as_rows(table))
     assert_array_equal(features[:, 0], np.arange(30) + 0.5)
-    assert features.shape == (30, 31)
+    assert features.shape == (30, 30)
 
 
 def test_dates_flags_and_empty_cells_become_numbers():

@@ -1,3 +1,5 @@
+import re
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -95,21 +97,54 @@ def test_limits_on_classes_and_labels(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("y", "message"),
+    ("y", "marker"),
     [
-        (["Unknown"] * 198 + ["a", "b"], "99% of the labels are 'Unknown'.*`unlabelled`"),
-        ([0] * 198 + [1, 2], "99% of the labels are 0.*`unlabelled`"),
-        (np.array(["a", "b", np.nan, np.nan, np.nan]), "60% of the labels are 'nan'"),
-        (["Cat", "cat ", "dog"], "'Cat', 'cat ' differ only"),
-        (["1", "2", "l"], "numbers, apart from 'l'"),
-        (["a"] * 5 + ["b"] * 5 + ["NA", None], "^9% of the labels are 'NA'"),
-        (["a", "a", "b", "b", "Unknown"], "No row is left to label: 20% of the labels are 'Unknown'"),
-        ([0] * 14 + [1, 2, 3] * 2, "No row is left to label: 70% of the labels are 0"),
+        (["Unknown"] * 198 + ["a", "b"], "Unknown"),
+        (["later"] * 198 + ["a", "b"], "later"),
+        ([0] * 14 + [1, 2, 3] * 2, 0),
+        (["None"] * 14 + ["a", "b", "c"] * 2, "None"),
+        (["0", "0", "a", "b", None], "0"),
+        (np.array(["a", "b", np.nan, np.nan, np.nan]), "nan"),
+        (["1", "2", "l"], "l"),
+        *((["a"] * 5 + ["b"] * 5 + [word, None], word) for word in ("NA", "n.a.", "?", "Not assigned")),
     ],
 )
-def test_a_likely_slip_gets_a_warning(y, message):
-    with pytest.warns(InputWarning, match=message):
+def test_what_may_stand_for_no_label_is_refused_until_it_is_named(y, marker):
+    with pytest.raises(InputError, match=re.escape(f"--unlabelled {marker!r}")):
         as_labels(y, len(y))
+    assert marker not in as_labels(y, len(y), unlabelled=marker).classes.tolist()
+    assert marker in as_labels(y, len(y), unlabelled=[-1, ""]).classes.tolist()
+
+
+@pytest.mark.parametrize(
+    "y",
+    [["none", "mild", "severe"] * 3, ["+", "-"], [0, 1, 2, "more", "more"], [0] * 99 + [1], ["1", "a", "b"]],
+)
+def test_ordinary_classes_are_not_taken_for_markers(y):
+    assert set(as_labels(y, len(y)).classes.tolist()) == set(y)
+
+
+@pytest.mark.parametrize(
+    "twin", ["Big cat", " big  cat ", "bigcat", "big\xa0cat", "big cat.", "big cat\u200b"]
+)
+def test_spellings_of_a_class_are_one(twin):
+    with pytest.warns(InputWarning, match="taken as one"):
+        labels = as_labels([twin, "dog", "big cat", "big cat"], 4)
+    assert labels.classes[labels.codes].tolist() == ["big cat", "dog", "big cat", "big cat"]
+    assert labels.n_classes == 2
+
+
+def test_short_classes_that_differ_in_case_are_refused():
+    with pytest.raises(InputError, match="may be one or two"):
+        as_labels(["AA", "Aa", "aa"], 3)
+
+
+def test_a_lost_chunk_gives_no_row_a_class():
+    y = zarr.create_array({}, shape=6, chunks=(3,), dtype=int)
+    y[:3] = 1, 2, 1
+    with pytest.raises(InputError, match="lacks chunks"):
+        as_labels(y, 6)
+    assert as_labels(y, 6, unlabelled=0).rows.tolist() == [0, 1, 2]
 
 
 def test_a_rare_class_is_no_slip():
@@ -129,20 +164,16 @@ def test_a_plain_series_draws_no_warning_from_pandas(y):
 
 
 @pytest.mark.parametrize(
-    ("odd", "message"),
+    "several",
     [
-        ("cat; dog", "class of its own"),
-        ("cat\u200b", "differ only"),
-        ("\\N", "stands for no label"),
-        ("n.a.", "stands for no label"),
+        "('cat', 'dog')",
+        "('cat',)",
+        "{'cat', 'dog'}",
+        "Cat; dog",
+        '{"choices": ["cat", "dog"]}',
+        'c("cat", "dog")',
     ],
 )
-def test_what_is_hardly_a_class_is_pointed_out(odd, message):
-    with pytest.warns(InputWarning, match=message):
-        as_labels(["cat", "dog", odd, None], 4)
-
-
-@pytest.mark.parametrize("several", ["('cat', 'dog')", "('cat',)", "{'cat', 'dog'}"])
-def test_tuples_and_sets_that_were_saved_as_text_are_refused(several):
+def test_several_labels_that_were_saved_as_text_are_refused(several):
     with pytest.raises(InputError, match="several labels"):
         as_labels(["cat", "dog", several], 3)

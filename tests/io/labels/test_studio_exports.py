@@ -91,8 +91,8 @@ def test_tasks_with_only_an_id(read):
     own = task(3, answer("cat"), data_id=None)
     del own["data"]["row"]
     assert pairs(read("json", own)) == {"903": "cat"}
-    with pytest.warns(InputWarning, match="Label Studio's own"):
-        assert pairs(read("csv", own)) == {"903": "cat"}
+    with pytest.raises(InputError, match="Label Studio's own"):
+        read("csv", own)
     with pytest.raises(InputError, match="not as JSON-MIN"):
         read("min", own)
 

@@ -4,9 +4,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.io import limits
-from ecb_dask.io.labels.classes import make_labels
 from ecb_dask.io.labels.tables import read_table
 
 CLEAN = {3: "cat", 1200: "big dog"}
@@ -83,11 +82,9 @@ def test_a_marker_that_is_text_leaves_the_classes_numbers(read):
     assert pairs(read("row,label\n0,-1\n1,Unknown\n2,1", unlabelled=["Unknown"])) == {0: -1, 1: None, 2: 1}
 
 
-def test_a_spreadsheet_of_long_ids_is_read_exactly_with_a_warning_for_twins(read):
+def test_a_spreadsheet_of_long_ids_is_read_exactly(read):
     table = read("\ufeffID;Label;Note\r\n1234567890123456789;Cat;x\r\n0042;cat ;y\r\n", id_name="id")
-    assert pairs(table) == {"1234567890123456789": "Cat", "0042": "cat "}
-    with pytest.warns(InputWarning, match="'Cat', 'cat '"):
-        make_labels([0, 1], table.values, 2000)
+    assert pairs(table) == {"1234567890123456789": "Cat", "0042": "cat"}
 
 
 def test_ids_are_preferred_to_rows_if_the_data_has_them(read):
@@ -205,8 +202,41 @@ def test_rows_with_thousands_separators(read):
 
 
 def test_a_col_is_not_passed_over_in_silence(read):
-    with pytest.warns(InputWarning, match="col .* is not used"):
+    with pytest.raises(InputError, match="the data is no image"):
         read("row,col,label\n3,4,cat\n")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"row","label","note"\n"1",3,"cat",\n"2",1200,"big dog",\n',
+        "row\tlabel\tnote\n1\t3\tcat\t\n2\t1200\tbig dog\t\n",
+        "row,label,note\n1,3,cat,\n2,1200,big dog,\n",
+    ],
+)
+def test_r_s_row_names_never_shift_a_table_whose_last_column_is_empty(read, content):
+    with pytest.raises(InputError, match="one cell shorter"):
+        read(content)
+
+
+@pytest.mark.parametrize("index", ["index", "", "name_0"])
+def test_cellxgene_s_annotations(read, index):
+    content = (
+        "# Annotations generated on 2024-03-14T09:00:00 using cellxgene version 1.2.0\n"
+        "# Input data file was pbmc.h5ad, which was last modified on 2024-03-01T10:00:00\n"
+        f"{index},kind\nAAC,T cell\nAAG,unassigned\nAAT,B\n"
+    )
+    for column in "kind", None:
+        assert pairs(read(content, id_name="obs_names", label_column=column)) == {"AAC": "T cell", "AAT": "B"}
+
+
+def test_rows_count_within_the_file_that_is_named(read):
+    shards = [("/a/mon.csv", range(900)), ("/a/tue.csv", range(900, 950)), ("/a/tue.csv", range(950, 2000))]
+    content = "file,row,label\nmon.csv,3,cat\ntue.csv,300,big dog\n"
+    assert pairs(read(content, shards=shards)) == CLEAN
+    assert pairs(read("file,row,label\ncat.jpg,3,cat\n", shards=shards)) == {3: "cat"}
+    with pytest.raises(InputError, match=r"'tue\.csv' is not the name of one file"):
+        read(content, shards=shards[:1])
 
 
 def test_far_cells_of_a_workbook_cost_nothing(tmp_path):

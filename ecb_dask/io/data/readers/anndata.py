@@ -90,7 +90,7 @@ class ObsColumn(Column):
     def batches(self, start: int, stop: int) -> Iterator[Array]:
         with opened(self.path) as root:
             for first in range(start, stop, BATCH_ROWS):
-                yield _values(self.path, root["obs"][self.key], slice(first, min(first + BATCH_ROWS, stop)))
+                yield _values(self.path, root[self.key], slice(first, min(first + BATCH_ROWS, stop)))
 
 
 def open_dataset(request: Request) -> Dataset:
@@ -108,9 +108,11 @@ def open_dataset(request: Request) -> Dataset:
         element, obs = root[name], root["obs"]
         index = obs[obs.attrs["_index"]]
         n_rows = (index if hasattr(index, "shape") else index[min({"codes", "values"} & set(index))]).shape[0]
-        if isinstance(root, zarr.Group):
-            for array in element.array_values() if isinstance(element, zarr.Group) else [element]:
-                checked_listing(array)
+        if isinstance(element, zarr.Array):
+            checked_listing(element)
+        stored = [element[own] for own in ("data", "indices") if _kind(element).endswith("_matrix")]
+        if any(isinstance(own, zarr.Array) and own.nchunks_initialized < own.nchunks for own in stored):
+            raise InputError(f"Chunks of {name} in {path} are missing; copy or write it again.")
         names = _feature_names(path, root, name)
         shape = (n_rows, len(names)) if names else getattr(element, "shape", element.attrs.get("shape", ()))
         if len(shape) != 2:
@@ -119,7 +121,9 @@ def open_dataset(request: Request) -> Dataset:
         keys = {key: key for key in _column_names(obs)}
         index_name = "obs_names" if obs.attrs["_index"] == "_index" else obs.attrs["_index"]
         keys[index_name] = obs.attrs["_index"]
-    columns: dict[str, Column] = {own: ObsColumn(path, own, key, n_rows) for own, key in keys.items()}
+    columns: dict[str, Column] = {
+        own: ObsColumn(path, own, f"obs/{key}", n_rows) for own, key in keys.items()
+    }
     columns |= {f"obs/{own}": column for own, column in columns.items()}
     encoding, places = match_columns(names, request.like) if names else (None, None)
     rows = request.rows(reader(path, name, (n_rows, int(shape[1])), places), name, encoding=encoding)

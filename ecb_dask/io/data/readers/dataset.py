@@ -8,12 +8,11 @@ from ecb_dask.blocks import Rows, Source
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.encoding import Encoding
+from ecb_dask.io.data.features import RESERVED
 from ecb_dask.io.data.grid import Grid
 from ecb_dask.io.data.readers.streams import source_rows
 from ecb_dask.io.locations import digest
 from ecb_dask.io.values import some
-
-RESERVED = ("id", "row", "label", "group")  # a label table's columns, which are features only on request
 
 
 @dataclass(frozen=True)
@@ -78,6 +77,8 @@ class Dataset:
     features: tuple[str, ...] = ()  # what to ask of new data of the same kind
     groups: Column | None = None  # for labels that are one of `columns`
     cell_matrices: tuple[str, ...] = ()  # all that single-cell data offers as `features`
+    shards: Sequence[tuple[str, range]] = ()  # each file of a table, and its rows
+    has_gaps: bool = False  # whether lines of bare separators, which some count as rows, lie among them
 
     def __post_init__(self) -> None:
         kinds = None if self.encoding is None else self.encoding.kinds

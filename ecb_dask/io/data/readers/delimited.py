@@ -9,15 +9,17 @@ from pandas.api.types import infer_dtype
 
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.encoding import ColumnEncoding
-from ecb_dask.io.data.readers.dataset import RESERVED, Dataset, Request
-from ecb_dask.io.data.readers.notation import NO_NUMBER, NOTATIONS, UNIT, parse
+from ecb_dask.io.data.features import RESERVED
+from ecb_dask.io.data.notation import NO_NUMBER, NOTATIONS, PLAINLY, UNIT, parse
+from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.sheet import Body, Sheet, find_sheet
 from ecb_dask.io.data.readers.streams import batch_rows
 from ecb_dask.io.data.readers.table import Table, table_dataset
 from ecb_dask.io.locations import open_file, reading
 from ecb_dask.io.values import folded, some, warn
 
-TOTALS = ("total", "totals", "grand total", "sum")
+TOTALS = r"\s*(?:(?:grand |sub-?)?totals?|sum):?\s*"
+MEANS = r"|\s*(?:mean|average):?\s*"  # in a short table, these may well be categories
 WHOLE = r"-?(?:0|[1-9]\d{0,17})(?:\.0)?"
 CODE = r"\([\d.,]+\)|[\d.,]+-|\d+(?:\.\d{3}){3,}"  # (1), 1- and IP addresses: amounts only beside others
 
@@ -45,7 +47,6 @@ class DelimitedTable(Table):
         self.units: dict[str, set[str]] = defaultdict(set)
         self.codes: set[str] = set()
         self.amounts = {column.name for column in like}  # and those with a cell that is no CODE
-        self.has_ids = bool(request.id or self.indexes or "id" in map(folded, names))
         self.bounds = np.cumsum([0, *(self._scan(sheet, as_written) for sheet in self.sheets)])
         written = self.text - (self.codes - self.amounts)
         self.notations = {name: fits for name, fits in self.notations.items() if fits and name in written}
@@ -73,30 +74,26 @@ class DelimitedTable(Table):
             doubts = cells[parse(cells, fits[0]).ne(parse(cells, fits[1])) & cells.notna()].tolist()
             ways = "decimal or thousands" if notation == "." else "day first or month first"
             if doubts:
-                raise InputError(
-                    f"In column {cells.name!r} of {self.paths[i]}, {doubts[0]!r} may be {ways}; "
-                    "write numbers as 1234.5, and dates as 2024-03-14."
-                )
+                place = f"column {cells.name!r} of {self.paths[i]}"
+                raise InputError(f"In {place}, {doubts[0]!r} may be {ways}; {PLAINLY}.")
         return parse(cells, notation)
 
     def _scan(self, sheet: Sheet, text: Collection[str]) -> int:
-        n_rows, last = 0, list[object]()
+        n_rows, sums, end = 0, pd.Series(), pd.DataFrame()
         with reading(sheet.path), sheet.open() as body:
             for frame in _parse(sheet, body, None, text):
-                n_rows += len(frame)
-                last = frame.iloc[-1].dropna().tolist() if len(frame) else last
+                n_rows, sums = (
+                    n_rows + len(frame),
+                    frame.select_dtypes("number").sum().add(sums, fill_value=0),
+                )
+                end = frame if len(frame) else end
                 for name in frame.columns[frame.notna().any()]:
                     self._narrow(name, frame[name], sheet.decimal or ".")
+        if n_rows > 2 and _has_totals(end, sums if n_rows > 10 else sums[:0]):
+            raise InputError(f"{sheet.path} ends in a row that sums up the others; delete that row.")
         if not sheet.has_header:
-            warn(
-                f"{sheet.path} seems to have no header, so its columns are 0, 1, ...; if it has, add a name."
-            )
-        is_note = len(last) == 1 < len(sheet.names) - 1 and isinstance(last[0], str)
-        if is_note or (last and folded(last[0]).rstrip(":") in TOTALS):
-            advice = "if it is a note or adds up the others, delete it"
-            warn(f"The last row of {sheet.path} starts with {last[0]!r}; {advice}.")
-        if body.has_gap and not self.has_ids:
-            warn(f"Lines of {sheet.path} with only separators are not rows; if they are, add an id column.")
+            warn(f"{sheet.path} has no header, so its columns are called 0, 1, ...")
+        self.has_gaps |= body.has_gap
         return n_rows
 
     def _narrow(self, name: str, cells: pd.Series, decimal: str) -> None:
@@ -121,6 +118,16 @@ class DelimitedTable(Table):
 
 def open_dataset(request: Request) -> Dataset:
     return table_dataset(DelimitedTable(request), request)
+
+
+def _has_totals(end: pd.DataFrame, sums: pd.Series) -> bool:
+    """Whether a word such as Total starts only one of the last rows, or the last is the sum of the rest."""
+    words = (
+        end.iloc[:, 0].astype(str).str.lower().str.fullmatch(TOTALS + MEANS * (len(end) > 20)).to_numpy(bool)
+    )
+    last = pd.to_numeric(end.iloc[-1][sums.index], "coerce").astype(float)
+    is_sum = np.isclose(2 * last, sums.astype(float), 1e-4, 0) & (last != 0)
+    return bool(is_sum.sum() > len(sums) / 2 or (words[-3:].any() and not words[:-3].any() and len(end) > 2))
 
 
 def _has_bytes(path: str) -> bool:

@@ -1,7 +1,6 @@
 """JSON Lines: an object a row. One pass at opening counts the rows and finds what each key holds."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -13,7 +12,6 @@ import pandas as pd
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.encoding import ColumnEncoding
 from ecb_dask.io.data.readers.dataset import Dataset, Request
-from ecb_dask.io.data.readers.notation import NOTATIONS, parse
 from ecb_dask.io.data.readers.streams import batch_rows
 from ecb_dask.io.data.readers.table import Table, table_dataset
 from ecb_dask.io.locations import open_file, reading
@@ -22,7 +20,6 @@ from ecb_dask.io.values import as_text
 Record = dict[str, Any]
 
 NUMBERS = {"bool", "int", "long", "float"}
-DATE = re.compile(NOTATIONS["ISO"])
 EXACT_TYPES = {"bool": "boolean", "int": "Int64"}
 
 
@@ -33,7 +30,6 @@ class JsonLinesTable(Table):
         self.encoding = request.text_encoding
         self.kinds: dict[str, set[str]] = defaultdict(set)
         self.lengths: dict[str, int] = {}  # of each key's first list
-        self.text = {own.name for own in request.like.columns if own.categories} if request.like else set()
         paths = list(request.files)
         self.bounds = np.cumsum([0, *map(self._scan, paths)])
         objects = {name.rpartition(".")[0] for name in self.kinds}  # where one is null, it looks like a key
@@ -59,7 +55,7 @@ class JsonLinesTable(Table):
                 f"Column {name!r} holds lists, but not only lists of numbers; "
                 "correct it, or choose the others with --features."
             )
-        return ColumnEncoding(name) if self.kinds[name] <= NUMBERS or self.kinds[name] == {"date"} else None
+        return ColumnEncoding(name) if self.kinds[name] <= NUMBERS else None
 
     def _typed(self, name: str, cells: Sequence[Any], exact: bool) -> pd.Series:
         """The type is that of the whole column, so that it is the same in every piece."""
@@ -70,10 +66,7 @@ class JsonLinesTable(Table):
             return pd.Series(cells, dtype=dtype)
         if kinds <= NUMBERS and not (exact and "long" in kinds):
             return pd.Series(cells, dtype=float)
-        texts = pd.Series(
-            [cell if cell is None else as_text(cell) for cell in cells], dtype=object, name=name
-        )
-        return parse(texts, "ISO") if kinds == {"date"} and not exact and name not in self.text else texts
+        return pd.Series([cell if cell is None else as_text(cell) for cell in cells], dtype=object)
 
     def _scan(self, path: str) -> int:
         n_rows = 0
@@ -129,6 +122,4 @@ def _kind(cell: Any) -> str | None:
         return "vector" if cell and isinstance(cell[0], int | float | None) else "list"
     if isinstance(cell, int) and abs(cell) >= 2**63:
         return "long"
-    if isinstance(cell, str) and DATE.fullmatch(cell):
-        return "date"
     return None if cell in (None, "") or cell != cell else type(cell).__name__

@@ -10,10 +10,10 @@ from itertools import chain, islice, pairwise
 from typing import Any, TypeAlias
 
 from ecb_dask.errors import InputError
-from ecb_dask.io.data.readers.notation import NO_NUMBER, decimal_mark
+from ecb_dask.io.data.notation import NO_NUMBER, decimal_mark
 from ecb_dask.io.data.readers.workbook import WORKBOOKS, workbook_text
 from ecb_dask.io.locations import open_file
-from ecb_dask.io.values import folded, warn
+from ecb_dask.io.values import folded
 
 Line: TypeAlias = tuple[int, Sequence[Any]]  # its number, from 1, and its cells
 IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
@@ -121,16 +121,19 @@ def find_sheet(
     elif folded(header[0].removeprefix("#")) in known:
         header[0] = header[0].removeprefix("#").strip()
     quoted = sample[lines[-1][0] - 1].startswith('"')
-    is_short = len(header) == width - 1 and any(cells[width - 1 :] != [""] for cells in body)
-    if is_short and (top is None or quoted or separator in "\t "):
-        _check_row_names(path, header, body, quoted)
+    may_shift = top is None or quoted or separator in "\t "  # or else a comma in a label is more likely
+    if len(header) == width - 1 and _has_row_names(path, header, body, quoted, may_shift):
         header = ["", *header]
+    if has_header and top is None and _are_units(body):
+        raise InputError(
+            f"Line {lines[first + 1][0]} of {path} seems to hold units or names; keep one header."
+        )
     if top is None:
         header += [""] * (width - len(header))
     has_index = header[0] in ("", "Unnamed: 0")
     names = [name or f"Unnamed: {i}" for i, name in enumerate(header)]
     names[0] = INDEX if has_index and INDEX not in names else names[0]
-    decimal = "." if text or top is not None else decimal_mark(path, chain.from_iterable(body), separator)
+    decimal = "." if text or top is not None else decimal_mark(path, body, separator)
     # A row may read as a header does, if that is all numbers or the table all words.
     is_distinct = has_header and len(_numbers(lines[first][1])) < len(_numbers(lines[-1][1]))
     repeat = sample[skip - 1].strip("\ufeff\n") if is_distinct else None
@@ -246,12 +249,26 @@ def _may_be_names(line: Sequence[str]) -> bool:
     return numbers == rising and not NUMBER.fullmatch(line[0])
 
 
-def _check_row_names(path: str, header: list[str], body: list[list[str]], quoted: bool) -> None:
-    """R writes no name above its row names, which are distinct. But it may be another name that is absent."""
-    message = f"The header of {path} is one cell shorter than its rows"
-    for column in islice(zip(*body, strict=False), 2 if folded(header[0]) == "id" else 1):
-        if not quoted and (len(set(column)) < len(column) or re.fullmatch(r"-?\d+[.,]\d+", column[0])):
-            raise InputError(f"{message}; give every column a name.")
-    if not quoted:
-        message += ", so the first column is taken as row names; if it is not, give every column a name."
-        warn(message)
+def _has_row_names(
+    path: str, header: list[str], body: list[list[str]], quoted: bool, may_shift: bool
+) -> bool:
+    """Why the header is one cell short: R writes no name above its row names, or rows end in a separator."""
+    first, second = ([cells[i] for cells in body if len(cells) > i] for i in (0, 1))
+    may_be = _are_keys(first) and (quoted or folded(header[0]) != "id" or _are_keys(second))
+    if any(any(cells[len(header) :]) for cells in body):
+        if may_be or not may_shift:
+            return may_shift
+    elif not (may_be and (quoted or first[0].isdecimal()) and (len(header) > 2 or _are_keys(second))):
+        return False
+    raise InputError(f"The header of {path} is one cell shorter than its rows; give every column a name.")
+
+
+def _are_keys(column: Sequence[str]) -> bool:
+    return len(set(column)) == len(column) > 0 and not re.fullmatch(r"-?\d+[.,]\d+", column[0])
+
+
+def _are_units(body: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row has no number, and has text above what are columns of numbers."""
+    columns = zip(*body, strict=False) if len(body) > 3 and not _numbers(body[0]) else ()
+    above = [top for top, *rest in columns if all(map(NUMBER.fullmatch, rest))]
+    return sum(top not in NO_NUMBER for top in above) > 1 or ("-" in above and not body[0][0])

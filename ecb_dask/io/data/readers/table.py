@@ -4,6 +4,7 @@ import fnmatch
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote
@@ -13,16 +14,15 @@ import pandas as pd
 
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column, masked, overlaps, window
-from ecb_dask.io.data.encoding import FEW_CATEGORIES, ColumnEncoding, Encoding, are_sentences, learn_encoding
+from ecb_dask.io.data.encoding import ColumnEncoding, Encoding, learn_encoding
+from ecb_dask.io.data.features import check_text, without_counters
 from ecb_dask.io.data.readers.dataset import Dataset, Request, named
 from ecb_dask.io.data.readers.streams import Stream, batch_rows
 from ecb_dask.io.data.readers.workbook import UNCALCULATED
 from ecb_dask.io.locations import below, reading
-from ecb_dask.io.values import some, warn
+from ecb_dask.io.values import some
 from ecb_dask.kernels.arrays import Array, Matrix
 
-FIGURE = re.compile(r"^\W*\d|\b(19|20)\d\d$")
-PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -37,6 +37,7 @@ class Table(ABC):
     typed = True  # False if its text may stand for numbers
     nested: Sequence[str] = ()  # the columns that hold more than one value on a row
     vectors: Sequence[str] = ()  # those of them that hold a vector
+    has_gaps = False
 
     @abstractmethod
     def stretch(self, i: int, names: Sequence[str], exact: bool) -> Iterator[pd.DataFrame]:
@@ -117,14 +118,23 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     if request.like is None:
         encoding = table.learn_encoding(feature_columns(table, request))
         for column in encoding.columns:
-            _check_text(column.name, column.categories or (), int(table.bounds[-1]))
+            name = column.name
+            if UNCALCULATED in (column.categories or ()):
+                raise InputError(
+                    f"Column {name!r} has formulas with no saved value; save the workbook again."
+                )
+            leave_out = f"name it with --id, or leave it out with --features '!{name}'"
+            insist = None if name in request.features else "name it in --features"
+            check_text(column, int(table.bounds[-1]), leave_out, insist)
     else:
         encoding = request.like
         encoding.locate(table.names)
     rows = request.rows(TableStream(table, encoding), encoding=encoding)
-    return Dataset(
-        request.path, rows, encoding, ids, columns, features=request.features, groups=named(columns, "group")
+    dataset = Dataset(
+        request.path, rows, encoding, ids, columns, None, request.features, named(columns, "group")
     )
+    spans = map(range, table.bounds[:-1], table.bounds[1:])
+    return replace(dataset, shards=list(zip(table.paths, spans, strict=True)), has_gaps=table.has_gaps)
 
 
 def feature_columns(table: Table, request: Request) -> list[str]:
@@ -143,25 +153,7 @@ def feature_columns(table: Table, request: Request) -> list[str]:
         request.check_names(chosen, table.names, "--features")
     if not chosen:
         raise InputError(f"{request.path} has no column besides ids and labels; give the features as DATA.")
-    return list(dict.fromkeys(chosen))
-
-
-def _check_text(name: str, categories: Sequence[str], n_rows: int) -> None:
-    """Text that is ids, amounts or dates makes poor categories."""
-    figures = [text for text in categories if FIGURE.search(text)]
-    odd = [text for text in categories if not PLAIN_NUMBER.fullmatch(text)]
-    advice = "write numbers plainly, as -1234.5, and dates as 2024-03-14"
-    if UNCALCULATED in categories:
-        raise InputError(f"Column {name!r} has formulas with no saved value; save it again in a spreadsheet.")
-    if are_sentences(categories, n_rows):
-        raise InputError(
-            f"Column {name!r} holds sentences; embed them and save the vectors as Parquet, "
-            f"or leave it out with --features '!{name}'."
-        )
-    if len(categories) == n_rows > FEW_CATEGORIES:
-        raise InputError(
-            f"Column {name!r} has other text on every row, such as {some(odd, 2)}; name it with --id, "
-            f"leave it out with --features '!{name}', or {advice}."
-        )
-    if odd and len(figures) > len(categories) / 2 and any(len(text) > 2 for text in figures):
-        warn(f"Column {name!r} is taken as categories, because of {some(odd, 3)}; if it is not, {advice}.")
+    unasked = [name for name in dict.fromkeys(chosen) if name not in (*request.features, *table.nested)]
+    kept = unasked and without_counters(unasked, lambda names: table.frames(names, 0, int(table.bounds[-1])))
+    dropped = set(unasked) - set(kept)
+    return [name for name in dict.fromkeys(chosen) if name not in dropped]

@@ -12,7 +12,7 @@ from ecb_dask.blocks import Source
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import BATCH_ROWS, Column, window
 from ecb_dask.io.data.encoding import match_columns
-from ecb_dask.io.data.readers.anndata import anndata, checked, opened
+from ecb_dask.io.data.readers.anndata import ObsColumn, anndata, checked, opened
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.streams import BATCH_VALUES, Stream, blocks_of_cells
 from ecb_dask.io.locations import open_file, reading
@@ -68,16 +68,11 @@ class MarketCounts(Stream):
 class Barcodes(Column):
     name = "barcode"
 
-    def __init__(self, path: str, group: str | None, n_rows: int) -> None:
-        self.path, self.group, self.n_rows = path, group, n_rows
+    def __init__(self, path: str, n_rows: int) -> None:
+        self.path, self.n_rows = path, n_rows
 
     def batches(self, start: int, stop: int) -> Iterator[Array]:
-        if self.group is None:
-            yield from window((lines[0].to_numpy(object) for lines in _lines(self.path)), start, stop)
-            return
-        with opened(self.path) as root:
-            for first in range(start, stop, BATCH_ROWS):
-                yield root[self.group]["barcodes"].asstr()[first : min(first + BATCH_ROWS, stop)]
+        return window((lines[0].to_numpy(object) for lines in _lines(self.path)), start, stop)
 
 
 def open_dataset(request: Request) -> Dataset:
@@ -95,7 +90,10 @@ def open_dataset(request: Request) -> Dataset:
             f"{path} is {source.width:,} × {source.n_rows:,}, but comes with {len(symbols):,} features and "
             f"{n_rows:,} barcodes; give the three files of one sample."
         )
-    columns = {"barcode": Barcodes(path if is_h5 else beside[0], group, n_rows)}
+    barcodes = (
+        ObsColumn(path, "barcode", f"{group}/barcodes", n_rows) if is_h5 else Barcodes(beside[0], n_rows)
+    )
+    columns = {"barcode": barcodes}
     rows, ids = request.rows(source, encoding=encoding), request.id_column(columns, "barcode")
     return Dataset(request.path, rows, encoding, ids, columns, features=("X",), cell_matrices=("X",))
 

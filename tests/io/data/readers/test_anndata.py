@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import open_data
 from ecb_dask.io.labels.sources import read_labels
 
@@ -57,10 +57,10 @@ def test_raw_counts_and_a_frame_in_obsm(cells, tmp_path, matrix):
         open_data(path, ["obsm/X_pca"])
 
 
-def test_a_lost_chunk_is_reported(cells, tmp_path):
+def test_a_lost_chunk_is_refused(cells, tmp_path):
     cells.write_zarr(tmp_path / "a.zarr")
     shutil.move(tmp_path / "a.zarr/X/data/0", tmp_path)
-    with pytest.warns(InputWarning, match="missing"):
+    with pytest.raises(InputError, match="missing"):
         open_data(tmp_path / "a.zarr")
 
 

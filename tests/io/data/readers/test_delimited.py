@@ -124,14 +124,43 @@ def test_what_would_be_misread_is_refused(table, text, message):
 
 
 @pytest.mark.parametrize("cell", ["12 kg", "#DIV/0!", "14/03/2024", "March 3, 2024"])
-def test_figures_that_become_categories_are_pointed_out(table, cell):
-    with pytest.warns(InputWarning, match=f"'a' is taken as categories, because of '{re.escape(cell)}'"):
-        table(f"a;b\n1.5;1\n2.5;2\n{cell};3\n")
+def test_amounts_with_stray_text_are_categories_only_on_request(table, cell):
+    text = f"a;b\n1.5;1\n2.5;2\n{cell};3\n"
+    with pytest.raises(InputError, match=f"'a' holds amounts .* '{re.escape(cell)}'.*--features"):
+        table(text)
+    assert set(table(text, features=["a"]).rows.feature_names) == {"a=1.5", "a=2.5", f"a={cell}"}
 
 
-def test_a_row_of_totals_is_pointed_out(table):
-    with pytest.warns(InputWarning, match="adds up the others"):
-        table("id,a\nx,1\ny,2\nTotal,3\n")
+@pytest.mark.parametrize(
+    "cells", [["1st", "2nd", "3rd"], ["1.5 L", "2.0 L"], [f"{i}-{i + 4}" for i in range(0, 110, 5)]]
+)
+def test_categories_that_start_with_a_figure_stay_categories(table, cells):
+    assert table("a,b\n" + "".join(f"{cell},1\n" for cell in cells * 3)).rows.n_features == len(cells) + 1
+
+
+@pytest.mark.parametrize("end", ["Total,,", ",435,60", "Summe,435,60", "Average,14.5,2", "Total,,\nBy us,,"])
+def test_a_row_of_totals_is_refused(table, end):
+    with pytest.raises(InputError, match="sums up the others"):
+        table("id,a,b\n" + "".join(f"p{i},{i},2\n" for i in range(30)) + end)
+
+
+def test_a_category_called_total_is_no_row_of_totals(table):
+    assert table("sex,a\n" + "Male,1\nFemale,2\nTotal,3\n" * 5).rows.n_rows == 15
+
+
+@pytest.mark.parametrize("units", [",kg,m", ",-,-", "name,[kg],[m]"])
+def test_a_row_of_units_is_refused(table, units):
+    with pytest.raises(InputError, match=r"Line 2 .* units"):
+        table(f"id,a,b\n{units}\n" + "p,1,2\n" * 4)
+
+
+def test_a_column_named_row_is_never_mixed_up_with_the_positions(table, tmp_path):
+    text, labels = "row,a\n1,5\n2,6\n3,7\n", [str(tmp_path / "labels.csv")]
+    (tmp_path / "labels.csv").write_text("row,label\n1,x\n2,y\n")
+    assert read_labels(labels, table(text, id="row"))[0].rows.tolist() == [0, 1]
+    with pytest.raises(InputError, match="--id row"):
+        read_labels(labels, table(text))
+    assert read_labels(labels, table("row,a\n0,5\n1,6\n2,7\n"))[0].rows.tolist() == [1, 2]
 
 
 def test_svmlight_keeps_the_fitted_indices(table, matrix):
@@ -191,8 +220,8 @@ def test_an_accent_is_one_category_however_it_is_encoded(table, matrix):
 
 
 def test_two_currencies_are_not_one_amount(table):
-    with pytest.warns(InputWarning, match="taken as categories"):
-        table("id,a\np,$12.50\nq,€12.50\n")
+    with pytest.raises(InputError, match="holds amounts"):
+        table("id,a\n" + "".join(f"p,${i}.50\nq,€{i}.50\n" for i in range(12)) * 2)
 
 
 @pytest.mark.filterwarnings("error::ecb_dask.errors.InputWarning")
@@ -228,6 +257,8 @@ def test_a_first_row_with_missing_cells_is_a_row(table, first):
     ("text", "message"),
     [
         ("p,,,\n" + "q,2,3,4\n" * 3, "Line 1 .* may be a title or a row"),
+        ("a;b\n1.234;2\n987;4\n", "decimal or thousands"),
+        ("a;b\n1,234;2\n987;4\n", "decimal or thousands"),
         ("a,b\n0.5,2,3\n1.5,2,3\n", "one cell shorter"),
         ("id,a\np,0.5,3\nq,1.5,3\n", "one cell shorter"),
         ("a,text\n" + "".join(f"1,this is note number {i % 30}\n" for i in range(40)), "sentences; embed"),
@@ -239,17 +270,12 @@ def test_what_can_be_read_two_ways_or_is_no_category_is_refused(table, text, mes
         table(text)
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("a;b\n1.234;2\n987;4\n", "decimal mark"),
-        ("a,b\n1,2\n,\n3,4\n", "only separators"),
-        ("id,a,b\np,1,2\nq,3,4\nSource: us\n", "'Source: us'"),
-    ],
-)
-def test_lines_that_may_or_may_not_be_rows_are_pointed_out(table, text, message):
-    with pytest.warns(InputWarning, match=message):
-        table(text)
+def test_rows_are_not_counted_past_a_line_that_may_be_one(table, tmp_path):
+    dataset = table("a,b,label\n1,2,x\n,,\n3,4,y\n5,6,\n")
+    assert read_labels(["label"], dataset)[0].rows.tolist() == [0, 1]
+    (tmp_path / "labels.csv").write_text("row,label\n0,x\n2,y\n")
+    with pytest.raises(InputError, match="bare separators"):
+        read_labels([str(tmp_path / "labels.csv")], dataset)
 
 
 def test_spark_s_folders(tmp_path, matrix):
@@ -289,7 +315,6 @@ def test_numbered_columns_keep_their_header_beside_a_missing_cell(table, header,
     assert (dataset.rows.n_rows, dataset.rows.feature_names[-2:]) == (2, tuple(header.split(",")[1:]))
 
 
-@pytest.mark.filterwarnings("ignore:.*taken as categories")
 @pytest.mark.parametrize("cells", [("(1)", "(2)"), ("1-", "2-"), ("192.168.100.200", "192.168.100.201")])
 def test_a_column_of_codes_alone_is_no_amount(table, cells):
     dataset = table("a,b\n" + "".join(f"{cell},1\n" for cell in cells))
@@ -327,8 +352,7 @@ def test_lines_that_only_look_like_no_rows_are_kept(table, matrix):
 
 
 def test_empty_rows_are_passed_over_throughout_a_long_file(table, matrix):
-    with pytest.warns(InputWarning, match="only separators"):
-        dataset = table("a,label\n" + "".join(f"{i},x\n,\n" for i in range(50_000)))
+    dataset = table("a,label\n" + "".join(f"{i},x\n,\n" for i in range(50_000)))
     np.testing.assert_array_equal(matrix(dataset)[:, 0], np.arange(50_000))
 
 

@@ -1,15 +1,16 @@
 """How spreadsheets write amounts and dates. A column is read in the one that fits every cell."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import islice
 
 import pandas as pd
 
 from ecb_dask.errors import InputError
-from ecb_dask.io.values import warn
 
 SAMPLE_CELLS = 10_000
+PLAINLY = "write numbers as 1234.5, and dates as 2024-03-14"
+THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[.,'’\s]\d{3})+")
 # Among numbers, these are missing cells. Among text only an empty cell is, as NA may be a country.
 NO_NUMBER = ["", "?", "-", "–", "—", ".", "..", "NA", "na", "N/A", "n/a", "n.a.", "#N/A", "<NA>"]
 NO_NUMBER += ["NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "\\N"]
@@ -39,19 +40,16 @@ NOTATIONS = {
 }
 
 
-def decimal_mark(path: str, cells: Iterable[str], separator: str) -> str | None:
-    """The mark of the cells that can be read in one way only. Semicolons go with decimal commas."""
-    marked = islice((cell for cell in cells if "." in cell or "," in cell), SAMPLE_CELLS)
-    fits = {cell: [mark for mark in ".," if re.fullmatch(NOTATIONS[mark], cell)] for cell in marked}
-    sure = {marks[0] for marks in fits.values() if len(marks) == 1}
-    doubts = [cell for cell, marks in fits.items() if len(marks) == 2]
-    if sure or separator != ";" or not doubts:
-        return sure.pop() if len(sure) == 1 else None
-    mark = "," if "," in "".join(doubts) else "."
-    warn(
-        f"In {path}, {mark!r} is taken as the decimal mark; if it parts thousands, write numbers without it."
-    )
-    return mark
+def decimal_mark(path: str, lines: Sequence[Sequence[str]], separator: str) -> str | None:
+    """The mark of the cells that can be read in one way only, if they agree."""
+    marked = islice((cell for line in lines for cell in line if "." in cell or "," in cell), SAMPLE_CELLS)
+    fits = [[mark for mark in ".," if re.fullmatch(NOTATIONS[mark], cell)] for cell in marked]
+    sure = {marks[0] for marks in fits if len(marks) == 1}
+    # A point is a decimal point by default, but semicolons go with thousands such as 1.234 beside 987.
+    for column in zip(*lines, strict=False) if separator == ";" and not sure else ():
+        if any(map(str.isdecimal, column)) and (cell := next(filter(THOUSANDS.fullmatch, column), None)):
+            raise InputError(f"In {path}, {cell!r} may be decimal or thousands; {PLAINLY}.")
+    return sure.pop() if len(sure) == 1 else None
 
 
 def parse(cells: pd.Series, notation: str) -> pd.Series:
@@ -59,8 +57,7 @@ def parse(cells: pd.Series, notation: str) -> pd.Series:
         dates = pd.to_datetime(cells, "coerce", dayfirst=notation == "day first", utc=True, format="mixed")
         if odd := cells[dates.isna()].dropna().tolist():
             raise InputError(
-                f"In column {cells.name!r}, {odd[0]!r} is no date between 1678 and 2261; "
-                "correct it, or empty it and set `missing`."
+                f"In column {cells.name!r}, {odd[0]!r} is no date from 1678 to 2261; correct it."
             )
         return dates
     text = cells.astype("string").str.replace(f"^(?:{ZERO})$", "0", regex=True)

@@ -1,0 +1,61 @@
+"""Which of a table's columns are fit to be features. Python and the command both go by this."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.encoding import FEW_CATEGORIES, ColumnEncoding
+from ecb_dask.io.data.notation import NOTATIONS, PLAINLY
+from ecb_dask.io.values import some, warn
+
+RESERVED = ("id", "row", "label", "group")  # a label table's columns, which are features only on request
+FIGURE = re.compile(rf"(?:{'|'.join(NOTATIONS.values())})(?: ?[a-z°µ/²]+| \w+)?")  # perhaps with a unit
+PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+def without_counters(names: list[str], read: Callable[[list[str]], Iterable[pd.DataFrame]]) -> list[str]:
+    """The columns but those that only count the rows. `read(names)` gives those columns, in pieces."""
+    head = next((frame for frame in read(names) if len(frame)), pd.DataFrame())
+    suspects = [name for name, cells in head.iloc[:100].items() if _counts_rows([cells], 0)]
+    counters = [own for own in suspects if _counts_rows((part[own] for part in read([own])), FEW_CATEGORIES)]
+    if not counters or len(counters) == len(names):
+        return names
+    warn(f"{some(counters)} only counts the rows, and is not used as a feature.")
+    return [name for name in names if name not in counters]
+
+
+def _counts_rows(parts: Iterable[pd.Series], more_than: int) -> bool:
+    """Whether there are `more_than` so many whole numbers, which only rise or only fall, with few gaps."""
+    last, directions, n_rows, span = np.empty(0), set(), 0, 0.0
+    for cells in parts:
+        if cells.dtype.kind not in "iuf":
+            return False
+        values = np.append(last, cells.to_numpy("f8", na_value=np.nan))
+        directions |= set(np.unique(np.sign(steps := np.diff(values))))
+        if not (np.array_equal(values, values.round()) and directions in (set(), {1}, {-1})):
+            return False
+        last, n_rows, span = values[-1:], n_rows + len(cells), span + np.abs(steps).sum()
+    return n_rows > more_than and span < 2 * n_rows
+
+
+def check_text(column: ColumnEncoding, n_rows: int, leave_out: str, insist: str | None) -> None:
+    """Refuse text that makes no categories. `insist` says how to ask for them, unless that was done."""
+    name, texts = column.name, column.categories or ()
+    odd = [text for text in texts if not PLAIN_NUMBER.fullmatch(text)]
+    is_varied = len(texts) > FEW_CATEGORIES
+    if is_varied and len(texts) > n_rows / 5 and sum(text.count(" ") for text in texts) >= 3 * len(texts):
+        raise InputError(f"Column {name!r} holds sentences; embed them, or {leave_out}.")
+    if is_varied and len(texts) == n_rows:
+        raise InputError(f"Column {name!r} has other text on every row, as {some(texts, 2)}; {leave_out}.")
+    if insist and odd and _are_mostly_figures(texts) and (is_varied or "." in "".join(set(texts) - set(odd))):
+        raise InputError(
+            f"Column {name!r} holds amounts or dates, but also {some(odd, 3)}; {PLAINLY}, "
+            f"or if they are categories, {insist}."
+        )
+
+
+def _are_mostly_figures(texts: Sequence[str]) -> bool:
+    return sum(bool(FIGURE.fullmatch(text)) for text in texts) > len(texts) / 2
