@@ -9,7 +9,7 @@ import zarr
 
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.io.data.ingest import claim, ingest
+from ecb_dask.io.data.ingest import begin, ingest
 from ecb_dask.io.data.readers import open_data
 from ecb_dask.io.labels.sources import read_labels
 from ecb_dask.kernels.arrays import dense
@@ -45,9 +45,8 @@ def test_a_long_stretch_is_decoded_once_and_reads_the_same(sample, matrix, unpac
 
 def test_ingested_data_reads_the_same(sample, matrix, tmp_path):
     source, out = opened(sample), str(tmp_path / "data.zarr")
-    assert claim(out, source)
+    begin(out, source)
     ingest(source, out, Executor())
-    assert not claim(out, source)
     dataset = open_data(out, labels=[sample.labels])
     assert_holds(dataset, sample, matrix)
     assert dataset.rows.feature_names == source.rows.feature_names
