@@ -7,6 +7,7 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 PARALLEL ?= --numprocesses 2 --dist loadfile
 QUICK_PARALLEL ?= $(PARALLEL)
+TORCH ?= torch==2.13.0
 LOWEST ?= $(abspath $(VENV))/lowest
 
 .PHONY: demo test test-slow test-lowest lint docs clean
@@ -17,7 +18,7 @@ demo: $(VENV)/.has-core
 test: $(VENV)/.has-test
 	"$(BIN)/pytest" $(QUICK_PARALLEL) -m "not slow" $(ARGS)
 
-test-slow: $(VENV)/.has-test
+test-slow: $(VENV)/.has-test $(VENV)/.has-embed
 	"$(BIN)/pytest" $(PARALLEL) -m slow $(ARGS)
 
 # The quick tests, in an environment of its own, with the oldest version of all that users may install.
@@ -44,6 +45,13 @@ clean:
 $(VENV)/bin/uv:
 	$(PYTHON) -m venv "$(VENV)"
 	"$(BIN)/python" -m pip install --quiet uv
+
+# PyPI's PyTorch for Linux brings gigabytes of CUDA. pip takes a CPU build in its place from wherever its
+# settings name one, as PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu does.
+$(VENV)/.has-embed: $(VENV)/torch-installed
+$(VENV)/torch-installed: | $(VENV)/bin/uv
+	"$(BIN)/python" -m pip install --quiet --no-compile "$(TORCH)"
+	touch $@
 
 # uv is far quicker, but does not read the pip settings that name a site's own mirror.
 $(VENV)/.has-%: PACKAGE = .$(if $(filter core,$*),,[$*])

@@ -13,7 +13,11 @@ from ecb_dask.io.locations import require
 
 REPOSITORY = Path(__file__).parents[1]
 EXTRAS = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-BROUGHT_BY = {"rasterio": "rioxarray", "pyproj": "rioxarray", "torch": "sentence-transformers"}
+BROUGHT_BY = {
+    "rasterio": "rioxarray",
+    "pyproj": "rioxarray",
+}
+BROUGHT_BY |= dict.fromkeys(["huggingface_hub", "torch", "transformers"], "sentence-transformers")
 
 
 def requirements(extra):
