@@ -69,7 +69,7 @@ def _as_words(name: str, value: Any) -> list[str]:
     flag = "--" + name.replace("_", "-")
     if name == "data":
         return [str(value)]
-    if name in ("dry_run", "quiet") and str(value).lower() in ("true", "false"):
+    if name in ("dry_run", "quiet", "fresh") and str(value).lower() in ("true", "false"):
         return [flag] * (value.lower() == "true")
     if name == "set" and isinstance(value, dict):
         value = [f"{key}={item}" for key, item in value.items()]

@@ -1,10 +1,12 @@
-"""Print a run's error: its own estimate, or its errors against true labels, with intervals from an audit."""
+"""Print a run's error: from its audit, against other true labels, or else its own estimate."""
 
 import argparse
 import json
+from contextlib import suppress
 from typing import Any
 
-from ecb_dask.cli.review_flags import add_truth_arguments, read_truth
+from ecb_dask.cli import cluster_flags
+from ecb_dask.cli.review_flags import add_truth_arguments, check_truth_arguments, open_run, read_truth
 from ecb_dask.errors import InputError
 
 MOST_MISTAKES = 12
@@ -12,28 +14,31 @@ MOST_MISTAKES = 12
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="RUN", help="the folder of a finished `ecb fit`")
-    add_truth_arguments(parser, "a filled-in audit, or other true labels in any form of --labels")
+    add_truth_arguments(parser, "true labels, in any form of --labels (the run's own audit)")
     parser.add_argument("--json", action="store_true", help="print JSON, with errors as fractions")
+    cluster_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from ecb_dask.blocks import Executor
     from ecb_dask.cli.text import evaluation_text
-    from ecb_dask.estimators import ESTIMATES
-    from ecb_dask.workflow.run import Run
+    from ecb_dask.workflow.summary import estimates
 
-    fitted = Run(args.folder)
-    scores = {name: fitted.summary[name] for name in ESTIMATES}
+    check_truth_arguments(args)
+    fitted, record = open_run(args.folder, args)
+    scores, dataset = estimates(fitted.summary), None
     if args.truth:
-        evaluation = read_truth(args, fitted, fitted.dataset(), Executor())
+        dataset = fitted.dataset()
+    elif record.audits:
+        with suppress(InputError):  # The record has the audit's labels even if the data is gone.
+            dataset = fitted.dataset()
+    evaluation = read_truth(args, fitted, record, dataset, Executor())
+    if evaluation.has_truth:
         scores = evaluation.scores() | scores
-    elif scores["estimated_error"] is None:
+    elif not scores["view_weights"]:
         raise InputError(f"this {fitted.summary['method']} run has no estimate of its error; give --truth")
-    print(
-        json.dumps(scores, indent=2)
-        if args.json
-        else (scores_text if args.truth else evaluation_text)(scores)
-    )
+    text = scores_text if evaluation.has_truth else evaluation_text
+    print(json.dumps(scores, indent=2) if args.json else text(scores))
 
 
 def scores_text(scores: dict[str, Any]) -> str:

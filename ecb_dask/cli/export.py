@@ -4,17 +4,19 @@ import argparse
 from os.path import realpath
 from typing import TYPE_CHECKING
 
+from ecb_dask.cli import cluster_flags
 from ecb_dask.cli.review_flags import (
     add_show_argument,
     add_truth_arguments,
     check_truth_arguments,
-    keep_abbreviation,
+    open_run,
     read_truth,
 )
 from ecb_dask.errors import InputError
 
 if TYPE_CHECKING:
     from ecb_dask.io.results.export import Export
+    from ecb_dask.workflow.record.record import Record
     from ecb_dask.workflow.run import Run
 
 
@@ -32,14 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what a .tif holds (label); proba has a band a class",
     )
     add("--min-confidence", type=probability, default=0.0, metavar="P", help="give less sure rows no label")
-    keep_abbreviation(parser, "--m", "min_confidence", probability)
     add(
         "--max-error",
         type=float,
         metavar="P",
-        help="keep only answers of which --truth proves at most P wrong",
+        help="keep only answers of which an audit proves at most P wrong",
     )
-    add_truth_arguments(parser, "a filled-in audit, for --max-error")
+    add_truth_arguments(parser, "a filled-in audit, for --max-error (the run's own)")
+    cluster_flags.add_arguments(parser)
 
 
 def probability(text: str) -> float:
@@ -53,20 +55,20 @@ def run(args: argparse.Namespace) -> None:
     from ecb_dask.io.results.export import Export
     from ecb_dask.io.results.predictions import Predictions
     from ecb_dask.workflow.identifiers import shown_columns
-    from ecb_dask.workflow.run import Run
 
     _check_flags(args)
     folder, out, promise = locate(args.folder), locate(args.out), None
     if exists(f"{folder}/zarr.json"):
-        if args.show or args.truth:
+        if args.show or args.max_error is not None:
             raise InputError(
                 f"--show and --max-error need the folder of an `ecb fit`, which {args.folder} is not"
             )
         export = Export(Predictions(folder), args.min_confidence)
     else:
-        fitted = Run(folder)
+        fitted, record = open_run(args.folder, args)
         export, inputs = Export(fitted.predictions, args.min_confidence), fitted.summary["inputs"]
-        if realpath(out) in map(realpath, (inputs["data"], *inputs["labels"])):
+        export.legend = [(own.key - 1, own.colour) for own in record.legend(export.predictions.classes)]
+        if realpath(out) in map(realpath, (inputs["data"], *inputs["labels"], *record.sources)):
             raise InputError(f"{out} is one of the run's inputs; choose another --out.")
         if out.lower().endswith(".h5ad"):
             export.data, export.summary = fitted.dataset(), fitted.summary
@@ -74,8 +76,8 @@ def run(args: argparse.Namespace) -> None:
                 raise InputError(f"{out} is the run's data; choose another --out.")
         if args.show:
             export.shown = shown_columns(fitted.dataset(), args.show)
-        if args.truth:
-            promise = _limit_error(export, fitted, args)
+        if args.max_error is not None:
+            promise = _limit_error(export, fitted, record, args)
     export.band, export.palette = args.band, args.palette
     export.write(out)
     print(
@@ -86,19 +88,19 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_flags(args: argparse.Namespace) -> None:
-    if (args.max_error is None) != (args.truth is None):
-        raise InputError("--max-error and --truth go together: the error is proven by a filled-in audit")
-    if args.truth and args.min_confidence:
+    if args.truth and args.max_error is None:
+        raise InputError("--max-error and --truth go together: the audit is there to prove that error")
+    if args.max_error is not None and args.min_confidence:
         raise InputError("--max-error finds the least confidence itself; drop --min-confidence")
     check_truth_arguments(args)
 
 
-def _limit_error(export: "Export", fitted: "Run", args: argparse.Namespace) -> str:
+def _limit_error(export: "Export", fitted: "Run", record: "Record", args: argparse.Namespace) -> str:
     """Set the export's threshold, and say what it promises."""
     from ecb_dask.blocks import Executor
     from ecb_dask.review.audit.wording import promise
 
-    evaluation = read_truth(args, fitted, fitted.dataset(), Executor())
+    evaluation = read_truth(args, fitted, record, fitted.dataset(), Executor())
     threshold = evaluation.threshold(args.max_error)
     export.min_confidence, export.given = threshold.confidence, evaluation.result.labels.rows
     return promise(threshold, evaluation.result.population.size, args.max_error)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ecb_dask.workflow.job import Job
 
 METHODS = ("ecb", "clusterreg", "cboost", "consistency", "harmonic", "lds")
+FRESH = "start the folder anew, with none of its earlier labels, which are kept aside in it"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,12 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an array as long as DATA, a name inside it, or a table `row,label` or `id,label`;"
         " later ones correct earlier ones",
     )
-    # --label-column would make these abbreviations ambiguous.
-    short = ["--l", "--la", "--lab", "--labe", "--label"]
-    add(*short, dest="labels", nargs="+", action="extend", help=argparse.SUPPRESS)
     data_flags.add_label_column_argument(parser)
     data_flags.add_batch_argument(parser)
     add("--out", metavar="RUN", help="the run folder: new, or an earlier run's")
+    add("--fresh", action="store_true", default=None, help=FRESH)
     add("--method", choices=METHODS, help="the estimator (ecb)")
     add("--seed", type=seed, metavar="N", help="fixes the result (0)")
     add(
@@ -70,6 +69,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _open_job(args: argparse.Namespace, scratch: str | None = None) -> "Job":
+    from ecb_dask.io.locations import locate
+    from ecb_dask.workflow.folder import RunFolder
     from ecb_dask.workflow.job import InputFlags, open_job
 
     given = InputFlags(
@@ -82,10 +83,12 @@ def _open_job(args: argparse.Namespace, scratch: str | None = None) -> "Job":
         args.label_column,
         args.batch,
     )
-    return open_job(given, args.method or "ecb", dict(args.set or ()), args.seed or 0, scratch)
+    how = args.method or "ecb", dict(args.set or ()), args.seed or 0
+    return open_job(given, *how, args.out and RunFolder(locate(args.out)), bool(args.fresh), scratch)
 
 
 def _dry_run(args: argparse.Namespace) -> None:
+    from ecb_dask.algorithms.embedding.sample import missing_setting
     from ecb_dask.blocks import Executor
     from ecb_dask.cli.text import needs_text
     from ecb_dask.estimators.input_checks import inspect_labelled
@@ -96,7 +99,7 @@ def _dry_run(args: argparse.Namespace) -> None:
     job = _open_job(args)
     if args.out:
         RunFolder(locate(args.out)).check(job.key)
-    if getattr(job.estimator, "missing", None) == "skip":
+    if missing_setting(getattr(job.estimator, "missing", "error"), job.dataset.rows) == "skip":
         inspect_labelled(job.dataset.rows, job.labels, True, Executor())
     print(needs_text(job, estimate_needs(job)))
 

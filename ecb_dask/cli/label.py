@@ -1,6 +1,6 @@
 """Label rows in the browser, a key each, and watch the error fall.
 
-Each label is saved at once in RUN/labels.csv, and the same command goes on from there.
+Each label is saved at once in the run, and the same command goes on from there.
 """
 
 import argparse
@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 
 from ecb_dask.cli import cluster_flags, data_flags
+from ecb_dask.cli.fit import FRESH
 from ecb_dask.cli.review_flags import add_show_argument
 
 
@@ -15,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help="a path or URL")
     add("--out", metavar="RUN", required=True, help="the run folder: new, or an earlier run's")
+    add("--fresh", action="store_true", help=FRESH)
     add_show_argument(parser)
     add("--port", type=int, default=0, metavar="N", help="the page's port, on 127.0.0.1 (any free one)")
     add("--audit-rows", type=int, metavar="N", help="how many rows an audit draws (as last time, or 300)")
@@ -35,6 +37,7 @@ def run(args: argparse.Namespace) -> None:
         args.audit_rows,
         args.port,
         lambda dataset: cluster_flags.executor(args, [dataset.path], locate(args.out), dataset.rows),
+        args.fresh,
     )
     with suppress(KeyboardInterrupt):  # This is how it ends, and every label is saved by then.
         print(f"Open {page.url}\nKeep that address to yourself. Ctrl-C stops the page.", flush=True)

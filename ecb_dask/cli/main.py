@@ -3,14 +3,13 @@
 import argparse
 import atexit
 import gc
-import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
 from ecb_dask import __version__
-from ecb_dask.cli.streams import outlive_closed_pipes
+from ecb_dask.cli.streams import outlive_closed_pipes, say
 from ecb_dask.cluster.signals import NO_SPACE, RESUMABLE, STOPPED, Stopped, stop_on_signals
 from ecb_dask.errors import InputError, InputWarning
 
@@ -22,6 +21,7 @@ COMMANDS = [
     "export",
     "ingest",
     "label",
+    "labels",
     "report",
     "suggest",
     "template",
@@ -76,7 +76,7 @@ def _show_input_warnings_plainly() -> None:
 
     def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
         if issubclass(category, InputWarning):
-            _say(f"warning: {message}")
+            say(f"warning: {message}")
         else:
             usual(message, category, *place, **more)
 
@@ -85,9 +85,5 @@ def _show_input_warnings_plainly() -> None:
 
 
 def _fail(code: int, message: str) -> int:
-    _say(message)
+    say(message)
     return code
-
-
-def _say(message: str) -> None:
-    print("ecb:", *message.splitlines(), file=sys.stderr, flush=True)

@@ -3,13 +3,15 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from ecb_dask.cli import data_flags
+from ecb_dask.cli import cluster_flags, data_flags
+from ecb_dask.cli.streams import say
 from ecb_dask.errors import InputError
 
 if TYPE_CHECKING:
     from ecb_dask.blocks import Executor
     from ecb_dask.io.data.readers import Dataset
     from ecb_dask.workflow.evaluate import Evaluation
+    from ecb_dask.workflow.record.record import Record
     from ecb_dask.workflow.run import Run
 
 
@@ -30,14 +32,22 @@ def check_truth_arguments(args: argparse.Namespace) -> None:
         raise InputError("--label-column, --unlabelled and --encoding say how to read --truth; drop them")
 
 
+def open_run(path: str, args: argparse.Namespace) -> tuple["Run", "Record"]:
+    """The run, once its result is that of its latest labels. Any refit takes the cluster flags in `args`."""
+    from ecb_dask.io.locations import locate
+    from ecb_dask.workflow.update import current_run
+
+    def executor_for(dataset: "Dataset") -> Any:
+        return cluster_flags.executor(args, [dataset.path], locate(path), dataset.rows)
+
+    return current_run(path, executor_for, say)
+
+
 def read_truth(
-    args: argparse.Namespace, run: "Run", dataset: "Dataset", executor: "Executor"
+    args: argparse.Namespace, run: "Run", record: "Record", dataset: "Dataset | None", executor: "Executor"
 ) -> "Evaluation":
+    """Without --truth, it is the run's own audit."""
     from ecb_dask.workflow.evaluate import Evaluation
 
-    return Evaluation(run, dataset, args.truth, executor, args.unlabelled, args.encoding, args.label_column)
-
-
-def keep_abbreviation(parser: argparse.ArgumentParser, short: str, dest: str, kind: Any = str) -> None:
-    """For one that a later flag has made ambiguous."""
-    parser.add_argument(short, dest=dest, type=kind, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
+    how = args.unlabelled, args.encoding, args.label_column
+    return Evaluation(run, dataset, args.truth, executor, *how, record=record)

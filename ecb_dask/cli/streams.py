@@ -36,3 +36,8 @@ def outlive_closed_pipes() -> None:
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) is not None:
             setattr(sys, name, _Unbreakable(stream))
+
+
+def say(message: str) -> None:
+    """One line on standard error."""
+    print("ecb:", *message.splitlines(), file=sys.stderr, flush=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ecb_dask.cli import cluster_flags, data_flags
 from ecb_dask.cli.fit import seed
-from ecb_dask.cli.review_flags import add_show_argument
+from ecb_dask.cli.review_flags import add_show_argument, open_run
 from ecb_dask.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ecb_dask.io.data.readers import open_data
     from ecb_dask.io.locations import locate
     from ecb_dask.review.audit.audits import AUDIT_ROWS
     from ecb_dask.workflow import files, suggest
@@ -48,7 +49,15 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"-n is {n}; ask for 1 row or more")
     if args.out:
         _check_out(args.out)
-    dataset, fitted = suggest.open_source(args.source, args.features, args.id, args.encoding)
+    if not suggest.is_run(args.source):
+        dataset, fitted = open_data(args.source, args.features, args.id, args.encoding), None
+    elif args.features or args.id or args.encoding:
+        raise InputError(
+            f"the run in {args.source} knows how to read its data; drop --features, --id and --encoding"
+        )
+    else:
+        fitted = open_run(args.source, args)[0]
+        dataset = fitted.dataset()
     if args.audit and fitted is None:
         raise InputError(f"{args.source} is not a run, so it has no answers to audit; run `ecb fit` first")
     shown, is_audit = shown_columns(dataset, args.show), fitted is not None and (args.audit or args.random)
@@ -69,6 +78,8 @@ def run(args: argparse.Namespace) -> None:
     else:
         # Without the byte-order mark, a spreadsheet takes UTF-8 for its own code page.
         files.write(locate(args.out), suggest.as_csv(table, for_spreadsheet=True).encode("utf-8-sig"))
+    if fitted is not None and is_audit and len(rows):
+        suggest.keep_audit(fitted, table, args.out and locate(args.out))
     print(_next_step(args, is_audit), file=sys.stderr)
 
 
@@ -111,8 +122,8 @@ def _next_step(args: argparse.Namespace, is_audit: bool) -> str:
     table = "its export" if args.out and args.out.lower().endswith(".json") else args.out or "TABLE.csv"
     if is_audit:
         return (
-            f"Fill in every label, keep the audit column, and give {table} to `ecb evaluate {args.source} "
-            "--truth`. A refit before then ends the guarantee."
+            f"Fill in every label, keep the audit column, and run `ecb evaluate {args.source} --truth` with "
+            f"{table}. A refit before then ends the guarantee."
         )
     step = f"Fill in the labels, and add {table} to the --labels of `ecb fit`."
     return (

@@ -28,7 +28,11 @@ def summary_text(summary: dict[str, Any], out: str) -> str:
     )
     lines += _batches(summary["classes"], summary.get("batches", []))
     if inputs["n_corrected"]:
-        lines.append(("corrected", f"{count(inputs['n_corrected'], 'label')} changed by later tables"))
+        lines.append(
+            ("corrected", f"{count(inputs['n_corrected'], 'label')} changed by later tables or on the page")
+        )
+    for source, n in summary["record"]["kept"].items():
+        lines.append(("kept", f"{count(n, 'label')} from {source} (--fresh starts without them)"))
     if reused := [name for name, stage in stages.items() if stage["reused"]]:
         lines.append(("reused", ", ".join(reused)))
     lines.append(("result", f"{out.rstrip('/')}/predictions.zarr"))
@@ -83,12 +87,16 @@ def count(n: int, thing: str) -> str:
 
 
 def _estimates(summary: dict[str, Any]) -> list[Line]:
+    from ecb_dask.review.held_out import NO_ESTIMATE
+
     lines = []
     if summary["estimated_error"] is not None:
         low, high = summary["error_interval"]
         lines.append(
             ("estimated error", f"{summary['estimated_error']:.1%} (90% interval {low:.1%} to {high:.1%})")
         )
+    elif summary["view_weights"]:
+        lines.append(("estimated error", f"unknown: {NO_ESTIMATE}"))
     if summary["supervised_error"] is not None:
         lines.append(
             (

@@ -25,7 +25,6 @@ class Card:
     pictures: list[Picture]
     reason: str = ""
     chances: dict[str, float] = field(default_factory=dict)
-    colours: dict[str, str] = field(default_factory=dict)  # of the classes, in these pictures
 
 
 class CardMaker:
@@ -48,15 +47,13 @@ class CardMaker:
                 pictures[i],
                 reason,
                 findings.chances(row) if findings else {},
-                findings.colours if findings else {},
             )
             for i, (row, reason) in enumerate(reasons.items())
         ]
 
     def _pictures(self, rows: Array, findings: Findings | None) -> list[list[Picture]]:
         if self.dataset.grid is not None:
-            fit = None if findings is None else (findings.fitted, findings.labels)
-            return pixel_pictures(self.dataset.rows, rows, fit, self.executor)
+            return pixel_pictures(self.dataset.rows, rows, findings, self.executor)
         if self.dataset.cell_matrices:
             return cell_pictures(self.dataset, rows, findings, self.executor)
         return [[] for _ in rows]

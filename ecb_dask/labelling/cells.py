@@ -31,7 +31,9 @@ def cell_pictures(
         others, colours = sample_members(0, "umap", dataset.rows.n_rows, UMAP_CELLS)[1], GREY
     else:
         others = findings.sample.rows
-        colours = class_colours(findings.labels.n_classes)[findings.sample.proba.argmax(axis=1)]
+        colours = class_colours(findings.labels.n_classes, findings.palette)[
+            findings.sample.proba.argmax(axis=1)
+        ]
     rows = np.union1d(chosen, others)
     if (umap := own_umap(dataset, rows, executor)) is None:
         return [[] for _ in chosen]

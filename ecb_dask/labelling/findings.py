@@ -5,15 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import to_hex
 
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.io.values import as_text
 from ecb_dask.models.labels import Labels
-from ecb_dask.plot.style import class_colours
-from ecb_dask.review.held_out import cautions, suspect_labels
+from ecb_dask.review.held_out import NO_ESTIMATE, cautions, has_estimate, suspect_labels
 from ecb_dask.review.regions import unreached_regions
 from ecb_dask.review.stratified import StratifiedSample
+from ecb_dask.workflow.record.record import Record
 
 
 @dataclass(frozen=True)
@@ -23,11 +22,19 @@ class Findings:
     sample: StratifiedSample
     assessment: Any
     unreached: list[int]  # the sizes of the groups that no label reaches
+    palette: list[str]  # the run's colour for each of the classes
 
     @classmethod
-    def of(cls, fitted: Fitted, labels: Labels, sample: StratifiedSample) -> "Findings":
+    def of(cls, fitted: Fitted, labels: Labels, sample: StratifiedSample, record: Record) -> "Findings":
         model: Any = fitted.model
-        return cls(fitted, labels, sample, model.assessment, [own.size for own in unreached_regions(sample)])
+        unreached = [own.size for own in unreached_regions(sample)]
+        palette = [own.colour for own in record.legend(labels.classes.tolist())]
+        return cls(fitted, labels, sample, model.assessment, unreached, palette)
+
+    @property
+    def no_estimate(self) -> str | None:
+        """Why the error is unknown, if it is."""
+        return None if has_estimate(self.assessment) else NO_ESTIMATE
 
     @cached_property
     def names(self) -> list[str]:
@@ -35,7 +42,7 @@ class Findings:
 
     @cached_property
     def colours(self) -> dict[str, str]:
-        return dict(zip(self.names, map(to_hex, class_colours(len(self.names))), strict=True))
+        return dict(zip(self.names, self.palette, strict=True))
 
     @cached_property
     def sizes(self) -> dict[str, float]:

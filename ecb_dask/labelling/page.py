@@ -25,6 +25,7 @@ class Page:
         audit_rows: int | None,
         port: int,
         executor_for: Callable[[Dataset], AbstractContextManager[Executor]],
+        fresh: bool = False,
     ) -> None:
         require("bokeh"), require("matplotlib")
         from ecb_dask.labelling.project import Project, run_folder
@@ -36,7 +37,7 @@ class Page:
         folder = run_folder(out)
         with ExitStack() as stack:
             stack.enter_context(folder.claim(""))
-            project = Project(folder, inputs)
+            project = Project(folder, inputs, fresh)
             executor = stack.enter_context(executor_for(project.dataset))
             self._session = Session(project, show, audit_rows, executor)
             stack.callback(self._session.close, wait=False)
@@ -62,6 +63,7 @@ def label(
     batch: str | None = None,
     audit_rows: int | None = None,
     port: int = 0,
+    fresh: bool = False,
 ) -> Page:
     """Open the page of `ecb label`, whose flags these are. As the value of a Jupyter cell, it shows there.
 
@@ -75,7 +77,7 @@ def label(
         os.fspath(data), (), [features] if isinstance(features, str) else features, batch=batch
     )
     shown = [show] if isinstance(show, str) else show
-    page = Page(inputs, folder, shown, audit_rows, port, lambda _: nullcontext(Executor.choose(False)))
+    page = Page(inputs, folder, shown, audit_rows, port, lambda _: nullcontext(Executor.choose(False)), fresh)
     _OPENED[folder] = page
     page._stack.callback(_OPENED.pop, folder)
     return page

@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ecb_dask.blocks import Executor, Lazy, Rows, task
-from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.kernels.arrays import Array
+from ecb_dask.labelling.findings import Findings
 from ecb_dask.labelling.pictures import Picture, image_url
-from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import Prediction, best_codes
 from ecb_dask.plot.style import class_colours
 
@@ -24,7 +23,7 @@ TRUE_COLOUR = (
 
 
 def pixel_pictures(
-    rows: Rows, chosen: Array, fit: tuple[Fitted, Labels] | None, executor: Executor
+    rows: Rows, chosen: Array, findings: Findings | None, executor: Executor
 ) -> list[list[Picture]]:
     windows = _windows(rows, chosen)
     names = rows.feature_names or [f"band {band + 1}" for band in range(rows.n_features)]
@@ -38,14 +37,14 @@ def pixel_pictures(
     scenes = (values - low) / np.where(high > low, high - low, 1)
     caption = "Surroundings: " + ", ".join(names[band] for band in bands)
     pictures = [[Picture(caption, image_url(scene), CENTRE)] for scene in scenes]
-    if fit is not None:
+    if findings is not None:
 
         def predict(blocks: list[int], places: list[Array]) -> list[Lazy]:
-            parts = zip(predict_blocks(rows, *fit, blocks), places, strict=True)
+            parts = zip(predict_blocks(rows, findings.fitted, findings.labels, blocks), places, strict=True)
             return [task("map", _codes_at, part, own) for part, own in parts]
 
         codes = np.nan_to_num(_gathered(rows, windows, predict, executor)[..., 0], nan=-1).astype(int)
-        colours = np.vstack([class_colours(fit[1].n_classes), [1, 1, 1]])
+        colours = np.vstack([class_colours(findings.labels.n_classes, findings.palette), [1, 1, 1]])
         for own, window in zip(pictures, codes, strict=True):
             own.append(Picture("The present map", image_url(colours[window]), CENTRE))
     return pictures

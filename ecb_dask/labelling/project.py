@@ -1,9 +1,10 @@
-"""What the page keeps in a run folder, and the fits and audits that it runs there."""
+"""The page's run: its record, and the fits and audits that the page runs there."""
 
-import json
 import shlex
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,27 +12,42 @@ from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows
 from ecb_dask.errors import InputError
 from ecb_dask.inference.answers import Fitted
-from ecb_dask.io.labels.sources import read_labels
-from ecb_dask.io.locations import exists, is_url, locate
-from ecb_dask.io.values import as_text
-from ecb_dask.labelling.sheet import LabelSheet
+from ecb_dask.io.labels.tables import read_table
+from ecb_dask.io.locations import is_url, locate
+from ecb_dask.labelling.sheet import AUDIT_HEADER, AuditSheet, LabelSheet
 from ecb_dask.models.labels import Labels
 from ecb_dask.review.audit import tags, wording
-from ecb_dask.review.audit.audits import AUDIT_ROWS
+from ecb_dask.review.audit.audits import AUDIT_ROWS, Truth, proven_threshold
+from ecb_dask.review.audit.scores import score_table
 from ecb_dask.workflow import files
 from ecb_dask.workflow.batches import with_batch
 from ecb_dask.workflow.checkpoints import CheckpointFolder
-from ecb_dask.workflow.evaluate import Evaluation
+from ecb_dask.workflow.evaluate import result_of
 from ecb_dask.workflow.fit import fit
-from ecb_dask.workflow.folder import SUMMARY, RunFolder
-from ecb_dask.workflow.job import InputFlags, open_inputs, open_job
+from ecb_dask.workflow.folder import RunFolder
+from ecb_dask.workflow.job import (
+    InputFlags,
+    Job,
+    label_sources,
+    make_job,
+    open_inputs,
+    remember,
+    remembered_flags,
+    remembered_settings,
+    take_inputs,
+)
 from ecb_dask.workflow.methods import make_estimator
+from ecb_dask.workflow.record import audits, table
+from ecb_dask.workflow.record.afresh import fresh_record, keep_aside
+from ecb_dask.workflow.record.follow import identify_new_rows
+from ecb_dask.workflow.record.identities import identities_at
+from ecb_dask.workflow.record.release import READING, stored_record
+from ecb_dask.workflow.record.state import Identity
 from ecb_dask.workflow.run import Run
+from ecb_dask.workflow.same_data import Listing
 from ecb_dask.workflow.suggest import audit_rows
 
-LABELS, AUDIT, INPUTS = "labels.csv", "audit.csv", "labelling.json"
-FORMAT_VERSION = 1
-READING = ("features", "id", "encoding", "batch")  # the flags that a later sitting need not repeat
+AUDIT = "audit.csv"
 QUICK = {"pool_size": 20_000, "n_estimators": 3}  # the most that a refit in the background takes
 MAX_ERROR = 0.05
 
@@ -56,27 +72,52 @@ def run_folder(out: str) -> RunFolder:
 class Project:
     """The data, its labels and its run, in a folder that the caller has claimed."""
 
-    def __init__(self, folder: RunFolder, asked: InputFlags) -> None:
-        self.folder, self.path = folder, Path(folder.url)
-        run = Run(folder.url) if exists(folder.current(SUMMARY)) else None
-        self.settings: dict[str, Any] = {}
-        self.inputs = _filled(asked, self._remembered()) if run is None else self._like_run(asked, run)
-        self.dataset = open_inputs(self.inputs)
-        self._remember_inputs(check=run is None)
-        self.inputs = replace(self.inputs, labels=[*self.inputs.labels, str(self.path / LABELS)])
-        self.sheet = self._sheet(LABELS, "group")
-        if run is not None:
-            self._take_labels(run)
+    def __init__(self, folder: RunFolder, asked: InputFlags, fresh: bool = False) -> None:
+        self.folder, self.path, self.lock = folder, Path(folder.url), threading.RLock()
+        record = self.record = fresh_record(folder) if fresh else stored_record(folder, asked.data)
+        if (method := record.inputs.get("method", "ecb")) != "ecb":
+            raise InputError(f"the page fits ECB, but {self.path} is a {method} run; choose a new --out")
+        # A later sitting need not repeat the flags that read the data.
+        given = {name: value for name in READING if (value := getattr(asked, name))}
+        self.inputs = replace(remembered_flags(record, asked.data), **given)
+        self.settings, self.seed = remembered_settings(record), record.inputs.get("seed", 0)
+        self._listing = Listing(asked.data, label_sources(record))
+        self.dataset = take_inputs(record, self.inputs)
+        remember(record, self.inputs, method, self.settings, self.seed)
+        identify_new_rows(record, self.dataset, Executor())
+        if fresh:
+            keep_aside(folder)
+        table.save(record, start=True)
+        self.sheet = LabelSheet(record, self.lock, self.identify)
+        self._identities: dict[int, Identity] = {}
         self._lasting = set(files.names_in(folder.checkpoints))
+
+    def identify(self, rows: Iterable[int], executor: Executor | None = None) -> dict[int, Identity]:
+        """Called as rows' cards are made, so that saving a label reads nothing."""
+        rows = set(rows)
+        if unknown := rows - self._identities.keys():
+            found = identities_at(unknown, self.dataset, executor or Executor())
+            self._check_data()
+            self._identities |= found
+        return {row: self._identities[row] for row in rows}
+
+    @property
+    def is_auditing(self) -> bool:
+        """Whether the page has begun an audit of the present labels' result, and has rows of it left."""
+        audit = next(reversed(self.record.audits.values()), None)
+        if audit is None or audit.file not in (None, AUDIT):
+            return False
+        return audit.labels_version == self.record.labels_version and 0 < len(audit.answers) < len(audit.tags)
 
     def quick_fit(self, executor: Executor) -> tuple[Rows, Fitted, Labels]:
         """On the stored structure, and without writing a result. The rows are as the model sees them."""
         inputs, dataset = self.inputs, self.dataset
-        labels, _ = read_labels(inputs.labels, dataset, inputs.unlabelled, executor=executor)
+        with self.lock:
+            labels = self.record.labels(dataset.rows.n_rows)
         # In steps, so that one more class seldom needs new clusters.
         n_clusters = self.settings.get("n_clusters") or 1 << (2 * labels.n_classes - 1).bit_length()
         settings = self.settings | QUICK | {"n_clusters": n_clusters}
-        estimator = make_estimator("ecb", settings, {"random_state": 0, "missing": dataset.missing})
+        estimator = make_estimator("ecb", settings, {"random_state": self.seed})
         estimator._caution = lambda _: None  # The page shows them; a warning at each refit would pile up.
         checkpoints = CheckpointFolder(self.folder.checkpoints)
         stages = Stages(executor, checkpoints if dataset.rows.fingerprint else None)
@@ -86,97 +127,75 @@ class Project:
         return rows, fitted, labels
 
     def finish(self, executor: Executor) -> dict[str, Any]:
-        """`ecb fit` on the saved table."""
-        job = open_job(self.inputs, "ecb", self.settings, 0, self.folder.scratch)
-        summary = fit(job, self.folder, executor, None)
+        """`ecb fit` on the present labels."""
+        self._check_data()
+        summary = fit(self._job(), self.folder, executor, None)
         self._lasting = set(files.names_in(self.folder.checkpoints))
         return summary
 
-    def open_audit(self, n: int | None, executor: Executor) -> LabelSheet:
-        """The audit of the present result. One of an earlier result is kept under another name.
-
-        Without `n` it is as large as the last, which then goes on if it was of this result.
-        """
-        sheet = self._sheet(AUDIT, tags.COLUMN)
-        last_tag = tags.TAG.fullmatch(next(iter(sheet.notes.values()), ""))
-        n = n or (int(last_tag[2]) if last_tag else AUDIT_ROWS)
-        n_earlier = max(
-            (int(path.stem[6:]) for path in self.path.glob("audit-[0-9][0-9][0-9].csv")), default=0
-        )
-        rows, about = audit_rows(Run(self.folder.url), n, True, executor, n_earlier)
+    def open_audit(self, n: int | None, executor: Executor) -> AuditSheet:
+        """The latest audit goes on if it is of the present result. Without `n`, a new one is of its size."""
+        run, record = Run(self.folder.url), self.record
+        draws = [draw for draw in map(tags.Draw.named, list(record.audits)) if draw.stratified]
+        n, population = n or (draws[-1].n if draws else AUDIT_ROWS), result_of(run, executor).population
+        seeds = [
+            own.seed for own in draws if (own.n, own.digest) == (min(n, population.size), population.digest)
+        ]
+        rows, about = audit_rows(run, n, True, executor, seeds[-1] if seeds else len(draws))
+        if not len(rows):
+            raise InputError("every row has a label, so there is no answer to audit")
         design = dict(zip(rows.tolist(), about[tags.COLUMN], strict=True))
-        if any(sheet.notes.get(row) != design.get(row, "") for row in sheet.labels):
-            sheet.path.rename(self.path / f"audit-{n_earlier + 1:03}.csv")
-            return self.open_audit(n, executor)
-        sheet.notes = design
-        sheet.update({})
+        identities = self.identify(design, executor)
+        with self.lock:
+            name = audits.note_draw(record, design, [identities[row].id or "" for row in design], None)
+            file = self._audit_file(name)
+            audits.note_draw(record, design, [identities[row].id or "" for row in design], file)
+            sheet = AuditSheet(record, self.lock, name, design, file)
+            sheet.update({})
         return sheet
 
-    def verdict(self, executor: Executor) -> Verdict:
-        truth = str(self.path / AUDIT)
-        evaluation = Evaluation(Run(self.folder.url), self.dataset, truth, executor)
-        scores = evaluation.scores()
-        export = ["ecb", "export", self.folder.url, "--out", "kept.csv", "--max-error", str(MAX_ERROR)]
+    def verdict(self, sheet: AuditSheet, executor: Executor) -> Verdict:
+        with self.lock:
+            truth = audits.truth_of(self.record, sheet.name)
+        result = result_of(Run(self.folder.url), executor)
+        scores = score_table(result, truth, None)
+        threshold = proven_threshold(result, truth, MAX_ERROR)
         return Verdict(
             wording.with_interval(scores["audit"]["error"], "{:.1%}".format),
             " ".join([wording.basis(scores), *scores["audit"]["notes"]]),
-            wording.promise(evaluation.threshold(MAX_ERROR), scores["audit"]["n_answered"], MAX_ERROR),
-            shlex.join([*export, "--truth", truth]),
+            wording.promise(threshold, scores["audit"]["n_answered"], MAX_ERROR),
+            shlex.join(
+                ["ecb", "export", self.folder.url, "--out", "kept.csv", "--max-error", str(MAX_ERROR)]
+            ),
         )
 
-    def _sheet(self, name: str, note: str) -> LabelSheet:
-        return LabelSheet(self.path / name, note, self.dataset.rows.n_rows, self.inputs.unlabelled)
+    def _job(self) -> Job:
+        inputs = replace(self.inputs, labels=label_sources(self.record))
+        listing, dataset = Listing(inputs.data, inputs.labels), open_inputs(inputs, self.folder.scratch)
+        with self.lock:
+            return make_job(self.record, self.inputs, dataset, listing, self._job)
 
-    def _like_run(self, asked: InputFlags, run: Run) -> InputFlags:
-        inputs, dataset = run.summary["inputs"], run.dataset()
-        if run.summary["method"] != "ecb":
+    def _check_data(self) -> None:
+        if self._listing.has_changed(self.folder.url):
             raise InputError(
-                f"the page fits ECB, but {self.path} is a {run.summary['method']} run; choose a new --out"
+                f"{self.dataset.path} has changed; start the page again, and the labels will follow"
             )
-        if locate(asked.data) != dataset.path:
-            raise InputError(f"the run in {self.path} is of {dataset.path}; give that, or choose a new --out")
-        self.settings = run.summary["parameters"]
-        # A column of labels stays a source, or else it would become a feature.
-        names = (spec.removeprefix(f"{dataset.path}/") for spec in inputs["labels"])
-        columns = [name for name in names if name in dataset.columns]
-        return replace(_filled(asked, inputs), labels=columns, unlabelled=inputs["unlabelled"])
 
-    def _remembered(self) -> dict[str, Any]:
-        if not (self.path / LABELS).exists() or not (path := self.path / INPUTS).exists():
-            return {}
-        inputs = dict(json.loads(path.read_bytes()))
-        if inputs["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a later version; upgrade ecb-dask")
-        return inputs
+    def _audit_file(self, name: str) -> str | None:
+        """Where the audit is written for `--truth`; None if the name is taken by a file of the user's.
 
-    def _remember_inputs(self, check: bool) -> None:
-        """Labels go by row number, so they must not meet other data."""
-        data = {"name": Path(self.dataset.path).name, "n_rows": self.dataset.rows.n_rows}
-        last = self._remembered()
-        if check and last and not data.items() <= last.items():
-            raise InputError(
-                f"the labels in {self.path} are for {last['name']}, of {last['n_rows']:,} rows; "
-                "give that, or choose a new --out"
-            )
-        reading = {name: getattr(self.inputs, name) for name in READING}
-        files.write(
-            str(self.path / INPUTS), json.dumps({"format_version": FORMAT_VERSION} | data | reading).encode()
-        )
-
-    def _take_labels(self, run: Run) -> None:
-        """Those of a fit from outside the page join the table. Where the two differ, the later stands."""
-        sheet, labels = self.sheet, run.model.labels_
-        if sheet.path.exists() and run.summary["inputs"]["labels"] == list(self.inputs.labels):
-            return
-        fitted_at = Path(self.folder.current(SUMMARY)).stat().st_mtime
-        is_later = not sheet.path.exists() or fitted_at > sheet.path.stat().st_mtime
-        rows: Sequence[int] = labels.rows.tolist()
-        given = dict(zip(rows, map(as_text, labels.classes[labels.codes].tolist()), strict=True))
-        if labels.groups is not None:
-            sheet.notes |= dict(zip(rows, map("fitted {}".format, labels.groups), strict=True))
-        sheet.update(given if is_later else given | sheet.labels)
-
-
-def _filled(asked: InputFlags, earlier: dict[str, Any]) -> InputFlags:
-    flags: dict[str, Any] = {name: getattr(asked, name) or earlier.get(name) or None for name in READING}
-    return replace(asked, **flags)
+        Its edits are taken in, and an earlier audit's file is given the next free number.
+        """
+        path, record = self.path / AUDIT, self.record
+        if not path.exists():
+            return str(path)
+        if not path.read_bytes().startswith(AUDIT_HEADER.encode()):
+            return None
+        lines = read_table(str(path), self.dataset.rows.n_rows, unlabelled=record.markers)
+        truth = Truth.of(str(path), lines.keys, lines.values, lines.audit, record.markers)
+        if truth.tags is not None and not all(str(tag).startswith(name) for tag in truth.tags):
+            free = next(own for n in count(1) if not (own := self.path / f"audit-{n:03}.csv").exists())
+            path.rename(free)
+        else:
+            audits.note_truth(record, truth, str(path))
+        return str(path)

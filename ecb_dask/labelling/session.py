@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
@@ -18,7 +19,7 @@ from ecb_dask.kernels.draws import generator
 from ecb_dask.labelling.cards import Card, CardMaker
 from ecb_dask.labelling.findings import Findings
 from ecb_dask.labelling.project import Project, Verdict
-from ecb_dask.labelling.sheet import LabelSheet
+from ecb_dask.labelling.sheet import AuditSheet, Sheet
 from ecb_dask.review.stratified import Reference, draw_stratified
 from ecb_dask.review.suggestions import CANDIDATE_ROWS, choose
 
@@ -31,45 +32,52 @@ PAUSE_SECONDS = 2  # after which even one new label is worth a refit
 RESERVE_REASON = "drawn at random, while the next suggestions are being chosen"
 
 
+class Step(NamedTuple):
+    """One answer, and what it takes to undo it."""
+
+    card: Card
+    name: str | None  # None skipped the row
+    before: str | None
+
+
 @dataclass
 class Deck:
-    """Cards in line for one table. Every tab shows the same first card."""
+    """Cards in line for the labels, or for an audit."""
 
-    sheet: LabelSheet
+    sheet: Sheet
     cards: list[Card] = field(default_factory=list)
     skipped: set[int] = field(default_factory=set)
-    history: list[tuple[Card, str | None]] = field(default_factory=list)  # each step, and the label before it
+    n_steps: int = 0
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def first(self) -> Card | None:
         return next(iter(self.cards), None)
 
-    def answer(self, card: Card, name: str | None) -> None:
+    def answer(self, card: Card, name: str | None) -> Step:
         """None skips the row."""
         with self.lock:
-            before = self.sheet.labels.get(card.row)
+            step = Step(card, name, self.sheet.own_answer(card.row))
             if name is None:
                 self.skipped.add(card.row)
             else:
                 self.sheet.update({card.row: name})
-            self.history.append((card, before))
+            self.n_steps += 1
             self.cards = [own for own in self.cards if own.row != card.row]
+            return step
 
-    def undo(self) -> Card | None:
+    def undo(self, step: Step) -> None:
+        row = step.card.row
         with self.lock:
-            if not self.history:
-                return None
-            card, before = self.history[-1]
-            self.sheet.update({card.row: before})
-            self.history.pop()
-            self.skipped.discard(card.row)
-            if before is None:
-                self.cards = [card, *(own for own in self.cards if own.row != card.row)]
-            return card
+            if step.name is not None:
+                self.sheet.update({row: step.before})
+            self.n_steps -= 1
+            self.skipped.discard(row)
+            if row not in self.sheet.labels:
+                self.cards = [step.card, *(own for own in self.cards if own.row != row)]
 
     def renew(self, cards: list[Card]) -> None:
-        """The card that is showing stays."""
+        """The first card stays, so that a tab that is opened again shows the same row."""
         with self.lock:
             passed = self.skipped | self.sheet.labels.keys() | {own.row for own in self.cards[:1]}
             self.cards = self.cards[:1] + [own for own in cards if own.row not in passed]
@@ -82,6 +90,7 @@ class Session:
         self.project, self.audit_rows, self.executor = project, audit_rows, executor
         self.maker = CardMaker(project.dataset, show, executor)
         self.deck = Deck(project.sheet)
+        self.showing: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # each tab's row
         self.findings: Findings | None = None
         self.errors: dict[int, float] = {}  # the estimate, by the number of labels
         self.doing, self.failure = "Choosing the first rows", ""
@@ -120,6 +129,11 @@ class Session:
         if self._audit and self.summary and self.is_finished and self._audit[0] == self.summary["key"]:
             return self._audit[1]
         return None
+
+    @property
+    def is_auditing(self) -> bool:
+        """Whether an audit has rows left, in this sitting or from an earlier one."""
+        return audit.first is not None if (audit := self.audit) else self.project.is_auditing
 
     @property
     def verdict(self) -> Verdict | None:
@@ -175,14 +189,14 @@ class Session:
         return has_paused and len(self.classes) > 1 and self._fitted != self.deck.sheet.labels
 
     def _is_batch_used(self) -> bool:
-        return len(self.deck.history) - self._steps_at_renewal >= RENEW_AFTER
+        return self.deck.n_steps - self._steps_at_renewal >= RENEW_AFTER
 
     def _refit(self) -> None:
         given, rows, seed = self.deck.sheet.labels, self.project.dataset.rows, self.n_batches
         renew = self._fitted is None or self._is_batch_used() or self.classes != set(self._fitted.values())
         self._fitted = given
         if renew:
-            self._steps_at_renewal = len(self.deck.history)
+            self._steps_at_renewal = self.deck.n_steps
         draw = partial(
             draw_stratified, size=CANDIDATE_ROWS, executor=self.executor, seed=seed, among=SCANNED_ROWS
         )
@@ -192,9 +206,10 @@ class Session:
         else:
             rows, fitted, labels = self.project.quick_fit(self.executor)
             sample = draw(rows, Reference.of(fitted.model), labels)
-            self.findings = Findings.of(fitted, labels, sample)
+            self.findings = Findings.of(fitted, labels, sample, self.project.record)
             earlier = {n: error for n, error in self.errors.items() if n < len(labels.rows)}
-            self.errors = earlier | {len(labels.rows): self.findings.assessment.estimated_error}
+            now = {len(labels.rows): self.findings.assessment.estimated_error}
+            self.errors = earlier if self.findings.no_estimate else earlier | now
         if not renew:
             return
         found = choose(sample, labels, BATCH)
@@ -203,6 +218,7 @@ class Session:
         suspects = list(self.findings.suspects)[:N_SUSPECTS] if self.findings else []
         reasons |= {row: RESERVE_REASON for row in [*reserve.tolist(), *suspects] if row not in reasons}
         cards = self.maker.cards(reasons, self.findings)
+        self.project.identify(reasons, self.executor)
         self.deck.renew(cards)
         labelled = {row: card for row, card in self._seen.items() if row in self.deck.sheet.labels}
         self._seen = labelled | {card.row: card for card in [*self.deck.cards, *cards]}
@@ -211,7 +227,7 @@ class Session:
     @cached_property
     def _unlabelled(self) -> Reference:
         dataset = self.project.dataset
-        return Reference.learn(dataset.rows, dataset.missing or "impute", self.executor, 0)
+        return Reference.learn(dataset.rows, "auto", self.executor, 0)
 
     def _finish(self) -> None:
         if not self.is_finished:
@@ -221,13 +237,13 @@ class Session:
     def _draw_audit(self) -> None:
         self._finish()
         if self.audit is None and self.summary is not None:
-            deck = Deck(self.project.open_audit(self.audit_rows, self.executor))
-            blank = [row for row in deck.sheet.notes if row not in deck.sheet.labels]
+            deck = Deck(sheet := self.project.open_audit(self.audit_rows, self.executor))
+            blank = [row for row in sheet.tags if row not in sheet.labels]
             deck.renew(self.maker.cards(dict.fromkeys(blank, "drawn for the audit"), None))
             self._audit = self.summary["key"], deck
         if (audit := self.audit) and audit.first is None:
             self._score_audit()
 
     def _score_audit(self) -> None:
-        if audit := self.audit:
-            self._verdict = audit.sheet.labels, self.project.verdict(self.executor)
+        if (audit := self.audit) and isinstance(audit.sheet, AuditSheet):
+            self._verdict = audit.sheet.labels, self.project.verdict(audit.sheet, self.executor)

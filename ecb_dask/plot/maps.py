@@ -43,9 +43,10 @@ def draw_map(
     labels: Labels,
     regions: Sequence[Region],
     places: Array | None = None,
+    chosen: Sequence[str] | None = None,
 ) -> Axes:
-    """`places` are the sample's in a layout that the data has already."""
-    ax, colours = prepared(ax, spines=()), class_colours(labels.n_classes)
+    """`places` are the sample's in a layout that the data has already. `chosen` are the classes' colours."""
+    ax, colours = prepared(ax, spines=()), class_colours(labels.n_classes, chosen)
     places = _flatten(sample, space) if places is None else places
     codes, given = sample.proba.argmax(axis=1), sample.labelled
     codes[given] = labels.codes[np.searchsorted(labels.rows, sample.rows[given])]
@@ -58,21 +59,23 @@ def draw_map(
         _write(ax, places[region.typical], f"region {number}", SIDES[0], color=ALERT, fontweight="bold")
     if labels.n_classes > len(PALETTE):
         _name_in_place(ax, places[~novel], codes[~novel], labels.classes)
-    _legend(ax, labels, list_classes=labels.n_classes <= len(PALETTE), novel=bool(novel.any()))
+    _legend(ax, labels, colours, list_classes=labels.n_classes <= len(PALETTE), novel=bool(novel.any()))
     ax.set(xticks=[], yticks=[])
     return ax
 
 
-def draw_image(ax: Axes | None, codes: Array, shape: Sequence[int], labels: Labels) -> Axes:
+def draw_image(
+    ax: Axes | None, codes: Array, shape: Sequence[int], labels: Labels, chosen: Sequence[str] | None = None
+) -> Axes:
     """`codes` are the classes of evenly spaced pixels of a cube of this `shape`, with -1 for no answer."""
-    ax, colours = prepared(ax, spines=()), class_colours(labels.n_classes)
+    ax, colours = prepared(ax, spines=()), class_colours(labels.n_classes, chosen)
     extent = (-0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5)
     ax.imshow(np.vstack([colours, [1, 1, 1]])[codes], interpolation="nearest", extent=extent)
     marked = labels.subset(np.arange(0, len(labels.rows), -(-len(labels.rows) // MAX_MARKS)))
     _mark_labels(
         ax, np.column_stack(np.divmod(marked.rows, shape[1])[::-1]), colours[marked.codes], ring=True
     )
-    _legend(ax, labels, list_classes=labels.n_classes <= MAX_LEGEND, novel=False)
+    _legend(ax, labels, colours, list_classes=labels.n_classes <= MAX_LEGEND, novel=False)
     ax.set(xlabel="column", ylabel="line")
     return ax
 
@@ -136,7 +139,7 @@ def _write(ax: Axes, place: Array, text: str, side: tuple[Any, str, str], **styl
     return ax.annotate(text, tuple(place), offset, textcoords="offset points", **style)
 
 
-def _legend(ax: Axes, labels: Labels, list_classes: bool, novel: bool) -> None:
+def _legend(ax: Axes, labels: Labels, colours: Array, list_classes: bool, novel: bool) -> None:
     def dot(colour: Any, marker: str = "o", edge: str = "none") -> Line2D:
         return Line2D([], [], linestyle="", marker=marker, mfc=colour, mec=edge, markersize=7)
 
@@ -145,7 +148,7 @@ def _legend(ax: Axes, labels: Labels, list_classes: bool, novel: bool) -> None:
         entries.append((dot(UNREACHED), "far from the labels"))
     place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 2}
     if list_classes:
-        dots = map(dot, class_colours(labels.n_classes))
+        dots = map(dot, colours)
         entries = [*zip(dots, plain_names(labels.classes), strict=True), *entries]
         place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
     handles, names = zip(*entries, strict=True)

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,14 +21,14 @@ CLASSES_A_COLUMN = 20
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9.5, "font.family": "sans-serif"}
 
 
-def draw_figures(run: Run, found: Findings) -> dict[str, list[str]]:
+def draw_figures(run: Run, found: Findings, colours: Sequence[str]) -> dict[str, list[str]]:
     """For each section that this run has, the data URLs of its images."""
     model, labels, summary = run.model.model_, run.model.labels_, run.summary
     figures = {}
     if found.image is not None:
         shape = run.predictions.shape
         height = np.clip(0.8 * FULL * shape[0] / shape[1] + 0.6, 2.5, 8)
-        figures["image"] = [_image(FULL, height, maps.draw_image, found.image, shape, labels)]
+        figures["image"] = [_image(FULL, height, maps.draw_image, found.image, shape, labels, colours)]
     if found.sample is not None:
         figures["map"] = [
             _image(
@@ -40,13 +40,15 @@ def draw_figures(run: Run, found: Findings) -> dict[str, list[str]]:
                 labels,
                 found.regions,
                 found.umap,
+                colours,
             )
         ]
     sizes = np.array(summary["class_counts"])
     shown = charts.largest_classes(sizes)
     width, columns = (HALF, np.array_split(shown, 2)) if len(shown) > CLASSES_A_COLUMN else (FULL, [shown])
     figures["sizes"] = [
-        _image(width, _bars(len(part)), charts.draw_class_sizes, sizes, labels, part) for part in columns
+        _image(width, _bars(len(part)), charts.draw_class_sizes, sizes, labels, part, colours)
+        for part in columns
     ]
     if hasattr(model, "assessment"):
         weights = model.assessment.view_weights

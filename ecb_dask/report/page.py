@@ -19,7 +19,7 @@ from ecb_dask.report.figures import draw_figures
 from ecb_dask.report.findings import Listing, gather
 from ecb_dask.review.audit import wording
 from ecb_dask.review.audit.scores import Scores
-from ecb_dask.review.held_out import cautions, gain_in_words
+from ecb_dask.review.held_out import NO_ESTIMATE, cautions, gain_in_words, has_estimate
 from ecb_dask.workflow import files
 from ecb_dask.workflow.identifiers import Columns
 from ecb_dask.workflow.run import Run
@@ -43,6 +43,7 @@ def write_report(
     executor: Executor,
     shown: dict[str, Column],
     scores: Scores | None,
+    colours: Sequence[str],
 ) -> None:
     """Without the `dataset`, the page lacks the map, the unreached regions and the ids."""
     found, summary = gather(run, dataset, executor, shown), run.summary
@@ -52,6 +53,7 @@ def write_report(
         summary=summary,
         name=PurePosixPath(summary["inputs"]["data"]).name,  # a mailed page should not tell the whole path
         assessment=assessment,
+        no_estimate=assessment and not has_estimate(assessment) and NO_ESTIMATE,
         gain=assessment and gain_in_words(assessment),
         cautions=cautions(assessment) if assessment else [],
         precision=None if scores else _precision(summary),
@@ -60,7 +62,7 @@ def write_report(
         most_bars=MAX_BARS,
         found=found,
         truth=scores and _against_truth(scores),
-        figures=draw_figures(run, found),
+        figures=draw_figures(run, found, colours),
     )
     files.write(target, page.encode())
 

@@ -5,6 +5,14 @@ import numpy as np
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import Assessment
 
+NO_ESTIMATE = "no label can be held out and tested until its class has a second label, in another group"
+
+
+def has_estimate(assessment: Assessment) -> bool:
+    """With nothing to hold out, the interval is all of 0 to 1, and the estimate only holds a place."""
+    low, high = assessment.error_interval
+    return bool(high - low < 1)
+
 
 def confusion_counts(assessment: Assessment) -> Array:
     """Held-out labels by given class (rows) and predicted class (columns)."""

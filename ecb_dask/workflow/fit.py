@@ -19,6 +19,9 @@ from ecb_dask.workflow.batches import summarise_batches, with_batch
 from ecb_dask.workflow.checkpoints import CheckpointFolder
 from ecb_dask.workflow.folder import DATA_KEY, MODEL, PREDICTIONS, SUMMARY, RunFolder
 from ecb_dask.workflow.job import Job
+from ecb_dask.workflow.record import table
+from ecb_dask.workflow.record.afresh import keep_aside
+from ecb_dask.workflow.record.identities import PassingRows
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import (
     BlockChecksums,
@@ -48,6 +51,10 @@ def fit(
             f"{job.dataset.path} changed during the fit, so nothing was kept; run the same command again"
             " once nothing writes to it"
         ) from error
+    if job.record is not None:
+        if job.record.replaces:
+            keep_aside(folder)
+        table.save(job.record)
     files.write(folder.draft(SUMMARY), json.dumps(summary, indent=2, allow_nan=False).encode())
     folder.publish()
     checkpoints.prune(stages.keys)
@@ -61,12 +68,16 @@ def _draft_result(
     start, estimator, executor = time.time(), job.estimator, stages.executor
     checksums = _block_checksums(job, folder, checkpoints, executor)
     stages.keys.add(checksums.key)
+    unknown = () if job.record is None else job.record.standing.keys() - job.record.identities.keys()
+    new_rows = PassingRows(unknown, job.dataset.rows, checkpoints, checksums.key)
     rows = with_batch(job.dataset, job.inputs.batch, executor)
-    rows = estimator._link_batches(WatchedRows.of(rows, checksums), job.labels, stages)
+    rows = estimator._link_batches(WatchedRows.of(rows, checksums, new_rows), job.labels, stages)
     dataset = replace(job.dataset, rows=rows)
 
     fitted = estimator._transduce(dataset.rows, job.labels, stages, dataset.encoding)
 
+    if job.record is not None:
+        job.record.identify(new_rows.identities(job.dataset, executor))
     # The model is part of the key: on another kind of CPU, the same job may end in a slightly different one.
     numbers = checksums.total(job.dataset.rows, executor)
     key = checkpoint_key(

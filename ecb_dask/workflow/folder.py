@@ -2,7 +2,7 @@
 
 On a disk a result is written in `unfinished/`. One rename, to `finished/`, makes it the folder's result, and
 its parts then move up. Readers look in `finished/` first, so a kill at any moment leaves one whole result.
-An object store cannot rename or lock, so a folder there belongs to one fit, which writes in place.
+An object store cannot rename, so a folder there belongs to one fit, which writes in place.
 """
 
 import json
@@ -18,6 +18,7 @@ from ecb_dask.workflow.lock import locked
 
 PREDICTIONS, MODEL, SUMMARY = RESULT = "predictions.zarr", "model.zarr", "summary.json"
 CHECKPOINTS, UNFINISHED, FINISHED = "checkpoints", "unfinished", "finished"
+RECORD, TABLE = "record.journal", "labels.csv"
 MARKER = ".ecb-run"  # the lock on a disk; in an object store, the key of the fit
 DATA_KEY = "data"  # starts the names of the checkpoints that are checksums of the data
 
@@ -44,30 +45,32 @@ class RunFolder:
         """Where a part of the next result is written."""
         return f"{self.url}/{name}" if is_url(self.url) else f"{self.url}/{UNFINISHED}/{name}"
 
-    def check(self, fit_key: str) -> None:
-        """Refuse a folder that this fit may not write to. Changes nothing."""
+    def check(self, fit_key: str | None) -> None:
+        """Refuse a folder that this fit may not write to. Changes nothing. With no key, nothing is fitted."""
         names = files.names_in(self.url)
-        if names and MARKER not in names and not self._has_our_summary():
+        if set(names) - {TABLE} and {MARKER, RECORD}.isdisjoint(names) and not self._has_our_summary():
             raise InputError(f"{self.url} holds something other than a run; choose a new or empty --out")
         marker = f"{self.url}/{MARKER}"
-        if names and is_url(self.url) and (MARKER not in names or files.read(marker) != fit_key.encode()):
+        is_bound = fit_key is not None and names and is_url(self.url)
+        if is_bound and (MARKER not in names or files.read(marker).decode() != fit_key):
             raise InputError(
                 f"{self.url} holds a run with other data, labels or settings, and in an object store a run"
                 " can only be resumed; choose a new --out"
             )
 
     @contextmanager
-    def claim(self, fit_key: str) -> Iterator[None]:
+    def claim(self, fit_key: str | None) -> Iterator[None]:
         """Bad input that is found before anything is kept leaves no new folder behind."""
         with ExitStack() as stack:
             with files.writing(self.url):
                 self.check(fit_key)
                 new = not exists(self.url)
-                if is_url(self.url):
-                    files.write(f"{self.url}/{MARKER}", fit_key.encode())
-                else:
-                    stack.enter_context(locked(Path(self.url, MARKER), self.url))
+                stack.enter_context(locked(f"{self.url}/{MARKER}", self.url))
+                self.check(fit_key)  # Another fit may have begun and ended in between.
+                if not is_url(self.url):
                     self._move_up()
+                elif fit_key is not None:
+                    files.write(f"{self.url}/{MARKER}", fit_key.encode())
             try:
                 yield
             except InputError:

@@ -1,18 +1,33 @@
 """What a fit is asked to do, opened and checked before any long work."""
 
+import ast
+import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from ecb_dask.algorithms.stages import checkpoint_key
+from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset, open_data
-from ecb_dask.io.labels.sources import read_labels
+from ecb_dask.io.labels.classes import UNLABELLED
+from ecb_dask.io.labels.sources import read_source
+from ecb_dask.io.locations import exists, is_url, listing, locate
+from ecb_dask.io.values import folded
 from ecb_dask.models.labels import Labels
 from ecb_dask.workflow.batches import batch_column
+from ecb_dask.workflow.folder import RunFolder
 from ecb_dask.workflow.methods import make_estimator, parameters
+from ecb_dask.workflow.record import table
+from ecb_dask.workflow.record.afresh import fresh_record
+from ecb_dask.workflow.record.follow import check_placed, follow, identify_new_rows
+from ecb_dask.workflow.record.record import Record
+from ecb_dask.workflow.record.release import stored_record
+from ecb_dask.workflow.record.sources import source_name, take_sources
+from ecb_dask.workflow.record.state import OLD_PAGE, PAGE
+from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import Listing
 
 
@@ -35,7 +50,8 @@ class Job:
     inputs: InputFlags
     dataset: Dataset
     labels: Labels
-    n_corrected: int  # labels that a later table changed
+    state: dict[str, Any]  # what the result says of the record that the labels are from
+    record: Record | None  # with changes that are saved once the fit has succeeded
     method: str
     estimator: Any
     key: str  # equal for jobs that must give the same result
@@ -44,23 +60,117 @@ class Job:
 
 
 def open_job(
-    inputs: InputFlags, method: str, settings: dict[str, Any], seed: int, scratch: str | None
+    inputs: InputFlags,
+    method: str,
+    settings: dict[str, Any],
+    seed: int,
+    folder: RunFolder | None,
+    fresh: bool = False,
+    scratch: str | None = None,
 ) -> Job:
-    """`scratch` is where the workers may unpack data that can only be read from its start."""
-    listing = Listing(inputs.data, inputs.labels)
-    dataset = open_inputs(inputs, scratch)
-    estimator = make_estimator(method, settings, {"random_state": seed, "missing": dataset.missing})
-    labels, n_corrected = read_labels(
-        inputs.labels, dataset, inputs.unlabelled, inputs.encoding, table_column=inputs.label_column
-    )
+    """The labels of `inputs` join those that the `folder` has already. Nothing is written.
+
+    `scratch` is where the workers may unpack data that can only be read from its start.
+    """
+    if folder is None:
+        record = Record("", read=False)
+    else:
+        record = fresh_record(folder) if fresh else stored_record(folder, inputs.data)
+    listing = Listing(inputs.data, [*inputs.labels, *label_sources(record)])
+    make_estimator(method, settings, {})  # A slip in the settings is told before the data is read.
+    dataset = take_inputs(record, inputs, scratch)
+    remember(record, inputs, method, settings, seed)
+    reopen = partial(open_job, inputs, method, settings, seed, folder, fresh, scratch)
+    return replace(make_job(record, inputs, dataset, listing, reopen), record=record)
+
+
+def reopen_job(folder: RunFolder, run: Run | None) -> Job:
+    """The folder's fit once more, on the labels that its record has now."""
+    record = stored_record(folder)
+    inputs = remembered_flags(record, _data_path(record, run))
+    method, seed = record.inputs["method"], record.inputs["seed"]
+    return open_job(inputs, method, remembered_settings(record), seed, folder, scratch=folder.scratch)
+
+
+def present_record(folder: RunFolder) -> Record:
+    """The folder's record, with any edits of its table. Those need the data."""
+    record = stored_record(folder)
+    if not record.inputs:
+        raise InputError(f"{folder.url} has no labels yet; give the --out of `ecb fit` or `ecb label`")
+    if table.is_edited(record):
+        dataset = take_inputs(record, remembered_flags(record, _data_path(record, None)))
+        identify_new_rows(record, dataset, Executor())
+    return record
+
+
+def make_job(
+    record: Record, inputs: InputFlags, dataset: Dataset, listing: Listing, reopen: Callable[[], Job]
+) -> Job:
+    """A fit of the labels that stand in `record`, by the method and settings that it remembers."""
+    method, labels = record.inputs["method"], record.labels(dataset.rows.n_rows)
+    estimator = make_estimator(method, remembered_settings(record), {"random_state": record.inputs["seed"]})
     if inputs.unlabelled and "unlabelled" in estimator.get_params():
         # The saved model gives the first marker to a row with no answer, and -1 may be a class here.
         estimator.set_params(unlabelled=[_marker(text, labels) for text in inputs.unlabelled])
     data = dataset.rows.fingerprint or uuid4().hex
     key = checkpoint_key("fit", data, dataset.id, labels, method, parameters(estimator))
     key = checkpoint_key("fit", key, inputs.batch) if inputs.batch else key
-    reopen = partial(open_job, inputs, method, settings, seed, scratch)
-    return Job(inputs, dataset, labels, n_corrected, method, estimator, key, listing, reopen)
+    named = [source_name(str(spec), dataset) for spec in inputs.labels]
+    state = record.state() | record.tally(named)
+    if not inputs.labels:
+        inputs = replace(
+            inputs, labels=label_sources(record) + [table.table_path(record)] * bool(record.table)
+        )
+    return Job(inputs, dataset, labels, state, None, method, estimator, key, listing, reopen)
+
+
+def take_inputs(record: Record, inputs: InputFlags, scratch: str | None = None) -> Dataset:
+    """Open the data, find the record's rows in it, and take the labels of `inputs` into the record."""
+    specs, executor = list(map(str, inputs.labels)), Executor.choose(in_memory=False)
+    # A column that once gave labels never becomes a feature.
+    dataset = open_inputs(replace(inputs, labels=[*specs, *label_sources(record)]), scratch)
+    our_table, was_ours = table.table_path(record), record.table is not None and not record.replaces
+    added = table.take_edits(record)
+    table.take_added(record, added, dataset.rows.n_rows, follow(record, dataset, executor))
+    specs = [spec for spec in specs if not (was_ours and locate(spec) == our_table)]
+    if record.table is None and (was_ours or not inputs.labels) and not record.replaces and exists(our_table):
+        specs.append(our_table)
+    how = inputs.unlabelled or UNLABELLED, inputs.encoding, executor, inputs.label_column
+    named = [(source_name(spec, dataset), read_source(spec, dataset, *how)) for spec in specs]
+    used = {folded(source.label_column or "") for _, source in named}
+    if inputs.label_column and inputs.labels and folded(inputs.label_column) not in used:
+        raise InputError(f"No label table has a column {inputs.label_column!r}; check --label-column.")
+    take_sources(record, named)
+    check_placed(record, dataset)
+    return dataset
+
+
+def label_sources(record: Record) -> list[str]:
+    """The files and columns that have given labels."""
+    return [name for name in record.sources if name not in (PAGE, OLD_PAGE)]
+
+
+def remember(record: Record, inputs: InputFlags, method: str, settings: dict[str, Any], seed: int) -> None:
+    flags = asdict(replace(inputs, data=locate(inputs.data)))
+    record.remember({name: flags[name] for name in flags if name != "labels"}, method, settings, seed)
+
+
+def remembered_flags(record: Record, data: str) -> InputFlags:
+    flags = {own.name: record.inputs[own.name] for own in fields(InputFlags) if own.name in record.inputs}
+    return replace(InputFlags(data, ()), **{name: flags[name] for name in flags if name != "data"})
+
+
+def remembered_settings(record: Record) -> dict[str, Any]:
+    literals = record.inputs.get("settings", {}).items()
+    return {name: float(text) if text.endswith("inf") else ast.literal_eval(text) for name, text in literals}
+
+
+def _data_path(record: Record, run: Run | None) -> str:
+    """Where the data was; or where it is if it moved along with the run, or as `summary.json` was told."""
+    places = [data := record.inputs["data"]]
+    if not any(map(is_url, (data, record.folder, record.inputs["folder"]))):
+        places.append(os.path.normpath(f"{record.folder}/{os.path.relpath(data, record.inputs['folder'])}"))
+    return str(next(filter(listing, places + ([run.summary["inputs"]["data"]] if run else [])), data))
 
 
 def open_inputs(inputs: InputFlags, scratch: str | None = None) -> Dataset:

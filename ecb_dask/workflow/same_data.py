@@ -20,7 +20,7 @@ from ecb_dask.errors import InputError
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.data.readers.formats import find_files
-from ecb_dask.io.locations import locate
+from ecb_dask.io.locations import digest, locate
 from ecb_dask.io.results.checksums import FILES_A_TASK
 from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.io.values import as_text
@@ -42,6 +42,10 @@ class Listing:
     def __init__(self, path: str, labels: Sequence[str] = ()) -> None:
         self.path, self.labels = locate(path), labels
         self.files = self._files()
+
+    @property
+    def digest(self) -> str:
+        return digest(sorted(self.files.items()))
 
     def has_changed(self, output: str) -> bool:
         """`output` is the folder that is being written, which may lie inside the data's."""
@@ -95,13 +99,17 @@ class WatchedRows(Rows):
 
     plain: Rows
     checksums: BlockChecksums
+    witness: Callable[[Matrix, int], None]  # is shown each block, and its first row, as it is read
 
     @classmethod
-    def of(cls, rows: Rows, checksums: BlockChecksums) -> "WatchedRows":
-        return cls(**rows.facts, plain=rows, checksums=checksums)
+    def of(
+        cls, rows: Rows, checksums: BlockChecksums, witness: Callable[[Matrix, int], None]
+    ) -> "WatchedRows":
+        return cls(**rows.facts, plain=rows, checksums=checksums, witness=witness)
 
     def map(self, name: str, function: Callable[..., Any], *shared: Any, **options: Any) -> list[Lazy]:
-        return self.plain.map(name, partial(_watched, self.checksums, function), *shared, **options)
+        watched = partial(_watched, self.checksums, function)
+        return self.plain.map(name, watched, self.witness, *shared, **options)
 
 
 def is_small(rows: Rows) -> bool:
@@ -140,9 +148,15 @@ def gets_answers_of(dataset: Dataset, estimator: Any, predictions: Predictions, 
 
 
 def _watched(
-    checksums: BlockChecksums, function: Callable[..., Any], block: Matrix, first_row: int, *arguments: Any
+    checksums: BlockChecksums,
+    function: Callable[..., Any],
+    block: Matrix,
+    first_row: int,
+    witness: Callable[[Matrix, int], None],
+    *arguments: Any,
 ) -> Any:
     checksums.note(block, first_row)
+    witness(block, first_row)
     return function(block, first_row, *arguments)
 
 

@@ -3,12 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
 
 from ecb_dask.blocks import Executor
-from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column
-from ecb_dask.io.data.readers import Dataset, open_data
+from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, locate
 from ecb_dask.io.results.export import as_cell
 from ecb_dask.kernels.arrays import Array
@@ -18,8 +16,10 @@ from ecb_dask.review.features import telling_features
 from ecb_dask.review.stratified import Reference
 from ecb_dask.review.suggestions import suggest, suggest_at_random
 from ecb_dask.workflow.evaluate import result_of
-from ecb_dask.workflow.folder import MARKER, SUMMARY
+from ecb_dask.workflow.folder import MARKER, RECORD, SUMMARY
 from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells
+from ecb_dask.workflow.record.audits import note_draw, save_if_writable
+from ecb_dask.workflow.record.release import stored_record
 from ecb_dask.workflow.run import Run
 
 FRAGILE_ID = re.compile(r"0\d+|\d{12,}|\d+[eE]\d+")
@@ -29,18 +29,15 @@ CONTROLS_IN_FILE = re.compile(rf"(?![\t\n]){CONTROLS.pattern}")
 LONGEST_CELL = 32_000  # Excel spills a longer one into the next lines
 
 
-def open_source(
-    path: str, features: Sequence[str] | None, id: str | None, encoding: str | None
-) -> tuple[Dataset, Run | None]:
-    """The data; and the run, if `path` is one."""
-    if not any(exists(f"{locate(path)}/{name}") for name in (MARKER, SUMMARY)):
-        return open_data(path, features, id, encoding), None
-    if features or id or encoding:
-        raise InputError(
-            f"the run in {path} knows how to read its data; drop --features, --id and --encoding"
-        )
-    run = Run(path)
-    return run.dataset(), run
+def is_run(path: str) -> bool:
+    return any(exists(f"{locate(path)}/{name}") for name in (MARKER, SUMMARY, RECORD))
+
+
+def keep_audit(run: Run, table: Columns, file: str | None) -> None:
+    """The run then finds the audit in `file` by itself, once that is filled in."""
+    record = stored_record(run.folder)
+    note_draw(record, dict(zip(table["row"], table[tags.COLUMN], strict=True)), table.get("id"), file)
+    save_if_writable(record)
 
 
 def suggested_rows(
@@ -49,7 +46,7 @@ def suggested_rows(
     """The rows, and the reason for each."""
     rows = dataset.rows if run is None else run.fitted_rows(dataset, executor)
     if run is None:
-        reference, labels = Reference.learn(dataset.rows, dataset.missing or "impute", executor, seed), None
+        reference, labels = Reference.learn(dataset.rows, "auto", executor, seed), None
     else:
         reference, labels = Reference.of(run.model.model_), run.model.labels_
     found = (suggest_at_random if at_random else suggest)(rows, reference, labels, n, executor, seed)

@@ -27,7 +27,9 @@ LIBRARIES = ("ecb-dask", "dask", "distributed", "numpy", "scipy", "scikit-learn"
 def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: float) -> dict[str, Any]:
     estimator, labels, client = job.estimator, job.labels, stages.executor.client
     history = getattr(estimator.model_, "history", None)
-    summary = {
+    coverage = getattr(getattr(estimator.model_, "space", None), "scaling", None)
+    coverage = coverage and coverage.coverage
+    summary: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "key": key,
         "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
@@ -35,10 +37,12 @@ def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: flo
         "seed": parameters(estimator).get("random_state"),
         "parameters": parameters(estimator),
         "inputs": _inputs(job),
+        "record": {name: job.state[name] for name in ("order", "checksum", "kept")},
         "classes": labels.classes,
         "label_counts": np.bincount(labels.codes, minlength=labels.n_classes),
         "class_counts": tally.counts,
         "n_unanswered": tally.unanswered,
+        "n_missing_cells": coverage and coverage.n_missing.sum(),
         "n_novel": tally.novel,
         "mean_confidence": tally.mean_confidence,
         **{name: getattr(estimator, f"{name}_", None) for name in (*ESTIMATES, "estimated_precision")},
@@ -51,7 +55,16 @@ def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: flo
         "n_workers": 0 if client is None else len(client.nthreads()),
         "stages": {name: vars(record) for name, record in stages.records.items()},
     }
-    return dict(_plain(summary))
+    summary = _plain(summary)
+    return dict(summary | estimates(summary))
+
+
+def estimates(summary: dict[str, Any]) -> dict[str, Any]:
+    """The fit's own estimates. An interval from 0 to 1 marks figures that only hold a place."""
+    known = {name: summary[name] for name in ESTIMATES}
+    if known["error_interval"] == [0, 1]:
+        return known | dict.fromkeys(["estimated_error", "error_interval", "supervised_error"])
+    return known
 
 
 def summary_checksum(summary: dict[str, Any]) -> str:
@@ -69,12 +82,13 @@ def _inputs(job: "Job") -> dict[str, Any]:
         "id": dataset.id,
         "encoding": job.inputs.encoding,
         "fingerprint": rows.fingerprint,
+        "listing": job.listing.digest,
         "n_rows": rows.n_rows,
         "n_features": rows.n_features,
         "labels": [locate(spec) if is_url(spec) or exists(spec) else spec for spec in job.inputs.labels],
         "unlabelled": job.inputs.unlabelled,
         "n_labels": len(job.labels.rows),
-        "n_corrected": job.n_corrected,
+        "n_corrected": job.state["n_corrected"],
     }
 
 

@@ -137,14 +137,16 @@ def test_other_truth_gets_no_guarantee_unless_it_covers_every_answer(pets, score
 
 def test_after_a_refit_an_audit_gives_only_estimates(pets, scored, refused, tmp_path):
     run = shutil.copytree(pets.run, tmp_path / "run")
-    pets.audit[:20].to_csv(tmp_path / "more.csv", index=False)
+    pets.answers.drop(pets.audit["row"])[:20].assign(label=lambda own: own["truth"])[["id", "label"]].to_csv(
+        tmp_path / "more.csv", index=False
+    )
     ecb(*pets.fit, tmp_path / "more.csv", "--out", run)
     scores, said = scored(pets.audit, run)
-    assert "have changed since this audit was drawn, and 20 of its rows have been fitted" in said
-    assert (scores["n_fitted"], scores["n_scored"], scores["audit"]["level"]) == (20, 280, None)
+    assert "have changed since this audit was drawn" in said
+    assert (scores["n_fitted"], scores["n_scored"], scores["audit"]["level"]) == (0, 300, None)
     # The rare class is a larger part of the audit than of the data, which the weights undo.
     weighed = sum(own["rows"]["estimate"] for own in scores["audit"]["confusion"])
-    assert weighed == pytest.approx(4830 * 280 / 300, rel=0.02)
+    assert weighed == pytest.approx(4830, rel=0.001)
     export = "export", run, "--out", tmp_path / "sure.csv", "--max-error", 0.05, "--truth"
     assert "drawn for other answers" in refused(*export, tmp_path / "truth.csv")
 
@@ -167,7 +169,7 @@ def test_export_keeps_what_the_audit_vouches_for(pets, command, refused, tmp_pat
     assert pd.read_parquet(tmp_path / "sure.parquet")["label"].dropna().tolist() == list(pets.truth[:120])
     assert "go together" in refused(*export)
     assert "such as 0.05" in refused(*export, "--max-error", 5)
-    assert "drop --min-confidence" in refused(*export, "--max-error", 0.1, "--m", 0.5)
+    assert "drop --min-confidence" in refused(*export, "--max-error", 0.1, "--min-confidence", 0.5)
     assert "no answers to audit" in refused("suggest", pets.folder / "data.parquet", "--audit")
 
 
@@ -184,8 +186,7 @@ def test_python_gives_the_same(pets, scored, command, tmp_path):
     )
     export = "export", pets.run, "--out", tmp_path / "sure.csv", "--truth", pets.folder / "audit.csv"
     assert f"{model.confidence_threshold(X, audit, 0.1):.7g} up" in command(*export, "--max-error", 0.1).out
-    with pytest.warns(ecb_dask.errors.InputWarning, match="'Cat' counts as another class"):
-        model.evaluate(X, audit.replace({"label": {"cat": "Cat"}}))
+    assert model.evaluate(X, audit.replace({"label": {"cat": "Cat"}})) == model.evaluate(X, audit)
     with pytest.raises(ecb_dask.errors.InputError, match="each once"):
         model.evaluate(X, pd.concat([audit, audit]))
 

@@ -33,6 +33,7 @@ def test_the_result_is_the_estimator_s(blobs):
         "model.zarr",
         "summary.json",
         "checkpoints",
+        "record.journal",
     }
     assert (summary["format_version"], summary["seed"], summary["n_estimators"]) == (1, 0, 7)
     assert summary["estimated_error"] == model.estimated_error_
@@ -173,12 +174,17 @@ def test_bad_input_leaves_a_finished_run_as_it_was(blobs, finished, refused, mor
     assert tree(finished) | {finished / ".ecb-run": None} == before | {finished / ".ecb-run": None}
 
 
-def test_a_missing_cell_leaves_no_folder(blobs, tmp_path, refused):
+def test_an_infinite_cell_leaves_no_folder(blobs, tmp_path, refused):
     X = blobs.X.copy()
-    X[5000, 2] = np.nan
+    X[5000, 2] = np.inf
     np.save(tmp_path / "X.npy", X)
     assert re.search(
-        "5,?000.*2", refused("fit", tmp_path / "X.npy", *blobs.command(tmp_path / "run", "--quiet")[2:])
+        "5,?000.*2",
+        refused(
+            "fit",
+            tmp_path / "X.npy",
+            *blobs.command(tmp_path / "run", "--quiet")[2:],
+        ),
     )
     assert not (tmp_path / "run").exists()
 

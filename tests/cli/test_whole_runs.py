@@ -194,7 +194,7 @@ def test_a_part_of_another_run_is_refused(part, command, answer):
 
 def files_of_the_result():
     files = sorted(path for path in Path("run").rglob("*") if path.is_file())
-    return [file for file in files if file.parts[1] not in ("checkpoints", ".ecb-run")]
+    return [file for file in files if file.parts[1] not in ("checkpoints", ".ecb-run", "record.journal")]
 
 
 def damage(file, how, rng):

@@ -24,9 +24,11 @@ def press(page, key, row):
 def give(page, truth):
     """By its digit, or as a new class."""
     row = shown_row(page)
-    offered = page.locator("[data-class]").evaluate_all("all => all.map(own => own.dataset.class)")
+    offered = page.locator("[data-class]").evaluate_all(
+        "all => Object.fromEntries(all.map(own => [own.dataset.class, own.querySelector('kbd').innerText]))"
+    )
     if truth[row] in offered:
-        press(page, str(offered.index(truth[row]) + 1), row)
+        press(page, offered[truth[row]], row)
     else:
         page.keyboard.press("n")
         page.keyboard.insert_text(truth[row])
@@ -61,8 +63,17 @@ def test_from_no_label_to_an_audited_result(kind, make, serve, browser):
         assert page.locator("#card .content").inner_text().startswith("<script>alert(1)</script><img")
         other = browser.tab(url)
         given.append(give(other, truth))
-        page.locator(f"[data-row='{row}']").wait_for(state="detached")
         other.close()
+        assert give(page, truth) == row  # The other tab's answer did not move this one on.
+        for name in ("CD14 mono", "request_refund", "unknown 1"):
+            page.keyboard.type(name, delay=30)
+            page.get_by_text(f"New class: {name}").wait_for()
+            page.keyboard.press("Escape")
+        row = shown_row(page)
+        page.locator("[data-class]").first.dblclick(delay=60)
+        page.get_by_text("double click").wait_for()
+        assert list(saved()) == [*given, row]
+        press(page, "u", shown_row(page))
         given.append(give(page, truth))
         server.kill()
         page.get_by_text("The server has stopped").wait_for()
@@ -87,6 +98,7 @@ def test_from_no_label_to_an_audited_result(kind, make, serve, browser):
     press(page, "Enter", row)
     assert saved()[row] == "a slip"
     page.keyboard.press("u")
+    page.get_by_text("Undone").wait_for()
     page.keyboard.press("f")
     page.locator("#result").wait_for()
     assert saved() == {row: truth[row] for row in given}
@@ -94,7 +106,11 @@ def test_from_no_label_to_an_audited_result(kind, make, serve, browser):
     page.keyboard.press("a")
     page.get_by_text("drawn for the audit").wait_for()
     assert page.locator("[data-class] small, #error, img[alt='The present map']").count() == 0
-    audited = [give(page, truth) for _ in range(5)]
+    audited = [give(page, truth)]
+    page.reload()
+    page.get_by_text("drawn for the audit").wait_for()
+    page.wait_for_selector("body[data-ready]")
+    audited += [give(page, truth) for _ in range(4)]
     assert "90% confidence" in page.locator("#verdict").inner_text()
     assert saved("audit") == {row: truth[row] for row in audited}
     server.send_signal(signal.SIGINT)

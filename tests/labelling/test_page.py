@@ -1,6 +1,8 @@
 """The page without a browser: its gate, its table, and the runs that it starts from."""
 
+import errno
 import http.client
+import os
 import re
 import time
 from contextlib import closing
@@ -13,8 +15,9 @@ import pytest
 from ecb_dask import label
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError
-from ecb_dask.labelling.sheet import LabelSheet
+from ecb_dask.io.labels.tables import read_table
 from ecb_dask.labelling.tab import Tab
+from ecb_dask.workflow.record.record import Record
 from ecb_dask.workflow.run import Run
 
 UPGRADE = {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Version": "13"}
@@ -67,17 +70,55 @@ def test_a_key_answers_only_for_the_row_that_was_showing(page):
     row = until(lambda: tab.card).row
     tab.search("ash")
     tab.press("new", row, [])
-    tab.press("1", row, ["birch"])
+    tab.press("1", row, ["ash"])
+    assert tab.message.startswith(f"Not saved: that key was for row {row}")
+    tab.press("double", tab.card.row, ["ash"])
+    assert tab.message.startswith("Not saved")
     assert tab.deck.sheet.labels == {row: "ash"}
 
 
-def test_a_label_that_cannot_be_saved_keeps_its_row_showing(page):
-    tab = Tab(page._session)
+def give(tab, name):
     row = until(lambda: tab.card).row
-    Path("run/.labels.csv.partial").mkdir()
-    tab.press("1", row, ["ash"])
+    tab.search(name)
+    tab.press("new", row, [])
+    return row
+
+
+def test_each_tab_keeps_its_own_row_and_undoes_its_own_steps(page):
+    left, right = Tab(page._session), Tab(page._session)
+    shared = until(lambda: left.card).row
+    assert right.card.row == shared == give(left, "ash")
+    assert give(right, "birch") == shared  # It did not move on under its reader.
+    assert "Another tab had said ash" in right.message
+    assert left.card.row != right.card.row
+    first, second = give(left, "ash"), give(right, "birch")
+    left.press("u", None, [])
+    assert (left.card.row, left.deck.sheet.labels) == (first, {shared: "birch", second: "birch"})
+    left.press("u", None, [])
+    assert left.message.startswith("Not undone")
+    for _ in range(3):
+        right.press("u", None, [])
+    assert "nothing to undo" in right.message
+    assert Record("run").names() == {shared: "ash"}
+
+
+def test_a_digit_always_gives_the_same_class(page):
+    tab = Tab(page._session)
+    give(tab, "birch"), give(tab, "ash")
+    tab.press("1", row := tab.card.row, ["ash", "birch"])
+    assert tab.deck.sheet.labels[row] == "birch"
+
+
+def test_a_label_that_cannot_be_saved_keeps_its_row_showing(page, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    tab = Tab(page._session)
+    until(lambda: tab.card)
+    monkeypatch.setattr(os, "fsync", full)
+    row = give(tab, "ash")
     assert tab.message.startswith("Not saved")
-    assert (tab.card.row, tab.deck.sheet.labels) == (row, {})
+    assert (tab.card.row, tab.deck.sheet.labels, Record("run").names()) == (row, {}, {})
 
 
 def test_one_page_holds_a_folder(page, capsys):
@@ -94,7 +135,7 @@ def test_labels_never_meet_other_data(page, make):
     page._session.deck.sheet.update({0: "ash"})
     page.close()
     make("cells")
-    with pytest.raises(InputError, match=r"are for table\.csv"):
+    with pytest.raises(InputError, match=r"are for .*table\.csv"):
         label("cells.h5ad", "run", features="X")
     assert Path("run/labels.csv").read_text("utf-8-sig") == "row,label\n0,ash\n"
 
@@ -129,7 +170,7 @@ def test_an_audit_with_batches_goes_on_in_the_next_sitting(make):
         until(lambda: tab.card or session.failure)
         waiting = [card.row for card in tab.deck.cards]
         for row in waiting[:n_answers]:
-            tab.press("1", row, [truth[row]])
+            tab.press("choice 0", row, [truth[row]])
         return session, waiting
 
     with closing(label("sites.csv", "run", batch="site", audit_rows=6)) as page:
@@ -137,21 +178,30 @@ def test_an_audit_with_batches_goes_on_in_the_next_sitting(make):
         until(lambda: page._session.findings)
         drawn = audit(page, 2)[1]
     with closing(label("sites.csv", "run")) as page:
+        reloaded = Tab(page._session)
+        assert (reloaded.screen, until(lambda: reloaded.card).row) == ("audit", drawn[2])
+        reloaded.press("Escape", None, [])
+        give(reloaded, "ash")
+        assert "ends the audit" in reloaded.message
         session, waiting = audit(page, 4)
         assert waiting == drawn[2:]
         assert "90% confidence" in until(lambda: session.verdict).basis
     assert pd.read_csv("run/audit.csv")["label"].tolist() == truth[drawn].tolist()
+    assert main(["report", "run"]) == 0
+    assert "The audit finds" in Path("run/report.html").read_text()
     inputs = Run("run").summary["inputs"]
     assert (inputs["batch"], inputs["n_features"], inputs["n_labels"]) == ("site", 4, 12)
 
 
-@pytest.mark.parametrize("name", ["=1+1", 'a, "b"', "a;b", "007", "é", "+", "<script>"])
-def test_a_class_comes_back_as_it_was_given(name, tmp_path):
-    LabelSheet(tmp_path / "labels.csv", "group", 9).update({3: name, 4: "other"})
-    assert LabelSheet(tmp_path / "labels.csv", "group", 9).labels == {3: name, 4: "other"}
+def test_a_class_comes_back_as_it_was_given(page):
+    labels = dict(enumerate(["=1+1", 'a, "b"', "a;b", "007", "é", "+", "<script>"]))
+    page._session.close(wait=True)
+    for row, name in labels.items():
+        page._session.deck.sheet.update({row: name})
+    assert Record("run").names() == dict(enumerate(read_table("run/labels.csv", 9).values)) == labels
 
 
-@pytest.mark.parametrize("name", ["-1", "#N/A"])
-def test_a_class_that_would_read_as_no_label_is_refused(name, tmp_path):
-    with pytest.raises(InputError, match="means no label"):
-        LabelSheet(tmp_path / "labels.csv", "group", 9).as_read_back(name)
+def test_a_class_that_would_read_as_no_label_is_refused(page):
+    for name in ("-1", "#N/A"):
+        with pytest.raises(InputError, match="means no label"):
+            page._session.deck.sheet.as_read_back(name)

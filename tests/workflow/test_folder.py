@@ -1,5 +1,3 @@
-import errno
-import fcntl
 import itertools
 import subprocess
 import sys
@@ -7,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.workflow import files
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, RunFolder
 
@@ -63,15 +61,6 @@ def test_a_second_run_is_refused_until_the_first_is_dead(tmp_path):
         first.kill()
     write_result(folder, b"third")
     assert read_result(folder) == {b"third"}
-
-
-def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch):
-    def refuse(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
-
-    monkeypatch.setattr(fcntl, "flock", refuse)
-    with pytest.warns(InputWarning, match="without locks"):
-        write_result(RunFolder(str(tmp_path)), b"result")
 
 
 def test_an_object_store_s_folder_belongs_to_one_fit(tmp_path):

@@ -1,10 +1,8 @@
 """Predictions as CSV, Parquet or GeoTIFF, a chunk at a time, with the user's own ids and classes."""
 
-import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -16,14 +14,21 @@ import pandas as pd
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column, recut
 from ecb_dask.io.data.readers import Dataset
-from ecb_dask.io.locations import exists, filesystem, is_url, open_file, remove, require
+from ecb_dask.io.locations import exists, open_file, remove, require
 from ecb_dask.io.results import h5ad
 from ecb_dask.io.results.predictions import NO_ANSWER, Predictions
+from ecb_dask.io.results.replacing import replacing
 from ecb_dask.io.stores import dimensions
 from ecb_dask.kernels.arrays import Array
 
 SOFTWARE = "ecb-dask"
 ANSWERS = ["label", "confidence", "novelty"]
+SUFFIXES = {
+    "text": (".csv", ".tsv", ".csv.gz", ".tsv.gz"),
+    "parquet": (".parquet", ".pq"),
+    "map": (".tif", ".tiff"),
+    "h5ad": (".h5ad",),
+}
 FORMULA = re.compile(r"(?![+-]?\d+\.?\d*$)\s*[=+\-@]|[\t\r]")
 
 
@@ -37,34 +42,26 @@ class Export:
     shown: Mapping[str, Column] = field(default_factory=dict)
     band: str = "label"  # the array that a map shows
     palette: bool = False
+    legend: Sequence[tuple[int, str]] | None = None  # each class's value and colour in a map
     data: Dataset | None = None  # that an .h5ad is a copy of
     summary: Mapping[str, Any] = field(default_factory=dict)
     n_labelled: int = 0  # counted as they pass
 
     def write(self, location: str) -> None:
-        writers = {
-            (".csv", ".tsv", ".csv.gz", ".tsv.gz"): (self._write_text, _is_our_text),
-            (".parquet", ".pq"): (self._write_parquet, _is_our_parquet),
-            (".tif", ".tiff"): (self._write_geotiff, _is_our_geotiff),
-            (".h5ad",): (self._write_h5ad, h5ad.is_our_h5ad),
-        }
-        chosen = [pair for suffixes, pair in writers.items() if location.lower().endswith(suffixes)]
-        if not chosen:
+        writers = {"text": self._write_text, "parquet": self._write_parquet, "map": self._write_geotiff}
+        if (kind := _kind(location)) is None:
             raise InputError(
                 f"{location} has no known suffix; end it in .csv, .tsv, .parquet, .h5ad or .tif."
             )
-        write, is_ours = chosen[0]
-        if (self.palette or self.band != "label") and write != self._write_geotiff:
+        if (self.palette or self.band != "label") and kind != "map":
             raise InputError(f"--palette and --band are for a map, which {location} is not; end it in .tif.")
-        replaceable = not exists(location)
-        with suppress(OSError, ValueError):
-            replaceable = replaceable or is_ours(location)
-        if not replaceable:
+        if exists(location) and not is_export(location):
             raise InputError(f"{location} holds something other than an export; choose another --out.")
-        with _draft(location) as path:
-            write(path)
-            if write == self._write_geotiff:  # the names and statistics of the map that is replaced
-                remove(f"{location}.aux.xml")
+        with replacing(location) as path:
+            writers.get(kind, self._write_h5ad)(path)
+            has_side_file = exists(f"{path}.aux.xml")
+        if kind == "map" and not has_side_file:  # the names and statistics of the map that was replaced
+            remove(f"{location}.aux.xml")
 
     def _codes(self, start: int, stop: int) -> Array:
         label, confidence = (self.predictions.read(name, start, stop) for name in ANSWERS[:2])
@@ -138,7 +135,7 @@ class Export:
 
         if self.shown:
             raise InputError("A GeoTIFF has no place for --show's columns; export .csv or .parquet.")
-        write_map(path, self.predictions, self._codes, self.band, self.palette, SOFTWARE)
+        write_map(path, self.predictions, self._codes, self.band, self.palette, SOFTWARE, self.legend)
 
 
 def as_cell(value: Any) -> Any:
@@ -153,25 +150,21 @@ def _nullable(values: Array) -> Any:
     return cells
 
 
-@contextmanager
-def _draft(location: str) -> Iterator[str]:
-    """A local file, which takes the place of `location` only once it is whole, with any sidecar."""
-    target, remote = Path(location), is_url(location)
-    try:
-        if not remote:
-            target.parent.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(prefix=".ecb-export-", dir=None if remote else target.parent)
-    except (PermissionError, FileExistsError, NotADirectoryError) as error:
-        raise InputError(f"Cannot write {location} ({error.strerror}); choose another --out.") from error
-    with folder:
-        yield os.path.join(folder.name, target.name)
-        for file in sorted(Path(folder.name).iterdir()):
-            place = location + file.name.removeprefix(target.name)
-            if remote:
-                fs, key = filesystem(place)
-                fs.put_file(str(file), key)
-            else:
-                os.replace(file, place)
+def is_export(location: str) -> bool:
+    """Whether the file began as an export. It may have been edited since."""
+    tests = {
+        "text": _is_our_text,
+        "parquet": _is_our_parquet,
+        "map": _is_our_geotiff,
+        "h5ad": h5ad.is_our_h5ad,
+    }
+    with suppress(OSError, ValueError):
+        return (kind := _kind(location)) is not None and tests[kind](location)
+    return False
+
+
+def _kind(location: str) -> str | None:
+    return next((kind for kind, suffixes in SUFFIXES.items() if location.lower().endswith(suffixes)), None)
 
 
 def _is_our_text(location: str) -> bool:

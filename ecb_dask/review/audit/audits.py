@@ -1,6 +1,7 @@
 """An audit's way out and back: draw its rows, and match the filled-in table with the draw."""
 
 import warnings
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.labels.classes import is_labelled
-from ecb_dask.io.values import as_text, folded, some
+from ecb_dask.io.values import as_text, some, spelling_key
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.review.audit.design import Design, Sample
 from ecb_dask.review.audit.estimates import BLANK
@@ -69,7 +70,7 @@ def match_audit(result: Result, truth: Truth) -> Audit | None:
     """None for a table with no design. The audit's notes say whatever weakens it."""
     if truth.tags is None or not (tagged := np.array([is_tag(tag) for tag in truth.tags], bool)).any():
         return None
-    drawn = Truth(truth.source, truth.rows[tagged], truth.names[tagged])
+    drawn = Truth(truth.source, truth.rows[tagged], spelled_as(class_names(result), truth.names[tagged]))
     draw, weights = read_tags(truth.tags[tagged], drawn.rows, truth.source)
     notes, sample = [], None
     if n_added := int(np.sum(~tagged)):
@@ -79,15 +80,11 @@ def match_audit(result: Result, truth: Truth) -> Audit | None:
         if not np.isin(drawn.rows, sample.answers.rows).all():
             raise InputError(f"{truth.source} has rows that its audit does not draw; draw a new audit.")
     else:
-        n_fitted = np.sum(result.codes_at(drawn.rows) == FITTED)
-        fitted = f", and {n_fitted:,} of its rows have been fitted" if n_fitted else ""
-        notes.append(
-            f"The answers have changed since this audit was drawn{fitted}; draw a new one for a guarantee."
-        )
+        check_unfitted(result, drawn.rows, truth.source)
+        notes.append("The answers have changed since this audit was drawn; draw a new one for a guarantee.")
     if n_blank := draw.n - len(drawn.rows):
         effect = "They are left out." if sample is None else "The bounds allow for the worst in each."
         notes.append(f"Audited rows with no label: {n_blank:,} of {draw.n:,}. {effect}")
-    notes += _misspellings(drawn.names, class_names(result))
     return Audit(draw.stratified, drawn, weights, sample, notes)
 
 
@@ -107,6 +104,15 @@ def proven_threshold(result: Result, truth: Truth, max_error: float) -> Threshol
     audit.warn()
     wrong = audit.true_codes(names) != audit.sample.answers.codes
     return safe_threshold(result.population, audit.sample, wrong, max_error)
+
+
+def check_unfitted(result: Result, drawn: Array, source: str) -> None:
+    """People fit the rows that an audit shows to be wrong, and those that are left then look far too good."""
+    if n_fitted := int(np.sum(result.codes_at(drawn) == FITTED)):
+        raise InputError(
+            f"The error is unknown: {n_fitted:,} rows of the audit in {source} have been fitted, so the "
+            "rest are no fair sample; draw a new audit."
+        )
 
 
 def as_names(labels: Array) -> Array:
@@ -131,10 +137,9 @@ def _sample(result: Result, draw: Draw) -> Sample:
     return Design.plan(result.population, draw.n, draw.stratified).draw(result, draw.seed)
 
 
-def _misspellings(true_names: Array, names: list[str]) -> list[str]:
-    known = {folded(name): name for name in names}
-    return [
-        f"{name!r} counts as another class than {known[folded(name)]!r}; spell them alike if they are one."
-        for name in sorted(set(true_names) - set(names))
-        if folded(name) in known
-    ]
+def spelled_as(names: list[str], true_names: Array) -> Array:
+    """A true class that differs from one fitted class only in letter case or spaces is that class."""
+    spellings = Counter(map(spelling_key, names))
+    known = {spelling_key(name): name for name in names if spellings[spelling_key(name)] == 1}
+    codes, distinct = pd.factorize(true_names)
+    return np.array([known.get(spelling_key(name), name) for name in distinct], object)[codes]

@@ -11,7 +11,7 @@ import pandas as pd
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.prediction import NO_ANSWER
-from ecb_dask.review.audit.audits import Audit, Truth, check_overlap, class_names, match_audit
+from ecb_dask.review.audit.audits import Audit, Truth, check_overlap, class_names, match_audit, spelled_as
 from ecb_dask.review.audit.estimates import BLANK, Estimates, Interval, estimate, filled_weights
 from ecb_dask.review.audit.intervals import RISK
 from ecb_dask.review.audit.population import FITTED, Result
@@ -44,6 +44,7 @@ def score_table(result: Result, truth: Truth, hectares: float | None) -> Scores:
 
 def score_pairs(result: Result, pairs: pd.DataFrame, source: str, hectares: float | None) -> Scores:
     """For truth with no design."""
+    pairs = pairs.assign(name=spelled_as(class_names(result), pairs["name"].to_numpy(object)))
     names = _all_names(result, pairs, source)
     complete = pairs["rows"][pairs["guess"] >= 0].sum() == result.population.size
     figures = _figures(result, names, _counted(pairs, names, exact=complete), hectares)

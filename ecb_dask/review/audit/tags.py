@@ -34,6 +34,11 @@ class Draw(NamedTuple):
     def name(self) -> str:
         return f"v{VERSION}-{'s' if self.stratified else 'r'}{self.n}-{self.seed}-{self.digest:08x}"
 
+    @classmethod
+    def named(cls, name: str) -> "Draw":
+        _, size, seed, digest = name.split("-")
+        return cls(size[0] == "s", int(size[1:]), int(seed), int(digest, 16))
+
     def masks(self, rows: Array) -> Array:
         return keyed_integers(0, self.name, rows) % 2**MASK_BITS
 

@@ -1,0 +1,167 @@
+"""Knows rows again after the data was sorted, appended to or saved anew: by id, or else by their values."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from pandas.util import hash_array
+
+from ecb_dask.algorithms.stages import checkpoint_key
+from ecb_dask.blocks import Executor, Rows, task
+from ecb_dask.io.data.columns import Column
+from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.labels.tables import id_text
+from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.workflow.checkpoints import CheckpointFolder
+from ecb_dask.workflow.folder import DATA_KEY
+from ecb_dask.workflow.record.state import Identity
+
+
+def identities_at(rows: Iterable[int], dataset: Dataset, executor: Executor) -> dict[int, Identity]:
+    """It reads the blocks that hold these rows, and the ids."""
+    wanted = sorted(rows)
+    checksums = _checksums_at(np.array(wanted, np.int64), dataset.rows, executor)
+    ids = _unique_ids_at(wanted, dataset.ids, executor)
+    return dict(zip(wanted, map(Identity, ids, checksums), strict=True))
+
+
+class PassingRows:
+    """Takes the checksums of some rows while a fit reads their blocks anyway, which spares it a pass."""
+
+    def __init__(
+        self, wanted: Iterable[int], rows: Rows, checkpoints: CheckpointFolder, data_key: str
+    ) -> None:
+        self.wanted, self.checkpoints = np.array(sorted(wanted), np.int64), checkpoints
+        self.weights = _weights(rows) if len(self.wanted) else np.empty(0, np.uint64)
+        self.key = checkpoint_key(DATA_KEY, data_key, self.wanted)
+
+    def __call__(self, block: Matrix, first_row: int) -> None:
+        low, high = np.searchsorted(self.wanted, [first_row, first_row + block.shape[0]])
+        if low < high and not self.checkpoints.has(key := f"{self.key}-{first_row}"):
+            checksums = _chosen(block, first_row, self.weights, self.wanted[low:high])
+            with suppress(FileNotFoundError):  # a task that outlasts a refused fit must not remake its folder
+                self.checkpoints.save(key, checksums, make_folder=False)
+
+    def identities(self, dataset: Dataset, executor: Executor) -> dict[int, Identity]:
+        """If the fit has not read all those blocks, as when it reuses its stages, they are read now."""
+        bounds, rows = dataset.rows.bounds, self.wanted.tolist()
+        starts = bounds[np.flatnonzero(np.diff(np.searchsorted(self.wanted, bounds)))].tolist()
+        parts = executor.compute(
+            [task("identify", _load, self.checkpoints, f"{self.key}-{own}") for own in starts]
+        )
+        if any(part is None for part in parts):
+            return identities_at(rows, dataset, executor)
+        checksums = chain.from_iterable(part.tolist() for part in parts)
+        return dict(
+            zip(rows, map(Identity, _unique_ids_at(rows, dataset.ids, executor), checksums), strict=True)
+        )
+
+
+def find_rows(known: Mapping[int, Identity], dataset: Dataset, executor: Executor) -> dict[int, int]:
+    """The present number of each known row. One that is gone, or has an equal twin, is left out."""
+    found: dict[int, list[int]] = {}
+    if dataset.ids is not None:
+        with_id = _rows_with_ids({own.id for own in known.values() if own.id}, dataset.ids, executor)
+        found = {row: with_id.get(own.id, []) for row, own in known.items() if own.id}
+    doubtful = {row: own.checksum for row, own in known.items() if len(found.get(row, [0, 0])) > 1}
+    inside = np.array(sorted(row for row in doubtful if 0 <= row < dataset.rows.n_rows), np.int64)
+    checksums = dict(zip(inside.tolist(), _checksums_at(inside, dataset.rows, executor), strict=True))
+    if all(checksums.get(row) == own and row in found.get(row, [row]) for row, own in doubtful.items()):
+        found |= {row: [row] for row in doubtful}
+    elif dataset.grid is not None:  # Pixels are not sorted, and many have equal values.
+        found |= {row: [row] * (checksums.get(row) == own) for row, own in doubtful.items()}
+    else:
+        alike = rows_with_checksums(doubtful.values(), dataset.rows, executor)
+        for row, checksum in doubtful.items():
+            twins = alike.get(checksum, [])
+            twins = [twin for twin in found[row] if twin in twins] if row in found else twins
+            found[row] = [row] if row in twins else twins
+    claims = Counter(own[0] for own in found.values() if len(own) == 1)
+    return {row: own[0] for row, own in found.items() if len(own) == 1 and claims[own[0]] == 1}
+
+
+def rows_with_checksums(
+    checksums: Iterable[int | None], rows: Rows, executor: Executor
+) -> dict[int | None, list[int]]:
+    """One pass over the data."""
+    wanted = np.array(sorted({own for own in checksums if own is not None}), np.uint64)
+    found = defaultdict[int | None, list[int]](list)
+    for checksum, row in chain(*executor.compute(rows.map("identify", _matching, _weights(rows), wanted))):
+        found[checksum].append(row)
+    return found
+
+
+def _load(checkpoints: CheckpointFolder, key: str) -> Array | None:
+    return checkpoints.load(key) if checkpoints.has(key) else None
+
+
+def _weights(rows: Rows) -> Array:
+    """They go by name, so that a column's place does not matter, nor a new category's column of zeros."""
+    names = np.array(rows.feature_names, object) if rows.feature_names else np.arange(1, rows.n_features + 1)
+    return np.asarray(hash_array(names, categorize=False) | np.uint64(1))
+
+
+def _row_checksums(block: Matrix, weights: Array) -> Array:
+    """A weighted sum, modulo 2⁶⁴, of the bits of each row's values as float32. An empty cell counts as 0."""
+    with np.errstate(over="ignore"):
+        values = (block.data if sp.issparse(block) else block).astype(np.float32)
+    values[np.isnan(values) | (values == 0)] = 0
+    bits = values.view(np.uint32)
+    if sp.issparse(block):
+        return np.asarray(
+            sp.csr_array((bits.astype(np.uint64), block.indices, block.indptr), block.shape) @ weights
+        )
+    return np.asarray(np.einsum("ij,j->i", bits, weights))
+
+
+def _checksums_at(wanted: Array, rows: Rows, executor: Executor) -> list[int]:
+    if not len(wanted):
+        return []
+    cuts = np.searchsorted(wanted, rows.bounds)
+    blocks = np.flatnonzero(np.diff(cuts)).tolist()
+    each = [wanted[cuts[i] : cuts[i + 1]] for i in blocks]
+    parts = executor.compute(rows.map("identify", _chosen, _weights(rows), blocks=blocks, each=each))
+    return list(np.concatenate(parts).tolist())
+
+
+def _chosen(block: Matrix, first_row: int, weights: Array, rows: Array) -> Array:
+    return _row_checksums(block[rows - first_row], weights)
+
+
+def _matching(block: Matrix, first_row: int, weights: Array, wanted: Array) -> list[tuple[int, int]]:
+    checksums = _row_checksums(block, weights)
+    places = np.flatnonzero(np.isin(checksums, wanted))
+    return list(zip(checksums[places].tolist(), (first_row + places).tolist(), strict=True))
+
+
+def _unique_ids_at(rows: list[int], ids: Column | None, executor: Executor) -> list[str | None]:
+    if ids is None or not rows:
+        return [None] * len(rows)
+    cells = ids.take(np.array(rows), executor)
+    wanted = pd.Index(np.ma.compressed(cells)).unique()
+    counts = sum(ids.scan("ids", executor, _count_equal, wanted), Counter[object]())
+    return [id_text(cell) or None if counts[cell] == 1 else None for cell in cells.tolist()]
+
+
+def _count_equal(ids: Array, _: int, wanted: pd.Index) -> Counter[object]:
+    present = np.ma.compressed(ids)
+    return Counter(present[wanted.get_indexer(pd.Index(present)) >= 0].tolist())
+
+
+def _rows_with_ids(wanted: set[str], ids: Column, executor: Executor) -> dict[str, list[int]]:
+    found = defaultdict[str, list[int]](list)
+    for text, row in chain(*(ids.scan("ids", executor, _with_ids, wanted) if wanted else ())):
+        found[text].append(row)
+    return found
+
+
+def _with_ids(ids: Array, first_row: int, wanted: set[str]) -> list[tuple[str, int]]:
+    places = np.flatnonzero(~np.ma.getmaskarray(ids))
+    texts = map(str if ids.dtype.kind in "iu" else id_text, np.ma.getdata(ids)[places].tolist())
+    return [
+        (text, row) for text, row in zip(texts, (first_row + places).tolist(), strict=True) if text in wanted
+    ]

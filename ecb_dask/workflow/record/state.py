@@ -1,0 +1,186 @@
+"""What a run's record holds, and the events that change it.
+
+The state is what the journal's events, applied in order, come to. Each source (a file, a column or the page)
+has at most one label on a row, and the latest of a row's labels stands. Rows go by their number in the data
+as it was last seen; a row that is no longer in the data has a negative one.
+
+An event is `[name, arguments]` for the method `_on_<name>`, so those names and arguments are the format.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from ecb_dask.io.values import as_text
+
+PAGE = "the page"
+OLD_PAGE = "the page, before the upgrade"
+
+Event: TypeAlias = tuple[str, dict[str, Any]]
+
+
+class Identity(NamedTuple):
+    """How a row is known again. `id` is None where the data has none, or has it on several rows."""
+
+    id: str | None
+    checksum: int | None
+
+
+class Label(NamedTuple):
+    order: int
+    source: str
+    text: str | None  # the class as the source spelled it
+    key: int | None  # of the class; None takes the row's label back
+    group: str | None
+
+
+class Class(NamedTuple):
+    key: int  # from 1, in the order in which the classes appeared; it is never given to another
+    name: Any  # a number or a string
+    colour: str  # as #rrggbb
+
+
+@dataclass
+class Source:
+    labels: dict[int, Label] = field(default_factory=dict)
+    dtype: str | None = None  # of a typed column, which the classes keep
+    # Once the data has been reordered: the row that each of the numbers in the source's file stands for.
+    numbering: dict[int, int] | None = None
+
+
+@dataclass
+class RecordedAudit:
+    """The rows that were drawn from one result. No fit reads their answers."""
+
+    labels_version: int = 0  # of the record, when it was drawn
+    file: str | None = None  # where `ecb suggest` put it, to be filled in
+    tags: dict[int, str] = field(default_factory=dict)  # each row's `audit` cell
+    ids: dict[int, str | None] = field(default_factory=dict)
+    answers: dict[int, int] = field(default_factory=dict)  # each answered row's class, by its key
+
+
+class Table(NamedTuple):
+    """`RUN/labels.csv`, as the record last wrote it."""
+
+    checksum: int
+    header: str
+    order: int
+
+
+class State:
+    def __init__(self) -> None:
+        self.order = 0  # counts the events
+        self.labels_version = 0  # the order of the last event that changed what a fit would be given
+        self.inputs: dict[str, Any] = {}  # the flags and settings that a refit repeats
+        self.data: dict[str, Any] = {}  # the version of the data that the rows' numbers are right for
+        self.identities: dict[int, Identity] = {}
+        self.sources: dict[str, Source] = {}
+        self.standing: dict[int, Label] = {}  # each row's latest label, the oldest first
+        self.classes: dict[int, Class] = {}
+        self.keys: dict[str, int] = {}  # of each class's present name and earlier names
+        self.n_keys = 0
+        self.audits: dict[str, RecordedAudit] = {}  # by the name of the draw, the latest last
+        self.table: Table | None = None
+
+    def apply(self, event: Event) -> None:
+        self.order += 1
+        getattr(self, f"_on_{event[0]}")(**event[1])
+
+    def _on_start(self, order: int) -> None:
+        """A folder that starts afresh goes on counting, so that its last result is older than the record."""
+        self.order = order
+
+    def _on_inputs(self, inputs: dict[str, Any]) -> None:
+        self.inputs = inputs
+
+    def _on_data(self, data: dict[str, Any]) -> None:
+        self.data = data
+
+    def _on_table(self, checksum: int | None, header: str) -> None:
+        self.table = None if checksum is None else Table(checksum, header, self.order)
+
+    def _on_identify(self, rows: list[int], ids: list[str | None], checksums: list[int | None]) -> None:
+        self.identities.update(zip(rows, map(Identity, ids, checksums), strict=True))
+
+    def _on_move(self, old: list[int], new: list[int]) -> None:
+        """`old` has every row that has a label."""
+        now = dict(zip(old, new, strict=True))
+        self.identities = {now[row]: own for row, own in self.identities.items() if row in now}
+        self.standing = {now[row]: label for row, label in self.standing.items()}
+        for source in self.sources.values():
+            numbering = source.numbering or {row: row for row in source.labels}
+            source.numbering = {number: now[row] for number, row in numbering.items() if row in source.labels}
+            source.labels = {now[row]: label for row, label in source.labels.items()}
+        self.labels_version = self.order
+
+    def _on_copy(self, source: str, of: str, rows: list[int]) -> None:
+        """A file under a new name. The labels that it repeats keep their place in the order."""
+        earlier = self.sources[of]
+        labels = {row: earlier.labels[row]._replace(source=source) for row in rows}
+        self.sources[source] = Source(labels, earlier.dtype, earlier.numbering)
+
+    def _on_source(self, source: str, dtype: str | None, renumbered: bool) -> None:
+        own = self.sources.setdefault(source, Source())
+        own.dtype, own.numbering = dtype, None if renumbered else own.numbering
+
+    def _on_label(
+        self,
+        source: str,
+        rows: list[int],
+        texts: list[str | None],
+        keys: list[int | None],
+        groups: list[str | None],
+    ) -> None:
+        own = self.sources.get(source) or self.sources.setdefault(source, Source())
+        for row, text, key, group in zip(rows, texts, keys, groups, strict=True):
+            own.labels[row] = label = Label(self.order, source, text, key, group)
+            earlier = self.standing.pop(row, None)
+            self.standing[row] = label if earlier is None else self._latest(row) or label
+        self.labels_version = self.order
+
+    def _on_withdraw(self, source: str, rows: list[int]) -> None:
+        """The source no longer says anything of these rows, so an earlier source's label stands again."""
+        for row in rows:
+            order = self.sources[source].labels[row].order
+            for own in self.sources.values():  # with the same label in any earlier copy of the file
+                if row in own.labels and own.labels[row].order == order:
+                    del own.labels[row]
+            if (latest := self._latest(row)) is None:
+                del self.standing[row]
+            else:
+                self.standing[row] = latest
+        self.labels_version = self.order
+
+    def _on_class(self, key: int, name: Any, colour: str) -> None:
+        if key in self.classes and self.classes[key].name != name:
+            self.labels_version = self.order
+        self.classes[key] = Class(key, name, colour)
+        self.keys[as_text(name)] = key
+        self.n_keys = max(self.n_keys, key)
+
+    def _on_merge(self, key: int, into: int) -> None:
+        del self.classes[key]
+        for labels in (self.standing, *(source.labels for source in self.sources.values())):
+            labels.update({row: own._replace(key=into) for row, own in labels.items() if own.key == key})
+        self.keys = {name: into if own == key else own for name, own in self.keys.items()}
+        for audit in self.audits.values():
+            audit.answers = {row: into if own == key else own for row, own in audit.answers.items()}
+        self.labels_version = self.order
+
+    def _on_audit(
+        self, name: str, rows: list[int], tags: list[str], ids: list[str | None], file: str | None
+    ) -> None:
+        audit = self.audits[name] = self.audits.pop(name, RecordedAudit())
+        audit.tags.update(zip(rows, tags, strict=True))
+        audit.ids.update(zip(rows, ids, strict=True))
+        audit.labels_version, audit.file = self.labels_version, file or audit.file
+
+    def _on_answer(self, name: str, rows: list[int], keys: list[int | None]) -> None:
+        audit = self.audits[name] = self.audits.pop(name)
+        answers = {**audit.answers, **dict(zip(rows, keys, strict=True))}
+        audit.answers = {row: key for row, key in answers.items() if key is not None}
+
+    def _latest(self, row: int) -> Label | None:
+        """A correction that names no group stays in the group of the label that it corrects."""
+        labels = sorted(source.labels[row] for source in self.sources.values() if row in source.labels)
+        groups = [label.group for label in labels if label.group is not None]
+        return labels[-1]._replace(group=groups[-1] if groups else None) if labels else None

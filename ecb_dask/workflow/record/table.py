@@ -1,0 +1,153 @@
+"""`RUN/labels.csv`: the labels that stand, as a table that `--labels` takes and a person may edit.
+
+The page starts it. The record knows the checksum of what it last wrote there, and so whether the table has
+been edited. A table that the record did not write, or that was given other columns, is the user's own: it is
+read as any other source is, and never written.
+"""
+
+import csv
+import io
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from ecb_dask.errors import InputError
+from ecb_dask.io.labels.sources import LabelSource
+from ecb_dask.io.labels.tables import read_table
+from ecb_dask.io.locations import exists
+from ecb_dask.io.results.checksums import content_of
+from ecb_dask.io.results.export import as_cell
+from ecb_dask.io.values import as_text
+from ecb_dask.workflow import files
+from ecb_dask.workflow.folder import TABLE
+from ecb_dask.workflow.record.record import Record
+from ecb_dask.workflow.record.sources import lines_of, take_source
+from ecb_dask.workflow.record.state import PAGE, Identity, Table
+
+NO_IDENTITY = Identity(None, None)
+ANY_ROW = 2**62  # The data's present size says nothing of the rows that the table was written for.
+
+
+def table_path(record: Record) -> str:
+    return f"{record.folder}/{TABLE}"
+
+
+def is_edited(record: Record) -> bool:
+    content = content_of(table_path(record)) if record.table else None
+    return bool(record.table and content and zlib.crc32(content) != record.table.checksum)
+
+
+def take_edits(record: Record) -> dict[int, Any]:
+    """Take in the edits of labelled rows, by the numbers that the table has for them.
+
+    Returns the labels that were added on other rows, which are for the data as it is now.
+    """
+    if record.table is None or not is_edited(record):
+        return {}
+    path, names = table_path(record), record.names()
+    content = content_of(path) or b""
+    if _header_of(content) != record.table.header:
+        record.stage("table", checksum=None, header="")
+        _adopt(record)
+        return {}
+    # Labels that were saved after the table was written, just before a crash, cannot have been edited.
+    unwritten = {row for row, label in record.standing.items() if label.order > record.table.order}
+    record.stage("table", checksum=zlib.crc32(content), header=record.table.header)
+    table = read_table(path, ANY_ROW, unlabelled=record.markers)
+    lines = dict.fromkeys(names) | dict(zip(table.keys.tolist(), table.values, strict=True))
+    groups = {} if table.groups is None else dict(zip(table.keys.tolist(), table.groups, strict=True))
+    keys = {name: record.keys.get(as_text(name), 0) for name in set(lines.values()) - {None}}
+    edits = {
+        row: name
+        for row, name in lines.items()
+        if row not in unwritten
+        and (
+            (label := record.standing.get(row)) is None
+            or (label.key, groups.get(row, label.group)) != (keys.get(name), label.group)
+        )
+    }
+    added = {row: name for row, name in edits.items() if row not in record.standing and name is not None}
+    record.give(PAGE, {row: name for row, name in edits.items() if row in record.standing}, groups)
+    return added
+
+
+def take_added(record: Record, added: dict[int, Any], n_rows: int, moved: bool) -> None:
+    if added and (moved or max(added) >= n_rows):
+        cause = "the data's order has changed too" if moved else f"the data has only {n_rows:,} rows"
+        raise InputError(
+            f"row {max(added)} was added to {table_path(record)}, but {cause}; give it in another file"
+        )
+    record.give(PAGE, added)
+
+
+def is_written(record: Record) -> bool:
+    return record.table is not None and record.table.order > record.labels_version
+
+
+def save(record: Record, start: bool = False, added: Sequence[int] = ()) -> None:
+    """Save the record, and bring its table up to date. With `start`, one is begun if the name is free.
+
+    If the table `is_written` but for some `added` rows, their lines are appended, which is quick at any size.
+    """
+    if start and record.table is None and not exists(table_path(record)):
+        content = render(record)  # noted first, or a crash could leave a table that looks like the user's
+        record.stage("table", checksum=zlib.crc32(content), header=_header_of(content))
+    record.save()
+    if record.table is not None:
+        # The labels are safe by now, and a table that could not be written is known to be behind.
+        with suppress(OSError):
+            _write(record, record.table, added)
+            record.save()
+
+
+def render(record: Record) -> bytes:
+    rows = [row for row, label in record.standing.items() if label.key is not None and row >= 0]
+    header = _columns(record, rows)
+    return f"\ufeff{header}\n".encode() + _lines(record, rows, header)
+
+
+def _write(record: Record, written: Table, added: Sequence[int]) -> None:
+    path, header = table_path(record), written.header
+    needed = _columns(record, added)
+    fits = (",id" in needed or ",id" not in header) and (",group" in header or ",group" not in needed)
+    if added and fits and len(record.standing) > len(added) and exists(path):
+        with open(path, "ab") as file:
+            file.write(lines := _lines(record, added, header))
+        record.stage("table", checksum=zlib.crc32(lines, written.checksum), header=header)
+    elif not is_edited(record):  # An edit that was made meanwhile is taken in by the next command.
+        if (content := render(record)) != content_of(path):
+            files.write(path, content)
+        if zlib.crc32(content) != written.checksum or not is_written(record):
+            record.stage("table", checksum=zlib.crc32(content), header=_header_of(content))
+
+
+def _adopt(record: Record) -> None:
+    """The table becomes a source. Its numbers are noted as they were written, in case the data has moved."""
+    with suppress(InputError):  # It may have ids alone.
+        table = read_table(table_path(record), ANY_ROW, unlabelled=record.markers)
+        lines = lines_of(LabelSource(table.keys, table.values, table.groups, True, None, None))
+        known = {row: line for row, line in lines.items() if row in record.standing}
+        take_source(record, table_path(record), known, True, None)
+
+
+def _columns(record: Record, rows: Sequence[int]) -> str:
+    has_ids = bool(rows) and all(record.identities.get(row, NO_IDENTITY).id for row in rows)
+    return "row,label" + ",id" * has_ids + ",group" * any(record.standing[row].group for row in rows)
+
+
+def _lines(record: Record, rows: Iterable[int], header: str) -> bytes:
+    names = {key: as_cell(as_text(own.name)) for key, own in record.classes.items()}
+    columns = [rows, [names[record.standing[row].key or 0] for row in rows]]
+    if ",id" in header:
+        columns.append([as_cell(record.identities[row].id) for row in rows])
+    if ",group" in header:
+        columns.append([as_cell(record.standing[row].group) for row in rows])
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(zip(*columns, strict=True))
+    return text.getvalue().encode()
+
+
+def _header_of(content: bytes) -> str:
+    """However a spreadsheet has separated and quoted the names."""
+    line = content.partition(b"\n")[0].decode("utf-8-sig", "replace").strip()
+    return line.replace('"', "").replace(";", ",").replace("\t", ",")

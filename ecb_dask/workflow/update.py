@@ -1,0 +1,74 @@
+"""Opens a run for the commands that answer from it, so that no answer is older than the labels."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+
+from ecb_dask.blocks import Executor
+from ecb_dask.errors import InputError
+from ecb_dask.io.locations import exists, locate
+from ecb_dask.io.values import as_text
+from ecb_dask.workflow.folder import RECORD, SUMMARY, RunFolder
+from ecb_dask.workflow.record import table
+from ecb_dask.workflow.record.record import Record
+from ecb_dask.workflow.record.release import PAGE_INPUTS, stored_record
+from ecb_dask.workflow.run import Run
+from ecb_dask.workflow.same_data import Listing
+
+ExecutorFor = Callable[..., AbstractContextManager[Executor]]  # of a `Dataset`
+
+
+def current_run(path: str, executor_for: ExecutorFor, say: Callable[[str], None]) -> tuple[Run, Record]:
+    """The run and its record. If the labels are newer than the result, it is fitted again first."""
+    folder = RunFolder(locate(path))
+    if not any(exists(f"{folder.url}/{name}") for name in (RECORD, PAGE_INPUTS)):
+        return Run(path), Record(folder.url)
+    # The result is read first, since a fit saves the record before it.
+    run = Run(path) if exists(folder.current(SUMMARY)) or exists(f"{folder.url}/{SUMMARY}") else None
+    record = stored_record(folder)
+    if run is not None and is_fitted_on(run, record) and not _may_have_moved(run, record):
+        return run, record
+
+    from ecb_dask.workflow.fit import fit
+    from ecb_dask.workflow.job import reopen_job
+
+    is_behind = run is None or not is_fitted_on(run, record)
+    try:
+        job = reopen_job(folder, run)
+    except InputError as error:
+        # The result is still that of these labels, on the data as it was.
+        if run is not None and not is_behind:
+            return run, record
+        raise InputError(
+            f"the latest labels of {path} have yet to be fitted, and cannot be: {error}"
+        ) from error
+    assert job.record is not None
+    if run is None or job.state["checksum"] != run.summary.get("record", {}).get("checksum"):
+        cause = "are newer than its result" if is_behind else "have moved with their rows"
+        try:
+            with folder.claim(job.key), executor_for(job.dataset) as executor:
+                say(f"the {len(job.labels.rows):,} labels of {path} {cause}, so they are fitted first")
+                fit(job, folder, executor, None)
+        except InputError as error:
+            remedy = "If its page is open, press f there, or stop it"
+            raise InputError(f"the labels of {path} {cause}, but {error}. {remedy}") from error
+        run = Run(path)
+    return run, job.record
+
+
+def is_fitted_on(run: Run, record: Record) -> bool:
+    if table.is_edited(record):
+        return False
+    if (fitted := run.summary.get("record")) is None:  # by an earlier release
+        labels = run.model.labels_
+        names = map(as_text, labels.classes[labels.codes].tolist())
+        return record.names() == dict(zip(labels.rows.tolist(), names, strict=True))
+    return bool(fitted["checksum"] == record.state()["checksum"])
+
+
+def _may_have_moved(run: Run, record: Record) -> bool:
+    """A result without ids goes by row number, so it no longer lines up with data that has been sorted."""
+    if run.summary["inputs"]["id"] is None and "listing" in run.summary["inputs"]:
+        with suppress(InputError):
+            listing = Listing(record.data["path"], list(record.sources))
+            return bool(listing.files) and listing.digest != run.summary["inputs"]["listing"]
+    return False
