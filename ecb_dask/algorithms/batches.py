@@ -16,7 +16,7 @@ from ecb_dask.blocks.batch import Batch
 from ecb_dask.kernels.arrays import Array, Matrix, dense, stack_rows
 from ecb_dask.kernels.cells import filled, observed_means
 from ecb_dask.kernels.distances import nearest
-from ecb_dask.kernels.draws import generator, keyed_integers, sample_members
+from ecb_dask.kernels.draws import generator, keyed_integers
 from ecb_dask.kernels.matching import match_populations
 from ecb_dask.kernels.statistics import describe_columns, principal_axes
 from ecb_dask.models.batches import BatchShifts
@@ -57,23 +57,21 @@ class ShiftedRows(Rows):
 
 
 def shifted(rows: Rows, found: BatchShifts) -> Rows:
-    """The fitted rows, each moved by its batch's shift. Later stages are keyed on the shifts."""
-    assert rows.batch is not None
-    key = rows.fingerprint and checkpoint_key("shifted", rows.fingerprint, rows.batch.checksum, found.shifts)
-    return ShiftedRows.of(rows, share(found), key)
+    """The rows, each moved by its batch's shift. Later stages are keyed on the shifts."""
+    found = found.of(rows.batch.names) if rows.batch else found
+    checksum = rows.batch and rows.batch.checksum
+    key = rows.fingerprint and checkpoint_key("shifted", rows.fingerprint, checksum, found.shifts)
+    return ShiftedRows.of(rows, share(replace(found, reference=None)), key)
 
 
-def as_new_batch(rows: Rows, found: BatchShifts) -> Rows:
-    """New rows, all moved by the one shift that a sample of them bears out."""
-    sample = rows.take("batches", sample_members(0, "batches", rows.n_rows, BATCH_SAMPLE)[1])
-    return ShiftedRows.of(replace(rows, batch=None), task("batches", _for_new_batch, sample, found))
-
-
-def sample_batches(rows: Rows, labelled: Array, executor: Executor, seed: int) -> tuple[Array, Array, Array]:
-    """Some rows drawn from each batch, and the `labelled`: numbers, batches, and which were drawn."""
+def sample_batches(
+    rows: Rows, labelled: Array, executor: Executor, seed: int, wanted: Sequence[int] | None = None
+) -> tuple[Array, Array, Array]:
+    """Rows drawn from each `wanted` batch, and the `labelled`: numbers, batches, and which were drawn."""
     batch = rows.batch
     assert isinstance(batch, Batch)
-    chances = min(BATCH_SAMPLE, rows_within(rows, WHOLE_SAMPLE) / len(batch.names)) / batch.sizes
+    is_wanted = np.isin(np.arange(len(batch.names)), wanted) if wanted else np.ones(len(batch.names))
+    chances = is_wanted * min(BATCH_SAMPLE, rows_within(rows, WHOLE_SAMPLE) / is_wanted.sum()) / batch.sizes
     shared = share(chances), share(labelled)
     spans = pairwise(rows.bounds.tolist())
     parts = [task("batches", _draw, batch.codes(start, stop), start, *shared, seed) for start, stop in spans]
@@ -107,6 +105,13 @@ def learn_shifts(
     # A few new rows cannot show their shift, and are then taken to be of an average batch.
     found = replace(found, shifts=found.shifts - np.average(found.shifts, axis=0, weights=sizes))
     return replace(found, reference=found.apply(raw[sample[:BATCH_SAMPLE]], codes[sample[:BATCH_SAMPLE]]))
+
+
+def match_new_batch(sample: Matrix, found: BatchShifts) -> tuple[Array, float]:
+    """The shift that lays a sample of a new batch over the fitted rows, and the share of it that was kept."""
+    sample = filled(sample[generator(0, "batches").permutation(sample.shape[0])], found.space.scaling.fill)
+    sample = sp.csr_array(sample) if sp.issparse(found.reference) else dense(sample)
+    return _measure_shift(sample, found.reference, found)
 
 
 def _unshifted(sample: Matrix, n_batches: int) -> BatchShifts:
@@ -150,13 +155,6 @@ def _agree_with_neighbour(raw: Matrix, codes: Array, classes: Array, found: Batc
         return np.zeros(len(classes), bool)
     points = found.space.points(found.apply(raw, codes))
     return classes[nearest(points, points, 2)[0][:, 1]] == classes
-
-
-def _for_new_batch(sample: Matrix, found: BatchShifts) -> BatchShifts:
-    sample = filled(sample[generator(0, "batches").permutation(sample.shape[0])], found.space.scaling.fill)
-    sample = sp.csr_array(sample) if sp.issparse(found.reference) else dense(sample)
-    shift, support = _measure_shift(sample, found.reference, found)
-    return replace(found, shifts=shift[None], support=np.array([support]), reference=None)
 
 
 def _draw(codes: Array, start: int, chances: Array, labelled: Array, seed: int) -> Array:

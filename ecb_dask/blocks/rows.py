@@ -64,6 +64,7 @@ class Rows:
     kinds: tuple[Span, ...] | None = None  # of the columns, where a table's types tell them
     grid: tuple[int, int] | None = None  # an image's height and width; its pixels are the rows, line by line
     batch: Batch | None = None
+    new: bool | Lazy = False  # whether they are other rows than those that the model was fitted on
     source: Source | None = None
     chunks: Sequence[Lazy] = ()  # in place of a source
     chunk_bounds: Array | None = None

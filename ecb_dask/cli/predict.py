@@ -6,11 +6,14 @@ from ecb_dask.cli import cluster_flags, data_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="RUN", help="the folder of a finished `ecb fit`")
+    parser.add_argument("folder", metavar="RUN", help="the --out of a finished `ecb fit` or `ecb predict`")
     parser.add_argument("data", metavar="DATA", help="a path or URL, with the fitted data's features")
     parser.add_argument(
-        "--out", required=True, help="a zarr group like predictions.zarr: new, or an earlier OUT"
+        "--out",
+        required=True,
+        help="a folder that report, suggest, evaluate and export take; or a .csv, .parquet, .h5ad or .tif",
     )
+    parser.add_argument("--batch", metavar="COLUMN", help="each row's batch (the column that was fitted)")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
     data_flags.add_data_arguments(parser)
     cluster_flags.add_arguments(parser)
@@ -22,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _predict(args: argparse.Namespace) -> None:
-    from ecb_dask.cli.text import prediction_text
+    from ecb_dask.cli.prediction_text import prediction_text
     from ecb_dask.estimators.progress import live_progress
     from ecb_dask.io.locations import locate
     from ecb_dask.workflow.predict import Output, scratch_for
@@ -31,11 +34,11 @@ def _predict(args: argparse.Namespace) -> None:
 
     fitted, out, listing = Run(args.folder), locate(args.out), Listing(args.data)
     dataset = fitted.open_like(args.data, args.features, args.id, args.encoding, scratch_for(out))
-    output = Output(fitted, dataset, out, listing)
+    output = Output(fitted, dataset, out, listing, args.batch, args.encoding)
     with (
         output.claim(),
         cluster_flags.executor(args, [dataset.path], output.folder, dataset.rows) as executor,
         live_progress(not args.quiet, executor.client) as progress,
     ):
-        tally = output.write(executor, progress)
-    print(prediction_text(fitted.summary["classes"], tally, args.out))
+        summary = output.write(executor, progress)
+    print(prediction_text(summary, args.out))

@@ -1,12 +1,12 @@
 """From a block's probabilities to the user's own classes."""
 
-import warnings
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ecb_dask.errors import InputWarning
+from ecb_dask.blocks import Rows
+from ecb_dask.io.values import is_instance
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.prediction import Prediction, best_codes
 
@@ -19,6 +19,8 @@ def with_marker(classes: Array, marker: Any) -> Array:
     """The classes and then the marker, in a type that changes neither."""
     numbers = classes.dtype.kind in "iuf" and isinstance(marker, Real)
     strings = classes.dtype.kind == "U" and isinstance(marker, str)
+    if numbers and isinstance(marker, int):
+        marker = np.min_scalar_type(marker).type(marker)
     if numbers or strings:
         return np.append(classes, marker)
     return np.array([*classes.tolist(), marker], object)
@@ -29,11 +31,8 @@ def name_classes(proba: Array, classes: Array, marker: Any) -> Array:
     return (with_marker(classes, marker) if (codes < 0).any() else classes)[codes]
 
 
-def warn_if_novel(n_novel: int, n_rows: int) -> None:
-    if n_novel > n_rows / 2:
-        warnings.warn(
-            f"Most rows are novel ({n_novel:,} of {n_rows:,}), far from anything that a label reaches; "
-            "check that they have the units, scale and basis of the fitted data, or label some of them.",
-            InputWarning,
-            stacklevel=2,
-        )
+def beside(X: Any, rows: Rows, result: Any) -> Any:
+    """A lazy result for a Dask DataFrame has a chunk for each partition, so that it can be made a column."""
+    if not is_instance(X, "dask.dataframe", "DataFrame") or rows.chunk_bounds is None:
+        return result
+    return result.rechunk({0: tuple(np.diff(rows.chunk_bounds).tolist())})

@@ -1,7 +1,6 @@
 """What every estimator does around its algorithm: check parameters, read X, and run or defer the tasks."""
 
 import inspect
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -14,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Lazy, Rows, as_dask_array
-from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.estimators.absent import with_fitted_columns
+from ecb_dask.errors import InputError
+from ecb_dask.estimators.new_rows import with_fitted_columns
 from ecb_dask.estimators.parameters import RULES, Rule, as_seed
 from ecb_dask.estimators.progress import live_progress
 from ecb_dask.io.data.encoding import Encoding
@@ -68,17 +67,7 @@ class Estimator(BaseEstimator):
     def _new_rows(self, X: Any) -> Rows:
         """X with the columns that the model was fitted on."""
         check_is_fitted(self)
-        rows = with_fitted_columns(self, lambda like: as_rows(X, like))
-        expected = self.n_features_in_ if self.encoding_ is None else len(self.encoding_.feature_names)
-        if rows.n_features != expected:
-            raise InputError(
-                f"X has {rows.n_features} features, but {type(self).__name__} is expecting {expected} "
-                "features as input; give the columns that it was fitted on."
-            )
-        if self.encoding_ is not None and rows.feature_names is None:
-            message = "X does not have valid feature names, so its columns are taken in the fitted order."
-            warnings.warn(message, InputWarning, stacklevel=2)
-        return rows
+        return with_fitted_columns(self, lambda like: as_rows(X, like), "X")
 
     def _gather(self, rows: Rows, parts: Sequence[Lazy], trailing: tuple[int, ...], dtype: DTypeLike) -> Any:
         """One result a block, as a NumPy array if the rows are in memory, or else as a lazy Dask array."""

@@ -1,45 +1,32 @@
-"""What a classifier does with batches, around its own method."""
+"""Batches around a classifier's own method: linking them in a fit, and placing those of new rows."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ecb_dask.algorithms.batches import as_new_batch, learn_shifts, sample_batches, shifted
+from ecb_dask.algorithms.batches import BATCH_SAMPLE, learn_shifts, match_new_batch, sample_batches, shifted
 from ecb_dask.algorithms.labelled import thin_labels
 from ecb_dask.algorithms.settings import MAX_FITTED_LABELS, SAMPLE_BYTES, rows_within
 from ecb_dask.algorithms.stages import Stages, checkpoint_key
-from ecb_dask.blocks import Rows, task
-from ecb_dask.estimators.base import Estimator
+from ecb_dask.blocks import Executor, Rows, share, task
+from ecb_dask.errors import InputError
 from ecb_dask.estimators.input_checks import KEPT_VALUES, KeptRows
-from ecb_dask.kernels.arrays import Array
+from ecb_dask.inference.finish import as_new
+from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.cells import filled
+from ecb_dask.kernels.draws import sample_members
 from ecb_dask.models.batches import BatchShifts
 from ecb_dask.models.labels import Labels
+from ecb_dask.models.prediction import NOVEL
+
+ENOUGH_ROWS = 100  # to show two populations, and so a batch's shift
+TRIED_ROWS, TRIED_SHIFTS = 300, 8
+MOST_NOVEL = 0.2  # of the rows of a batch that lies over the fitted ones
+MOST_CHANGED = 0.05  # of the answers, by one batch's shift in place of another's, for the batch not to matter
 
 
-class BatchAware(Estimator):
-    batch_shifts_: BatchShifts  # only after a fit with batches
-
-    def _link_batches(self, rows: Rows, labels: Labels, stages: Stages) -> Rows:
-        """The rows to fit and to answer."""
-        self.__dict__.pop("batch_shifts_", None)
-        self._batch = rows.batch  # as long as the data, so it is not saved
-        if rows.batch is not None:
-            rows, self.batch_shifts_ = _link(stages, rows, labels, self._seed())
-        return rows
-
-    def _as_new_batch(self, rows: Rows) -> Rows:
-        return as_new_batch(rows, self.batch_shifts_) if hasattr(self, "batch_shifts_") else rows
-
-    def _fitted_rows(self, X: Any) -> Rows:
-        """The fitted data as the fit saw it; or, by a saved model, as `predict` sees it."""
-        rows, batch = self._new_rows(X), getattr(self, "_batch", None)
-        if batch is None or batch.bounds[-1] != rows.n_rows:
-            return self._as_new_batch(rows)
-        return shifted(replace(rows, batch=batch), self.batch_shifts_)
-
-
-def _link(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple[Rows, BatchShifts]:
+def link_batches(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple[Rows, BatchShifts]:
     """The shifted rows. The sample comes with the labelled rows, which are kept, so it costs no pass."""
     batch, executor = rows.batch, stages.executor
     assert batch is not None
@@ -59,9 +46,76 @@ def _link(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple[Rows, 
         return found
 
     key = checkpoint_key("batches", stages.identity(rows), batch.checksum, labels, seed)
-    found = stages.run("batches", key, learn)
+    found = replace(stages.run("batches", key, learn), names=batch.names)
     rows = shifted(rows, found)
     return KeptRows(**rows.facts, plain=rows, **kept) if kept else rows, found
+
+
+def place_batches(estimator: Any, rows: Rows, executor: Executor) -> Rows:
+    """New rows, each moved by its batch's shift. Rows with no batch are taken for one new batch, or refused.
+
+    The estimator keeps the shift of a new batch that could be matched, so that later rows get the same one.
+    """
+    found, batch = getattr(estimator, "batch_shifts_", None), rows.batch
+    if found is None:
+        if batch is not None:
+            raise InputError("The model was fitted with no batches; leave out the batch, or fit with one.")
+        return rows
+    if batch is None:
+        sample = rows.take("batches", sample_members(0, "batches", rows.n_rows, BATCH_SAMPLE)[1])
+        [(shift, support, _)] = executor.compute([task("batches", _match, sample, found, estimator.model_)])
+        return shifted(rows, replace(found, shifts=shift[None], support=np.array([support])))
+    if new := [code for code, name in enumerate(batch.names) if name not in found.names]:
+        numbers, codes, _ = sample_batches(rows, np.empty(0, np.int64), executor, 0, new)
+        sample, shared = rows.take("batches", numbers), (share(found), share(estimator.model_))
+        samples = [task("batches", _some, sample, np.flatnonzero(codes == code)) for code in new]
+        names = [batch.names[code] for code in new]
+        matches = [
+            task("batches", _match, own, *shared, name) for own, name in zip(samples, names, strict=True)
+        ]
+        for name, (shift, support, is_settled) in zip(names, executor.compute(matches), strict=True):
+            found = found.with_batch(name, shift, support)
+            if is_settled:
+                estimator.batch_shifts_ = estimator.batch_shifts_.with_batch(name, shift, support)
+    return shifted(rows, found)
+
+
+def _some(sample: Matrix, places: Array) -> Matrix:
+    return sample[places]
+
+
+def _match(
+    sample: Matrix, found: BatchShifts, model: Any, name: str | None = None
+) -> tuple[Array, float, bool]:
+    """A new batch's shift, its support, and whether it is worth keeping."""
+    shift, support = match_new_batch(sample, found)
+    n_rows, is_large = sample.shape[0], sample.shape[0] >= ENOUGH_ROWS
+    tried = filled(sample[sample_members(0, "tried", n_rows, TRIED_ROWS)[1]], found.space.scaling.fill)
+    if support or is_large:
+        moved = replace(found, shifts=shift[None]).apply(tried, np.zeros(tried.shape[0], int))
+        overlaps = np.mean(as_new(model.predict(moved), moved, model).novelty > NOVEL) <= MOST_NOVEL
+        if overlaps or (is_large and name is not None):
+            return shift, support, bool(is_large and (overlaps or support))
+    if not _batch_matters(tried, found, model):
+        return shift, support, False
+    if name is None:
+        raise InputError(
+            "The model was fitted with batches, and the answers for these rows depend on theirs; give each "
+            "row's batch, as `batch=` or in the column of --batch."
+        )
+    raise InputError(
+        f"The batch {name!r} is new, and {n_rows} of its rows are too few to match it with the fitted ones; "
+        f"give at least {ENOUGH_ROWS} in one call. The model then keeps its shift."
+    )
+
+
+def _batch_matters(sample: Matrix, found: BatchShifts, model: Any) -> bool:
+    """Whether the rows' answers change with the batch that they are taken for. The farthest are tried."""
+    codes = np.argsort(-np.abs(found.shifts).sum(axis=1), kind="stable")[:TRIED_SHIFTS]
+    n_rows = sample.shape[0]
+    moved = found.apply(sample[np.tile(np.arange(n_rows), len(codes))], np.repeat(codes, n_rows))
+    answers = model.predict(moved).proba.argmax(axis=1).reshape(len(codes), n_rows)
+    return bool((answers != answers[0]).any(axis=0).mean() > MOST_CHANGED)
 
 
 def tally_batches(codes: Array, label: Array, confidence: Array, shape: tuple[int, int]) -> Array:
@@ -75,6 +129,7 @@ def tally_batches(codes: Array, label: Array, confidence: Array, shape: tuple[in
 def describe_batches(rows: Rows, tally: Array, found: BatchShifts) -> list[dict[str, Any]]:
     assert rows.batch is not None
     counts, confidence = tally
+    support = dict(zip(found.names, found.support.tolist(), strict=True))
     answered = np.maximum(counts.sum(axis=1), 1)
     return [
         {
@@ -82,7 +137,7 @@ def describe_batches(rows: Rows, tally: Array, found: BatchShifts) -> list[dict[
             "n_rows": int(rows.batch.sizes[i]),
             "mean_confidence": float(confidence[i].sum() / answered[i]),
             "class_shares": (counts[i] / answered[i]).tolist(),
-            "shift_support": float(found.support[i]),
+            "shift_support": support.get(name, 0.0),
         }
         for i, name in enumerate(rows.batch.names)
     ]

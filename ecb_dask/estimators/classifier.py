@@ -5,32 +5,49 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ecb_dask.algorithms.batches import shifted
 from ecb_dask.algorithms.embedding.sample import missing_setting
 from ecb_dask.algorithms.stages import Stages
-from ecb_dask.blocks import Rows, as_dask_array, task
+from ecb_dask.blocks import Executor, Rows, as_dask_array, task
 from ecb_dask.errors import InputError
-from ecb_dask.estimators import answers, input_checks
-from ecb_dask.estimators.auditing import Auditable
+from ecb_dask.estimators import answers, auditing, input_checks, new_rows
+from ecb_dask.estimators.base import Estimator
+from ecb_dask.estimators.batches import link_batches
+from ecb_dask.estimators.parameters import as_seed, whole
+from ecb_dask.estimators.recognition import FittedData, keep_labelled
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.batches import read_batch
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.in_python import encoded_rows, row_values
 from ecb_dask.io.labels.classes import UNLABELLED, as_labels, given_labels, markers, values_at
-from ecb_dask.io.values import as_text
+from ecb_dask.io.values import spelling_key
+from ecb_dask.models.batches import BatchShifts
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.prediction import NOVEL, Predictor
+from ecb_dask.models.prediction import Predictor
+from ecb_dask.review import drift
+from ecb_dask.review.audit import tags
+from ecb_dask.review.audit.audits import AUDIT_ROWS, Truth, draw_audit, proven_threshold
+from ecb_dask.review.audit.population import Result
+from ecb_dask.review.audit.scores import score_table
+
+CHECKED_BLOCKS = 16  # of lazy data, so that the first block's answers wait for no whole pass
 
 
-class SemiSupervisedClassifier(ClassifierMixin, Auditable):
+class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     """A subclass writes `__init__` and `_learn`.
 
     Data in memory gives NumPy arrays, with no cluster. Dask or zarr data gives lazy Dask arrays, and is
     fitted on the current `Client` if there is one.
     """
+
+    model_: Any
+    fitted_data_: FittedData
+    batch_shifts_: BatchShifts  # only after a fit with batches
 
     def fit(self, X: Any, y: Any, groups: Any = None, batch: Any = None) -> Self:
         """Learn from all rows of X, and from the labels that some of them have.
@@ -43,36 +60,14 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
             Labels that share one, such as a polygon or a patient, are held out together.
         batch : one value a row, optional
             Each row's donor, site or day. Batches are laid over one another where shared populations bear
-            that out. `predict` needs none, and takes its rows for one new batch.
+            that out. `predict` then takes each new row's batch too.
         """
-        self._check_parameters()
-        input_checks.check_order(y, X, "y")
-        input_checks.check_order(groups, X, "groups")
-        input_checks.check_order(batch, X, "batch")
-        rows, encoding = encoded_rows(X)
-        labels = as_labels(
-            row_values(y, X, "y"), rows.n_rows, row_values(groups, X, "groups"), self._unlabelled
-        )
-        with self._stages(rows) as stages:
-            if batch is not None:
-                rows = replace(
-                    rows, batch=read_batch(row_values(batch, X, "batch"), rows.n_rows, stages.executor)
-                )
-            rows = self._link_batches(rows, labels, stages)
-            fitted = self._transduce(rows, labels, stages, encoding)
-            parts = [task("proba", getattr, part, "proba") for part in predict_blocks(rows, fitted, labels)]
-            proba: Any
-            if rows.in_memory:
-                with stages.stage("predict"):
-                    proba = np.concatenate(stages.executor.compute(parts, watch=parts))
-            else:
-                proba = as_dask_array(parts, rows.bounds, (labels.n_classes,), np.float32, "proba")
-        self.label_distributions_, self.transduction_ = proba, self._name_classes(proba)
+        self._fit_and_answer(X, *self._read(X, y, groups), batch)
         return self
 
     @cached_property
     def transduction_(self) -> Any:
-        """Each fitted row's class: its given label, a large pool's answer, or else what `predict` says."""
+        """Each fitted row's class: its given label, or else the fit's own answer."""
         raise self._not_kept("transduction_", "predict")
 
     @cached_property
@@ -80,33 +75,31 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
         """Each fitted row's probabilities, of which a given label has all."""
         raise self._not_kept("label_distributions_", "predict_proba")
 
-    def predict(self, X: Any) -> Any:
-        """Each row's likeliest class. A row with no answer gets the marker for no label."""
-        return self._name_classes(self.predict_proba(X))
+    def predict(self, X: Any, batch: Any = None) -> Any:
+        """Each row's likeliest class. A row with no answer gets the marker for no label.
 
-    def predict_proba(self, X: Any) -> Any:
-        """Each row's probabilities, in the order of `classes_`. A row with no answer gets NaN."""
-        rows = self._new_rows(X)
-        parts = predict_blocks(self._as_new_batch(rows), self.model_)
-        if not rows.in_memory:
-            parts = [task("proba", getattr, part, "proba") for part in parts]
-            return self._gather(rows, parts, (len(self.classes_),), np.float32)
-        found = self._executor(rows).compute(parts)
-        input_checks.warn_of_own_basis(self, rows, self._executor(rows))
-        answers.warn_if_novel(sum(int((own.novelty > NOVEL).sum()) for own in found), rows.n_rows)
-        return np.concatenate([own.proba for own in found])
+        `batch` is each row's batch, or one for all, if the fit had batches. It warns if the rows differ from
+        the fitted ones beyond chance.
+        """
+        return self._name_classes(self.predict_proba(X, batch))
 
-    def novelty(self, X: Any) -> Any:
-        """From 0 to 1, growing with each row's distance from anything that a label reaches."""
-        rows = self._as_new_batch(self._new_rows(X))
+    def predict_proba(self, X: Any, batch: Any = None) -> Any:
+        """Each row's probabilities, in the order of `classes_`: more even if novel, NaN with no answer."""
+        return self._proba(X, self._rows(X, batch))
+
+    def novelty(self, X: Any, batch: Any = None) -> Any:
+        """From 0 to 1, growing with each row's distance from anything that a label reaches.
+
+        Unless X is the fitted data, it also grows with the distance from the fitted rows.
+        """
+        rows = self._recognised(self._rows(X, batch, by_pixel=True))
         parts = [task("novelty", getattr, part, "novelty") for part in predict_blocks(rows, self.model_)]
-        return self._gather(rows, parts, (), np.float32)
+        return answers.beside(X, rows, self._gather(rows, parts, (), np.float32))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, batch: Any = None) -> float:
         """The accuracy on the rows that have a label. A row with no answer counts as wrong."""
-        rows = self._as_new_batch(self._new_rows(X))
-        input_checks.check_order(y, X, "y")
-        labelled, truth = given_labels(row_values(y, X, "y"), rows.n_rows, self._unlabelled)
+        rows = replace(self._rows(X, batch), new=False)  # Novelty changes no row's class.
+        labelled, truth = given_labels(_per_row(y, X, "y"), rows.n_rows, self._unlabelled)
         if len(labelled) == 0:
             raise InputError("y has no label to score; in cross-validation, use stratified folds.")
         weights = (
@@ -121,32 +114,161 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
         parts = [task("score", answers.codes_at, *pair) for pair in found]
         codes = np.concatenate(self._executor(rows).compute(parts))
         # A class is found by its value, or by its text if a table was read as strings.
-        known = {key: code for code, name in enumerate(self.classes_) for key in (as_text(name), name)}
-        right = codes == [known.get(value, known.get(as_text(value), len(known))) for value in truth]
+        known = {key: code for code, name in enumerate(self.classes_) for key in (spelling_key(name), name)}
+        right = codes == [known.get(value, known.get(spelling_key(value), len(known))) for value in truth]
         return float(np.average(right, weights=weights))
+
+    def audit(
+        self,
+        X: Any,
+        n: int = AUDIT_ROWS,
+        *,
+        stratified: bool = True,
+        random_state: Any = 0,
+        batch: Any = None,
+    ) -> pd.DataFrame:
+        """Draw `n` rows of X, fitted or new, whose true labels will tell how good all its answers are.
+
+        Fill in the table's `label` for each `row`, keep its `audit` column, and give it to `evaluate` or
+        `confidence_threshold`. The draw is stratified by answer and confidence, or else uniform.
+        """
+        if not whole(1).allows(n):
+            raise InputError(f"n is {n!r}, but must be {whole(1).description}.")
+        rows, design = draw_audit(self._result(X, batch), int(n), bool(stratified), as_seed(random_state))
+        return pd.DataFrame({"row": rows, "label": np.full(len(rows), None), tags.COLUMN: design})
+
+    def evaluate(self, X: Any, truth: Any, batch: Any = None) -> dict[str, Any]:
+        """The answers for X, fitted or new, against true labels, with the keys of `ecb evaluate --json`.
+
+        `truth` is a table with the columns `row` and `label`, or is like `fit`'s y. The figures under "audit"
+        have 90% intervals if it is a table from `audit`.
+        """
+        return score_table(*self._against(X, truth, batch), auditing.hectares_of(X))
+
+    def confidence_threshold(
+        self, X: Any, audit: pd.DataFrame, max_error: float = 0.05, batch: Any = None
+    ) -> float:
+        """The least confidence to keep, so that with 90% confidence at most `max_error` of those are wrong.
+
+        It is for the largest of a row's `label_distributions_`; or, for new rows and in a saved model, of its
+        `predict_proba`. It is infinite if the `audit` can vouch for no answer.
+        """
+        return proven_threshold(*self._against(X, audit, batch), max_error).confidence
 
     def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Predictor | Fitted:
         raise NotImplementedError
 
-    def _fit(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None = None) -> Self:
-        """Learn the model, and predict nothing."""
-        self._transduce(rows, labels, stages, encoding)
-        return self
+    def _read(self, X: Any, y: Any, groups: Any) -> tuple[Rows, Labels, Encoding | None]:
+        self._check_parameters()
+        y, groups = _per_row(y, X, "y"), _per_row(groups, X, "groups")
+        rows, encoding = encoded_rows(X)
+        return rows, as_labels(y, rows.n_rows, groups, self._unlabelled), encoding
+
+    def _fit_and_answer(
+        self, X: Any, rows: Rows, labels: Labels, encoding: Encoding | None, batch: Any
+    ) -> None:
+        with self._stages(rows) as stages:
+            given = _with_batch(rows, batch, X, stages.executor)
+            linked, fitted = self._fit_rows(given, labels, stages, encoding)
+            parts = [task("proba", getattr, part, "proba") for part in predict_blocks(linked, fitted, labels)]
+            proba: Any
+            if rows.in_memory:
+                with stages.stage("predict"):
+                    proba = np.concatenate(stages.executor.compute(parts, watch=parts))
+            else:
+                proba = as_dask_array(parts, rows.bounds, (labels.n_classes,), np.float32, "proba")
+        self.label_distributions_ = answers.beside(X, rows, proba)
+        self.transduction_ = self._name_classes(self.label_distributions_)
+
+    def _fit_rows(
+        self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None = None
+    ) -> tuple[Rows, Fitted]:
+        """Every fit, from Python or a command. It gives the rows as the model sees them, and answers."""
+        self._check_parameters()
+        facts: dict[str, Any] = {"_batch": rows.batch}  # as long as the data, so it is not saved
+        if rows.batch is not None:
+            rows, facts["batch_shifts_"] = link_batches(stages, rows, labels, self._seed())
+        skip = missing_setting(getattr(self, "missing", "error"), rows) == "skip"
+        kept = keep_labelled(rows, labels, stages.executor)
+        kept, facts["known_row_"] = input_checks.inspect_labelled(kept, labels, skip, stages.executor)
+        learnt = self._learn(kept, labels, stages)
+        fitted = learnt if isinstance(learnt, Fitted) else Fitted(learnt)
+        facts["fitted_data_"] = FittedData.of(kept, labels, stages.executor)
+
+        for name in ("transduction_", "label_distributions_", "batch_shifts_"):
+            vars(self).pop(name, None)
+        vars(self).update(facts)
+        self.model_, self.labels_, self.classes_ = fitted.model, labels, labels.classes
+        self._remember_columns(rows, encoding)
+        input_checks.report_missing(self.model_.space.scaling, rows)
+        return rows, fitted
+
+    def _rows(self, X: Any, batch: Any, by_pixel: bool = False) -> Rows:
+        """X as the model is to answer it. The fitted data needs no `batch` while the fit's own is at hand."""
+        rows = self._new_rows(X)
+        executor, fitted_batch = self._executor(rows), getattr(self, "_batch", None)
+        if batch is None and fitted_batch is not None and fitted_batch.bounds[-1] == rows.n_rows:
+            linked = shifted(replace(rows, batch=fitted_batch, new=True), self.batch_shifts_)
+            if self.fitted_data_.matches(linked, executor):
+                return linked
+        return new_rows.as_fitted(self, _with_batch(rows, batch, X, executor), executor, by_pixel)
+
+    def _reviewed(self, X: Any, batch: Any = None) -> tuple[Rows, Labels]:
+        """The fitted data with its labels, or new rows with none."""
+        rows, labels = self._rows(X, batch), self.labels_
+        if hasattr(self, "fitted_data_"):
+            is_fitted = self.fitted_data_.matches(rows, self._executor(rows))
+        else:  # An older model knows only its labels' rows.
+            is_fitted = rows.n_rows > labels.rows[-1]
+        return (replace(rows, new=False), labels) if is_fitted else (rows, labels.subset(labels.rows[:0]))
+
+    def _recognised(self, rows: Rows) -> Rows:
+        """The same rows, which are new only if they turn out, when read, not to be the fitted data."""
+        return (
+            replace(rows, new=self.fitted_data_.differs_from(rows)) if hasattr(self, "fitted_data_") else rows
+        )
+
+    def _fitted_rows(self, X: Any) -> Rows:
+        return self._reviewed(X)[0]
+
+    def _proba(self, X: Any, rows: Rows) -> Any:
+        """The checks are tasks too, so lazy answers warn when they are computed."""
+        # A row's answer does not depend on the other rows of its call, but a pixel's does.
+        parts = predict_blocks(rows if rows.grid is None else self._recognised(rows), self.model_)
+        is_whole = rows.in_memory or len(parts) <= CHECKED_BLOCKS
+        messages = new_rows.check_basis(self, rows) if is_whole else []
+        if rows.n_rows < drift.FEW_ROWS:
+            messages.append(task("drift", drift.warning_for_few, parts[0]))
+        else:
+            compared = drift.find_drift(rows, self.model_, None if is_whole else CHECKED_BLOCKS)
+            messages.append(task("drift", drift.Drift.warning, compared))
+        parts = [task("proba", getattr, part, "proba") for part in parts]
+        if rows.in_memory:
+            found = self._executor(rows).compute([*parts, *messages])
+            return new_rows.after_warnings(np.concatenate(found[: len(parts)]), found[len(parts) :])
+        parts[0] = task("proba", new_rows.after_warnings, parts[0], messages)
+        return answers.beside(X, rows, self._gather(rows, parts, (len(self.classes_),), np.float32))
+
+    def _result(self, X: Any, batch: Any) -> Result:
+        rows, labels = self._reviewed(X, batch)
+        return auditing.result_of(self, rows, labels, self._executor(rows))
+
+    def _against(self, X: Any, truth: Any, batch: Any) -> tuple[Result, Truth]:
+        result = self._result(X, batch)
+        return result, auditing.read_truth(truth, X, int(result.bounds[-1]), self._unlabelled)
+
+    def _link_batches(self, rows: Rows, labels: Labels, stages: Stages) -> Rows:
+        self._linked = rows, stages
+        if rows.batch is None:
+            return rows
+        return link_batches(stages, rows, labels, self._seed())[0]
 
     def _transduce(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None) -> Fitted:
-        """Learn the model, and return what answers for these very rows."""
-        self._check_parameters()
-        skip = missing_setting(getattr(self, "missing", "error"), rows) == "skip"
-        rows, known_row = input_checks.inspect_labelled(rows, labels, skip, stages.executor)
-        learnt = self._learn(rows, labels, stages)
-        fitted = learnt if isinstance(learnt, Fitted) else Fitted(learnt)
-        input_checks.report_missing(fitted.model.space.scaling, rows)  # type: ignore[attr-defined]
-        for name in ("transduction_", "label_distributions_"):
-            self.__dict__.pop(name, None)
-        self.model_, self.labels_, self.classes_ = fitted.model, labels, labels.classes
-        self.known_row_ = known_row
-        self._remember_columns(rows, encoding)
-        return fitted
+        return self._fit_rows(vars(self).pop("_linked", [rows])[0], labels, stages, encoding)[1]
+
+    def _fit(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None = None) -> Self:
+        self._fit_rows(rows, labels, stages, encoding)
+        return self
 
     @property
     def _unlabelled(self) -> Any:
@@ -170,3 +292,15 @@ class SemiSupervisedClassifier(ClassifierMixin, Auditable):
     def _not_kept(self, name: str, method: str) -> AttributeError:
         check_is_fitted(self)
         return AttributeError(f"A saved model has no {name}, which is as long as the data; call {method}(X).")
+
+
+def _per_row(values: Any, X: Any, name: str) -> Any:
+    input_checks.check_order(values, X, name)
+    return row_values(values, X, name)
+
+
+def _with_batch(rows: Rows, batch: Any, X: Any, executor: Executor) -> Rows:
+    if batch is None:
+        return rows
+    values = batch if np.isscalar(batch) else _per_row(batch, X, "batch")
+    return replace(rows, batch=read_batch(values, rows.n_rows, executor))

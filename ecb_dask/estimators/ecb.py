@@ -192,19 +192,15 @@ class ECBClassifier(SemiSupervisedClassifier):
         """The number of learners that were trained."""
         return len(self.model_.history.losses)
 
-    def suggest(self, X: Any, n: int = 20) -> Array:
-        """The numbers of the `n` rows of the fitted data X that are most worth labelling, best first.
+    def suggest(self, X: Any, n: int = 20, batch: Any = None) -> Array:
+        """The numbers of the `n` rows of X, fitted or new, that are most worth labelling, best first.
 
         They are spread out, go first to regions that no label reaches, and are typical rather than outliers.
         """
-        rows = self._fitted_rows(X)
+        rows, labels = self._reviewed(X, batch)
         if not whole(1).allows(n):
             raise InputError(f"n is {n!r}, but must be {whole(1).description}.")
-        if rows.n_rows != (fitted := len(getattr(self, "transduction_", range(rows.n_rows)))):
-            raise InputError(f"X has {rows.n_rows:,} rows, but {fitted:,} were fitted; give the fitted data.")
-        return suggest(
-            rows, Reference.of(self.model_), self.labels_, n, self._executor(rows), self._seed()
-        ).rows
+        return suggest(rows, Reference.of(self.model_), labels, n, self._executor(rows), self._seed()).rows
 
     def _html_repr(self) -> str:
         return super()._html_repr() + (findings_html(self) if self.__sklearn_is_fitted__() else "")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ecb_dask.blocks import Executor, Lazy, Rows, task, tree_reduce
+from ecb_dask.blocks import Executor, Lazy, Rows, task
 from ecb_dask.errors import InputError
 from ecb_dask.io.values import is_instance, some, warn
 from ecb_dask.kernels.arrays import Array, Matrix
@@ -20,8 +20,6 @@ from ecb_dask.models.space import Scaling
 
 KEPT_VALUES = 2**24
 COMPONENTS = range(3, 513)  # how many columns an embedding such as a PCA has
-# A sample's mean is about one standard error from its population's, and by chance hardly ever this near.
-CENTRED = 0.002
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -104,22 +102,6 @@ def check_order(values: Any, X: Any, name: str) -> None:
     )
 
 
-def warn_of_own_basis(estimator: Any, rows: Rows, executor: Executor) -> None:
-    """Data that was projected on the fitted data's axes is not centred exactly. Its own PCA is."""
-    row = getattr(estimator, "known_row_", None)
-    if row is None or rows.sparse:
-        return
-    total = tree_reduce("check", sum, rows.map("check", _moments, row))
-    sums, squares, n_known = executor.compute([total])[0]
-    varying = squares > 0
-    standard_errors = np.abs(sums[varying]) / np.sqrt(squares[varying])
-    if not n_known.any() and varying.sum() >= COMPONENTS.start and standard_errors.max() < CENTRED:
-        raise InputError(
-            "Every column of the new data has a mean of 0, as after a PCA or a scaling of its own, so its "
-            "axes are not the fitted ones; use the fitted data's transform, or fit on both together."
-        )
-
-
 def _inspect(labelled: Matrix, is_embedding: bool) -> tuple[Array, Array | None]:
     """Which rows have a missing cell, and a whole one with a negative number, which counts never have."""
     incomplete = np.isin(np.arange(labelled.shape[0]), missing_cells(labelled)[0])
@@ -132,9 +114,3 @@ def _warn_of_skipped(labels: Labels, skipped: Array, is_image: bool) -> None:
     if skipped.any():
         cause = "they lie on no-data" if is_image else "their rows have missing cells"
         warn(f"{skipped.sum():,} of the {len(skipped):,} labels are not used, as {cause}.")
-
-
-def _moments(block: Array, _: int, row: Array) -> Array:
-    values = np.where(np.isfinite(block), block, 0).astype(np.float64)
-    n_known = (np.abs(values - row).max(axis=1) <= 1e-3 * np.abs(row).max()).sum()
-    return np.stack([values.sum(axis=0), np.einsum("ij,ij->j", values, values), np.full(len(row), n_known)])

@@ -8,9 +8,10 @@ import numpy as np
 from ecb_dask.blocks import Lazy, Rows, share, task
 from ecb_dask.inference.answers import AnsweredRows, Fitted, answers_within
 from ecb_dask.inference.image import predict_image, surroundings_of
-from ecb_dask.kernels.arrays import Matrix, one_hot
+from ecb_dask.kernels.arrays import Matrix, one_hot, tiles
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.prediction import Prediction, Predictor
+from ecb_dask.models.novelty import of_new_rows
+from ecb_dask.models.prediction import NOVEL, Prediction, Predictor
 
 
 def predict_blocks(
@@ -23,23 +24,45 @@ def predict_blocks(
     if (surroundings := surroundings_of(model, rows)) is not None:
         shared = share(given)
         parts = zip(predict_image(rows, model, surroundings, numbers), bounds[numbers].tolist(), strict=True)
-        return [task("untile", _with_labels, part, first_row, shared) for part, first_row in parts]
+        maps = [task("untile", with_labels, part, first_row, shared) for part, first_row in parts]
+        if rows.new is False:
+            return maps
+        return rows.map("novelty", _of_image, model, rows.new, blocks=numbers, each=maps)
     each = [answers.covering(*bounds[i : i + 2]) if answers else [] for i in numbers]
-    return rows.map("predict", _finished, model, given, blocks=numbers, each=each)
+    return rows.map("predict", _finished, model, given, rows.new, blocks=numbers, each=each)
+
+
+def as_new(prediction: Prediction, block: Matrix, model: Any) -> Prediction:
+    """A new row is also novel if it is unlike the fitted ones, and the more unlike, the less sure.
+
+    Past `NOVEL`, its probabilities move towards equal shares, in the same order. An older model does not know
+    what is usual, and keeps its answers.
+    """
+    if (usual := model.novelty.usual) is None:
+        return prediction
+    width = max(block.size // block.shape[0], usual.axes.shape[1])
+    parts = (model.space.scaling.features(block[tile])[0] for tile in tiles(block.shape[0], width, 2**21))
+    found = [(usual.novelty(features), usual.has(features)) for features in parts]
+    unusual, is_fitted = map(np.concatenate, zip(*found, strict=True))
+    novelty = np.where(is_fitted, prediction.novelty, of_new_rows(prediction.novelty, unusual))
+    # In whole percent, so that rounding, which depends on a row's place in its block, changes nothing.
+    doubt = (np.clip((unusual - NOVEL) / (1 - NOVEL), 0, 0.99).round(2) * ~is_fitted)[:, None]
+    return Prediction((1 - doubt) * prediction.proba + doubt / prediction.proba.shape[1], novelty)
+
+
+def _of_image(block: Matrix, _: int, model: Any, new: bool, prediction: Prediction) -> Prediction:
+    return as_new(prediction, block, model) if new else prediction
 
 
 def _finished(
-    block: Matrix,
-    first_row: int,
-    model: Any,
-    given: Labels | None,
-    answers: list[AnsweredRows],
+    block: Matrix, first_row: int, model: Any, given: Labels | None, new: bool, answers: list[AnsweredRows]
 ) -> Prediction:
     known = [answers_within(answers, first_row, first_row + block.shape[0])] if answers else []
-    return _with_labels(model.predict(block, first_row, *known), first_row, given)
+    prediction = model.predict(block, first_row, *known)
+    return with_labels(as_new(prediction, block, model) if new else prediction, first_row, given)
 
 
-def _with_labels(prediction: Prediction, first_row: int, given: Labels | None) -> Prediction:
+def with_labels(prediction: Prediction, first_row: int, given: Labels | None) -> Prediction:
     proba, novelty = prediction.proba.copy(), prediction.novelty
     if given is not None:  # A given label stands, unless its row holds too little to be judged.
         own = slice(*np.searchsorted(given.rows, [first_row, first_row + len(proba)]))

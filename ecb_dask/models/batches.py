@@ -1,5 +1,8 @@
 """The shifts that lay batches over one another."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -16,6 +19,18 @@ class BatchShifts:
     movable: Array  # the features that are no indicators
     space: Space  # in which populations are matched
     reference: Matrix  # some shifted rows of all batches, to match a new one with
+    names: tuple[str, ...] = ()  # of the batches; release 0.2.0 kept none
+
+    def of(self, names: Sequence[str]) -> "BatchShifts":
+        """The shifts of these batches alone, in their order."""
+        places = {name: place for place, name in enumerate(self.names)}
+        chosen = [places[name] for name in names]
+        return replace(self, shifts=self.shifts[chosen], support=self.support[chosen], names=tuple(names))
+
+    def with_batch(self, name: str, shift: Array, support: float) -> "BatchShifts":
+        names = self.names or tuple(f"(unnamed {place})" for place in range(len(self.shifts)))
+        shifts, supports = np.vstack([self.shifts, shift]), np.append(self.support, support)
+        return replace(self, shifts=shifts, support=supports, names=(*names, name))
 
     def apply(self, block: Matrix, codes: Array) -> Matrix:
         shifts = self.shifts.astype(np.result_type(block.dtype, np.float32))

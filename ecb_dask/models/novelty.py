@@ -1,4 +1,4 @@
-"""How far a row is from anything that a label reaches."""
+"""How far a row is from anything that a label reaches; and a new row, from the fitted ones."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.graphs import widest_gaps
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.stored import stored
+from ecb_dask.models.usual import UsualRows
 
 
 def _rising(ratio: Array) -> Array:
@@ -20,14 +21,24 @@ def _distances(inputs: Inputs, to_landmark: Array) -> Array:
     return np.stack([to_landmark, lengths, np.maximum(lengths - squared_norms(inputs.coordinates), 0)])
 
 
+def of_new_rows(unreached: Array, unusual: Array) -> Array:
+    """The larger of `Novelty.of` and `UsualRows.novelty`.
+
+    The first has its odds squared. Its verdict stays, but where it is slight it does not hide the second.
+    """
+    return np.maximum(unreached**2 / (unreached**2 + (1 - unreached) ** 2), unusual)
+
+
 @stored("novelty")
 class Novelty:
     limits: Array  # what 99% of rows stay within, for each of the three distances
     unreached: Array  # for each landmark, from 0 to 1: how wide a gap parts it from every label
     label_distances: Array | None = None  # for each landmark; 1 is the most that a labelled class shows
+    usual: UsualRows | None = None
 
     @classmethod
     def learn(cls, sample: Inputs, labelled: Inputs, label_distances: Array | None = None) -> "Novelty":
+        usual_rows = UsualRows.learn(sample)
         sample = Inputs(sample.features[distinct_rows(sample.features)[0]], sample.space, sample.landmarks)
         # Landmarks were fitted to the sample, so its second nearest is more like a new row's nearest.
         d2 = nearest(sample.points, sample.landmarks, min(2, len(sample.landmarks)))[1][:, -1]
@@ -36,9 +47,11 @@ class Novelty:
         limits = np.maximum(limits, [1e-4 * squared_norms(sample.points).mean(), 0, 0.05 * limits[1]]) + 1e-12
         gaps, hops = widest_gaps(sample.landmarks, labelled.among_landmarks[1])
         usual = max(np.quantile(hops, 0.9, method="lower") ** 2, limits[0])
-        return cls(limits.astype(np.float32), _rising(gaps**2 / usual).astype(np.float32), label_distances)
+        unreached = _rising(gaps**2 / usual).astype(np.float32)
+        return cls(limits.astype(np.float32), unreached, label_distances, usual_rows)
 
     def of(self, inputs: Inputs) -> Array:
+        """The novelty of fitted rows."""
         if self.label_distances is None:
             return self.by_gaps(inputs)
         return np.maximum(self.by_gaps(inputs), _rising(3 * (inputs.weights @ self.label_distances) ** 2))

@@ -16,11 +16,14 @@ from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import generator, is_member, keyed_integers
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.labels import Labels
+from ecb_dask.models.novelty import of_new_rows
 from ecb_dask.models.prediction import NOVEL
 from ecb_dask.models.space import Space
 
 LABELLED = -1  # the stratum of the labelled rows
 NOVEL_DEPTH = 8  # times the rows of any other: a small group may lie in one cell, and must show as a group
+FAR_OUT = 0.9  # a new row whose distance from the fitted ones gives it more novelty lies beyond a gap
+AS_IF_LABELS = 100  # new rows have none, so a group of them is named if so many would hardly have missed it
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,7 @@ class _Plan:
     marked: Array  # the labelled rows that join the sample
     n_rows: int
     n_scanned: int
+    new: bool
 
     def scanned(self, rows: Array) -> Array:
         return is_member(self.seed, "scanned", self.n_rows, self.n_scanned, rows) | np.isin(rows, self.marked)
@@ -122,10 +126,12 @@ def draw_stratified(
             f"X has {rows.n_rows:,} rows, but row {labelled[-1]} has a label; give the fitted data."
         )
     marked = generator(seed, "marked").permutation(labelled)[: size // 4]
-    plan = _Plan(size, seed, uniform, labelled, marked, rows.n_rows, min(among or rows.n_rows, rows.n_rows))
+    n_scanned = min(among or rows.n_rows, rows.n_rows)
+    plan = _Plan(size, seed, uniform, labelled, marked, rows.n_rows, n_scanned, rows.new is True)
     parts = rows.map("stratify", _stratify_block, reference, plan)
     [sample] = executor.compute([tree_reduce("stratify", partial(_join, plan), parts)], watch=parts)
     sample = replace(sample, totals=sample.totals * (plan.n_rows / plan.n_scanned))
+    sample = replace(sample, n_labels=AS_IF_LABELS) if plan.new else sample
     if (surroundings := surroundings_of(reference.model, rows)) is not None and len(sample.rows):
         [proba] = executor.compute([proba_at(rows, reference.model, surroundings, sample.rows)])
         return replace(sample, proba=proba)
@@ -142,6 +148,9 @@ def _stratify_block(block: Matrix, start: int, reference: Reference, plan: _Plan
     novelty = by_gaps = np.zeros(len(rows), np.float32)
     if reference.model is not None:
         novelty, by_gaps = reference.model.novelty.of(inputs), reference.model.novelty.by_gaps(inputs)
+        if plan.new and (usual := reference.model.novelty.usual) is not None:
+            unusual = usual.novelty(features)
+            novelty, by_gaps = of_new_rows(novelty, unusual), np.maximum(by_gaps, unusual > FAR_OUT)
     strata = np.zeros_like(rows) if plan.uniform else 2 * inputs.among_landmarks[1] + (novelty > NOVEL)
     free = answered & ~np.isin(rows, plan.labelled)
     totals = np.bincount(strata[free], minlength=2 * len(reference.landmarks))

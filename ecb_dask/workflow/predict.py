@@ -1,51 +1,74 @@
 """`ecb predict`: a run's model on new data."""
 
 import dataclasses
+import json
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from os.path import realpath
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from ecb_dask.algorithms.stages import Event, Stages, checkpoint_key
-from ecb_dask.blocks import Executor
+from ecb_dask.blocks import Executor, Rows
 from ecb_dask.errors import InputError
-from ecb_dask.estimators.answers import warn_if_novel
-from ecb_dask.estimators.input_checks import warn_of_own_basis
+from ecb_dask.estimators.new_rows import as_fitted, check_basis
+from ecb_dask.estimators.storage import save
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, is_url, remove
-from ecb_dask.io.results.predictions import Predictions, Tally, write_predictions
+from ecb_dask.io.results import checksums
+from ecb_dask.io.results.export import Export
+from ecb_dask.io.results.predictions import Predictions, write_predictions
 from ecb_dask.workflow import files
-from ecb_dask.workflow.folder import MARKER, PREDICTIONS, UNFINISHED, replace
+from ecb_dask.workflow.batches import batch_column, summarise_batches, with_batch
+from ecb_dask.workflow.drift import examine, summarise_new_rows
+from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, UNFINISHED, replace
 from ecb_dask.workflow.lock import locked
-from ecb_dask.workflow.run import Run
+from ecb_dask.workflow.run import PredictFolder, Run
 from ecb_dask.workflow.same_data import DataChanged, Listing
+from ecb_dask.workflow.summary import summary_checksum
+
+MAPS = (".tif", ".tiff")
+EXPORTS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq", ".h5ad", *MAPS)
 
 
 def scratch_for(url: str) -> str:
     return f"{url}.{UNFINISHED}/unpacked"
 
 
+@dataclasses.dataclass
 class Output:
-    """OUT is the zarr group itself. On a disk it is written in `OUT.unfinished`, and moved when whole."""
+    """OUT is a zarr group or its export. The group is written in `OUT.unfinished`, and moved when whole.
 
-    def __init__(self, run: Run, dataset: Dataset, url: str, listing: Listing) -> None:
-        self.run, self.dataset, self.url, self.listing = run, dataset, url, listing
-        if dataset.rows.n_features != (fitted := run.summary["inputs"]["n_features"]):
-            raise InputError(
-                f"{dataset.path} has {dataset.rows.n_features:,} features, but the run has {fitted:,};"
-                " give the same ones, with --features if need be"
-            )
-        data = dataset.rows.fingerprint or uuid4().hex
-        self.key = checkpoint_key("predict", run.summary["key"], data, dataset.id)
-        self.folder = url if is_url(url) else f"{url}.{UNFINISHED}"
-        self.draft = url if is_url(url) else f"{self.folder}/{PREDICTIONS}"
+    An object store cannot move it, so there it is written in place.
+    """
+
+    run: Run
+    dataset: Dataset
+    url: str
+    listing: Listing
+    batch: str | None = None  # the column; by default the fit's, if the data has it
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.batch:
+            batch_column(self.dataset, self.batch)
+        elif (name := self.run.summary["inputs"].get("batch")) in self.dataset.columns:
+            self.batch = name
+        data = self.dataset.rows.fingerprint or uuid4().hex
+        self.key = checkpoint_key("predict", self.run.summary["key"], data, self.dataset.id, self.batch)
+        self.is_export = self.url.lower().endswith(EXPORTS)
+        self.in_place = is_url(self.url) and not self.is_export
+        self.folder = self.url if self.in_place else f"{self.url}.{UNFINISHED}"
+        self.draft = self.url if self.in_place else f"{self.folder}/{PREDICTIONS}"
 
     @contextmanager
     def claim(self) -> Iterator[None]:
         with ExitStack() as stack:
             with files.writing(self.url):
                 self._check()
-                new = not is_url(self.url) and not exists(self.folder)
+                new = not self.in_place and not exists(self.folder)
                 if not is_url(self.url):
                     stack.enter_context(locked(Path(self.folder, MARKER), self.url))
             try:
@@ -54,33 +77,70 @@ class Output:
                 if new or isinstance(error, DataChanged):
                     files.clear(self.folder)
                 raise
-            if not is_url(self.url):
+            if not (self.in_place or self.is_export):
                 replace(Path(self.url), Path(self.draft))
-            remove(scratch_for(self.url) if is_url(self.url) else self.folder)
+            remove(scratch_for(self.url) if self.in_place else self.folder)
 
-    def write(self, executor: Executor, progress: Callable[[Event], None] | None) -> Tally:
-        model = self.run.model
-        warn_of_own_basis(model, self.dataset.rows, executor)
+    def write(self, executor: Executor, progress: Callable[[Event], None] | None) -> dict[str, Any]:
+        """Answer the rows, and return their summary."""
+        model, start = self.run.model, time.time()
         try:
+            rows = as_fitted(model, with_batch(self.dataset, self.batch, executor), executor)
+            executor.compute(check_basis(model, self.dataset.rows))
+            placed = dataclasses.replace(self.dataset, rows=rows)
             with Stages(executor, progress=progress).stage("predict"):
-                dataset = dataclasses.replace(self.dataset, rows=model._as_new_batch(self.dataset.rows))
                 tally = write_predictions(
-                    self.draft, dataset, model.model_, model.classes_, executor, key=self.key
+                    self.draft, placed, model.model_, model.classes_, executor, key=self.key
                 )
+            found = examine(model, placed, executor)
+            summary = summarise_new_rows(self.run, self.dataset, tally, found, start, executor)
         finally:
             if self.listing.has_changed(self.folder):
                 raise DataChanged(
                     f"{self.dataset.path} changed while it was being read, so nothing was kept; run the same"
                     " command again once nothing writes to it"
                 )
-        warn_if_novel(tally.novel, self.dataset.rows.n_rows)
-        return tally
+        summary["inputs"]["encoding"] = self.encoding
+        summary |= {"key": self.key, "folder": self.url} | self._batches(summary, rows, executor)
+        if self.is_export:
+            data = self.dataset if self.url.lower().endswith(".h5ad") else None
+            Export(Predictions(self.draft), data=data, summary=summary).write(self.url)
+        else:
+            self._keep(summary, executor)
+        return summary
+
+    def _batches(self, summary: dict[str, Any], rows: Rows, executor: Executor) -> dict[str, Any]:
+        if rows.batch is None:
+            return {}
+        return {
+            "inputs": summary["inputs"] | {"batch": self.batch, "batch_checksum": rows.batch.checksum},
+            "batches": summarise_batches(rows, Predictions(self.draft), self.run.model, executor),
+        }
+
+    def _keep(self, summary: dict[str, Any], executor: Executor) -> None:
+        """With its own copy of the model, the output can be reviewed whatever becomes of the run."""
+        folder, recorded = PredictFolder(self.draft), checksums.read_checksums(self.draft)
+        remove(folder.current(MODEL))
+        save(self.run.model, folder.current(MODEL))
+        of_model = checksums.take_checksums(folder.current(MODEL), executor)
+        recorded = {name: own for name, own in recorded.items() if not name.startswith(f"{MODEL}/")}
+        checksums.write_checksums(self.draft, recorded | {f"{MODEL}/{n}": own for n, own in of_model.items()})
+        summary["model_checksum"] = checksums.group_checksum(folder.current(MODEL))
+        summary["checksum"] = summary_checksum(summary)
+        files.write(folder.current(SUMMARY), json.dumps(summary, indent=2, allow_nan=False).encode())
 
     def _check(self) -> None:
         # The last task of a refused attempt may have written a chunk after its folder was removed.
         drafts = set(files.names_in(self.folder)) - {PREDICTIONS}
         if drafts and MARKER not in drafts and not is_url(self.url):
             raise InputError(f"{self.folder} is in the way; move it, or choose another --out")
+        if self.is_export:
+            inputs = self.run.summary["inputs"]
+            if realpath(self.url) in map(realpath, (self.dataset.path, inputs["data"], *inputs["labels"])):
+                raise InputError(f"{self.url} is one of the inputs; choose another --out")
+            if self.url.lower().endswith(MAPS) and self.dataset.grid is None:
+                raise InputError(f"{self.dataset.path} is no image, so it makes no map; end --out in .csv")
+            return
         if not files.names_in(self.url):
             return
         try:

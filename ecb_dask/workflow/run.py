@@ -1,9 +1,10 @@
-"""A finished run, opened for reading."""
+"""A finished run, or the output of `ecb predict`, opened for reading."""
 
 import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -12,13 +13,21 @@ from ecb_dask.errors import InputError
 from ecb_dask.estimators import ESTIMATES
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.locations import exists, is_url, listing, locate
-from ecb_dask.io.results.checksums import content_of, damaged, group_checksum
+from ecb_dask.io.results.checksums import ROOT, content_of, damaged, group_checksum
 from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.workflow import same_data
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, RunFolder
 from ecb_dask.workflow.summary import FORMAT_VERSION, summary_checksum
 
 T = TypeVar("T")
+
+
+class PredictFolder(RunFolder):
+    """The output of `ecb predict` is the zarr group of its predictions, which holds the other parts."""
+
+    def current(self, name: str) -> str:
+        # zarr warns of a strange file in a group, but not of one in an array.
+        return self.url + {PREDICTIONS: "", SUMMARY: f"/label/{SUMMARY}"}.get(name, f"/{name}")
 
 
 class Run:
@@ -29,7 +38,8 @@ class Run:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = locate(os.fspath(path))
-        self.folder = RunFolder(self.path)
+        self.has_new_rows = exists(f"{self.path}/{ROOT}")
+        self.folder = PredictFolder(self.path) if self.has_new_rows else RunFolder(self.path)
         self.summary = self._read_summary()
 
     @cached_property
@@ -41,6 +51,11 @@ class Run:
             model = load(path)
             if "checksum" in self.summary and group_checksum(path) != self.summary["model_checksum"]:
                 raise damaged(path)
+            if hasattr(model, "batch_shifts_") and not model.batch_shifts_.names:  # as in release 0.2.0
+                names = tuple(batch["name"] for batch in self.summary.get("batches", ()))
+                model.batch_shifts_ = replace(model.batch_shifts_, names=names)
+            if self.has_new_rows:  # The labels are on other rows.
+                model.labels_ = model.labels_.subset(model.labels_.rows[:0])
             return model
 
         return self._open_part(MODEL, read)
@@ -62,27 +77,28 @@ class Run:
         if dataset.rows.n_rows != inputs["n_rows"]:
             raise InputError(
                 f"{dataset.path} has {dataset.rows.n_rows:,} rows, but had {inputs['n_rows']:,} when it was"
-                " fitted; run `ecb fit` again"
+                f" {self._done}; {self._redo}"
             )
         if not self._is_fitted_data(dataset):
             raise InputError(
-                f"{dataset.path} has changed since it was fitted; put it back, or run `ecb fit` again"
+                f"{dataset.path} has changed since it was {self._done}; put it back, or {self._redo}"
             )
         return dataset
 
     def fitted_rows(self, dataset: Dataset, executor: Executor) -> Rows:
-        """The rows of `dataset()` as the fit saw them: with batches, shifted."""
-        if not (name := self.summary["inputs"].get("batch")):
-            return dataset.rows
+        """The rows of `dataset()` as the model saw them: with batches, shifted."""
         from ecb_dask.algorithms.batches import shifted
+        from ecb_dask.estimators.new_rows import as_fitted
         from ecb_dask.workflow.batches import with_batch
 
-        rows = with_batch(dataset, name, executor)
-        if rows.batch is None or rows.batch.checksum != self.summary["inputs"]["batch_checksum"]:
+        rows = with_batch(dataset, name := self.summary["inputs"].get("batch"), executor)
+        if rows.batch is not None and rows.batch.checksum != self.summary["inputs"]["batch_checksum"]:
             raise InputError(
-                f"{name!r} of {dataset.path} has changed since it was fitted; run `ecb fit` again"
+                f"{name!r} of {dataset.path} has changed since it was {self._done}; {self._redo}"
             )
-        return shifted(rows, self.model.batch_shifts_)
+        if self.has_new_rows:
+            return as_fitted(self.model, rows, executor)
+        return rows if rows.batch is None else shifted(rows, self.model.batch_shifts_)
 
     def open_like(
         self,
@@ -93,20 +109,28 @@ class Run:
         scratch: str | None = None,
     ) -> Dataset:
         """Any data, with its columns matched and encoded as the fitted data's were."""
-        from ecb_dask.estimators.absent import with_fitted_columns
+        from ecb_dask.estimators.new_rows import with_fitted_columns
 
         inputs = self.summary["inputs"]
 
         def read(id: str | None) -> Dataset:
             options = {"like_features": inputs["features"], "encoding": encoding, "scratch": scratch}
             return with_fitted_columns(
-                self.model, lambda like: open_data(path, features, id, like=like, **options)
+                self.model, lambda like: open_data(path, features, id, like=like, **options), path
             )
 
         if id is None and inputs["id"] is not None:
             with suppress(InputError):  # new data need not have the ids
                 return read(id=inputs["id"])
         return read(id=id)
+
+    @property
+    def _done(self) -> str:
+        return "predicted" if self.has_new_rows else "fitted"
+
+    @property
+    def _redo(self) -> str:
+        return f"run `ecb {'predict' if self.has_new_rows else 'fit'}` again"
 
     def _data_path(self) -> str:
         """Where it was; or, if it is gone, where it would be had it moved along with the run."""
@@ -145,6 +169,11 @@ class Run:
         url = f"{self.path}/{SUMMARY}"
         content = content_of(self.folder.current(SUMMARY)) or content_of(url)  # it may just have moved up
         if content is None:
+            if self.has_new_rows:
+                raise InputError(
+                    f"there is no run in {self.path}, and only `ecb export` reads bare predictions; give the "
+                    "--out of `ecb fit`, or run `ecb predict` again"
+                )
             if exists(f"{self.path}/{MARKER}"):
                 raise InputError(f"the run in {self.path} has not finished; run its `ecb fit` command again")
             raise InputError(f"there is no run in {self.path}; give the folder that was `ecb fit`'s --out")
@@ -154,7 +183,7 @@ class Run:
             if not later and not _is_sound(summary):
                 raise KeyError
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{url} is damaged or is not a run's; run `ecb fit` again") from error
+            raise InputError(f"{url} is damaged or is not a run's; {self._redo}") from error
         if later:
             raise InputError(f"{url} was written by a later version; upgrade ecb-dask")
         return dict(summary)

@@ -28,7 +28,7 @@ def test_out_has_the_form_of_predictions_and_replaces_an_earlier_one(blobs, tmp_
 def test_bad_new_data_leaves_the_earlier_predictions(blobs, tmp_path, command, refused, predict):
     assert command(*predict(blobs.X[:50])).code == 0
     assert "has 2 features" in refused(*predict(blobs.X[:20, :2]))
-    assert "missing" in refused(*predict(np.full((20, 3), np.nan)))
+    assert "missing" in refused(*predict(np.full((20, 3), np.inf)))
     assert zarr.open_group(tmp_path / "out.zarr", mode="r")["label"].shape == (50,)
     assert {path.name for path in tmp_path.iterdir()} == {"new.npy", "out.zarr"}
 

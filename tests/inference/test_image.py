@@ -1,5 +1,6 @@
 """Fits and maps of images, as a user gets them."""
 
+import copy
 import json
 
 import dask.array as da
@@ -70,10 +71,12 @@ def test_only_no_data_has_no_answer_and_given_labels_stand(model):
     assert model.score(cube(BANDS), TRUTH) == pytest.approx(1 - error(model.predict(cube(BANDS)), TRUTH))
 
 
-def test_a_matrix_is_answered_pixel_by_pixel(model):
+def test_a_matrix_is_answered_pixel_by_pixel_only_on_request(model):
     pixels = BANDS.reshape(-1, 4)
     alone = fit(cube(BANDS), Y, spatial=False)
-    assert error(model.predict(pixels), alone.predict(pixels)) < 0.03
+    with pytest.raises(ValueError, match=r"give an image.*spatial=False"):
+        model.predict(pixels)
+    assert error(copy.copy(model).set_params(spatial=False).predict(pixels), alone.predict(pixels)) < 0.03
     np.testing.assert_array_equal(alone.predict(cube(BANDS)), alone.predict(pixels))
     np.testing.assert_array_equal(model.novelty(cube(BANDS)), model.novelty(pixels))
 

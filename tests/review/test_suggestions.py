@@ -98,7 +98,7 @@ def test_a_look_at_some_of_the_rows_finds_the_same_regions(fitted, form, monkeyp
     assert len(sample.rows) == pytest.approx(3000, abs=20)
     assert sample.labelled.sum() == 20
     assert sample.weights.sum() == pytest.approx(len(X), rel=0.01)
-    np.testing.assert_allclose(sample.proba, model.predict_proba(X[sample.rows]), atol=1e-3)
+    np.testing.assert_allclose(sample.proba, model.model_.predict(X[sample.rows]).proba, atol=1e-3)
     assert [region.size for region in unreached_regions(sample)] == pytest.approx([1000, 100], rel=0.3)
 
 
@@ -148,13 +148,11 @@ def test_an_audit_is_uniform_and_never_has_a_labelled_row(fitted):
     assert set(rows) != set(suggest_at_random(*arguments, seed=1).rows)
 
 
-@pytest.mark.parametrize(
-    ("n_rows", "n", "cause"), [(None, 0, "n is 0"), (None, 2.5, "n is 2.5"), (500, 5, "500 rows")]
-)
-def test_bad_requests_are_refused(fitted, n_rows, n, cause):
+@pytest.mark.parametrize("n", [0, 2.5])
+def test_bad_requests_are_refused(fitted, n):
     model, X, _, _ = fitted
-    with pytest.raises(InputError, match=cause):
-        model.suggest(X[:n_rows], n)
+    with pytest.raises(InputError, match=f"n is {n}"):
+        model.suggest(X, n)
 
 
 class Endless(Source):

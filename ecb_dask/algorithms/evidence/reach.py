@@ -8,6 +8,9 @@ from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.kernels.arrays import Array, stochastic_rows, tiles
 from ecb_dask.kernels.distances import nearest, squared_distances
 
+# Of the rows' spread. Along a curve, chance leaves gaps between labels that are long only beside the others.
+NEAR = 1 / 6
+
 
 def label_distances(given: LabelledSet) -> Array | None:
     """For each landmark, its rows' distance to a label, where 1 is the most that a labelled class shows.
@@ -33,7 +36,8 @@ def label_distances(given: LabelledSet) -> Array | None:
     limit = held_out.mean() + held_out.std(ddof=1) * t.isf(TUNING.false_alarms, max(n - 1, 1)) * np.sqrt(
         1 + 1 / n
     )
-    return (members @ (to_label / looseness) / max(limit, 1e-30)).astype(np.float32)
+    near = NEAR * np.sqrt(points.var(axis=0).sum()) + 1e-30
+    return (members @ (to_label / np.maximum(limit * looseness, near))).astype(np.float32)
 
 
 def unlike_share(given: LabelledSet) -> float:

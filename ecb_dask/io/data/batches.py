@@ -23,7 +23,10 @@ Numbered = tuple[Array, list[str]]  # codes, and the names that they stand for
 
 
 def read_batch(values: Any, n_rows: int, executor: Executor) -> Batch:
-    """From a column of a data set, or a vector as `y` may be. Rows with no value make the batch ""."""
+    """From a data set's column, a vector as `y` may be, or one value. Rows with none make the batch ""."""
+    if np.isscalar(values):
+        name, codes_of_all = as_text(values), task("batch", np.broadcast_to, np.int16(0), n_rows)
+        return Batch((name,), np.array([n_rows]), digest([name]), [codes_of_all], np.array([0, n_rows]))
     if isinstance(values, Column):
         spans, column = pairwise(merge_bounds(values.bounds(), BATCH_ROWS).tolist()), share(values, "source")
         parts = [task("batch", _read_numbered, column, *span) for span in spans]

@@ -23,6 +23,7 @@ from ecb_dask.io.data.encoding import (
     survey,
 )
 from ecb_dask.io.data.features import RESERVED, check_text, without_counters
+from ecb_dask.io.data.genes import gene_names
 from ecb_dask.io.data.zarr_arrays import zarr_rows
 from ecb_dask.io.locations import require
 from ecb_dask.io.values import is_instance, some, warn
@@ -47,7 +48,8 @@ def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding |
         rows, encoding = _named_rows(matrix, names, like)
         rows = replace(rows, grid=grid)
     elif is_instance(X, "anndata", "AnnData"):
-        rows, encoding = _named_rows(cell_matrix(X), list(X.var_names), like)
+        genes = gene_names(list(X.var_names), (X.var[name].to_numpy() for name in X.var.columns), like)
+        rows, encoding = _named_rows(cell_matrix(X), genes, like)
         rows = replace(rows, in_memory=rows.in_memory or X.isbacked)  # so that its results are NumPy's
     else:
         rows, encoding = _array_rows(X), None

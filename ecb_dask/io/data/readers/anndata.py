@@ -12,7 +12,8 @@ import zarr
 from ecb_dask.blocks import Source
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import BATCH_ROWS, Column, even_bounds, merge_bounds, window
-from ecb_dask.io.data.encoding import match_columns
+from ecb_dask.io.data.encoding import Encoding, match_columns
+from ecb_dask.io.data.genes import gene_names
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.streams import BATCH_VALUES, Stream, blocks_of_cells
 from ecb_dask.io.data.zarr_arrays import checked_listing
@@ -113,7 +114,7 @@ def open_dataset(request: Request) -> Dataset:
         stored = [element[own] for own in ("data", "indices") if _kind(element).endswith("_matrix")]
         if any(isinstance(own, zarr.Array) and own.nchunks_initialized < own.nchunks for own in stored):
             raise InputError(f"Chunks of {name} in {path} are missing; copy or write it again.")
-        names = _feature_names(path, root, name)
+        names = _feature_names(path, root, name, request.like)
         shape = (n_rows, len(names)) if names else getattr(element, "shape", element.attrs.get("shape", ()))
         if len(shape) != 2:
             raise InputError(f"{name} of {path} is not a matrix; choose another with --features.")
@@ -150,7 +151,7 @@ def _column_names(frame: Any) -> list[str]:
     return [str(name) for name in frame.attrs["column-order"]]
 
 
-def _feature_names(path: str, root: Any, name: str) -> list[str]:
+def _feature_names(path: str, root: Any, name: str, like: Encoding | None) -> list[str]:
     """An embedding's columns have none."""
     if _kind(root[name]) == "dataframe":
         names = _column_names(root[name])
@@ -162,7 +163,8 @@ def _feature_names(path: str, root: Any, name: str) -> list[str]:
     if name.startswith("obsm/"):
         return []
     var = root["raw/var" if name == "raw/X" else "var"]
-    return [str(gene) for gene in _values(path, var[var.attrs["_index"]])]
+    index = [str(gene) for gene in _values(path, var[var.attrs["_index"]])]
+    return gene_names(index, (_values(path, var[column]) for column in _column_names(var)), like)
 
 
 def _values(path: str, column: Any, rows: slice = slice(None)) -> Array:

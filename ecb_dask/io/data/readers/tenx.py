@@ -12,6 +12,7 @@ from ecb_dask.blocks import Source
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import BATCH_ROWS, Column, window
 from ecb_dask.io.data.encoding import match_columns
+from ecb_dask.io.data.genes import gene_names
 from ecb_dask.io.data.readers.anndata import ObsColumn, anndata, checked, opened
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.streams import BATCH_VALUES, Stream, blocks_of_cells
@@ -79,10 +80,10 @@ def open_dataset(request: Request) -> Dataset:
     request.one_of(["X"], "X")
     is_h5 = len(request.files) == 1
     path, *beside = request.files
-    group, n_rows, symbols, kinds = _h5_header(path) if is_h5 else _folder_header(*beside)
+    group, n_rows, symbols, gene_ids, kinds = _h5_header(path) if is_h5 else _folder_header(*beside)
     genes = np.flatnonzero(kinds == GENES) if GENES in kinds else np.arange(len(symbols))
     names = anndata.utils.make_index_unique(pd.Index(symbols[genes])).tolist()
-    encoding, chosen = match_columns(names, request.like)
+    encoding, chosen = match_columns(gene_names(names, [gene_ids[genes]], request.like), request.like)
     places = genes if chosen is None else genes[chosen]
     source = H5Counts(path, group, n_rows, len(symbols), places) if group else MarketCounts(path, places)
     if (source.width, source.n_rows) != (len(symbols), n_rows):
@@ -98,7 +99,7 @@ def open_dataset(request: Request) -> Dataset:
     return Dataset(request.path, rows, encoding, ids, columns, features=("X",), cell_matrices=("X",))
 
 
-def _h5_header(path: str) -> tuple[str | None, int, Array, Array]:
+def _h5_header(path: str) -> tuple[str | None, int, Array, Array, Array]:
     """Before Cell Ranger 3, the group was named after the genome."""
     with opened(path) as root:
         groups = [name for name in root if f"{name}/barcodes" in root and f"{name}/indptr" in root]
@@ -107,13 +108,14 @@ def _h5_header(path: str) -> tuple[str | None, int, Array, Array]:
         own = root[groups[0]]
         symbols = own["features/name" if "features" in own else "gene_names"].asstr()[:]
         kinds = own["features/feature_type"].asstr()[:] if "features" in own else np.empty(0, object)
-        return groups[0], len(own["barcodes"]), symbols, kinds
+        ids = next((own[name].asstr()[:] for name in ("features/id", "genes") if name in own), symbols)
+        return groups[0], len(own["barcodes"]), symbols, ids, kinds
 
 
-def _folder_header(barcodes: str, features: str) -> tuple[str | None, int, Array, Array]:
+def _folder_header(barcodes: str, features: str) -> tuple[str | None, int, Array, Array, Array]:
     table = pd.concat(_lines(features))
     symbols, kinds = np.array(table.get(1, table[0]), object), np.array(table.get(2, []), object)
-    return None, sum(map(len, _lines(barcodes))), symbols, kinds
+    return None, sum(map(len, _lines(barcodes))), symbols, np.array(table[0], object), kinds
 
 
 def _lines(path: str) -> Iterator[pd.DataFrame]:

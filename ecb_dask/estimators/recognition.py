@@ -1,0 +1,61 @@
+"""How a model tells the data that it was fitted on from new rows, without keeping anything as long."""
+
+import zlib
+
+import numpy as np
+import scipy.sparse as sp
+
+from ecb_dask.blocks import Executor, Lazy, Rows, task
+from ecb_dask.estimators.input_checks import KEPT_VALUES, KeptRows
+from ecb_dask.kernels.arrays import Array, Matrix, canonical
+from ecb_dask.kernels.draws import sample_members
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.stored import stored
+
+LABELLED_ROWS, FURTHER_ROWS = 8, 200
+
+
+@stored("fitted-data")
+class FittedData:
+    n_rows: int
+    rows: Array
+    checksum: int  # of those rows
+
+    @classmethod
+    def of(cls, rows: Rows, labels: Labels, executor: Executor) -> "FittedData":
+        """From a few labelled rows of one block, which the fit reads anyway; in memory, from more."""
+        first = labels.rows[:LABELLED_ROWS] if len(labels.rows) else np.zeros(1, np.int64)
+        chosen = first[first < rows.bounds[np.searchsorted(rows.bounds, first[0], "right")]]
+        if rows.in_memory:
+            chosen = np.union1d(chosen, sample_members(0, "recognise", rows.n_rows, FURTHER_ROWS)[1])
+        [checksum] = executor.compute([task("recognise", _checksum, rows.take("recognise", chosen))])
+        return cls(rows.n_rows, chosen, checksum)
+
+    def differs_from(self, rows: Rows) -> bool | Lazy:
+        if rows.n_rows != self.n_rows:
+            return True
+        return task("recognise", _differs, rows.take("recognise", self.rows), self.checksum)
+
+    def matches(self, rows: Rows, executor: Executor) -> bool:
+        differs = self.differs_from(rows)
+        return not (executor.compute([differs])[0] if isinstance(differs, Lazy) else differs)
+
+
+def keep_labelled(rows: Rows, labels: Labels, executor: Executor) -> Rows:
+    """The same rows, with the labelled ones read once for all who want them, unless they are too many."""
+    if rows.in_memory or not 0 < len(labels.rows) * rows.n_features <= KEPT_VALUES:
+        return rows
+    [matrix] = executor.persist([rows.take("labelled-rows", labels.rows)])
+    return KeptRows(**rows.facts, plain=rows, numbers=labels.rows, matrix=matrix)
+
+
+def _differs(matrix: Matrix, checksum: int) -> bool:
+    return _checksum(matrix) != checksum
+
+
+def _checksum(matrix: Matrix) -> int:
+    """The same for any type that holds the same numbers."""
+    with np.errstate(over="ignore"):
+        cells = canonical(sp.csr_array(matrix.astype(np.float32)))
+    places = cells.indices[cells.data != 0].astype(np.int64)
+    return zlib.crc32(np.nan_to_num(cells.data[cells.data != 0]).tobytes() + places.tobytes())

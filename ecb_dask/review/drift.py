@@ -1,0 +1,142 @@
+"""How new rows differ from the fitted ones, judged on a sample of them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+from scipy.stats import hypergeom
+
+from ecb_dask.blocks import Lazy, Rows, task
+from ecb_dask.errors import InputError
+from ecb_dask.inference.finish import as_new
+from ecb_dask.io.values import some
+from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.draws import generator, sample_members
+from ecb_dask.models.prediction import NOVEL, Prediction
+from ecb_dask.models.usual import UsualRows
+
+SAMPLE_ROWS = 3000
+FAIR_BLOCKS = 64  # evenly spread, they stand for all rows even of sorted data
+CHANCE = 0.003  # how often each of the two tests may raise a false alarm
+SHUFFLES = 1000
+LEAST_ROWS = 50  # a handful of rows is seldom meant as a fair sample of anything
+FEW_ROWS, SURELY_NOVEL = 10, 0.95
+LEAST_MOVE, STANDARD_ERRORS = 0.2, 4.5  # for a column's mean; the first is in standard deviations
+MOST_COLUMNS = 5
+
+
+class Drift(NamedTuple):
+    """The shares are of the rows that have an answer."""
+
+    novel_share: float
+    mostly_novel: bool = False
+    more_novel: bool = False  # more rows are far from the fitted ones than chance explains
+    moved: bool = False  # the rows are spread over the fitted data in other proportions
+    columns: tuple[tuple[str, float], ...] = ()  # those whose mean moved most, in standard deviations
+    added_error: float = 0.0  # what the answers' confidence does not show, if far rows are of no known class
+
+    @property
+    def differs(self) -> bool:
+        return self.mostly_novel or self.more_novel or self.moved
+
+    def warning(self) -> str | None:
+        if not self.differs:
+            return None
+        names = [name for name, _ in self.columns]
+        columns = f" The columns that moved most are {some(names)}." if names else ""
+        if self.mostly_novel:
+            return (
+                f"Most rows are novel ({self.novel_share:.0%}), far from anything that a label reaches; "
+                f"check that they have the units, scale and basis of the fitted data, or label some.{columns}"
+            )
+        how = (
+            f"{self.novel_share:.0%} of them are novel, as rows of a new class would be"
+            if self.more_novel
+            else "some kinds of row have become more common, which may be a new class beside a known one"
+        )
+        return (
+            f"These rows differ from the fitted ones beyond chance: {how}.{columns} The fit's estimated "
+            "error does not hold for them; label some with `suggest`, or measure the error with an audit."
+        )
+
+
+def sample_of(rows: Rows, most_blocks: int | None = None) -> tuple[Array, Lazy, bool]:
+    """The numbers of some rows, those rows, and whether enough blocks gave them for a uniform sample."""
+    n_blocks = len(rows.bounds) - 1
+    step = -(-n_blocks // (most_blocks or n_blocks))
+    numbers = sample_members(0, "drift", rows.n_rows, step * SAMPLE_ROWS)[1]
+    numbers = numbers[(np.searchsorted(rows.bounds, numbers, "right") - 1) % step == 0]
+    return numbers, rows.take("drift", numbers), step == 1 or n_blocks // step >= FAIR_BLOCKS
+
+
+def find_drift(rows: Rows, model: Any, most_blocks: int | None = None) -> Lazy:
+    return task("drift", compare, model, *sample_of(rows, most_blocks))
+
+
+def compare(model: Any, numbers: Array, sample: Matrix, uniform: bool) -> Drift:
+    """Two tests: of the share of the rows that are far out, and of where the rows lie.
+
+    A sample that is not `uniform` may have whole stretches of sorted data, and gets only the first.
+    """
+    try:
+        prediction = as_new(model.predict(sample), sample, model)
+    except InputError:  # The answers themselves raise this, and name the right row.
+        return Drift(0)
+    if not (answered := ~np.isnan(prediction.novelty)).any():
+        return Drift(0)
+    novelty, confidence = prediction.novelty[answered], prediction.proba[answered].max(axis=1)
+    share = float(np.mean(novelty > NOVEL))
+    found = Drift(share, share > 0.5 and len(novelty) >= FEW_ROWS)
+    if (usual := model.novelty.usual) is None:
+        return found
+
+    features = model.space.scaling.features(sample)[0][answered]
+    n_rows, n_held_out = len(novelty), int(usual.cell_counts.sum())
+    n_far = int(np.sum(usual.novelty(features) > NOVEL))
+    # Fisher's exact test. The limit is a held-out row's own score, so that row counts as far too.
+    p_far = hypergeom.sf(n_far - 1, n_rows + n_held_out, n_far + usual.n_novel + 1, n_rows)
+    counts = usual.count_cells(features)
+    moved = uniform and n_rows >= LEAST_ROWS and _p_of_same_shares(usual.cell_counts, counts) < CHANCE
+    n_unknown = n_far - n_rows * usual.n_novel // n_held_out if p_far < CHANCE else 0
+    return found._replace(
+        added_error=float(confidence[np.argsort(-novelty)[:n_unknown]].sum() / n_rows),
+        more_novel=bool(p_far < CHANCE),
+        moved=bool(moved),
+        columns=_moved_columns(features, usual, model.space.scaling.names),
+    )
+
+
+def warning_for_few(prediction: Prediction) -> str | None:
+    """A few usual rows are novel, so among very few rows it takes more than that to warn."""
+    share = float(np.mean(prediction.novelty > SURELY_NOVEL))
+    return Drift(share, share > 0.5).warning()
+
+
+def _p_of_same_shares(fitted: Array, new: Array) -> float:
+    """A G-test whose p comes from shuffling the two samples, since many of the counts are small."""
+    both = fitted + new
+    shuffled = generator(0, "drift").multivariate_hypergeometric(both, new.sum(), SHUFFLES)
+    tables = np.vstack([new, shuffled])
+    g = (xlogy(tables, tables) + xlogy(both - tables, both - tables)).sum(axis=1)
+    return float(np.mean(g >= g[0] - 1e-9))
+
+
+def _moved_columns(
+    features: Matrix, usual: UsualRows, names: tuple[str, ...] | None
+) -> tuple[tuple[str, float], ...]:
+    # Without a common floor, a single count of a very rare gene or word would come first.
+    spreads = np.sqrt(usual.variances + 0.1 * usual.variances.mean() + 1e-30)
+    moves = (features.mean(axis=0, dtype=np.float64) - usual.mean) / spreads
+    by_chance = STANDARD_ERRORS * np.sqrt(1 / features.shape[0] + 1 / usual.cell_counts.sum())
+    most = np.argsort(-np.abs(moves), kind="stable")[:MOST_COLUMNS]
+    most = most[np.abs(moves[most]) > max(LEAST_MOVE, by_chance)]
+    return tuple((names[i] if names else f"column {i}", float(moves[i])) for i in most)
+
+
+def moved_classes(fitted: Array, new: Array) -> Array:
+    """The classes whose share of the answers has clearly changed, the most changed first. Both are counts."""
+    n_fitted, n_new = max(fitted.sum(), 1), max(new.sum(), 1)
+    both, moves = (fitted + new) / (n_fitted + n_new), np.abs(new / n_new - fitted / n_fitted)
+    by_chance = STANDARD_ERRORS * np.sqrt(both * (1 - both) * (1 / n_fitted + 1 / n_new))
+    order = np.argsort(-moves, kind="stable")
+    return order[(moves > np.maximum(by_chance, np.clip(LEAST_MOVE * both, 0.01, 0.05)))[order]]

@@ -1,0 +1,112 @@
+"""What `ecb predict` finds out about its rows, and the summary that it keeps with them."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ecb_dask.blocks import Executor, Rows, task
+from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.results.predictions import Tally
+from ecb_dask.io.values import warn
+from ecb_dask.review import drift
+from ecb_dask.review.regions import unreached_regions
+from ecb_dask.review.stratified import Reference, draw_stratified
+from ecb_dask.workflow import same_data
+from ecb_dask.workflow.identifiers import row_identifiers
+from ecb_dask.workflow.run import Run
+
+MOST_GROUPS = 5
+
+
+class Findings(NamedTuple):
+    drift: drift.Drift
+    groups: list[dict[str, Any]]  # of novel rows, the largest first
+
+
+def examine(model: Any, dataset: Dataset, executor: Executor) -> Findings:
+    """Compare a sample of the rows with the fitted ones, and warn if they differ."""
+    numbers, drawn, uniform = drift.sample_of(dataset.rows, 2 * drift.FAIR_BLOCKS)
+    compared = task("drift", drift.compare, model.model_, numbers, drawn, uniform)
+    matrix, found = executor.compute([drawn, compared])
+    if message := found.warning():
+        warn(message)
+    if not found.novel_share:
+        return Findings(found, [])
+    rows = Rows.from_matrix(matrix, new=True)
+    sample = draw_stratified(rows, Reference.of(model.model_), None, len(numbers), Executor(), seed=0)
+    groups = [
+        {
+            "n_rows": round(region.size * dataset.rows.n_rows / len(numbers)),
+            "answer": model.classes_.tolist()[sample.proba[region.members].sum(axis=0).argmax()],
+            "typical": _identify(int(numbers[sample.rows[region.typical]]), dataset, executor),
+        }
+        for region in unreached_regions(sample)[:MOST_GROUPS]
+    ]
+    return Findings(found, groups)
+
+
+def summarise_new_rows(
+    run: Run, dataset: Dataset, tally: Tally, found: Findings, start: float, executor: Executor
+) -> dict[str, Any]:
+    """The run's summary, with all that it says of rows and labels said of these rows instead."""
+    fit = run.summary.get("fit") or {
+        name: run.summary[name] for name in ("key", "class_counts", "estimated_error", "error_interval")
+    }
+    rows, before = dataset.rows, np.array(fit["class_counts"])
+    inputs = {name: run.summary["inputs"][name] for name in ("unlabelled", "n_features")} | {
+        "data": dataset.path,
+        "features": dataset.features,
+        "id": dataset.id,
+        "fingerprint": rows.fingerprint,
+        "n_rows": rows.n_rows,
+        "labels": [],
+        "n_labels": 0,
+        "n_corrected": 0,
+    }
+    if same_data.is_small(rows):
+        inputs["checksum"] = same_data.data_checksum(rows, executor)
+    shares = before / max(before.sum(), 1), tally.counts / max(tally.counts.sum(), 1)
+    kept = ("format_version", "versions", "method", "seed", "parameters", "classes", "view_weights")
+    return {name: run.summary[name] for name in kept if name in run.summary} | {
+        "fit": fit,
+        "inputs": inputs,
+        "label_counts": [0] * len(before),
+        "class_counts": tally.counts.tolist(),
+        "n_unanswered": tally.unanswered,
+        "n_novel": tally.novel,
+        "mean_confidence": tally.mean_confidence,
+        **_estimates(fit, tally, found.drift),
+        "supervised_error": None,
+        "estimated_precision": None,
+        **{name: run.summary.get(name) for name in ("n_estimators", "stop_reason")},
+        "drift": {
+            "differs": found.drift.differs,
+            "columns": [{"name": name, "move": move} for name, move in found.drift.columns],
+            "classes": [
+                {"name": run.summary["classes"][code], "fitted": shares[0][code], "now": shares[1][code]}
+                for code in drift.moved_classes(before, tally.counts)
+            ],
+            "groups": found.groups,
+        },
+        "started": datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds"),
+        "seconds": time.time() - start,
+        "n_workers": 0 if executor.client is None else len(executor.client.nthreads()),
+        "stages": {},
+    }
+
+
+def _estimates(fit: dict[str, Any], tally: Tally, found: drift.Drift) -> dict[str, Any]:
+    """The fit's interval moves with the estimate. Rows that have drifted get none."""
+    if fit["estimated_error"] is None or not tally.counts.sum():
+        return {"estimated_error": None, "error_interval": None}
+    error = min(1 - tally.mean_confidence + found.added_error, 1)
+    (low, high), move = fit["error_interval"], error - fit["estimated_error"]
+    interval = [max(low + min(move, 0), 0), min(high + max(move, 0), 1)]
+    return {"estimated_error": error, "error_interval": None if found.differs else interval}
+
+
+def _identify(row: int, dataset: Dataset, executor: Executor) -> str:
+    names = row_identifiers(np.array([row]), dataset, executor)
+    return f"id {names['id'][0]}" if "id" in names else f"row {row}"
