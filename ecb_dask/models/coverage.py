@@ -34,7 +34,7 @@ def has_enough(block: Matrix, missing: str, coverage: "Coverage | None") -> Arra
     if coverage is not None and missing == "auto":
         enough &= np.bincount(rows, coverage.weights[columns], len(enough)) <= coverage.most_missing
     if coverage is not None and coverage.placeholder is not None:
-        enough &= cells_equal(block, coverage.placeholder) < block.shape[1]
+        enough &= cells_equal(block[:, coverage.amounts], coverage.placeholder) < len(coverage.amounts)
     return enough
 
 
@@ -61,5 +61,6 @@ class Coverage:
 
     weights: Array  # of each feature; a category's indicators share one, and an empty column has none
     most_missing: float  # the weight that a row may lack, and still hold half of what a usual row does
-    placeholder: float | None  # a value, such as 0 or -9999, that fills whole rows in place of data
+    amounts: Array  # the features that are neither a category's indicators nor empty
+    placeholder: float | None  # a value, such as 0 or -9999, that fills all of those in place of data
     n_missing: Array  # of each feature, in all the fitted rows

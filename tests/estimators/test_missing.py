@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("error::ecb_dask.errors.InputWarning")
 
 KIND = np.arange(300) % 3
 Y = np.where(np.arange(300) < 30, KIND, -1)
+SPREAD = np.random.default_rng(1).normal(size=300)
 
 
 def blobs():
@@ -70,6 +71,14 @@ def test_rows_of_a_placeholder_have_no_answer_and_are_in_no_estimate(value, tmp_
     assert model.estimated_error_ < 0.05
     save(model, tmp_path / "model")
     assert_array_equal(load(tmp_path / "model").predict(X), model.transduction_)
+
+
+@pytest.mark.parametrize("others", [{}, {"c": SPREAD, "town": list("ABCDE") * 60, "empty": np.nan}])
+def test_zeros_in_every_amount_are_a_placeholder(others):
+    frame = pd.DataFrame(blobs()[:, :2], columns=["a", "b"]).assign(**others)
+    frame.loc[225:, frame.columns[:3]] = 0
+    with pytest.warns(InputWarning, match="nothing but 0|Missing cells"):
+        assert_array_equal(fit(frame).transduction_ < 0, np.arange(300) >= 225)
 
 
 def test_zeros_among_counts_are_data():

@@ -1,5 +1,6 @@
 """A uniform sample of the rows, from a pass that looks at every cell."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -81,8 +82,9 @@ def _checked(
         raise InputError('fewer than 2 sampled rows have enough cells: set missing="impute", or add rows')
     order = generator(seed, "shuffle").permutation(rows.shape[0])
     distinct = order[np.isin(order, distinct_rows(rows)[0])]
-    placeholder = None if missing == "impute" else _placeholder(rows, len(distinct))
-    coverage = Coverage(*_weights(rows, kinds), placeholder, _padded(drawn.n_missing, rows.shape[1]))
+    coverage = _coverage(rows, kinds, _padded(drawn.n_missing, rows.shape[1]))
+    if missing != "impute" and len(distinct) >= FEW_ROWS:
+        coverage = replace(coverage, placeholder=_placeholder(rows, coverage.amounts))
     enough = has_enough(rows, missing, coverage)
     distinct, order = distinct[enough[distinct]], order[enough[order]]
     far = remoteness(rows, rows[distinct[: TUNING.reference_rows]])
@@ -99,28 +101,33 @@ def _checked(
     return Sample(rows, drawn.rows, distinct, order, missing, coverage)
 
 
-def _weights(sample: Matrix, kinds: tuple[Span, ...] | None) -> tuple[Array, float]:
-    """Each feature's weight, and how much of it a row may lack."""
+def _coverage(sample: Matrix, kinds: tuple[Span, ...] | None, n_missing: Array) -> Coverage:
+    """With no placeholder yet."""
     spans = kinds or [Span("vector", sample.shape[1])]
-    shares = [1 / max(width, 1) if kind == "indicator" else 1.0 for kind, width in spans]
+    widths = [span.width for span in spans]
+    is_indicator = np.repeat([span.kind == "indicator" for span in spans], widths)
     rows, columns = missing_cells(sample)
-    weights = np.repeat(shares, [span.width for span in spans])
+    weights = np.where(is_indicator, 1 / np.repeat(widths, widths), 1)
     weights[np.bincount(columns, minlength=len(weights)) == sample.shape[0]] = 0
     usually_missing = np.median(np.bincount(rows, weights[columns], sample.shape[0]))
-    return weights, float(weights.sum() + usually_missing) / 2 + 1e-6  # so that exactly half is enough
+    most_missing = float(weights.sum() + usually_missing) / 2 + 1e-6  # so that exactly half is enough
+    return Coverage(weights, most_missing, np.flatnonzero(~is_indicator & (weights > 0)), None, n_missing)
 
 
-def _placeholder(sample: Matrix, n_distinct: int) -> float | None:
+def _placeholder(sample: Matrix, amounts: Array) -> float | None:
     """The value of failed embeddings, lost chunks and undeclared no-data, if the sample has such rows.
 
-    It fills several rows entirely, and no other row by half. In counts or indicators, rows that are nearly
-    all zeros show that a row of zeros is data.
+    It fills all the amounts of several rows, and no other row's nearly so. In counts, rows that are mostly
+    zeros show that a row of zeros is data. Beside categories, two amounts may well be zero together.
     """
-    width = sample.shape[1]
-    least, most = (dense(extreme(axis=1)).ravel() for extreme in (sample.min, sample.max))
+    width = len(amounts)
+    if width < min(3, max(sample.shape[1], 2)):
+        return None
+    cells = sample if width == sample.shape[1] else sample[:, amounts]
+    least, most = (dense(extreme(axis=1)).ravel() for extreme in (cells.min, cells.max))
     values, counts = np.unique(least[least == most], return_counts=True)
-    if width < 3 or n_distinct < FEW_ROWS or counts.max(initial=0) < 2:
+    if not 2 <= counts.max(initial=0) <= cells.shape[0] - FEW_ROWS:
         return None
     value = values[counts.argmax()].item()
-    n_equal = cells_equal(sample, value)
-    return None if ((n_equal > width / 2) & (n_equal < width)).any() else float(value)
+    n_equal = cells_equal(cells, value)
+    return None if ((n_equal > min(width / 2, width - 2)) & (n_equal < width)).any() else float(value)

@@ -18,17 +18,19 @@ PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 def without_counters(names: list[str], read: Callable[[list[str]], Iterable[pd.DataFrame]]) -> list[str]:
     """The columns but those that only count the rows. `read(names)` gives those columns, in pieces."""
-    head = next((frame for frame in read(names) if len(frame)), pd.DataFrame())
-    suspects = [name for name, cells in head.iloc[:100].items() if _counts_rows([cells], 0)]
-    counters = [own for own in suspects if _counts_rows((part[own] for part in read([own])), FEW_CATEGORIES)]
+    head = next((frame for frame in read(names) if len(frame) > 1), pd.DataFrame())
+    head = head.iloc[:100].select_dtypes("number", exclude=["timedelta", "complex"])
+    steps = np.diff(head.to_numpy("f8", na_value=np.nan), axis=0)
+    suspects = head.columns[(steps >= 1).all(axis=0) | (steps <= -1).all(axis=0)]
+    counters = [own for own in suspects if _counts_rows(part[own] for part in read([own]))]
     if not counters or len(counters) == len(names):
         return names
     warn(f"{some(counters)} only counts the rows, and is not used as a feature.")
     return [name for name in names if name not in counters]
 
 
-def _counts_rows(parts: Iterable[pd.Series], more_than: int) -> bool:
-    """Whether there are `more_than` so many whole numbers, which only rise or only fall, with few gaps."""
+def _counts_rows(parts: Iterable[pd.Series]) -> bool:
+    """Whether they are many whole numbers, which only rise or only fall, with few gaps."""
     last, directions, n_rows, span = np.empty(0), set(), 0, 0.0
     for cells in parts:
         if cells.dtype.kind not in "iuf":
@@ -38,7 +40,7 @@ def _counts_rows(parts: Iterable[pd.Series], more_than: int) -> bool:
         if not (np.array_equal(values, values.round()) and directions in (set(), {1}, {-1})):
             return False
         last, n_rows, span = values[-1:], n_rows + len(cells), span + np.abs(steps).sum()
-    return n_rows > more_than and span < 2 * n_rows
+    return n_rows > FEW_CATEGORIES and span < 2 * n_rows
 
 
 def check_text(column: ColumnEncoding, n_rows: int, leave_out: str, insist: str | None) -> None:
