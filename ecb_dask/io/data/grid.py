@@ -28,7 +28,23 @@ class Grid:
 
     @property
     def crs(self) -> str | None:
-        return self._reference.get("crs_wkt") or self._reference.get("spatial_ref")
+        """As WKT, which CF's attributes may also spell out piece by piece."""
+        given = self._reference.get("crs_wkt") or self._reference.get("spatial_ref")
+        if given or "grid_mapping_name" not in self._reference:
+            return given
+        return require("pyproj").CRS.from_cf(self._reference).to_wkt()
+
+    @property
+    def axis_unit(self) -> float:
+        """What one step of the coordinates is in the CRS's units: CF allows km, and a satellite's angles."""
+        unit = str(self.coords[self.dims[1]].attrs.get("units")) if self.dims[1] in self.coords else ""
+        height = self._reference.get("perspective_point_height") if unit.startswith("rad") else None
+        metres = 1000 if re.match("km|kilomet", unit, re.IGNORECASE) else height
+        return (
+            metres / require("pyproj").CRS(self.crs).axis_info[0].unit_conversion_factor
+            if metres and self.crs
+            else 1
+        )
 
     def placement(self) -> tuple[Any, Any]:
         """The CRS and the affine transform, as rasterio has them. Either is None if the grid lacks it."""
@@ -37,11 +53,22 @@ class Grid:
         if len(axes) == 2:
             coords = coords.rio.set_spatial_dims(x_dim=self.dims[1], y_dim=self.dims[0])
         in_degrees = tuple(str(dim).lower() for dim in self.dims) in LON_LAT
-        crs = coords.rio.crs or (require("rasterio.crs").CRS.from_epsg(4326) if in_degrees else None)
+        crs = self.crs or ("EPSG:4326" if in_degrees else None)
+        crs = crs and require("rasterio.crs").CRS.from_user_input(crs)
         if not all(map(_is_even, axes)):
             return crs, None
         transform = coords.rio.transform(recalc=len(axes) == 2)
-        return crs, None if transform.is_identity else transform
+        return crs, None if transform.is_identity else type(transform)(
+            *np.multiply(transform[:6], self.axis_unit)
+        )
+
+    def check_pixel_size(self, fitted: "Grid", name: str) -> None:
+        """A model of the surroundings counts distances in pixels."""
+        (crs, new), (old_crs, old) = self.placement(), fitted.placement()
+        is_comparable = crs and old_crs and new and old and crs.units_factor == old_crs.units_factor
+        if is_comparable and not 1 / 2 < abs(new.determinant / old.determinant) < 2:
+            sizes = f"are {abs(new.a):g} wide, and the fitted ones {abs(old.a):g}"
+            raise InputError(f"The pixels of {name} {sizes}; resample it, or fit with --set spatial=false.")
 
     def places_in(self, other: "Grid", name: str) -> list[Array]:
         """Which of a raster's lines and columns are this grid's, to within a quarter of a pixel."""
@@ -59,6 +86,8 @@ class Grid:
 
     def _places(self, other: "Grid", axis: int, name: str) -> Array:
         wanted, offered = self.coords.get(self.dims[axis]), other.coords.get(other.dims[axis])
+        if offered is not None and other.axis_unit != self.axis_unit:
+            offered = offered * other.axis_unit / self.axis_unit
         if wanted is None or offered is None or np.array_equal(wanted, offered):
             if other.shape[axis] != self.shape[axis]:
                 raise InputError(f"{name} has {other.shape} pixels, but the data {self.shape}; {RESAMPLE}.")

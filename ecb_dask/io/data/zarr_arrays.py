@@ -15,7 +15,7 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import even_bounds
 from ecb_dask.io.locations import digest, listing, reading, require, version_of
 from ecb_dask.io.values import warn
-from ecb_dask.kernels.arrays import Matrix
+from ecb_dask.kernels.arrays import Array, Matrix
 
 CHUNK_KEY = re.compile(r"(c[./])?\d+([./]\d+)*")
 NO_DATA = ("_FillValue", "missing_value", "nodata")
@@ -23,23 +23,42 @@ UNPACKED = dict.fromkeys(NO_DATA) | {"scale_factor": 1, "add_offset": 0, "_Unsig
 
 
 class ZarrSource(Source):
-    def __init__(self, array: zarr.Array) -> None:
-        self.array, self.packing = array, packing(stored_attributes(array))
+    """zarr stores no chunk that is all fill, so rows that lie wholly in such chunks count as missing."""
+
+    def __init__(self, array: zarr.Array, is_whole: bool = False) -> None:
+        self.array, self.packing, self.is_whole = array, packing(stored_attributes(array)), is_whole
         self.n_rows, self.n_features = array.shape
         self.bounds = even_bounds(self.n_rows, array.chunks[0])
 
     def read(self, start: int, stop: int) -> Matrix:
         with reading(str(self.array.store_path).removeprefix("file://")):
-            return decode(self.array[start:stop], self.packing)
+            values = decode(self.array[start:stop], self.packing)
+        return values if self.is_whole else without_absent(values, self.array, start)
 
 
-def zarr_rows(array: zarr.Array) -> Rows:
+def without_absent(values: Array, array: zarr.Array, start: int) -> Array:
+    """The array's decoded rows from `start` on, with NaN in those that lie wholly in absent chunks."""
+    chunks = np.arange(start, start + len(values)) // array.chunks[0] - start // array.chunks[0]
+    absent = all_fill(values, fill_of(array), chunks)
+    return np.where(absent[:, None], np.float32("nan"), values) if absent.any() else values
+
+
+def all_fill(rows: Array, fill: Array, chunks: Array) -> Array:
+    """For each row, whether all the rows that share its number in `chunks` hold nothing but `fill`."""
+    return np.bincount(chunks, (rows != fill.astype(rows.dtype)).any(axis=1))[chunks] == 0
+
+
+def fill_of(array: zarr.Array) -> Array:
+    return decode(np.array([array.fill_value or 0], array.dtype), packing(stored_attributes(array)))
+
+
+def zarr_rows(array: zarr.Array, is_whole: bool = False) -> Rows:
     if array.ndim != 2 or array.dtype.kind not in "biuf":
         raise InputError(f"The zarr array is {array.shape} {array.dtype}; give numbers, in rows and columns.")
     array = anchored(array)
     files = checked_listing(array)
     fingerprint = digest([array.shape, str(array.dtype), *sorted(files.items())]) if files else None
-    return Rows.from_source(ZarrSource(array), fingerprint=fingerprint)
+    return Rows.from_source(ZarrSource(array, is_whole), fingerprint=fingerprint)
 
 
 def anchored(array: zarr.Array) -> zarr.Array:
@@ -89,7 +108,7 @@ def checked_listing(array: zarr.Array) -> dict[str, tuple[str, ...]]:
     if files and (lost := expected - sum(bool(CHUNK_KEY.fullmatch(name)) for name in files)) > 0:
         kind = "shards" if array.shards else "chunks"
         warn(
-            f"{lost:,} of the zarr array's {expected:,} {kind} are missing, and are read as "
-            f"the fill value {array.fill_value or 0}; unless that is what they held, write it again."
+            f"{lost:,} of the zarr array's {expected:,} {kind} are missing. Rows that lie wholly in "
+            f"them get no answer, and other cells in them are the fill value {array.fill_value or 0}."
         )
     return files if all(len(facts) > 1 for facts in files.values()) else {}

@@ -41,13 +41,16 @@ def read_places(
             f"{location} has no field {label_column or 'label'!r}; "
             f"pick the classes from {some(list(fields), 12)} with --label-column."
         )
+    if any(np.ndim(cell) for cell in fields[name]):
+        raise InputError(f"The field {name!r} of {location} holds lists; give each feature one class.")
     features = pd.DataFrame({"shape": shapes, "label": _cells(fields[name])}, fields.index)
     for note in NOTES:
         cells = _cells(fields[names[note]]) if note in names else [None] * len(fields)
         features[note] = np.array([cell if cell is None else as_text(cell).strip() for cell in cells], object)
     features = features[features["label"].notna()].copy()
     features["label"] = label_values(features["label"].to_numpy(), unlabelled)
-    features["shape"] = _in_pixels(location, features["shape"], crs, grid)
+    with reading(location):
+        features["shape"] = _in_pixels(location, features["shape"], crs, grid)
     # A polygon's pixels are alike, so they are held out together.
     is_group = features["group"].isna() & (require("shapely").get_dimensions(features["shape"]) > 0)
     features.loc[is_group, "group"] = [f"{location}, feature {number}" for number in features.index[is_group]]
@@ -77,7 +80,10 @@ def _read_layer(location: str, encoding: str | None) -> tuple[pd.DataFrame, Arra
                 f"{location} has {len(layers)} layers of features ({some(layers)}); "
                 "save the one with the labels as a file of its own."
             )
-        about, ids, shapes, cells = pyogrio.raw.read(path, layers[0], encoding, return_fids=True)
+        try:  # Text in another encoding is hardly ever valid UTF-8, which all but Shapefiles must be.
+            about, ids, shapes, cells = pyogrio.raw.read(path, layers[0], "UTF-8", return_fids=True)
+        except UnicodeError:
+            about, ids, shapes, cells = pyogrio.raw.read(path, layers[0], encoding, return_fids=True)
     fields = pd.DataFrame(dict(zip(about["fields"], cells, strict=True)), ids)
     return fields, shapely.from_wkb(shapes, on_invalid="fix"), about["crs"]
 
@@ -116,14 +122,28 @@ def _in_pixels(location: str, features: pd.Series, crs: str | None, grid: Grid) 
             f"{_name(location, features, invalid)} invalid geometry ({reason}); it is repaired, so check it."
         )
         shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
-    if crs and own_crs:
-        projection = require("pyproj").Transformer.from_crs(crs, own_crs.to_wkt(), always_xy=True)
+    pyproj, reach = require("pyproj"), np.nanmax(np.abs(shapely.bounds(shapes)), initial=0)
+    # A local or undefined CRS places nothing, and GDAL takes GeoJSON that names none to be in degrees.
+    source, target = (pyproj.CRS(own) if own else None for own in (crs, own_crs))
+    is_placed = source and (source.is_projected or (source.is_geographic and reach <= 400))
+    is_placed = is_placed and not source.name.startswith("Undefined")
+    if is_placed and target and not target.is_engineering:
+        projection = pyproj.Transformer.from_crs(source, target, always_xy=True)
         shapes = shapely.transform(shapes, projection.transform, interleaved=False)
-    elif crs != "":
+    elif crs == "":
+        shapes = shapely.transform(shapes, lambda points: points * grid.axis_unit)
+    elif not (source and source == target):
         warn(
-            f"{'The data' if crs else location} has no CRS, so the labels' coordinates are taken to be the "
-            "data's; if they are not, assign the CRS (a Shapefile keeps it in its .prj)."
+            f"{'The data' if is_placed else location} has no CRS, so the labels' coordinates are taken to be "
+            "the data's; if they are not, assign the CRS (a Shapefile keeps it in its .prj)."
         )
+    if target and target.is_geographic:  # longitudes may run to 360, or past 180
+        middle = transform.c + transform.a * grid.shape[1] / 2
+        turns = np.nan_to_num(
+            np.round((middle - shapely.bounds(shapes)[:, ::2].mean(axis=1)) / 360), posinf=0, neginf=0
+        )
+        shifts = np.outer(turns.repeat(shapely.get_num_coordinates(shapes)), [360, 0])
+        shapes = shapely.transform(shapes, lambda points: points + shifts)
     inverse = np.reshape(~transform, (3, 3))[:2]
     with np.errstate(invalid="ignore"):  # a place that the data's CRS cannot hold is infinite
         return shapely.transform(shapes, lambda points: points @ inverse[:, :2].T + inverse[:, 2])

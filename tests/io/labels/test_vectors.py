@@ -1,3 +1,4 @@
+import json
 import tracemalloc
 
 import numpy as np
@@ -13,6 +14,7 @@ from shapely import Point, Polygon, box
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.readers import open_data
 from ecb_dask.io.labels.sources import read_labels
+from ecb_dask.review.audit.area import pixel_hectares
 
 pytestmark = pytest.mark.filterwarnings(
     "error::ecb_dask.errors.InputWarning", "ignore:'crs' was not", "ignore:100% of the labels"
@@ -152,3 +154,73 @@ def test_a_cube_in_degrees_needs_no_crs_but_needs_an_even_grid(tmp_path):
     assert read("a.csv", dataset=cube("even.nc", [50.0, 51, 52])) == {1: "a", 4: "b"}
     with pytest.raises(InputError, match="no even grid"):
         read("a.csv", dataset=cube("uneven.nc", [50.0, 51, 58]))
+
+
+@pytest.mark.parametrize("encoding", [None, "cp1252"])
+@pytest.mark.parametrize("name", ["a.gpkg", "a.geojson", "a.fgb", "a.shp", "bare.shp"])
+def test_text_in_utf_8_is_read_as_such_whatever_the_tables_are_in(tmp_path, name, encoding):
+    layer([FIELD, POND], name, label=["forêt", "pond"])
+    (tmp_path / "bare.cpg").unlink(missing_ok=True)
+    assert set(read(name, encoding=encoding).values()) == {"forêt", "pond"}
+
+
+@pytest.mark.parametrize(("written", "named", "word"), [("cp1251", False, "лес"), ("cp1252", True, "forêt")])
+def test_a_shapefile_may_be_in_another_encoding(tmp_path, written, named, word):
+    wkb, cells = shapely.to_wkb(on_ground([FIELD, POND], UTM)), [np.array([word, "pond"], object)]
+    pyogrio.raw.write("a.shp", wkb, cells, ["label"], crs=UTM, geometry_type="Polygon", encoding=written)
+    if not named:
+        (tmp_path / "a.cpg").unlink()
+    assert set(read("a.shp", encoding=None if named else written).values()) == {word, "pond"}
+
+
+LOCAL = 'LOCAL_CS["site",UNIT["metre",1]]'
+UNDEFINED = 'GEOGCS["Undefined geographic SRS",DATUM["unknown",SPHEROID["unknown",6378137,298.257223563]],'
+UNDEFINED += 'PRIMEM["Greenwich",0],UNIT["degree",0.0174532925199433]]'
+
+
+@pytest.mark.parametrize(
+    ("name", "crs", "of_scene"),
+    [("a.geojson", None, UTM), ("a.gpkg", LOCAL, UTM), ("a.gpkg", UNDEFINED, UTM), ("a.gpkg", UTM, LOCAL)],
+    ids=["geojson", "local layer", "undefined", "local scene"],
+)
+def test_a_crs_that_places_nothing_counts_as_none(name, crs, of_scene):
+    wkb, cells = shapely.to_wkb(on_ground([FIELD, POND], UTM)), [np.array(["field", "pond"], object)]
+    pyogrio.raw.write(name, wkb, cells, ["label"], crs=crs, geometry_type="Polygon")
+    with pytest.warns(InputWarning, match="has no CRS"):
+        assert read(name, dataset=scene(crs=of_scene)) == MEANT
+
+
+def test_a_field_of_lists_is_refused(tmp_path):
+    point = {"type": "Point", "coordinates": [13.7, 45.1]}
+    feature = {"type": "Feature", "geometry": point, "properties": {"label": ["field", "pond"]}}
+    (tmp_path / "a.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}))
+    with pytest.raises(InputError, match="'label'"):
+        read("a.geojson")
+
+
+@pytest.mark.parametrize(("west", "given"), [(260, -99.5), (-100, 260.5), (179, 179.5)])
+def test_longitudes_wrap_around(tmp_path, west, given):
+    coords = {"lat": [51.5, 50.5], "lon": west + np.array([0.5, 1.5])}
+    xr.Dataset({"heat": (("lat", "lon"), np.ones((2, 2)))}, coords).to_netcdf("a.nc")
+    (tmp_path / "a.csv").write_text(f"lat,lon,label\n51.5,{given},a\n50.5,{(given + 181) % 360 - 180},b\n")
+    assert read("a.csv", dataset=open_data("a.nc")) == {0: "a", 3: "b"}
+
+
+def test_axes_in_kilometres_are_placed_in_metres(tmp_path):
+    axes = {"y": 4999.995 - np.arange(10) / 100, "x": 400.005 + np.arange(10) / 100}
+    mapping = {key: own for key, own in pyproj.CRS(UTM).to_cf().items() if key != "crs_wkt"}
+    variables = {"heat": (("y", "x"), np.ones((10, 10)), {"grid_mapping": "utm"}), "utm": ((), 0, mapping)}
+    xr.Dataset(variables, {name: (name, own, {"units": "km"}) for name, own in axes.items()}).to_netcdf(
+        "a.nc"
+    )
+    dataset = open_data("a.nc")
+    assert dataset.grid.placement()[1].almost_equals(PLACE)
+    assert pixel_hectares(dataset.grid) == pytest.approx(0.01)
+    assert read(layer([FIELD, POND], crs="EPSG:4326"), dataset=dataset) == MEANT
+    (tmp_path / "a.csv").write_text("x,y,label\n400.015,4999.995,a\n400.005,4999.985,b\n")
+    assert read("a.csv", dataset=dataset) == {1: "a", 10: "b"}
+
+
+@pytest.mark.parametrize(("crs", "left", "top"), [("EPSG:31251", 1e4, 2.4e5), ("EPSG:27572", 6e5, 2.4e6)])
+def test_a_grid_on_another_prime_meridian_has_hectares(crs, left, top):
+    assert pixel_hectares(scene(crs=crs, transform=rasterio.Affine(10, 0, left, 0, -10, top)).grid) == 0.01

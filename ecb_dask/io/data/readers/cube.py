@@ -1,7 +1,10 @@
 """What cubes share: a pixel is a row, its bands and dates are features, and no-data is NaN."""
 
+import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -11,10 +14,15 @@ from ecb_dask.io.data.columns import BATCH_ROWS, Column, even_bounds, overlaps
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.grid import RESAMPLE, Grid
 from ecb_dask.io.data.readers.dataset import Dataset, Request
-from ecb_dask.io.values import warn
+from ecb_dask.io.data.zarr_arrays import all_fill
+from ecb_dask.io.values import some
 from ecb_dask.kernels.arrays import Array
 
 STRIP_VALUES = 2**25  # a line of tiles that holds more is read in several strips
+SCENE = re.compile(
+    r"\d{6,}|(?<!\d)(19|20)\d\d([-_.]\d\d){0,2}(?!\d)|T\d\d[A-Z]{3}"
+)  # a date, an orbit, a tile
+POSITION = re.compile(r"(?<![^/])\d+(?![^/])")  # of a band or a date that has no name
 
 
 class Layer(ABC):
@@ -24,6 +32,10 @@ class Layer(ABC):
     bands: list[str]
     grid: Grid
     tile_lines: int
+    tile_columns = 1
+    fill = np.nan  # what an absent zarr chunk reads as
+    has_alpha = False  # as its last band, which is a feature only on request
+    is_lossy = False
 
     @abstractmethod
     def strip(self, top: int, bottom: int, bands: Sequence[int]) -> Array:
@@ -47,7 +59,9 @@ class CubeSource(Source):
         self.parts = [
             (layers[i], owners == i, (places[owners == i] - starts[i]).tolist()) for i in np.unique(owners)
         ]
-        tile = min(max(layer.tile_lines for layer in layers), self.height)
+        self.fill = np.array([layers[i].fill for i in owners])
+        self.tile = np.max([(layer.tile_lines, layer.tile_columns) for layer in layers], axis=0)
+        tile = min(int(self.tile[0]), self.height)
         most = max(STRIP_VALUES // (self.width * self.n_features), 1)
         lines = -(-tile // -(-tile // most))
         self.bounds = even_bounds(self.n_rows, lines * self.width)
@@ -59,6 +73,10 @@ class CubeSource(Source):
             strip = layer.strip(top, bottom, bands)
             block = block.astype(np.result_type(block, strip), copy=False)
             block[:, columns] = np.ma.filled(strip.astype(block.dtype), np.nan)
+        if not np.isnan(self.fill).any():
+            lines, columns = np.arange(top, bottom) // self.tile[0], np.arange(self.width) // self.tile[1]
+            tiles = np.add.outer((lines - lines[0]) * self.width, columns).ravel()
+            block[all_fill(block, self.fill, tiles)] = np.nan
         return block[start - top * self.width : stop - top * self.width]
 
 
@@ -66,6 +84,8 @@ class LayerColumn(Column):
     """A raster of labels."""
 
     def __init__(self, layer: Layer, grid: Grid) -> None:
+        if layer.is_lossy:
+            raise InputError(f"{layer.name} is lossy, which blurs classes; give the original as PNG or TIFF.")
         self.layer, self.name, self.places = layer, layer.name, layer.places_on(grid)
         self.height, self.width = grid.shape
         self.n_rows = self.height * self.width
@@ -82,24 +102,53 @@ class LayerColumn(Column):
 def cube_dataset(
     request: Request, layers: Sequence[Layer], wanted: Sequence[str], columns: Mapping[str, Column]
 ) -> Dataset:
-    """`wanted` names layers or bands."""
+    """`wanted` has names of layers or bands, or patterns for them."""
     grid = layers[0].grid
     for layer in layers[1:]:
         if any(own[0] > own[-1] for own in layer.places_on(grid)):
             raise InputError(f"{layer.name} is flipped beside {layers[0].name}; give them one grid.")
     names = [band for layer in layers for band in layer.bands]
-    parts = {layer.name: layer.bands for layer in layers} | {band: [band] for band in names}
-    like = request.like
-    if like is None or not set(like.feature_names) <= set(names):
-        request.check_names(wanted, list(parts), "--features")
-        chosen = list(dict.fromkeys(band for name in wanted for band in parts[name]))
-    encoding = like or Encoding.numeric(chosen)
-    if like and set(like.feature_names).isdisjoint(names) and len(chosen) == len(like.feature_names):
-        warn(f"The bands of {request.path} are not named as the fitted ones, and are taken in order.")
-    else:
-        chosen = list(encoding.feature_names)
+    parts = {own.name: own.bands[: len(own.bands) - own.has_alpha] for own in layers}
+    found = {pattern: [name for name in parts if fnmatchcase(name, pattern)] for pattern in wanted}
+    parts |= {band: [band] for band in names}
+    wanted = [name for own in wanted for name in ([own] if own in parts else found[own] or [own])]
+    request.check_names(wanted, list(parts), "--features")
+    chosen = list(dict.fromkeys(band for name in wanted for band in parts[name]))
+    encoding = request.like or Encoding.numeric(chosen)
+    if request.like:
+        more = set() if request.features else set(encoding.feature_names).intersection(names)
+        chosen = fitted_bands(request, encoding, [*chosen, *more.difference(chosen)])
     source = CubeSource(layers, Encoding.numeric(chosen).locate(names))
     if request.id:
         raise InputError(f"{request.path} is a cube, whose pixels have coordinates; leave out --id.")
     rows = request.rows(source, chosen, encoding=encoding)
     return Dataset(request.path, rows, encoding, columns=columns, grid=grid, features=request.features)
+
+
+def fitted_bands(request: Request, like: Encoding, offered: Sequence[str]) -> list[str]:
+    """The bands of a new scene that stand for the fitted ones, in their order."""
+    fitted = like.feature_names
+    wanted, keys = (fitted, offered) if set(fitted) <= set(offered) else map(_undated, (fitted, offered))
+    # A position means the same only among as many, unless the fit picked it by its number.
+    need, have = (Counter(POSITION.sub("#", key) for key in own) for own in (wanted, keys))
+    picked = {POSITION.sub("#", name) for name in request.like_features}
+    as_many = all(have[kind] in (0, need[kind]) or kind in picked for kind in need)
+    is_named = as_many and set(wanted) <= set(keys)
+    if request.features and len(offered) == len(fitted) and (not is_named or set(need) - picked == {"#"}):
+        return list(offered)
+    if is_named or (as_many and not set(fitted).isdisjoint(offered)):  # the caller names those that it lacks
+        return [
+            offered[keys.index(key)] if key in keys else name
+            for key, name in zip(wanted, fitted, strict=True)
+        ]
+    raise InputError(
+        f"The {len(offered):,} bands of {request.path} ({some(offered)}) are not the {len(fitted):,} fitted "
+        f"ones ({some(fitted)}); list them in that order with --features, where '*' takes all as they come."
+    )
+
+
+def _undated(names: Sequence[str]) -> list[str]:
+    """In each name, what only tells one scene from another gives way to a position among the names alike."""
+    plain = {name: SCENE.sub("*", name) for name in sorted(names)}
+    alike = {name: [other for other in plain if plain[other] == plain[name]] for name in names}
+    return [name if plain[name] == name else f"{plain[name]}/{alike[name].index(name)}" for name in names]

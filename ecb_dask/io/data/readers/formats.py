@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from itertools import product
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -35,7 +34,7 @@ HUDI_OR_ICEBERG = re.compile(r"/\.hoodie/|/metadata/.*\.metadata\.json$")
 NO_SHARD = re.compile(r"(^|/)([._][^/=]*(/|$)|~\$|(readme|licen[cs]e)\.txt$)", re.IGNORECASE)
 MATRIX_MARKET = re.compile(r"matrix\.mtx(\.gz)?$")
 COMPRESSED = (".gz", ".bz2", ".xz")
-SIDECARS = (".aux.xml", ".msk", ".tfw")  # they change a GeoTIFF's no-data or its grid
+SENTINEL_2 = ("/MTD_MSIL1C.xml", "/MTD_MSIL2A.xml")
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 
 Location = str | os.PathLike[str]
@@ -96,25 +95,29 @@ def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
     if reader_for(path) != "json_lines":  # in a folder, a .json describes the data
         shards = [name for name in shards if not name.lower().endswith(".json")]
     for reader in READERS:
-        if own := [name for name in shards if reader_for(name) == reader]:
+        own = [name for name in shards if reader_for(name) == reader]
+        if own := _scene_files(own, shards) if reader == "raster" and shards != [path] else own:
             own = [name for name in own if not name.lower().endswith(WORKBOOKS)] or own
             if len(own) > 1 and reader in ("npy", "anndata", "xarray_cube", "tenx"):
                 raise InputError(f"{path} holds several data sets ({some(own)}); give one of them.")
             if twins := sorted({name + suffix for name in own for suffix in COMPRESSED}.intersection(own)):
                 raise InputError(f"{twins[0]} is also there unpacked; give a pattern that picks one of them.")
-            found = {name: files[name] for name in own}
-            for name, suffix in product(own if reader == "raster" else (), SIDECARS):
-                if exists(sidecar := (name.rpartition(".")[0] if suffix == ".tfw" else name) + suffix):
-                    found |= listing(sidecar)
-            return reader, found
-    bands = shards if shards == [path] else [name for name in shards if name.lower().endswith(BAND_FILES)]
-    if bands and is_raster(bands[0]):
-        return "raster", {name: files[name] for name in bands}
+            return reader, {name: files[name] for name in own}
+    if shards == [path] and is_raster(path):
+        return "raster", files
     suffixes = ", ".join(own[0] for own in READERS.values())
     raise InputError(
         f"{path} is in no known format; give a zarr store, a file ending in {suffixes}, "
         "or a raster that rasterio opens (of ENVI's two files, not the .hdr)."
     )
+
+
+def _scene_files(tiffs: list[str], shards: list[str]) -> list[str]:
+    """A folder's rasters. A map that we exported beside them would give the answers away."""
+    products = [name for name in shards if name.endswith(SENTINEL_2)]
+    tiffs = [name for name in tiffs if not import_module(f"{__package__}.raster").is_our_map(name)]
+    others = [name for name in shards if name.lower().endswith(BAND_FILES)]
+    return products or tiffs or (others if others and is_raster(others[0]) else [])
 
 
 def is_raster(path: str) -> bool:

@@ -1,6 +1,7 @@
 """The zarr groups that `ecb ingest` writes."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import ArrayColumn, Column, even_bounds, overlaps
 from ecb_dask.io.data.encoding import ColumnEncoding, Encoding
 from ecb_dask.io.data.grid import Grid
+from ecb_dask.io.data.readers.cube import fitted_bands
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.svmlight import FIRST_INDEX
 from ecb_dask.io.data.readers.table import Table, TableColumn, TableStream, feature_columns
@@ -86,6 +88,9 @@ def open_dataset(request: Request) -> Dataset:
         raise InputError(f"{path} is not complete; run its `ecb ingest` command again.")
     X, stored, (n_rows, width) = group["X"], unpack(facts["encoding"], {}), facts["shape"]
     bounds = even_bounds(n_rows, facts["block_rows"])
+    written = facts.get("chunks", {} if isinstance(X, zarr.Group) else {"X": len(bounds) - 1})
+    if lost := Counter(written) - Counter(count_chunks(path, request.files)):
+        raise InputError(f"{path} has lost {lost.total():,} of its chunks; remove it, and ingest again.")
     columns: dict[str, Column] = {}
     for i, name in enumerate(facts["columns"]):
         array = group[f"columns/{i}"]
@@ -98,14 +103,17 @@ def open_dataset(request: Request) -> Dataset:
         source = SparseBlocks(f"{path}/X", bounds, width, places)
         rows = request.rows(source, encoding=None if stored is None else encoding)
     elif stored is None:
-        rows, encoding = zarr_rows(X), None
+        rows, encoding = zarr_rows(X, is_whole=True), None
     else:
         table = DecodedTable(X, stored, bounds, facts["typed"])
         columns = {name: TableColumn(table, name) for name in table.names} | columns
         encoding = like or table.learn_encoding(feature_columns(table, request))
-        encoding.locate(table.names)
-        same = pack(encoding)[0] == facts["encoding"]
-        rows = request.rows(ZarrSource(X) if same else TableStream(table, encoding), encoding=encoding)
+        own = encoding
+        if like and facts["grid"]:
+            own = Encoding.numeric(fitted_bands(request, like, request.features or table.names))
+        own.locate(table.names)
+        same = pack(own)[0] == facts["encoding"]
+        rows = request.rows(ZarrSource(X, True) if same else TableStream(table, own), encoding=own)
     if request.features and like is None and (stored is None or rows.sparse):
         raise InputError(f"The features of {path} were chosen when it was ingested; leave out --features.")
     ids = request.id_column(columns) if request.id else columns.get(facts["id"])
@@ -115,6 +123,12 @@ def open_dataset(request: Request) -> Dataset:
     coords = require("xarray").load_dataset(zarr_store(f"{path}/grid"), engine="zarr", consolidated=False)
     dims, shape = facts["grid"]["dims"], facts["grid"]["shape"]
     return replace(dataset, grid=Grid((dims[0], dims[1]), (shape[0], shape[1]), coords.drop_encoding()))
+
+
+def count_chunks(path: str, files: Iterable[str]) -> dict[str, int]:
+    """How many of the store's files are chunks, in each of its top folders."""
+    names = (name.removeprefix(f"{path}/") for name in files)
+    return dict(Counter(name.partition("/")[0] for name in names if "/c/" in name))
 
 
 def _places(stored: Encoding, like: Encoding) -> Array:

@@ -1,8 +1,10 @@
 """A cube in netCDF, or that xarray wrote to zarr. Every axis but the two spatial ones makes bands."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
+import numpy as np
 import zarr
 
 from ecb_dask.errors import InputError
@@ -11,7 +13,7 @@ from ecb_dask.io.data.readers.cube import Layer, LayerColumn, cube_dataset
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.formats import reader_for
 from ecb_dask.io.data.variables import band_names, exact_cells, grid_of, variables_of, xr
-from ecb_dask.io.data.zarr_arrays import NO_DATA, checked_listing
+from ecb_dask.io.data.zarr_arrays import checked_listing, fill_of
 from ecb_dask.io.locations import is_url, open_file, reading, require
 from ecb_dask.io.stores import zarr_store
 from ecb_dask.io.values import some, warn
@@ -24,7 +26,8 @@ class VariableLayer(Layer):
     def __init__(self, path: str, variable: Any, dims: tuple[Any, ...], cube: Any) -> None:
         self.path, self.name, self.variable = path, str(variable.name), variable.reset_coords(drop=True)
         self.grid, self.bands = grid_of(variable, dims, cube), band_names(variable, dims, self.name)
-        self.tile_lines = variable.encoding.get("preferred_chunks", {}).get(dims[0], 1)
+        chunks = variable.encoding.get("preferred_chunks", {})
+        self.tile_lines, self.tile_columns = chunks.get(dims[0], 1), chunks.get(dims[1], 1)
 
     def strip(self, top: int, bottom: int, bands: Sequence[int]) -> Array:
         with reading(self.path):
@@ -64,10 +67,9 @@ def open_dataset(request: Request) -> Dataset:
             warn(f"{some(maps)} of {request.path} is not taken as a feature; name it with --features.")
     if not (free or request.features):
         raise InputError(f"{request.path} has no variable besides labels; give the bands as DATA.")
-    used = layers.keys() & {band.partition("/")[0] for band in request.features or free}
-    for name in used if is_zarr else ():
-        array, attrs = zarr.open_array(zarr_store(layers[name].path), mode="r"), layers[name].variable.attrs
-        # A chunk that is all no-data is left out on purpose.
-        if array.fill_value == array.fill_value and array.fill_value not in map(attrs.get, NO_DATA):
+    used = [band.partition("/")[0] for band in request.features or free]
+    for name in [name for name in layers if is_zarr and any(fnmatchcase(name, own) for own in used)]:
+        layers[name].fill = fill_of(array := zarr.open_array(zarr_store(layers[name].path), mode="r"))[0]
+        if not np.isnan(layers[name].fill):  # a chunk that is all no-data is left out on purpose
             checked_listing(array)
     return cube_dataset(request, list(layers.values()), request.features or free, columns)

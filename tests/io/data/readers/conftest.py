@@ -1,11 +1,15 @@
 """The same numbers and labels in every format, each written by the format's own library."""
 
+import os
+import subprocess
+import sys
 import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pytest
+import s3fs
 import scipy.sparse as sp
 import zarr
 
@@ -187,3 +191,50 @@ def unpack_everything(monkeypatch):
     monkeypatch.setattr("ecb_dask.io.data.readers.streams.BATCH_VALUES", 200)
     monkeypatch.setattr("ecb_dask.io.data.readers.anndata.BATCH_VALUES", 200)
     monkeypatch.setattr("ecb_dask.blocks.rows.MAX_BLOCK_ROWS", 128)
+
+
+MOCK = """
+import sys
+from moto.server import ThreadedMotoServer
+server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+server.start()
+print(server.get_host_and_port()[1], flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture(scope="module")
+def s3():
+    """moto on loopback, named in the environment as a user would name their own store.
+
+    It has its own process, as rasterio holds the GIL while GDAL waits for an answer.
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with (
+        subprocess.Popen([sys.executable, "-c", MOCK], **pipes) as server,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        host = f"127.0.0.1:{int(server.stdout.readline())}"
+        environment = {
+            "AWS_ENDPOINT_URL": f"http://{host}",
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "not-to-be-recorded",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "no_proxy": "127.0.0.1",
+            # GDAL's own settings keep it on loopback, but find nothing unless the reader corrects them.
+            "AWS_S3_ENDPOINT": f"{host}/unused",
+            "AWS_HTTPS": "NO",
+            "AWS_VIRTUAL_HOSTING": "FALSE",
+        }
+        for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+            patch.delenv(name)
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        s3fs.S3FileSystem.clear_instance_cache()
+        store = s3fs.S3FileSystem(endpoint_url=environment["AWS_ENDPOINT_URL"], use_listings_cache=False)
+        store.makedirs("bucket")
+        yield store
+        s3fs.S3FileSystem.clear_instance_cache()
+        server.kill()

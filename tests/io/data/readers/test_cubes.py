@@ -8,7 +8,9 @@ import rasterio
 import rasterio.shutil
 import rioxarray
 import xarray as xr
+import zarr
 
+from ecb_dask.cli import main
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.in_python import as_rows
 from ecb_dask.io.data.readers import Dataset, open_data
@@ -198,11 +200,10 @@ def test_coarser_bands_are_brought_to_the_finest_grid(tmp_path, matrix, monkeypa
     coarse = np.array([[[1, 2], [3, 0]]], "int16")
     write_tiff(tmp_path / "B1.tif", coarse, transform=rasterio.Affine(20, 0, 0, 0, -20, 0), nodata=0)
     write_tiff(tmp_path / "B2.tif", BANDS[:1])
-    with pytest.warns(InputWarning, match="'B1' are repeated .* 'B2', whose pixels are 10 wide"):
-        found = matrix(open_data(tmp_path))
+    found = matrix(open_data(tmp_path))
     np.testing.assert_array_equal(found, np.c_[[1, 1, 2, 2] * 2 + [3, 3, np.nan, np.nan], PIXELS[:, 0]])
     write_tiff(tmp_path / "B1.tif", coarse, transform=rasterio.Affine(20, 0, 60, 0, -20, 0))
-    with pytest.raises(InputError, match="another CRS, angle or extent"):
+    with pytest.raises(InputError, match="another CRS or extent"):
         open_data(tmp_path)
 
 
@@ -227,3 +228,42 @@ def test_complex_bands_are_refused(cube_of, tmp_path):
     cube_of(BANDS * 1j).rio.to_raster(tmp_path / "a.tif")
     with pytest.raises(InputError, match="complex numbers"):
         open_data(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("options", [{}, {"zarr_format": 2}, {"shards": (8, 2)}, {"fill_value": 7}])
+@pytest.mark.filterwarnings("ignore:.* are missing")
+def test_rows_that_lie_wholly_in_absent_chunks_are_missing(tmp_path, matrix, options):
+    array = zarr.create_array(tmp_path / "a.zarr", shape=(12, 2), dtype="int16", chunks=(4, 1), **options)
+    array[:4], array[8:, 0] = PIXELS[:4], PIXELS[8:, 0]
+    expected = np.r_[PIXELS[:4], np.full((4, 2), np.nan), np.c_[PIXELS[8:, 0], [array.fill_value] * 4]]
+    np.testing.assert_array_equal(matrix(open_data(tmp_path / "a.zarr")), expected)
+    np.testing.assert_array_equal(matrix(Dataset("", as_rows(array))), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.* are missing")
+def test_a_pixel_is_no_data_where_every_variable_lacks_its_chunk(tmp_path, matrix):
+    cube = xr.Dataset({name: (("y", "x"), band + 1) for name, band in zip("ab", BANDS, strict=True)})
+    cube.chunk(y=2, x=2).to_zarr(tmp_path / "a.zarr", zarr_format=3)
+    for chunk in ("a/c/0/1", "b/c/0/1", "b/c/1/0"):
+        (tmp_path / "a.zarr" / chunk).unlink()
+    expected = PIXELS + 1.0
+    expected[[2, 3, 6, 7]], expected[[8, 9], 1] = np.nan, 0
+    np.testing.assert_array_equal(matrix(open_data(tmp_path / "a.zarr")), expected)
+
+
+def test_another_number_of_dates_is_refused(tmp_path):
+    for n in (2, 3):
+        xr.Dataset({"red": (("time", "y", "x"), np.ones((n, 3, 4)))}).to_netcdf(tmp_path / f"{n}.nc")
+    with pytest.raises(InputError, match=r"3 bands .* not the 2 fitted"):
+        open_data(tmp_path / "3.nc", like=open_data(tmp_path / "2.nc").encoding, like_features=["red"])
+
+
+def test_an_ingested_cube_keeps_its_zeros_checks_its_bands_and_misses_a_lost_chunk(tmp_path, matrix):
+    store, bands = tmp_path / "a.zarr", np.zeros((3, 3, 4), "int16")
+    assert main(["ingest", write_tiff(tmp_path / "a.tif", bands), "--out", str(store), "--workers", "0"]) == 0
+    np.testing.assert_array_equal(matrix(open_data(store)), np.zeros((12, 3)))
+    with pytest.raises(InputError, match="not the 2 fitted"):
+        open_data(store, like=open_data(write_tiff(tmp_path / "b.tif", BANDS)).encoding)
+    (store / "X/c/0/0").unlink()
+    with pytest.raises(InputError, match="lost 1 of its chunks"):
+        open_data(store)

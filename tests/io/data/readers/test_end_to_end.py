@@ -1,7 +1,6 @@
 """Each format through `ecb fit` and `ecb export`, on worker processes and in S3."""
 
 import json
-import os
 import subprocess
 import sys
 from functools import cache
@@ -15,10 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import rasterio
-import s3fs
 import scipy.sparse as sp
 import xarray as xr
-from moto.server import ThreadedMotoServer
 
 from ecb_dask import ECBClassifier
 from ecb_dask.cli import main
@@ -30,7 +27,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Consolidated"
 
 QUICK = ["--quiet", "--seed", "3", "--set", "n_estimators=3", "--set", "n_landmarks=40"]
 BY_PIXEL = ["--set", "spatial=false"]  # a cube then gives the answers of its matrix
-SECRET = "not-to-be-recorded"
+SECRET = "not-to-be-recorded"  # as the fixture `s3` sets it
 FITS = {}
 
 
@@ -127,33 +124,6 @@ def test_a_cube_with_no_data_becomes_a_map(cube_of, suffix, settings, on_cluster
             cube.rio.crs,
             cube.rio.transform(),
         )
-
-
-@pytest.fixture(scope="module")
-def s3():
-    """moto on loopback, named in the environment as a user would name their own store."""
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    environment = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-        "AWS_ACCESS_KEY_ID": "testing",
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "no_proxy": "127.0.0.1",
-    }
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
-            patch.delenv(name)
-        for name, value in environment.items():
-            patch.setenv(name, value)
-        s3fs.S3FileSystem.clear_instance_cache()
-        store = s3fs.S3FileSystem(endpoint_url=environment["AWS_ENDPOINT_URL"], use_listings_cache=False)
-        store.makedirs("bucket", exist_ok=True)  # moto's buckets outlive a server, within one process
-        yield store
-        s3fs.S3FileSystem.clear_instance_cache()
-    server.stop()
 
 
 @cache
