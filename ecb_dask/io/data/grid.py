@@ -28,23 +28,16 @@ class Grid:
 
     @property
     def crs(self) -> str | None:
-        """As WKT, which CF's attributes may also spell out piece by piece."""
         given = self._reference.get("crs_wkt") or self._reference.get("spatial_ref")
-        if given or "grid_mapping_name" not in self._reference:
-            return given
-        return require("pyproj").CRS.from_cf(self._reference).to_wkt()
+        is_spelt_out = not given and "grid_mapping_name" in self._reference  # in CF's own attributes
+        return require("pyproj").CRS.from_cf(self._reference).to_wkt() if is_spelt_out else given
 
     @property
     def axis_unit(self) -> float:
-        """What one step of the coordinates is in the CRS's units: CF allows km, and a satellite's angles."""
-        unit = str(self.coords[self.dims[1]].attrs.get("units")) if self.dims[1] in self.coords else ""
-        height = self._reference.get("perspective_point_height") if unit.startswith("rad") else None
-        metres = 1000 if re.match("km|kilomet", unit, re.IGNORECASE) else height
-        return (
-            metres / require("pyproj").CRS(self.crs).axis_info[0].unit_conversion_factor
-            if metres and self.crs
-            else 1
-        )
+        """The coordinates' unit in the CRS's own, since CF allows kilometres beside a CRS in metres."""
+        unit = self.coords[self.dims[1]].attrs.get("units") if self.dims[1] in self.coords else None
+        in_km = re.match("km|kilomet", str(unit), re.IGNORECASE) and self.crs
+        return 1000 / require("pyproj").CRS(self.crs).axis_info[0].unit_conversion_factor if in_km else 1
 
     def placement(self) -> tuple[Any, Any]:
         """The CRS and the affine transform, as rasterio has them. Either is None if the grid lacks it."""
@@ -58,9 +51,8 @@ class Grid:
         if not all(map(_is_even, axes)):
             return crs, None
         transform = coords.rio.transform(recalc=len(axes) == 2)
-        return crs, None if transform.is_identity else type(transform)(
-            *np.multiply(transform[:6], self.axis_unit)
-        )
+        in_crs = type(transform)(*np.multiply(transform[:6], self.axis_unit).tolist())
+        return crs, None if transform.is_identity else in_crs
 
     def check_pixel_size(self, fitted: "Grid", name: str) -> None:
         """A model of the surroundings counts distances in pixels."""

@@ -122,31 +122,33 @@ def _in_pixels(location: str, features: pd.Series, crs: str | None, grid: Grid) 
             f"{_name(location, features, invalid)} invalid geometry ({reason}); it is repaired, so check it."
         )
         shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
-    pyproj, reach = require("pyproj"), np.nanmax(np.abs(shapely.bounds(shapes)), initial=0)
-    # A local or undefined CRS places nothing, and GDAL takes GeoJSON that names none to be in degrees.
-    source, target = (pyproj.CRS(own) if own else None for own in (crs, own_crs))
-    is_placed = source and (source.is_projected or (source.is_geographic and reach <= 400))
-    is_placed = is_placed and not source.name.startswith("Undefined")
-    if is_placed and target and not target.is_engineering:
-        projection = pyproj.Transformer.from_crs(source, target, always_xy=True)
-        shapes = shapely.transform(shapes, projection.transform, interleaved=False)
-    elif crs == "":
-        shapes = shapely.transform(shapes, lambda points: points * grid.axis_unit)
-    elif not (source and source == target):
-        warn(
-            f"{'The data' if is_placed else location} has no CRS, so the labels' coordinates are taken to be "
-            "the data's; if they are not, assign the CRS (a Shapefile keeps it in its .prj)."
-        )
-    if target and target.is_geographic:  # longitudes may run to 360, or past 180
-        middle = transform.c + transform.a * grid.shape[1] / 2
-        turns = np.nan_to_num(
-            np.round((middle - shapely.bounds(shapes)[:, ::2].mean(axis=1)) / 360), posinf=0, neginf=0
-        )
-        shifts = np.outer(turns.repeat(shapely.get_num_coordinates(shapes)), [360, 0])
-        shapes = shapely.transform(shapes, lambda points: points + shifts)
-    inverse = np.reshape(~transform, (3, 3))[:2]
     with np.errstate(invalid="ignore"):  # a place that the data's CRS cannot hold is infinite
-        return shapely.transform(shapes, lambda points: points @ inverse[:, :2].T + inverse[:, 2])
+        if crs == "":
+            shapes = shapely.transform(shapes, lambda points: points * grid.axis_unit)
+        else:
+            shapes = _reprojected(location, shapes, crs, own_crs)
+        shifts, inverse = np.zeros((len(shapes), 2)), np.reshape(~transform, (3, 3))[:2]
+        if own_crs and own_crs.is_geographic:  # Longitudes may run to 360, or across 180.
+            gaps = transform.c + transform.a * grid.shape[1] / 2 - shapely.bounds(shapes)[:, ::2].mean(axis=1)
+            shifts[:, 0] = 360 * np.round(gaps / 360)
+        shifts = shifts.repeat(shapely.get_num_coordinates(shapes), axis=0)
+        return shapely.transform(shapes, lambda points: (points + shifts) @ inverse[:, :2].T + inverse[:, 2])
+
+
+def _reprojected(location: str, shapes: Array, crs: str | None, data_crs: Any) -> Array:
+    """A local or undefined CRS counts as none. So do degrees past 360: GDAL assumes them of any GeoJSON."""
+    pyproj, shapely = require("pyproj"), require("shapely")
+    source, target = (pyproj.CRS(own or 'LOCAL_CS["none"]') for own in (crs, data_crs))
+    is_beyond = source.is_geographic and not (np.abs(shapely.bounds(shapes)).max(axis=1) <= 360).any()
+    is_unknown = source.is_engineering or is_beyond or source.name.startswith("Undefined")
+    if is_unknown or target.is_engineering:
+        warn(
+            f"{location if is_unknown else 'The data'} has no CRS, so the labels' coordinates are taken to "
+            "be the data's; if they are not, assign the CRS (a Shapefile keeps it in its .prj)."
+        )
+        return shapes
+    projection = pyproj.Transformer.from_crs(source, target, always_xy=True)
+    return shapely.transform(shapes, projection.transform, interleaved=False)
 
 
 def _burn(location: str, features: pd.DataFrame, size: tuple[int, int]) -> tuple[Array, Array]:

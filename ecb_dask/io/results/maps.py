@@ -4,6 +4,7 @@ import errno
 import os
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
 
@@ -17,7 +18,7 @@ from ecb_dask.io.stores import zarr_store
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.colours import class_colour
 
-rasterio = require("rasterio")
+rasterio, shutil = require("rasterio"), require("rasterio.shutil")
 
 TILE = 256
 CACHE_BYTES = 2**27  # GDAL would take a twentieth of the machine's memory
@@ -47,39 +48,31 @@ def write_map(
     crs, transform = grid_of(cube["label"], cube["label"].dims, cube).placement()
     profile = {"crs": crs, "transform": transform, "dtype": dtype, "nodata": nodata, "bigtiff": "if_safer"}
     windows = [((top, min(top + TILE, height)), (0, width)) for top in range(0, height, TILE)]
-    checksums = []
-    try:
+    checksums, is_whole = [], False
+    failures = rasterio.errors.RasterioIOError, rasterio._err.CPLE_BaseError
+    with suppress(*failures), rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
         # GDAL can only copy a COG from a whole raster.
-        with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
-            layout = {"count": len(titles), "tiled": True, "compress": "lzw"}
-            with rasterio.open(f"{path}.tmp", "w", "GTiff", width, height, **profile, **layout) as draft:
-                draft.descriptions = titles
-                draft.update_tags(TIFFTAG_SOFTWARE=maker)
-                if band == "label":
-                    draft.update_tags(1, **{f"CLASS_{value}": name for value, name in names.items()})
-                if palette:
-                    shades = (tuple(bytes.fromhex(f"{colour[1:]}ff")) for colour in colours)
-                    draft.write_colormap(1, dict(zip(names, shades, strict=True)))
-                for window in windows:
-                    own = codes(*(span := [line * width for line in window[0]]))
-                    values = pixels[own] if band == "label" else result.read(band, *span)
-                    values[own == NO_ANSWER] = nodata
-                    draft.write(values := values.T.reshape(len(titles), -1, width), window=window)
-                    checksums.append(zlib.crc32(values.tobytes()))
-            overviews = "nearest" if band == "label" else "average"
-            layout = {
-                "blocksize": TILE,
-                "compress": "deflate",
-                "bigtiff": "if_safer",
-                "resampling": overviews,
-            }
-            require("rasterio.shutil").copy(draft.name, path, "COG", **layout)
-            require("rasterio.shutil").delete(draft.name)
-            # GDAL keeps quiet about a write that fails as it closes a file.
-            with rasterio.open(path) as written:
-                is_whole = checksums == [zlib.crc32(written.read(window=own)) for own in windows]
-    except (rasterio.errors.RasterioIOError, rasterio._err.CPLE_BaseError):
-        is_whole = False
+        layout = {"count": len(titles), "tiled": True, "compress": "lzw"}
+        with rasterio.open(f"{path}.tmp", "w", "GTiff", width, height, **profile, **layout) as draft:
+            draft.descriptions = titles
+            draft.update_tags(TIFFTAG_SOFTWARE=maker)
+            if band == "label":
+                draft.update_tags(1, **{f"CLASS_{value}": name for value, name in names.items()})
+            if palette:
+                shades = (tuple(bytes.fromhex(f"{colour[1:]}ff")) for colour in colours)
+                draft.write_colormap(1, dict(zip(names, shades, strict=True)))
+            for window in windows:
+                own = codes(*(span := [line * width for line in window[0]]))
+                values = pixels[own] if band == "label" else result.read(band, *span)
+                values[own == NO_ANSWER] = nodata
+                draft.write(values := values.T.reshape(len(titles), -1, width), window=window)
+                checksums.append(zlib.crc32(values.tobytes()))
+        layout = {"blocksize": TILE, "resampling": "nearest" if band == "label" else "average"}
+        shutil.copy(draft.name, path, "COG", compress="deflate", bigtiff="if_safer", **layout)
+        shutil.delete(draft.name)
+        # GDAL keeps quiet about a write that fails as it closes a file.
+        with rasterio.open(path) as written:
+            is_whole = checksums == [zlib.crc32(written.read(window=own)) for own in windows]
     if not is_whole:
         raise OSError(errno.ENOSPC, "GDAL could not write the whole map, as happens on a full disk")
     if palette:

@@ -134,13 +134,13 @@ def fitted_bands(request: Request, like: Encoding, offered: Sequence[str]) -> li
     picked = {POSITION.sub("#", name) for name in request.like_features}
     as_many = all(have[kind] in (0, need[kind]) or kind in picked for kind in need)
     is_named = as_many and set(wanted) <= set(keys)
-    if request.features and len(offered) == len(fitted) and (not is_named or set(need) - picked == {"#"}):
+    by_order = not is_named or set(need) - picked == {"#"}
+    if request.features and by_order and len(offered) == len(fitted):
         return list(offered)
-    if is_named or (as_many and not set(fitted).isdisjoint(offered)):  # the caller names those that it lacks
-        return [
-            offered[keys.index(key)] if key in keys else name
-            for key, name in zip(wanted, fitted, strict=True)
-        ]
+    if is_named:
+        return [offered[keys.index(key)] for key in wanted]
+    if as_many and not set(fitted).isdisjoint(offered):
+        return list(fitted)  # Looking them up names those that are absent.
     raise InputError(
         f"The {len(offered):,} bands of {request.path} ({some(offered)}) are not the {len(fitted):,} fitted "
         f"ones ({some(fitted)}); list them in that order with --features, where '*' takes all as they come."

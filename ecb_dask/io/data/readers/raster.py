@@ -24,7 +24,7 @@ rasterio, WarpedVRT = require("rasterio"), require("rasterio.vrt").WarpedVRT
 # GDAL loses the errors of its own threads and of its shortcuts, and would cache an object for good.
 STRICT: dict[str, Any] = {"GDAL_NUM_THREADS": 1, "GDAL_ONE_BIG_READ": 0, "GDAL_PNG_WHOLE_IMAGE_OPTIM": 0}
 STRICT |= {"GDAL_ERROR_ON_LIBJPEG_WARNING": True, "CPL_VSIL_CURL_NON_CACHED": "/vsis3/"}
-OPAQUE = (1, 255, 32767, 65535)
+OPAQUE = (255, 32767, 65535)
 PRODUCT_FILE = re.compile(r"(?P<product>.*)/GRANULE/.*_B0?(?P<band>\d+|8A)(_\d0m)?\.jp2")
 
 
