@@ -65,10 +65,10 @@ def fit(path: Path) -> None:
 def one_pass(path: Path) -> None:
     from ecb_dask.blocks import Executor
     from ecb_dask.io.data.readers import open_data
-    from ecb_dask.io.labels.sources import read_labels
+    from ecb_dask.io.labels.sources import read_source
 
     dataset = open_data(path, scratch=f"{path}.run")
-    read_labels([f"{path.parent}/labels.csv"], dataset)
+    read_source(f"{path.parent}/labels.csv", dataset, -1, None, Executor(), None)
     Executor().compute(dataset.rows.map("sum", lambda block, _: block.sum()))
 
 

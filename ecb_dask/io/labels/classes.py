@@ -29,6 +29,7 @@ BACKGROUNDS = ("0", "255", "65535", "-9999", "none", "-", "–", "—")  # a cla
 LIST = re.compile(r"""(?:[\[({]+|c\()['"].*[\])}]|\[([\d, ]*,[\d, ]*,[\d, ]*)?\]""")
 JOINT = re.compile(r"\s*[,;|]\s*")
 SEVERAL_LABELS = "several labels a row are not supported, so give each row one number or string"
+AS_WRITTEN = "add '' to the markers of `unlabelled` (--unlabelled '')"
 FEW_CLASSES = 20  # up to this many fractions, such as doses, can be classes
 
 
@@ -101,8 +102,11 @@ def make_labels(
     order = np.argsort(rows)
     order = order[is_labelled(values, unlabelled)[order]]
     limits.LABELS.check(len(order), "y")
-    codes, classes = _one_spelling(*_classes(np.asarray(values)[order]))
-    _check_classes(classes, np.bincount(codes), n_rows, unlabelled)
+    as_written = any(pd.isna(mark) or mark == "" for mark in markers(unlabelled))
+    codes, classes = _one_spelling(*_classes(np.asarray(values)[order]), as_written)
+    _check_classes(classes, unlabelled)
+    if not as_written:
+        _check_meant(classes, np.bincount(codes), n_rows)
     numbered = None if groups is None else _group_codes(np.asarray(groups)[order])
     return Labels(np.asarray(rows, np.int64)[order], codes, classes, numbered)
 
@@ -220,7 +224,7 @@ def _classes(values: Array) -> tuple[Array, Array]:
     return np.argsort(order).astype(np.int32)[codes], classes[order]
 
 
-def _check_classes(classes: Array, counts: Array, n_rows: int, unlabelled: Any) -> None:
+def _check_classes(classes: Array, unlabelled: Any) -> None:
     marks = markers(unlabelled)
     if len(classes) == 0:
         raise InputError(
@@ -240,15 +244,18 @@ def _check_classes(classes: Array, counts: Array, n_rows: int, unlabelled: Any) 
         )
     if lists := [name for name in classes.tolist() if isinstance(name, str) and LIST.fullmatch(name)]:
         raise InputError(f"The labels are lists, such as {some(lists, 2)}; {SEVERAL_LABELS}.")
+
+
+def _check_meant(classes: Array, counts: Array, n_rows: int) -> None:
+    """Refuse classes that are probably not meant as such."""
     names = set(map(spelling_key, classes))
     if joined := sorted(name for name in names if len(own := JOINT.split(name)) > 1 and names >= set(own)):
         raise InputError(f"The label {some(joined, 1)} joins other classes; {SEVERAL_LABELS}.")
-    are_as_written = any(pd.isna(mark) or mark == "" for mark in marks)
-    if not are_as_written and len(doubtful := np.flatnonzero(_may_be_markers(classes, counts, n_rows))):
+    if len(doubtful := np.flatnonzero(_may_be_markers(classes, counts, n_rows))):
         name, count = some(classes[doubtful], 1).removesuffix(", ..."), counts[doubtful[0]]
         raise InputError(
             f"{count:,} of the {counts.sum():,} labels are {name}. If that stands for no label, name it with "
-            f"`unlabelled` (--unlabelled {name}); if it is a class, add '' to the markers (--unlabelled '')."
+            f"`unlabelled` (--unlabelled {name}); if it is a class, {AS_WRITTEN}."
         )
 
 
@@ -263,17 +270,21 @@ def _may_be_markers(classes: Array, counts: Array, n_rows: int) -> Array:
     return (texts.str.fullmatch(MARKER_WORDS) | is_background | is_odd_one_out | is_nearly_all).to_numpy(bool)
 
 
-def _one_spelling(codes: Array, classes: Array) -> tuple[Array, Array]:
-    """Classes that differ only in case, spaces, a full stop or type become the commonest of them."""
+def _one_spelling(codes: Array, classes: Array, as_written: bool) -> tuple[Array, Array]:
+    """Spellings of a class become the commonest. Short names, such as Aa and aa, may differ on purpose."""
     keys, chosen = list(map(spelling_key, classes)), dict[str, int]()
+    if as_written:
+        keys = [
+            key if len(key) > 2 else as_text(name).strip() for key, name in zip(keys, classes, strict=True)
+        ]
     for code in np.argsort(-np.bincount(codes), kind="stable"):
         if (first := chosen.setdefault(keys[code], code)) != code:
-            twins = some(classes[[first, code]])  # short ones, such as Aa and aa, may differ on purpose
-            if len(keys[code]) <= 2 and len({as_text(name).strip() for name in classes[[first, code]]}) > 1:
+            twins = classes[[first, code]]
+            if len(keys[code]) <= 2 and len({as_text(name).strip() for name in twins}) > 1:
                 raise InputError(
-                    f"The classes {twins} may be one or two; spell them alike, or name them longer."
+                    f"The classes {some(twins)} may be one or two; spell them alike, or {AS_WRITTEN}."
                 )
-            warn(f"The classes {twins} are taken as one, in the first spelling.")
+            warn(f"The classes {some(twins)} are taken as one, in the first spelling.")
     kept, places = np.unique(np.array([chosen[key] for key in keys], int), return_inverse=True)
     return places.astype(np.int32)[codes], classes[kept]
 

@@ -137,6 +137,7 @@ def test_spellings_of_a_class_are_one(twin):
 def test_short_classes_that_differ_in_case_are_refused():
     with pytest.raises(InputError, match="may be one or two"):
         as_labels(["AA", "Aa", "aa"], 3)
+    assert as_labels(["AA", "Aa", "aa"], 3, unlabelled="").n_classes == 3
 
 
 def test_a_lost_chunk_gives_no_row_a_class():

@@ -4,7 +4,7 @@ import pytest
 
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import open_data
-from ecb_dask.io.labels.sources import read_labels
+from tests.io.reading import read_labels
 
 
 @pytest.fixture

@@ -13,10 +13,10 @@ from ecb_dask.blocks import Executor
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import open_data
-from ecb_dask.io.labels.sources import read_labels
 from ecb_dask.io.results.predictions import Predictions, write_predictions
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import Prediction
+from tests.io.reading import read_labels
 
 N = 600
 CLASSES = ["007", "<b>", "=1+1", "Größe", "NA"]
@@ -61,13 +61,13 @@ def write(dataset, oracle=None, classes=CLASSES, **options):
 def test_every_row_has_its_answer_and_given_labels_are_kept(table):
     tally = write(table, given=Labels(np.array([7, 130]), np.array([0, 3]), np.array(CLASSES)))
     result, expected = xr.open_zarr("out"), CODES.copy()
-    expected[[7, 130]] = 0, 3  # the model has no answer for row 7
+    expected[[7, 130]] = -1, 3  # row 7 cannot be judged, so even its label gives it no class
     np.testing.assert_array_equal(result["label"], expected)
     assert result["label"].dtype == "int32"
     assert (result.attrs["classes"], result.attrs["complete"]) == (CLASSES, True)
     assert result["id"].values.tolist() == pd.read_parquet("data.parquet")["id"].tolist()
     assert result["proba"].sel({"class": "Größe"})[130] == result["confidence"][130] == 1
-    assert (tally.counts.tolist(), tally.unanswered) == (np.bincount(expected + 1)[1:].tolist(), 0)
+    assert (tally.counts.tolist(), tally.unanswered) == (np.bincount(expected + 1)[1:].tolist(), 1)
     assert write(table).unanswered == 1
 
 
@@ -100,7 +100,7 @@ def test_a_spreadsheet_gets_text_and_it_reads_back_as_labels(table):
     assert lines[0] == ["id", "label", "confidence", "novelty"]
     assert [line[1] for line in lines[1:6]] == ["007", "<b>", "'=1+1", "Größe", "NA"]
     assert (lines[1][0], lines[8], len(lines)) == ("'@home", ["0007", "", "", ""], N + 1)
-    labels, _ = read_labels(["out.csv"], table)
+    labels, _ = read_labels(["out.csv"], table, unlabelled=[""])
     assert labels.classes.tolist() == CLASSES
     np.testing.assert_array_equal(labels.codes, np.delete(CODES, 7))
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import Any, TypeAlias
 
 from ecb_dask.errors import InputError
@@ -19,7 +19,7 @@ Line: TypeAlias = tuple[int, Sequence[Any]]  # its number, from 1, and its cells
 IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
 
 SAMPLE_LINES = 200
-YEARS, LONG_SCALE = set(range(1900, 2101)), 8  # fewer numbers may be in even steps by chance
+YEARS, LONG_SCALE = set(range(1900, 2101)), 8  # fewer numbers may be in order by chance
 SEPARATORS = "\t;|, "  # spaces come last, and commas next to last: they are common within cells
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 INDEX = "index"  # the name for a first column that has none, which is how pandas and R write row names
@@ -210,7 +210,7 @@ def _is_data(line: Sequence[str], below: Sequence[Sequence[str]], known: Collect
     if any(folded(cell) in known for cell in line if not NUMBER.fullmatch(cell)):
         return False
     if _numbers(line):
-        return not _is_scale(line, below[0]) and _are_alike(line, below[0])
+        return not _is_scale(line, below) and _are_alike(line, below[0])
     columns = [set(own) - {""} for own in zip(*(cells for cells in below if cells != line), strict=False)]
     return all(map(set.__contains__, columns, line)) and any(len(column) > 1 for column in columns)
 
@@ -219,19 +219,29 @@ def _numbers(line: Sequence[str]) -> list[float]:
     return [float(cell.replace(",", ".")) for cell in line if NUMBER.fullmatch(cell)]
 
 
-def _is_scale(line: Sequence[str], below: Sequence[str]) -> bool:
-    """Whether its numbers are names: pandas's 0, 1, ..., or, unlike the next line's, years or even steps."""
-
-    def is_even(numbers: list[float]) -> bool:
-        steps = {round(b - a, 6) for a, b in pairwise(numbers)}
-        return len(steps) == 1 and 0 not in steps
-
-    numbers = _numbers(line)
+def _is_scale(line: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether its numbers are names: pandas's 0, 1, ..., or years or wavelengths, unlike the rows below."""
+    numbers, next_ = _numbers(line), _numbers(below[0])
     if len(numbers) > 1 and list(filter(NUMBER.fullmatch, line)) == list(map(str, range(len(numbers)))):
         return True
-    if YEARS.issuperset(numbers) and YEARS.isdisjoint(_numbers(below)):
-        return is_even(numbers)
-    return len(numbers) >= LONG_SCALE and is_even(numbers) and not is_even(_numbers(below))
+    columns = zip(numbers, *(own for own in map(_numbers, below) if len(own) == len(numbers)), strict=True)
+    are_far = (
+        max(min(rest) - top, top - max(rest)) > max(rest) - min(rest) for top, *rest in columns if rest
+    )
+    return (
+        len(numbers) > 1
+        and _are_in_order(numbers)
+        and (
+            (YEARS.issuperset(numbers) and YEARS.isdisjoint(next_))
+            or (len(numbers) >= LONG_SCALE and not _are_in_order(next_))
+            or (len(below) >= LONG_SCALE and sum(are_far) == len(numbers))
+        )
+    )
+
+
+def _are_in_order(numbers: list[float]) -> bool:
+    rising = sorted(set(numbers))
+    return numbers in (rising, rising[::-1])
 
 
 def _are_alike(line: Sequence[str], other: Sequence[str]) -> bool:
@@ -243,10 +253,7 @@ def _are_alike(line: Sequence[str], other: Sequence[str]) -> bool:
 def _may_be_names(line: Sequence[str]) -> bool:
     """Whether its numbers are in order, as years are, or as wavelengths are after a first column's name."""
     numbers = _numbers(line)
-    rising = sorted(set(numbers))
-    if all(number.is_integer() for number in numbers):
-        return numbers in (rising, rising[::-1])
-    return numbers == rising and not NUMBER.fullmatch(line[0])
+    return _are_in_order(numbers) and (all(map(float.is_integer, numbers)) or not NUMBER.fullmatch(line[0]))
 
 
 def _has_row_names(

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import open_data
-from ecb_dask.io.labels.sources import read_labels
+from tests.io.reading import read_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore:Writing zarr v2", "ignore:Observation names")
 

@@ -7,7 +7,7 @@ import pytest
 
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.readers import open_data
-from ecb_dask.io.labels.sources import read_labels
+from tests.io.reading import read_labels
 
 CLEAN = "id,size,land,label\n007,1.5,NA,=1+1\n7,-2,EU,\n8,30.25,NA,Größe\n"
 FEATURES = [[1.5, 0, 1], [-2, 1, 0], [30.25, 0, 1]]
@@ -367,6 +367,11 @@ def test_a_row_of_missing_cells_keeps_its_place(table, matrix, mark):
 def test_years_and_wavelengths_are_a_header(table, names):
     dataset = table(",".join(names) + "\n" + ",".join("31415926"[: len(names)]) + "\n")
     assert (dataset.rows.n_rows, dataset.rows.feature_names) == (1, tuple(names))
+
+
+def test_uneven_wavelengths_are_a_header(table):
+    dataset = table("443,490,665\n" + "".join(f"0.{i},0.{9 - i},0.5\n" for i in range(9)))
+    assert (dataset.rows.n_rows, dataset.rows.feature_names) == (9, ("443", "490", "665"))
 
 
 def test_a_first_line_of_categories_is_a_row(table):

@@ -11,8 +11,8 @@ from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.ingest import begin, ingest
 from ecb_dask.io.data.readers import open_data
-from ecb_dask.io.labels.sources import read_labels
 from ecb_dask.kernels.arrays import dense
+from tests.io.reading import read_labels
 
 
 def opened(sample, **options):
