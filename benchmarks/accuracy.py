@@ -9,6 +9,7 @@ import argparse
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from datasets import Data, hide, load
@@ -16,13 +17,8 @@ from measure import error, parser, table
 from refits import Refits
 
 from ecb_dask import ECBClassifier
-from ecb_dask.algorithms.boosting.state import boosting_states
-from ecb_dask.algorithms.evidence.initial import from_views
-from ecb_dask.algorithms.labelled import labelled_set
-from ecb_dask.algorithms.pipeline import learn_structure
-from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.evidence import initial
 from ecb_dask.blocks import single_thread
-from ecb_dask.io.labels.classes import as_labels
 
 BOOK = ("g241c", "g241d", "digit1", "usps", "coil", "bci", "text")
 LARGE = ("shuttle", "covertype", "mnist", "fashion", "secstr")
@@ -75,16 +71,12 @@ def errors(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterator
     for labelled in splits:
         y = hide(data.y, labelled)
         model = refits.fit(y, structure=args.structure, random_state=0)
-        proba = model.predict_proba(data.X)[y < 0]
+        proba = model.label_distributions_[y < 0]
         right = model.classes_[proba.argmax(axis=1)] == data.y[y < 0]
-        wrong = unboosted = 1 - right.mean()
-        if model.n_estimators_:
-            start = refits.fit(y, structure=args.structure, random_state=0, n_estimators=0)
-            unboosted = error(start.predict(data.X), data.y, labelled)
+        wrong = 1 - right.mean()
         covered = model.error_interval_[0] <= wrong <= model.error_interval_[1]
         shares = (
             wrong,
-            unboosted,
             model.estimated_error_,
             covered,
             calibration_error(proba.max(axis=1), right),
@@ -99,41 +91,30 @@ def unseen(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterator
         y = hide(data.y, labelled)
         out = (rng.random(len(y)) < 0.2) & (y < 0)
         model = ECBClassifier(structure=args.structure, random_state=0).fit(data.X[~out], y[~out])
-        wrong = model.predict(data.X) != data.y
-        yield [100 * wrong[~out & (y < 0)].mean(), 100 * wrong[out].mean()]
+        fitted, new = model.transduction_ != data.y[~out], model.predict(data.X[out]) != data.y[out]
+        yield [100 * fitted[y[~out] < 0].mean(), 100 * new.mean()]
 
 
 def ablation(args: argparse.Namespace, data: Data, splits: np.ndarray) -> Iterator[list[float]]:
-    """The error of the weighed views on the pool, before any round, with each view left out in turn."""
-    refits, settings = Refits(data.X), Settings()
-    rows, executor = refits.rows, refits.stages.executor
+    """The error with each view left out in turn. One that had no weight changes nothing."""
+    refits, weigh = Refits(data.X), initial.from_views
+
+    def without(name: str | None, labelled: np.ndarray) -> tuple[float, dict[str, float]]:
+        def from_others(views, fits, given):
+            kept = [pair for pair in zip(views, fits, strict=True) if pair[0].name != name]
+            return weigh(*zip(*kept, strict=True), given)
+
+        with patch.object(initial, "from_views", from_others):
+            model = refits.fit(hide(data.y, labelled), n_estimators=0, random_state=0)
+        return 100 * error(model.transduction_, data.y, labelled), model.view_weights_
+
     for labelled in splits:
-        labels = as_labels(hide(data.y, labelled), len(data.y))
-        structure = learn_structure(refits.stages, rows, labels.n_classes, settings)
-        raw, block, near = executor.compute(
-            [rows.take("rows", labels.rows), structure.pool.blocks[0], structure.graph.blocks[0]]
-        )
-        anchored = structure.clustering.anchors, structure.clustering.smoothed_reference
-        given = labelled_set(raw, labels, structure.embedding, *anchored, block, near, settings.seed)
-        fitted = [(view, view.fit(given)) for view in (*structure.views, *structure.clustering.mixtures)]
-        found, used = [], VIEWS
-        for without in (None, *VIEWS):
-            if without and without not in used:
-                found.append(found[0])
-                continue
-            start = from_views(
-                *zip(*(pair for pair in fitted if pair[0].name != without), strict=True), given
-            )
-            [field] = executor.compute(boosting_states(rows, structure, start, settings, executor).states)
-            wrong = labels.classes[field.propagated.argmax(axis=1)] != data.y[block.rows]
-            found.append(100 * wrong[field.unlabelled].mean())
-            if without is None:
-                used = [name for name, weight in start.assessment.view_weights.items() if weight]
-        yield found
+        whole, weights = without(None, labelled)
+        yield [whole, *(without(name, labelled)[0] if weights.get(name) else whole for name in VIEWS)]
 
 
 STUDIES = {
-    "errors": (errors, ["error %", "no rounds %", "estimate %", "in interval %", "ECE %", "learners"]),
+    "errors": (errors, ["error %", "estimate %", "in interval %", "ECE %", "learners"]),
     "unseen": (unseen, ["fitted rows %", "unseen rows %"]),
     "ablation": (ablation, ["all views %", *(f"no {name}" for name in VIEWS)]),
 }

@@ -1,20 +1,29 @@
 """Many fits of one data set that share its structure, as `ecb fit`'s refits do. Each equals a fresh fit."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.stages import Stages
-from ecb_dask.blocks import Executor, Rows
-from ecb_dask.io.labels.classes import as_labels
+from ecb_dask.blocks import Executor
+
+STRUCTURE = ("sample", "landmarks", "clusters", "neighbours", "views", "graph")
 
 
 class KeptInMemory(dict):
-    has, load, save = dict.__contains__, dict.__getitem__, dict.__setitem__
+    has, load = dict.__contains__, dict.__getitem__
+
+    def save(self, key: str, value: object) -> None:
+        if key.startswith(STRUCTURE):
+            self[key] = value
 
 
 class Refits:
     def __init__(self, X: np.ndarray) -> None:
-        self.rows, self.stages = Rows.from_matrix(X, fingerprint="same"), Stages(Executor(), KeptInMemory())
+        self.X, self.kept = X, KeptInMemory()
 
     def fit(self, y: np.ndarray, **parameters: object) -> ECBClassifier:
-        return ECBClassifier(**parameters)._fit(self.rows, as_labels(y, len(y)), self.stages)
+        model = ECBClassifier(**parameters)
+        model._stages = lambda _: nullcontext(Stages(Executor(), self.kept))
+        return model.fit(self.X, y)

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import getitem
 
 import numpy as np
 from scipy.special import expit, gammaln
 
 from ecb_dask.algorithms.embedding.landmarks import Embedding
-from ecb_dask.algorithms.graph.links import Neighbourhood
 from ecb_dask.algorithms.graph.pool import PoolBlock, attach
+from ecb_dask.algorithms.graph.smoothing import Neighbourhood
+from ecb_dask.algorithms.settings import MAX_FITTED_LABELS, SAMPLE_BYTES, rows_within
 from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
+from ecb_dask.blocks.shuffle import Records
 from ecb_dask.errors import InputError
-from ecb_dask.kernels.arrays import Array, Matrix, one_hot, ranks_within
+from ecb_dask.kernels.arrays import Array, Matrix, one_hot, ranks_within, stack_rows
 from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.kernels.ridge import Ridges, Spectrum, fit_ridges
 from ecb_dask.models.anchors import Anchors
@@ -119,6 +123,29 @@ def thin_labels(labels: Labels, most: int, seed: int) -> Labels:
     return labels.subset(np.sort(order[np.argsort(spare, kind="stable")[: max(most, labels.n_classes)]]))
 
 
+def read_labelled(
+    rows: Rows, labels: Labels, embedding: Lazy, anchors: Lazy, seed: int
+) -> tuple[Labels, Lazy, list[Lazy]]:
+    """One pass gives the labels that one task can learn from, and their raw rows.
+
+    It also gives, in parts, the rows of all labels and their points among the anchors.
+    """
+    most = rows_within(rows, MAX_FITTED_LABELS, 2 * SAMPLE_BYTES)
+    thinned, raw, placed = thin_labels(labels, most, seed), [], []
+    for numbers in np.split(labels.rows, range(most, len(labels.rows), most)):
+        taken = rows.take("labelled-rows", numbers)
+        raw.append(task("labelled-rows", getitem, taken, np.flatnonzero(np.isin(numbers, thinned.rows))))
+        placed.append(task("labelled-rows", _placed, taken, numbers, embedding, anchors))
+    return thinned, tree_reduce("labelled-rows", stack_rows, raw), placed
+
+
+def _placed(raw: Matrix, numbers: Array, embedding: Embedding, anchors: Anchors) -> Records:
+    """In float16, since a model may keep a point for every label."""
+    features, answered = embedding.space.scaling.features(raw)
+    most = np.finfo(np.float16).max
+    return numbers[answered], np.clip(anchors.place(features)[answered], -most, most).astype(np.float16)
+
+
 def labelled_set(
     raw: Matrix,
     labels: Labels,
@@ -147,20 +174,16 @@ def labelled_set(
         anchors.smooth(rows)
     reference_rows = embedding.rows[: len(reference.points)]
     unlabelled = ~np.isin(reference_rows, labels.rows)
-    smoothed = smoothed_reference = None
-    if near.smoothed is not None:
-        smoothed = near.smoothed[attach(block, labels.rows, inputs.points)]
-        smoothed_reference = near.smoothed[attach(block, reference_rows, reference.points)]
     return LabelledSet(
         labels=labels,
         inputs=inputs,
         targets=one_hot(labels.codes, labels.n_classes),
         units=units,
         n_judged=min(len(order), MAX_JUDGED, MAX_JUDGED_SCORES // labels.n_classes),
-        smoothed=smoothed,
+        smoothed=near.smoothed[attach(block, labels.rows, inputs.points)],
         reference=reference,
         unlabelled=unlabelled,
-        smoothed_reference=smoothed_reference,
+        smoothed_reference=near.smoothed[attach(block, reference_rows, reference.points)],
         anchors=anchors,
         tabular=embedding.tabular,
         seed=seed,

@@ -1,19 +1,17 @@
-"""What is known of the data before any label."""
+"""The steps that need no labels, so that new labels reuse them."""
 
 from typing import NamedTuple
 
 from ecb_dask.algorithms.embedding.anchors import learn_anchors
-from ecb_dask.algorithms.embedding.landmarks import Embedding
-from ecb_dask.algorithms.embedding.spectral import find_clusters
-from ecb_dask.algorithms.graph.links import PoolGraph
-from ecb_dask.algorithms.graph.pool import Pool
+from ecb_dask.algorithms.embedding.landmarks import Embedding, embed
+from ecb_dask.algorithms.graph.linking import LinkedPool, link_sample
+from ecb_dask.algorithms.graph.pool import Membership, Pool, collect_pool
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.views import View, graph_views, mixture_views, supervised_views
-from ecb_dask.blocks import task
+from ecb_dask.blocks import Rows, task
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.anchors import Anchors
-from ecb_dask.models.landmarks import Clusters
 from ecb_dask.models.stored import stored
 
 
@@ -21,7 +19,6 @@ from ecb_dask.models.stored import stored
 class Clustering:
     """All that depends on the number of classes, so that a new class keeps the rest."""
 
-    spectral: Clusters
     anchors: Anchors
     smoothed_reference: Array  # the reference rows among the anchors, which every refit reads
     mixtures: tuple[View, ...]
@@ -31,21 +28,29 @@ class Structure(NamedTuple):
     embedding: Embedding
     pool: Pool
     clustering: Clustering
-    graph: PoolGraph
+    graph: LinkedPool
     views: tuple[View, ...]
 
 
+def learn_structure(stages: Stages, rows: Rows, n_classes: int, settings: Settings) -> Structure:
+    embedding = embed(stages, rows, settings)
+    sample = Membership(rows.n_rows, settings.sampled_rows(rows.n_rows, n_classes), settings.seed)
+    pool = collect_pool(stages, rows, embedding, sample, settings)
+    clustering = cluster(stages, embedding, n_classes, settings)
+    graph = link_sample(stages, embedding, pool, settings)
+    return Structure(
+        embedding, pool, clustering, graph, learn_views(stages, embedding, pool, graph, settings)
+    )
+
+
 @stage("clusters", reads=("structure", "n_clusters", "n_neighbors", "seed"))
-def cluster(
-    stages: Stages, embedding: Embedding, pool: Pool, n_classes: int, settings: Settings
-) -> Clustering:
+def cluster(stages: Stages, embedding: Embedding, n_classes: int, settings: Settings) -> Clustering:
     n_clusters = settings.n_clusters or 2 * n_classes
-    spectral = task("clusters", find_clusters, embedding, pool.gram, n_clusters, settings.seed)
-    mixtures = mixture_views(embedding, n_classes, settings.seed) if settings.structure == "auto" else []
+    mixtures = mixture_views(embedding, n_clusters, settings.seed) if settings.structure == "auto" else []
     finer = task("clusters", learn_anchors, embedding, n_classes, settings.neighbours, settings.seed)
     smoothed = task("clusters", _smooth_reference, finer, embedding)
-    clusters, anchors, reference, *views = stages.executor.compute([spectral, finer, smoothed, *mixtures])
-    return Clustering(clusters, anchors, reference, tuple(views))
+    anchors, reference, *views = stages.executor.compute([finer, smoothed, *mixtures])
+    return Clustering(anchors, reference, tuple(views))
 
 
 def _smooth_reference(anchors: Anchors, embedding: Embedding) -> Array:
@@ -54,10 +59,10 @@ def _smooth_reference(anchors: Anchors, embedding: Embedding) -> Array:
 
 @stage("views", reads=("structure", "n_neighbors"))
 def learn_views(
-    stages: Stages, embedding: Embedding, pool: Pool, graph: PoolGraph, settings: Settings
+    stages: Stages, embedding: Embedding, pool: Pool, graph: LinkedPool, settings: Settings
 ) -> tuple[View, ...]:
     """The thesis's structure has only the supervised views, as a yardstick."""
-    views = supervised_views(embedding) + (
-        graph_views(embedding, pool, graph, settings.neighbours) if settings.structure == "auto" else []
-    )
-    return tuple(filter(None, stages.executor.compute(views)))
+    views = supervised_views(embedding)
+    if settings.structure == "auto":
+        views += graph_views(embedding, pool, graph.blocks[0], settings.neighbours)
+    return tuple(stages.executor.compute(views))

@@ -54,7 +54,6 @@ class Tuning:
     least_graph_weight: float = 0.1  # boosting along wrong neighbours destroys a good initial model
     propagation_steps: int = 20
     sharpening: float = 0.1  # offsets the blur of one step's mean
-    neighbour_weight: float = 0.2  # of their present pseudo-labels in u; in the thesis they are all of it
     patience: int = 4  # one learner's gain is noisy
     least_gain: float = 0.008  # the share of the loss that a learner must remove to be worth its time
 

@@ -14,11 +14,11 @@ from ecb_dask.algorithms.boosting.rounds import (
 from ecb_dask.algorithms.graph.search import find_neighbors
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages
+from ecb_dask.algorithms.thesis import NeighbourLabels, penalised_walk
 from ecb_dask.blocks import Executor, Rows, share
-from ecb_dask.kernels.arrays import Array, Matrix, one_hot, stochastic_rows, weights_matrix
+from ecb_dask.kernels.arrays import Array, Matrix, one_hot
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.loss import loss_weights
-from ecb_dask.kernels.penalties import edge_penalties
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.scorers import RBFNetwork
 
@@ -31,15 +31,12 @@ def exact_neighbours(points: Array, k: int, executor: Executor) -> Array:
 def lay_field(
     points: Array, Q: Array, neighbours: Array, labels: Labels, kappa: float, semi_supervised: bool
 ) -> BoostingState:
-    graph = edge_penalties(weights_matrix(neighbours, np.ones(neighbours.shape), len(Q)), Q, kappa)
-    graph.data += 1e-9  # a row unlike all its neighbours still hears them
-    walk = stochastic_rows(graph)
+    walk, targets = penalised_walk(neighbours, Q, kappa), one_hot(labels.codes, labels.n_classes)
     return BoostingState(
         points=np.vstack([points[labels.rows], points]),
-        targets=one_hot(labels.codes, labels.n_classes),
-        places=labels.rows,
+        targets=targets,
         unlabelled=np.delete(np.arange(len(Q)), labels.rows),
-        walk=walk,
+        estimates=NeighbourLabels(walk, labels.rows, targets),
         density=Q.max(axis=1),
         relabel=partial(_from_neighbours, walk, labels.rows) if semi_supervised else None,
     )
@@ -63,6 +60,6 @@ def fit_cboost(
     targets = np.vstack([state.targets, first[state.unlabelled]])
     weights = loss_weights(state.density[state.unlabelled], n, settings.unlabelled_weight or 1)
     start = train_network(points, targets, weights, settings.n_centers, PRETRAINING_STEPS, rng)
-    scores = LazyScores([share(state)], [share(start.outputs(state.points))], stages.executor)
+    scores = LazyScores([share((state, start.outputs(state.points)))], stages.executor)
     learners, _ = boost(scores, settings, stages, key)
     return RBFNetwork.joined([start, *(learner.network for learner in learners)])

@@ -1,4 +1,4 @@
-"""What the graph says of a large pool's own rows, which is better than a model's guess at them."""
+"""What the graph says of the rows that it links, which is better than a model's guess at them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,6 @@ import numpy as np
 from ecb_dask.blocks import Lazy, share
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.prediction import Predictor
-from ecb_dask.models.scorers import log_scores
 from ecb_dask.models.stored import stored
 
 
@@ -16,7 +15,6 @@ from ecb_dask.models.stored import stored
 class AnsweredRows:
     rows: Array  # in order
     proba: Array
-    offsets: Array | float = 0  # to the scores, which then meet `class_prior`
 
     def __sizeof__(self) -> int:
         """So that Dask knows when to spill it."""
@@ -34,7 +32,7 @@ class GraphAnswers:
         if not blocks:
             return None
         rows, proba = (np.concatenate([getattr(one, name) for one in blocks]) for name in ("rows", "proba"))
-        return cls([share(AnsweredRows(rows, proba, blocks[0].offsets))], np.array([0, n_rows]))
+        return cls([share(AnsweredRows(rows, proba))], np.array([0, n_rows]))
 
     def covering(self, start: int, stop: int) -> list[Lazy]:
         return self.blocks[
@@ -50,8 +48,7 @@ class Fitted(NamedTuple):
 
 
 def answers_within(blocks: Sequence[AnsweredRows], start: int, stop: int) -> tuple[Array, Array]:
-    """The rows in `start:stop` that have an answer, counted from `start`, and their scores."""
+    """The rows in `start:stop` that have an answer, counted from `start`, and their probabilities."""
     spans = [(block, slice(*np.searchsorted(block.rows, [start, stop]))) for block in blocks]
     rows = np.concatenate([block.rows[span] for block, span in spans])
-    scores = [log_scores(block.proba[span]) + block.offsets for block, span in spans]
-    return rows - start, np.concatenate(scores)
+    return rows - start, np.concatenate([block.proba[span] for block, span in spans])

@@ -32,20 +32,16 @@ def mutual_weights(chosen: Matrix, chosen_by: Matrix) -> Matrix:
     return (chosen * chosen_by).sqrt() + np.float32(ONE_SIDED) * (chosen + chosen_by)
 
 
-def rank_weights(k: int) -> Array:
-    return 1 / np.arange(1, k + 1, dtype=np.float32)
+def broad_weights(d2: Array) -> Array:
+    """Weights that fall slowly with a neighbour's rank. `d2` has each row's squared distances, in order."""
+    return np.broadcast_to(1 / np.arange(1, d2.shape[1] + 1, dtype=np.float32), d2.shape)
 
 
-def broad_graph(index: Array) -> Matrix:
-    """Weights fall slowly with a neighbour's rank."""
-    return mutual_graph(index, np.broadcast_to(rank_weights(index.shape[1]), index.shape))
-
-
-def narrow_graph(index: Array, d2: Array) -> Matrix:
-    """Weights halve with each rank and fall with distance too, which leaves thin paths."""
-    width = np.maximum(d2[:, [index.shape[1] // 2 - 1]], 1e-30)
-    return mutual_graph(
-        index, np.exp(-np.minimum(4 * d2 / width + np.log(2) * np.arange(index.shape[1]), 30))
+def narrow_weights(d2: Array) -> Array:
+    """Weights that halve with each rank and fall with distance too, which leaves thin paths."""
+    width = np.maximum(d2[:, : max(d2.shape[1] // 2, 1)][:, -1:], 1e-30)
+    return np.exp(
+        -np.minimum(4 * d2 / width + np.float32(np.log(2)) * np.arange(d2.shape[1], dtype="f4"), 30)
     )
 
 

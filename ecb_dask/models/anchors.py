@@ -5,7 +5,7 @@ import numpy as np
 from ecb_dask.kernels.arrays import Array, Matrix, unit_rows, weights_matrix
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.models.inputs import Inputs
-from ecb_dask.models.scorers import Scorer
+from ecb_dask.models.scorers import RBFNetwork, Scorer
 from ecb_dask.models.stored import stored
 
 
@@ -45,3 +45,36 @@ class AnchorLinear(Scorer):
     def scores(self, inputs: Inputs) -> Array:
         points = self.anchors.smooth(inputs) if self.smoothed else self.anchors.place(inputs.features)
         return points @ self.weights + self.bias
+
+
+@stored("cell")
+class Cell:
+    """An RBF network on the labels around one centre."""
+
+    members: Array  # which labels
+    classes: Array  # that they have
+    gamma: float
+    weights: Array  # members × classes
+
+
+@stored("cell-networks")
+class CellNetworks(Scorer):
+    """Its basis is each class's score by the network of the row's nearest cell."""
+
+    anchors: Anchors
+    centres: Array
+    cells: tuple[Cell, ...]
+    points: Array  # of every label, in float16
+    weights: Array
+    bias: Array
+
+    def scores(self, inputs: Inputs) -> Array:
+        points = self.anchors.place(inputs.features)
+        homes = nearest(points, self.centres, 1)[0][:, 0]
+        scores = np.zeros((len(points), len(self.weights)), np.float32)
+        for number in np.unique(homes):
+            cell, own, centre = self.cells[number], np.flatnonzero(homes == number), self.centres[number]
+            gammas, bias = np.full(len(cell.members), cell.gamma, "f4"), np.zeros(len(cell.classes), "f4")
+            network = RBFNetwork("points", self.points[cell.members] - centre, gammas, cell.weights, bias)
+            scores[np.ix_(own, cell.classes)] = network.outputs(points[own] - centre)
+        return scores @ self.weights + self.bias

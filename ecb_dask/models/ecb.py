@@ -1,7 +1,5 @@
 """A fitted ECB model."""
 
-from dataclasses import replace
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -45,28 +43,26 @@ class ECBModel:
     def predict(
         self, block: Matrix, first_row: int = 0, known: tuple[Array, Array] | None = None
     ) -> Prediction:
-        """`known` is some of the rows, in order, and their scores by a large pool's graph."""
+        """`known` is some of the rows, in order, and their probabilities by the graph."""
         proba = np.empty((block.shape[0], len(self.offsets)), np.float32)
         novelty = np.empty(block.shape[0], np.float32)
         for tile in tiles(block.shape[0], len(self.offsets), 2**19):
             features, answered = self.space.scaling.features(block[tile], first_row + tile.start)
             order = _by_content(features)
             inputs = Inputs(features[order], self.space, self.landmarks.points)
-            if known is None:
-                scores = self.scores(inputs)
-            else:
-                scores = self._scores_unless_known(inputs, np.arange(tile.start, tile.stop)[order], *known)
-            proba[tile][order] = softmax(self.calibrated(scores))
+            proba[tile][order] = self._proba(inputs, np.arange(tile.start, tile.stop)[order], known)
             novelty[tile][order] = self.novelty.of(inputs)
             proba[tile][~answered] = novelty[tile][~answered] = np.nan
         return Prediction(proba, novelty)
 
-    def _scores_unless_known(self, inputs: Inputs, rows: Array, known_rows: Array, known: Array) -> Array:
-        scores, is_known = np.empty((len(rows), len(self.offsets)), np.float32), np.isin(rows, known_rows)
-        scores[is_known] = known[np.searchsorted(known_rows, rows[is_known])]
+    def _proba(self, inputs: Inputs, rows: Array, known: tuple[Array, Array] | None) -> Array:
+        if known is None or not (is_known := np.isin(rows, known[0])).any():
+            return softmax(self.calibrated(self.scores(inputs)))
+        proba = np.empty((len(rows), len(self.offsets)), np.float32)
+        proba[is_known] = known[1][np.searchsorted(known[0], rows[is_known])]
         if not is_known.all():
-            scores[~is_known] = self.scores(replace(inputs, features=inputs.features[~is_known]))
-        return scores
+            proba[~is_known] = softmax(self.calibrated(self.scores(inputs.subset(~is_known))))
+        return proba
 
 
 def _by_content(features: Matrix) -> Array | slice:

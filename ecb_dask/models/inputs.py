@@ -45,3 +45,12 @@ class Inputs:
     @property
     def weights(self) -> Matrix:
         return self.among_landmarks[0]
+
+    def subset(self, chosen: Array) -> "Inputs":
+        """Some of the rows, with their places among the landmarks, which all rows need for their novelty."""
+        part = Inputs(self.features[chosen], self.space, self.landmarks)
+        found = tuple(own[chosen] for own in self.among_landmarks)
+        vars(part).update(
+            coordinates=self.coordinates[chosen], points=self.points[chosen], among_landmarks=found
+        )
+        return part

@@ -163,7 +163,7 @@ class Blend:
 
     def proba(self, inputs: Inputs) -> Array:
         parts = zip(self.scorers, self.shares, strict=True)
-        return np.sum([mixed(scorer.scores(inputs), shares) for scorer, shares in parts], axis=0)
+        return np.sum([mixed(scorer.scores(inputs), shares) for scorer, shares in parts], axis=0, dtype="f4")
 
     def scores(self, inputs: Inputs) -> Array:
         return log_scores(self.proba(inputs))

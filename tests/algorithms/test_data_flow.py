@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import partialmethod
 
 import dask.array as da
 import numpy as np
@@ -40,15 +41,16 @@ def always_boost(monkeypatch):
 @pytest.fixture
 def graphs(monkeypatch):
     """The number of tasks and of bytes in each graph that is run, by the name of what it is for."""
-    seen, compute = defaultdict(list), Executor.compute
+    seen = defaultdict(list)
 
-    def record(self, wanted, watch=()):
+    def record(self, run, wanted, watch=()):
         graph = {key: node for lazy in wanted for key, node in dict(lazy.dask).items()}
         if wanted:
             seen[key_split(wanted[0].key)].append((len(graph), len(pickle.dumps(graph))))
-        return compute(self, wanted, watch)
+        return run(self, wanted, watch)
 
-    monkeypatch.setattr(Executor, "compute", record)
+    for name in ("compute", "persist"):
+        monkeypatch.setattr(Executor, name, partialmethod(record, getattr(Executor, name)))
     return seen
 
 
@@ -94,8 +96,8 @@ def test_no_chunk_is_read_more_than_five_times(structure, rounds, always_boost):
 
 
 def test_a_round_s_graph_does_not_grow_with_the_rounds(structure, client, graphs, always_boost):
-    fit(structure, da.from_array(X), n_estimators=12)
-    tasks, sizes = np.array(graphs["train-rbfn"][-11:]).T
+    fit(structure, da.from_array(X), n_estimators=15, pool_size=1000)
+    tasks, sizes = np.array(graphs["train-rbfn"][-20::2]).T  # once each of the five blocks has been taken
     assert np.ptp(tasks) == 0
     assert sizes.max() < 1.1 * sizes.min() < 10_000
 

@@ -38,7 +38,7 @@ def test_a_value_comes_back_through_a_pickled_folder(folder):
 def test_a_new_worker_can_load_a_block_as_its_first_task(tmp_path):
     folder = CheckpointFolder(str(tmp_path))
     rows = np.arange(3)
-    folder.save("key", PoolBlock(rows, np.ones((3, 1)), sp.eye_array(3, format="csr"), rows))
+    folder.save("key", PoolBlock(rows, rows, rows, np.ones((3, 1)), sp.eye_array(3, format="csr")))
     worker = [sys.executable, "-c", "import pickle, sys; print(pickle.load(sys.stdin.buffer)('key').rows)"]
     assert subprocess.check_output(worker, input=pickle.dumps(folder.load)) == b"[0 1 2]\n"
 

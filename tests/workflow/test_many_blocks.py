@@ -10,7 +10,6 @@ from sklearn.datasets import make_classification
 
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms import settings
-from ecb_dask.algorithms.graph import large_pool
 from ecb_dask.blocks import Executor, rows
 from ecb_dask.cli.main import main
 
@@ -20,7 +19,6 @@ def test_runs_take_few_tasks_and_give_the_result_in_memory(pool_size, tmp_path, 
     monkeypatch.setattr(rows, "MAX_BLOCK_ROWS", 128)
     monkeypatch.setattr(rows, "MIN_RUNS", 2)
     monkeypatch.setattr(settings, "BLOCK_SCORES", 128 * 1000)
-    monkeypatch.setattr(large_pool, "SAMPLED_POOL_ROWS", 1000)
     X, truth = make_classification(5000, 4, random_state=0)
     zarr.create_array(tmp_path / "X.zarr", data=X, chunks=(300, 4))
     (tmp_path / "y.csv").write_text("row,label\n" + "".join(f"{row},{truth[row]}\n" for row in range(30)))

@@ -1,22 +1,32 @@
-"""The rounds as a step of the fit."""
+"""The rounds as a step of the fit: they teach the model the graph's answers, so that new rows gain too.
+
+The pool's rows are dealt at random into blocks that are each one round's uniform sample. A learner is applied
+only to the blocks that later rounds take.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ecb_dask.algorithms.boosting.dealt import dealt_states
-from ecb_dask.algorithms.boosting.rounds import Learner, boost
-from ecb_dask.algorithms.boosting.state import boosting_states
+from ecb_dask.algorithms.boosting.rounds import BoostingState, LazyScores, Learner, boost
 from ecb_dask.algorithms.evidence.initial import InitialModel
-from ecb_dask.algorithms.graph.large_pool import LargePool
+from ecb_dask.algorithms.graph.answers import Propagated
+from ecb_dask.algorithms.graph.large_pool import WholePool
+from ecb_dask.algorithms.graph.parts import Part
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.structure import Structure
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.blocks import Rows
+from ecb_dask.blocks import share, task
+from ecb_dask.blocks.shuffle import Records, shuffle
+from ecb_dask.inference.answers import AnsweredRows
+from ecb_dask.kernels.arrays import Array, one_hot
+from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.models.assessment import History
-from ecb_dask.models.scorers import RBFNetwork
+from ecb_dask.models.scorers import RBFNetwork, log_scores
 from ecb_dask.models.stored import stored
+
+N_BLOCKS = 20  # of a round's size; a block that is used again is first caught up, so more would cost time
 
 
 @stored("ensemble")
@@ -24,35 +34,64 @@ class Ensemble:
     network: RBFNetwork | None  # all the learners, each times its ηβ
     history: History
 
+    @classmethod
+    def of(cls, learners: list[Learner], reason: str, pool: WholePool) -> "Ensemble":
+        network = RBFNetwork.joined([learner.network for learner in learners]) if learners else None
+        losses, changed = (np.array([getattr(one, name) for one in learners]) for name in ("loss", "changed"))
+        return cls(network, History(losses, changed, reason, pool.size, pool.limit))
+
 
 @stage("rounds")
 def train_ensemble(
     stages: Stages,
-    rows: Rows,
     structure: Structure,
     initial: InitialModel,
-    pool: LargePool,
+    pool: WholePool,
+    propagated: Propagated,
     settings: Settings,
 ) -> Ensemble:
-    learners: list[Learner] = []
-    if initial.assessment.graph_weight < TUNING.least_graph_weight:
-        reason = "the labels do not bear the neighbours out"
-    elif settings.n_estimators == 0:
-        reason = "n_estimators was reached"
-    else:
-        if pool.parts is None or pool.answers is None:
-            scores = boosting_states(rows, structure, initial, settings, stages.executor)
-        else:
-            settings = _grown(settings, pool.size / structure.pool.membership.size)
-            scores = dealt_states(pool.parts, pool.answers, initial, settings.seed)
-        learners, reason = boost(scores, settings, stages, f"learners-{stages.key}")
-    network = RBFNetwork.joined([learner.network for learner in learners]) if learners else None
-    losses, changed = (np.array([getattr(one, name) for one in learners]) for name in ("loss", "changed"))
-    return Ensemble(network, History(losses, changed, reason, pool.size, pool.limit))
+    if not initial.follows_graph:
+        return Ensemble.of([], "none is needed, as the labels favour views that use no graph", pool)
+    if settings.n_estimators == 0:
+        return Ensemble.of([], "n_estimators was reached", pool)
+    # A larger graph draws finer borders, which take more centres, and more rows to place them.
+    growth = min(np.sqrt(pool.size / structure.pool.membership.size), TUNING.learner_growth)
+    settings = replace(
+        settings,
+        sample_size=round(settings.sample_size * growth**2),
+        n_centers=round(settings.n_centers * growth),
+    )
+
+    n_blocks = pool.size // settings.sample_size
+    n_blocks = n_blocks if n_blocks > 2 else 1  # A small pool can spare no rows that only validate.
+    pairs, shared = zip(pool.parts.parts, propagated.blocks, strict=True), share(initial)
+    dealt = [task("deal", _deal, *pair, n_blocks, settings.seed) for pair in pairs]
+    dealt = shuffle("deal", dealt, min(n_blocks, N_BLOCKS), batch=N_BLOCKS // 4)
+    laid = [
+        task("deal", _state, own, shared, number, settings.sample_size) for number, own in enumerate(dealt)
+    ]
+    return Ensemble.of(
+        *boost(LazyScores(laid, stages.executor), settings, stages, f"learners-{stages.key}"), pool
+    )
 
 
-def _grown(settings: Settings, times_the_rows: float) -> Settings:
-    """A larger graph draws finer borders, which take more centres, and more rows to place them."""
-    growth = min(np.sqrt(times_the_rows), TUNING.learner_growth)
-    sample_size, n_centers = round(settings.sample_size * growth**2), round(settings.n_centers * growth)
-    return replace(settings, sample_size=sample_size, n_centers=n_centers)
+def _deal(part: Part, answered: AnsweredRows, n_blocks: int, seed: int) -> Records:
+    blocks = keyed_integers(seed, "deal", part.rows) % n_blocks
+    taken = blocks < N_BLOCKS
+    return blocks[taken], part.rows[taken], part.points[taken], part.proba[taken], answered.proba[taken]
+
+
+def _state(dealt: Records, initial: InitialModel, number: int, most: int) -> tuple[BoostingState, Array]:
+    """Where the labels are over `most`, each block takes a share of them. The pool has the others' rows."""
+    _, rows, points, proba, answers = dealt
+    n_shares = -(-len(initial.points) // most)
+    own = slice(number % n_shares, None, n_shares)
+    labels = initial.labels.subset(np.arange(len(initial.points))[own])
+    state = BoostingState(
+        points=np.vstack([initial.points[own], points]),
+        targets=one_hot(labels.codes, labels.n_classes),
+        unlabelled=np.flatnonzero(~np.isin(rows, labels.rows)),
+        estimates=answers,
+        density=np.ones(len(rows), np.float32),
+    )
+    return state, np.vstack([initial.scores[own], log_scores(proba)])

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Event, Stages
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.blocks import Executor, Lazy, share, task, tree_reduce
-from ecb_dask.kernels.arrays import Array, Matrix, row_sums
+from ecb_dask.blocks import Executor, Lazy, task
+from ecb_dask.kernels.arrays import Array, row_sums
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.loss import cross_entropy, loss_weights, newton_multipliers, softmax
 from ecb_dask.kernels.rbf import design_matrix, independent_centres, median_squared_distance, newton_weights
@@ -32,14 +34,11 @@ class BoostingState:
 
     points: Array
     targets: Array  # the labels, one-hot
-    places: Array  # each label's place among the block's rows
-    unlabelled: Array  # the places that hold no label
-    walk: Matrix | None  # between the block's rows, if they have edges: γ-weighted, and each row sums to 1
+    unlabelled: Array  # the places among the block's rows that hold no label
+    estimates: (
+        Array | Callable[[Array, Array], Array]
+    )  # u of the block's rows; or from (their scores, places)
     density: Array  # max(q)
-    propagated: Array | None = None  # what the views say of the block's rows, spread along the graph
-    neighbour_weight: float = (
-        1.0  # the weight of the neighbours' present pseudo-labels, against the propagated
-    )
     relabel: Callable[[Array, Array], Array] | None = None  # (sample, residuals) to what a learner aims at
 
 
@@ -50,21 +49,6 @@ class Learner:
     gain: float  # the share of the loss that it removed
     changed: float  # the share of rows whose class it changed
     disputed: float  # the share whose class still differs from their estimated label's
-
-
-def estimated_labels(state: BoostingState, scores: Array, wanted: Array) -> Array:
-    """u of eq. 5.2, at the places `wanted`: what their neighbours' pseudo-labels say."""
-    if state.walk is None:
-        assert state.propagated is not None
-        return state.propagated[wanted]
-    pseudo_labels = softmax(scores[len(state.targets) :])
-    pseudo_labels[state.places] = state.targets
-    neighbours = state.walk[wanted] @ pseudo_labels
-    return (
-        neighbours
-        if state.propagated is None
-        else state.neighbour_weight * neighbours + (1 - state.neighbour_weight) * state.propagated[wanted]
-    )
 
 
 def train_network(
@@ -81,48 +65,65 @@ def train_network(
     return RBFNetwork("points", centres, gammas, W.astype(np.float32), np.zeros(W.shape[1], np.float32))
 
 
-def draw_places(state: BoostingState, size: int, rng: np.random.Generator) -> Array:
-    return rng.choice(state.unlabelled, min(size, len(state.unlabelled)), replace=False)
+class Drawn(NamedTuple):
+    """A block's labels, and after them a sample of its other rows."""
+
+    places: Array  # among the state's points
+    targets: Array
+    density: Array  # of the sampled rows
+
+    @classmethod
+    def of(cls, state: BoostingState, scores: Array, size: int, rng: np.random.Generator) -> "Drawn":
+        n_labels, u = len(state.targets), state.estimates
+        drawn = rng.choice(state.unlabelled, min(size, len(state.unlabelled)), replace=False)
+        targets = np.vstack([state.targets, u(scores[n_labels:], drawn) if callable(u) else u[drawn]])
+        return cls(np.r_[np.arange(n_labels), n_labels + drawn], targets, state.density[drawn])
+
+    def weights(self, settings: Settings, factor: float = 1) -> Array:
+        """By default, a sampled row counts as much as a label; in the thesis, all count as all labels do."""
+        n_labels = len(self.places) - len(self.density)
+        weight = settings.unlabelled_weight or (
+            1 if settings.structure == "lsc" else len(self.density) / n_labels
+        )
+        return loss_weights(self.density, n_labels, weight * factor)
 
 
-def train_round(state: BoostingState, scores: Array, settings: Settings, number: int) -> Learner:
-    """Lines 6 to 12. β comes from a second sample, which the network has not seen."""
-    rng, n_labels = generator(settings.seed, "round", number), len(state.targets)
-    drawn = np.stack([draw_places(state, settings.sample_size, rng) for _ in range(2)])
-    estimates = np.split(estimated_labels(state, scores, drawn.ravel()), 2)
-    sample, check = (np.r_[np.arange(n_labels), n_labels + places] for places in drawn)
-    targets, check_targets = (np.vstack([state.targets, u]) for u in estimates)
-    weight = settings.unlabelled_weight or (1 if state.propagated is None else drawn.shape[1] / n_labels)
+def train_round(
+    state: BoostingState,
+    scores: Array,
+    validation: BoostingState,
+    before: Array,
+    settings: Settings,
+    number: int,
+) -> Learner:
+    """Lines 6 to 12. β comes from a sample of the `validation` block, whose scores are `before`."""
+    rng = generator(settings.seed, "round", number)
+    sample, check = (
+        Drawn.of(*own, settings.sample_size, rng) for own in ((state, scores), (validation, before))
+    )
 
-    residuals = targets - softmax(scores[sample])
+    residuals = sample.targets - softmax(scores[sample.places])
     if state.relabel:
-        residuals = state.relabel(sample, residuals)
-    weights = loss_weights(state.density[drawn[0]], n_labels, weight * rng.uniform(0.2, 1))
-    network = train_network(
-        state.points[sample], softmax(residuals), weights, settings.n_centers, NEWTON_STEPS, rng
-    )
+        residuals = state.relabel(sample.places, residuals)
+    points, weights = state.points[sample.places], sample.weights(settings, rng.uniform(0.2, 1))
+    network = train_network(points, softmax(residuals), weights, settings.n_centers, NEWTON_STEPS, rng)
 
-    before, outputs = scores[check], network.outputs(state.points[check])
-    weights = loss_weights(state.density[drawn[1]], n_labels, weight)
-    step = (settings.learning_rate * newton_multipliers(before, outputs, check_targets, weights)).astype(
-        np.float32
-    )
+    before, outputs = before[check.places], network.outputs(validation.points[check.places])
+    weights = check.weights(settings)
+    step = (settings.learning_rate * newton_multipliers(before, outputs, check.targets, weights)).astype("f4")
     after = before + step * outputs
-    was, loss = (cross_entropy(z, check_targets, weights / weights.sum()) for z in (before, after))
+    was, loss = (cross_entropy(z, check.targets, weights / weights.sum()) for z in (before, after))
     changed, disputed = (
-        float(np.mean(after.argmax(axis=1) != z.argmax(axis=1))) for z in (before, check_targets)
+        float(np.mean(after.argmax(axis=1) != z.argmax(axis=1))) for z in (before, check.targets)
     )
     network = replace(network, weights=network.weights * step)
     return Learner(network, loss, 1 - loss / max(was, 1e-30), changed, disputed)
 
 
-def update_scores(
-    state: BoostingState, scores: Array, networks: Sequence[RBFNetwork], part: int, n_parts: int
-) -> Array:
+def update_scores(state: BoostingState, scores: Array, networks: Sequence[RBFNetwork]) -> Array:
     """Line 13. One learner at a time, so that the sums do not depend on when a block catches up."""
-    points, scores = (np.array_split(rows, n_parts)[part] for rows in (state.points, scores))
     for network in networks:
-        scores = scores + network.outputs(points)
+        scores = scores + network.outputs(state.points)
     return scores
 
 
@@ -132,28 +133,38 @@ class LazyScores:
     Their tasks hold the learners as constants, so a lost block is rebuilt with no training.
     """
 
-    def __init__(self, states: list[Lazy], scores: list[Lazy], executor: Executor, n_parts: int = 1) -> None:
-        self.states, self._scores, self._executor = states, list(scores), executor
-        self._included, self._n_parts = [0] * len(states), n_parts
+    def __init__(self, blocks: list[Lazy], executor: Executor) -> None:
+        """Each of `blocks` is a `BoostingState` and its first scores."""
+        kept = executor.persist([task("deal", itemgetter(i), pair) for i in (0, 1) for pair in blocks])
+        self.states, self._scores, self._executor = kept[: len(blocks)], kept[len(blocks) :], executor
+        self._included = [0] * len(blocks)
 
-    def of(self, block: int, learners: Sequence[Learner]) -> Lazy:
+    def train(self, learners: Sequence[Learner], settings: Settings) -> Learner:
+        """The next learner. The last block validates, and the others take turns.
+
+        While it is trained, another worker brings the next round's block up to date.
+        """
+        number, last = len(learners), len(self.states) - 1
+        own, following = number % max(last, 1), (number + 1) % max(last, 1)
+        scores = {block: self._caught_up(block, learners) for block in {own, last, following}}
+        blocks = self.states[own], scores[own], self.states[last], scores[last]
+        trained, *kept = self._executor.persist(
+            [task("train-rbfn", train_round, *blocks, settings, number), *scores.values()]
+        )
+        for block, updated in zip(scores, kept, strict=True):
+            self._scores[block], self._included[block] = updated, number
+        return self._executor.compute([trained])[0]
+
+    def _caught_up(self, block: int, learners: Sequence[Learner]) -> Lazy:
         pending = [learner.network for learner in learners[self._included[block] :]]
-        if pending:
-            given, n = (self.states[block], self._scores[block], share(pending)), self._n_parts
-            parts = [task("update-scores", update_scores, *given, part, n) for part in range(n)]
-            updated = tree_reduce("update-scores", np.concatenate, parts)
-            self._scores[block], self._included[block] = self._executor.persist([updated])[0], len(learners)
-        return self._scores[block]
+        return task("update-scores", update_scores, self.states[block], self._scores[block], pending)
 
 
 def boost(scores: LazyScores, settings: Settings, stages: Stages, key: str) -> tuple[list[Learner], str]:
     """Train learners until they no longer help, going on from any that are kept under `key`; and say why."""
     learners: list[Learner] = list(stages.recall(key) or ())
     while not (reason := _reason_to_stop(learners, settings)):
-        number = len(learners)
-        block = number % len(scores.states)  # each block is a uniform sample of the rows
-        arguments = scores.states[block], scores.of(block, learners), settings, number
-        learners += stages.executor.compute([task("train-rbfn", train_round, *arguments)])
+        learners.append(scores.train(learners, settings))
         if len(learners) % CHECKPOINT_ROUNDS == 0:
             stages.keep(key, learners)
         note = f"round {len(learners)}, loss {learners[-1].loss:.3f}"

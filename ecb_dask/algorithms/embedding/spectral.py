@@ -9,7 +9,7 @@ import scipy.linalg
 from ecb_dask.algorithms.embedding.landmarks import Embedding, embed
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages
-from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
+from ecb_dask.blocks import Rows, task, tree_reduce
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, unit_rows
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import generator
@@ -21,23 +21,14 @@ from ecb_dask.models.space import Space
 LEAST_VARIANCE = 0.02  # of the unit-length spectral coordinates, so that memberships stay a little soft
 
 
-def block_gram(inputs: Inputs, answered: Array) -> Matrix:
-    """A block's part of ZᵀZ, where Z holds each row's weights on its nearest landmarks."""
-    Z = inputs.weights if answered.all() else inputs.weights[answered]
+def gram_of(Z: Matrix) -> Matrix:
+    """ZᵀZ, where Z holds some rows' weights on their nearest landmarks."""
     return canonical(Z.T @ Z).astype(np.float64)
-
-
-def total_gram(parts: list[Lazy]) -> Lazy:
-    return tree_reduce("landmark-gram", partial(reduce, add), parts)
-
-
-def gram_parts(rows: Rows, embedding: Embedding) -> list[Lazy]:
-    return rows.map("landmarks", _gram_part, embedding.space, embedding.landmarks)
 
 
 def _gram_part(block: Matrix, start: int, space: Space, landmarks: Array) -> Matrix:
     features, answered = space.scaling.features(block, start)
-    return block_gram(Inputs(features, space, landmarks), answered)
+    return gram_of(Inputs(features, space, landmarks).weights[answered])
 
 
 def spectral_projection(gram: Matrix, n_vectors: int) -> Array:
@@ -64,8 +55,9 @@ def find_clusters(embedding: Embedding, gram: Matrix, n_clusters: int, seed: int
 def cluster_rows(stages: Stages, rows: Rows, n_clusters: int, settings: Settings) -> Partition:
     embedding = embed(stages, rows, settings)
     with stages.stage("clusters"):
-        parts = gram_parts(rows, embedding)
-        found = task("clusters", find_clusters, embedding, total_gram(parts), n_clusters, settings.seed)
+        parts = rows.map("landmarks", _gram_part, embedding.space, embedding.landmarks)
+        gram = tree_reduce("landmark-gram", partial(reduce, add), parts)
+        found = task("clusters", find_clusters, embedding, gram, n_clusters, settings.seed)
         [clusters] = stages.executor.compute([found], watch=parts)
     return Partition(embedding.space, embedding.landmarks, clusters)
 

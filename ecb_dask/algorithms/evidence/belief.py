@@ -41,6 +41,7 @@ class Belief:
     to_shares: Array  # offsets from those shares to the rows' own, as estimated
     n_labels: float  # how many independent ones the held-out labels are worth
     lone: float = 0.0  # the share of the labels that are alone in their class
+    inverse_temperature: float = 1.0  # that calibrated the scores
 
     @classmethod
     def of(cls, held_out: Array, on_reference: Array, given: LabelledSet) -> "Belief":
@@ -54,7 +55,14 @@ class Belief:
         # Where nearly every row has a label, the held-out ones stand for new rows.
         scores = np.vstack([unlabelled, held_out[: max(LEAST_ROWS - len(unlabelled), 0)]])
         shares, n = source_shares(softmax(held_out), given.labels.codes, testable), given.n_independent
-        return cls(scores, shares, estimated_offsets(scores, shares, n), n, float(np.mean(~testable)))
+        return cls(
+            scores, shares, estimated_offsets(scores, shares, n), n, float(np.mean(~testable)), float(factor)
+        )
+
+    @property
+    def doubt(self) -> float:
+        """1 minus the mean confidence."""
+        return 1 - float(softmax(self.scores).max(axis=1).mean(dtype=np.float64))
 
     @property
     def unseen(self) -> float:

@@ -1,4 +1,4 @@
-"""The last step: make the model as sure of itself as the held-out labels allow, and set the class shares."""
+"""The last step: set the confidence and the class shares, and estimate the error of the answers."""
 
 from dataclasses import replace
 
@@ -6,44 +6,95 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from ecb_dask.algorithms.boosting.ensemble import Ensemble
+from ecb_dask.algorithms.evidence.belief import LEAST_ROWS, Belief
 from ecb_dask.algorithms.evidence.estimate import LOG_FACTORS
 from ecb_dask.algorithms.evidence.initial import InitialModel
+from ecb_dask.algorithms.graph.answers import Propagated
+from ecb_dask.algorithms.graph.large_pool import WholePool
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.structure import Structure
-from ecb_dask.blocks import single_thread
-from ecb_dask.kernels.arrays import Array
+from ecb_dask.blocks import share, single_thread, task
+from ecb_dask.inference.answers import AnsweredRows, Fitted, GraphAnswers
+from ecb_dask.kernels.arrays import Array, one_hot, stochastic_rows
 from ecb_dask.kernels.loss import softmax
 from ecb_dask.models.ecb import ECBModel
 from ecb_dask.models.landmarks import Landmarks
+from ecb_dask.models.scorers import log_scores
 
 
 @single_thread()
 def calibrate(
-    structure: Structure, initial: InitialModel, ensemble: Ensemble, settings: Settings
-) -> ECBModel:
-    embedding, belief = structure.embedding, initial.belief
-    assessment = belief.assessed(initial.assessment, settings)
-    if (ensemble.history.n_linked or 0) > structure.pool.membership.size:
-        # No label was held out of a large pool's graph, which can remove most of the initial model's error.
-        low, high = assessment.error_interval
-        assessment = replace(assessment, error_interval=(low * (1 - assessment.graph_weight), high))
-    model = ECBModel(
-        space=embedding.space,
-        landmarks=Landmarks(embedding.landmarks, structure.pool.gram.sum(axis=1)),
-        initial=initial.blend,
+    structure: Structure,
+    initial: InitialModel,
+    pool: WholePool,
+    propagated: Propagated,
+    ensemble: Ensemble,
+    settings: Settings,
+) -> Fitted:
+    belief, model = initial.belief, uncalibrated_model(structure, initial, ensemble)
+    assessment, answers, doubt = belief.assessed(initial.assessment, settings), None, belief.doubt
+    if propagated.blocks:
+        doubt *= _doubt_left(belief, propagated, assessment.graph_weight)
+        if len(propagated.after) >= LEAST_ROWS:
+            scores = log_scores(propagated.after)
+        else:  # Nearly every row has a label.
+            scores = belief.scores / belief.inverse_temperature
+        of_answers, factor, offsets = _rescaled(belief, scores, doubt, settings)
+        blocks = [task("answers", _calibrated, block, factor, offsets) for block in propagated.blocks]
+        if len(pool.regions) == 1:  # They are few, and can then outlive the cluster.
+            blocks = [share(block) for block in pool.parts.executor.compute(blocks)]
+        answers, found = GraphAnswers(blocks, pool.parts.bounds), of_answers.assessed(assessment, settings)
+        # No label was held out of the graph, so its gain may not be real.
+        bounds = *found.error_interval, *assessment.error_interval
+        assessment = replace(found, error_interval=(min(bounds), max(bounds)))
+    scores = model.scores(structure.embedding.reference_inputs(structure.clustering.smoothed_reference))
+    _, factor, offsets = _rescaled(belief, scores, doubt if ensemble.network else belief.doubt, settings)
+    return Fitted(replace(model, inverse_temperature=factor, offsets=offsets, assessment=assessment), answers)
+
+
+def uncalibrated_model(structure: Structure, initial: InitialModel, ensemble: Ensemble) -> ECBModel:
+    return ECBModel(
+        space=structure.embedding.space,
+        landmarks=Landmarks(structure.embedding.landmarks, structure.pool.gram.sum(axis=1)),
+        initial=initial.scorer.blend,
         ensemble=ensemble.network,
         inverse_temperature=1.0,
         offsets=np.zeros(initial.labels.n_classes, np.float32),
         novelty=initial.novelty,
-        assessment=assessment,
+        assessment=initial.assessment,
         history=ensemble.history,
     )
-    scores = model.scores(embedding.reference_inputs(structure.clustering.smoothed_reference))
-    # The rounds sharpen the scores, and no label was held out of them.
-    confidence = (1 - belief.unseen) * softmax(belief.scores).max(axis=1).mean()
-    factor = inverse_temperature_for(scores, confidence) if settings.structure == "auto" else 1.0
-    offsets = np.add(*replace(belief, scores=factor * scores).offsets(settings))
-    return replace(model, inverse_temperature=factor, offsets=offsets)
+
+
+def _doubt_left(belief: Belief, propagated: Propagated, graph_weight: float) -> float:
+    """The share of the initial model's errors that propagation is expected to leave.
+
+    The graph puts a row among others of its new class. A change is worth what the initial model believes of
+    those rows: their mean probability of the new class, less that of the old.
+    """
+    if not len(propagated.after):
+        return 1
+    before = softmax(belief.inverse_temperature * log_scores(propagated.before))
+    old, new = before.argmax(axis=1), propagated.after.argmax(axis=1)
+    typical = stochastic_rows(one_hot(new, before.shape[1]).T @ before)
+    gain = graph_weight * np.maximum(typical[new, new] - typical[new, old], 0).mean()
+    return float(np.exp(-gain / max(belief.doubt, 1e-6)))
+
+
+def _rescaled(belief: Belief, scores: Array, doubt: float, settings: Settings) -> tuple[Belief, float, Array]:
+    """Propagation and the rounds sharpen the scores, so their temperature is set anew, from `doubt`."""
+    factor = inverse_temperature_for(scores, (1 - belief.unseen) * (1 - doubt))
+    offsets = np.add(*replace(belief, scores=np.float32(factor) * scores).offsets(settings))
+    # The belief itself allows for the unseen classes, so its own scores must not.
+    return (
+        replace(belief, scores=np.float32(inverse_temperature_for(scores, 1 - doubt)) * scores),
+        factor,
+        offsets,
+    )
+
+
+def _calibrated(answered: AnsweredRows, factor: float, offsets: Array) -> AnsweredRows:
+    return replace(answered, proba=softmax(np.float32(factor) * log_scores(answered.proba) + offsets))
 
 
 def inverse_temperature_for(scores: Array, confidence: float) -> float:

@@ -42,11 +42,12 @@ class Graph:
         steps_a_task: int = STEPS_A_TASK,
     ) -> list[Lazy]:
         """Each block takes several steps while its halo stands still, which leads to the same fixed point."""
-        spread = list(starts)
+        spread, whole = list(starts), len(self.blocks) == 1
+        steps_a_task = max(schedule.steps, 1) if whole else steps_a_task
         for done in range(0, schedule.steps, steps_a_task):
             sweep = schedule._replace(steps=min(steps_a_task, schedule.steps - done))
             blocks = zip(self.blocks, priors, clamps, spread, self.halos(spread), strict=True)
-            swept = [task("propagate", _sweep, *block, sweep) for block in blocks]
+            swept = [task("propagate", _sweep, *block, sweep, whole) for block in blocks]
             spread = executor.part(done / schedule.steps, sweep.steps / schedule.steps).persist(swept, swept)
         return spread
 
@@ -61,6 +62,14 @@ def _border(block: GraphBlock, values: Array) -> Records:
 
 
 def _sweep(
-    block: GraphBlock, prior: Array, clamps: Clamps, spread: Array, halo: Records, schedule: Schedule
+    block: GraphBlock,
+    prior: Array,
+    clamps: Clamps,
+    spread: Array,
+    halo: Records,
+    schedule: Schedule,
+    hold_shares: bool,
 ) -> Array:
-    return propagate(block.walk, prior, clamps, schedule, with_halo(spread, halo))
+    """Only a block that is the whole graph can hold the classes' shares as the coarse steps do."""
+    sizes = np.ones(len(prior), np.float32) if hold_shares else None
+    return propagate(block.walk, prior, clamps, schedule, with_halo(spread, halo), sizes)

@@ -1,44 +1,87 @@
-"""The neighbour graph of a pool that no task can hold.
+"""Link each row of the pool to its nearest neighbours.
 
-The out-of-core search sends the rows to overlapping regions. The rows that are at home in a region become
-one block of the graph, so most edges stay inside a block.
+The pool's sample is one region. A larger pool goes through the out-of-core search, which sends the rows to
+overlapping regions. The rows at home in a region become one block of the graph, so most edges stay inside it.
 """
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from ecb_dask.algorithms.graph.blocked import Graph, GraphBlock
+from ecb_dask.algorithms.embedding.landmarks import Embedding
+from ecb_dask.algorithms.graph.edges import LinkedRegion
+from ecb_dask.algorithms.graph.parts import PoolParts
+from ecb_dask.algorithms.graph.pool import Membership, Pool, PoolBlock, point_names, repeat_grid
+from ecb_dask.algorithms.graph.search import find_neighbors
 from ecb_dask.algorithms.graph.search.index import Index, Search
 from ecb_dask.algorithms.graph.search.regional import plan_regions, route_rows
 from ecb_dask.algorithms.graph.search.strategy import region_rows
+from ecb_dask.algorithms.graph.smoothing import Neighbourhood, with_smoothed_weights
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.blocks import Executor, Lazy, Rows, share, task
-from ecb_dask.blocks.shuffle import Records, shuffle
+from ecb_dask.blocks.shuffle import Records, join, shuffle
 from ecb_dask.errors import InputError
-from ecb_dask.kernels.arrays import Array, stochastic_rows
-from ecb_dask.kernels.draws import keyed_integers
-from ecb_dask.kernels.graphs import mutual_weights, rank_weights
 from ecb_dask.kernels.neighbors import closest
 from ecb_dask.kernels.spill_tree import SpillTree
 from ecb_dask.models.stored import stored
 
+RECALL = 0.9
+EFFORT = 4096  # comparisons a row
 MOST_OVERLAP = 3  # copies of a row; a neighbour that is missed is replaced by one nearly as close
+READS = ("n_neighbors", "neighbor_search", "seed")
 
 
-@stored("linked-region")
-class LinkedRegion:
-    """A region's nodes and their neighbours. Repeated rows are one node, named by a hash of their point."""
+@stored("linked-pool")
+class LinkedPool:
+    blocks: list[Lazy]  # the sample's Neighbourhood, or a LinkedRegion for each region of a large pool
 
-    rows: Array  # all that are at home here, in order
-    nodes: Array  # each one's node
-    names: Array  # of the nodes, in order; and then of the guests that they chose
-    guest_homes: Array
-    neighbours: Array  # nodes × k places in `names`, nearest first
 
-    def __sizeof__(self) -> int:
-        """So that Dask knows when to spill it."""
-        return sum(array.nbytes for array in vars(self).values())
+@stage("neighbours", reads=("structure", *READS), blocks=Neighbourhood)
+def link_sample(stages: Stages, embedding: Embedding, pool: Pool, settings: Settings) -> LinkedPool:
+    [block], bounds = pool.blocks, np.array([0, pool.n_nodes])
+    points = Rows.from_chunks(
+        [task("neighbours", getattr, block, "points")], bounds, embedding.landmarks.shape[1]
+    )
+    found = find_neighbors(
+        points,
+        settings.neighbours,
+        stages.executor,
+        seed=settings.seed,
+        search=settings.neighbor_search,
+        recall=RECALL,
+        effort=EFFORT,
+    )
+    near = with_smoothed_weights(block, task("neighbours", _sample_region, block, found), pool.n_nodes)
+    return LinkedPool(stages.keep_blocks(Neighbourhood, [near], watch=found)[0])
+
+
+def _sample_region(block: PoolBlock, found: list[Records]) -> LinkedRegion:
+    return LinkedRegion(block.rows, block.nodes, block.names, np.empty(0, np.int32), *join(found))
+
+
+@stage("graph", reads=("structure", *READS), blocks=LinkedRegion)
+def link_large_pool(
+    stages: Stages,
+    embedding: Embedding,
+    membership: Membership,
+    block_rows: int,
+    settings: Settings,
+    *,
+    parts: PoolParts,
+) -> LinkedPool:
+    """It needs no labels. Each region is kept as it is done, and so is the plan that they all follow."""
+    recall = 1 if settings.neighbor_search == "exact" else RECALL
+    search = Search(
+        settings.neighbours, settings.neighbor_search, recall, EFFORT, settings.seed, membership.size
+    )
+    plan = stages.recall(f"{stages.key}-plan")
+    if plan is None:
+        plan = astuple(plan_pool(parts.points(), search, block_rows, stages.executor))
+        stages.keep(f"{stages.key}-plan", plan)
+    regions = search_pool(parts.parts, SpillTree.from_tuple(plan), repeat_grid(embedding.landmarks), search)
+    return LinkedPool(stages.keep_blocks(LinkedRegion, regions, watch=regions)[0])
 
 
 def plan_pool(points: Rows, search: Search, most_rows: int, executor: Executor) -> SpillTree:
@@ -57,29 +100,12 @@ def search_pool(parts: Sequence[Lazy], tree: SpillTree, grid: float, search: Sea
     return [task("neighbours", _link_region, region, search) for region in regions]
 
 
-def join_regions(regions: Sequence[Lazy], executor: Executor, batch: int = 1) -> Graph:
-    """Tell every node which nodes of other regions chose it, and weigh the edges."""
-    crossing = [task("edges", _crossing_edges, region, number) for number, region in enumerate(regions)]
-    arrived = shuffle("edges", crossing, len(regions), batch)
-    blocks = [task("edges", _graph_block, *pair) for pair in zip(regions, arrived, strict=True)]
-    return Graph(executor.persist(blocks, watch=blocks), batch)
-
-
 def _route(part: Records, tree: SpillTree, grid: float, search: Search) -> Records:
     rows, points = part[:2]
     regions, places, at_home = route_rows(points, rows, tree, search)
     homes = np.empty(len(rows), np.int32)
     homes[places[at_home]] = regions[at_home]
     return regions, homes[places], rows[places], point_names(points, grid)[places], points[places]
-
-
-def point_names(points: Array, grid: float) -> Array:
-    """Equal rows give points that differ by rounding, which the grid takes away."""
-    cells = np.round(points / grid).astype(np.float32) + 0
-    names = np.zeros(len(points), np.int64)
-    for column in cells.view(np.int32).T:
-        names = keyed_integers(0, "names", names ^ column)
-    return names
 
 
 def _link_region(region: Records, search: Search) -> LinkedRegion:
@@ -90,65 +116,15 @@ def _link_region(region: Records, search: Search) -> LinkedRegion:
     members = np.r_[own[firsts], guests[first_guests[~np.isin(guest_names, own_names)]]]
 
     n_nodes, k = len(own_names), min(search.k, len(members) - 1)
-    found = np.empty((n_nodes, max(k, 0)), np.int32)
+    found, distances = (np.empty((n_nodes, max(k, 0)), kind) for kind in (np.int32, np.float32))
     if found.size:
         index, asking = Index(points[members], search), np.arange(n_nodes)
-        found = closest([index.neighbors(index.points[:n_nodes], asking)], k, without=asking)[0]
+        found, distances = closest([index.neighbors(index.points[:n_nodes], asking)], k, without=asking)
 
     used = np.zeros(len(members), bool)
     used[:n_nodes] = used[found] = True
     neighbours = (np.cumsum(used, dtype=np.int32) - 1)[found]
     members = members[used]
     return LinkedRegion(
-        rows[own], nodes.astype(np.int32), names[members], homes[members[n_nodes:]], neighbours
+        rows[own], nodes.astype(np.int32), names[members], homes[members[n_nodes:]], neighbours, distances
     )
-
-
-def _crossing_edges(region: LinkedRegion, number: int) -> Records:
-    """For each edge to a guest: the guest's home and name, the chooser's home and name, and the weight."""
-    n_nodes, k = region.neighbours.shape
-    choosers, ranks = np.nonzero(region.neighbours >= n_nodes)
-    guests = region.neighbours[choosers, ranks]
-    homes = np.full(len(guests), number, np.int32)
-    names = region.names
-    return region.guest_homes[guests - n_nodes], names[guests], homes, names[choosers], rank_weights(k)[ranks]
-
-
-def _graph_block(region: LinkedRegion, arrived: Records) -> GraphBlock:
-    """Both ends of a crossing edge sort it by block and name, so they agree on the order of the halo."""
-    _, chosen_names, chooser_homes, chooser_names, chooser_weights = arrived
-    n_nodes, k = region.neighbours.shape
-    own_names, guest_names = np.split(region.names, [n_nodes])
-
-    def nodes_named(names: Array) -> Array:
-        return np.minimum(np.searchsorted(own_names, names), n_nodes - 1).astype(np.int32)
-
-    halo = _distinct_pairs(np.r_[region.guest_homes, chooser_homes], np.r_[guest_names, chooser_names])
-    guest_columns, chooser_columns = np.split(n_nodes + halo[2], [len(guest_names)])
-    sources = np.arange(n_nodes, dtype=np.int32).repeat(k)
-    targets = np.r_[np.arange(n_nodes, dtype=np.int32), guest_columns][region.neighbours.ravel()]
-    weights, inside = np.tile(rank_weights(k), n_nodes), targets < n_nodes
-
-    shape = n_nodes, n_nodes + len(halo[0])
-    chosen = sp.csr_array((weights, (sources, targets)), shape)
-    heard = np.r_[targets[inside], nodes_named(chosen_names)], np.r_[sources[inside], chooser_columns]
-    chosen_by = sp.csr_array((np.r_[weights[inside], chooser_weights], heard), shape)
-
-    listeners, border_names, _ = _distinct_pairs(
-        np.r_[halo[0][targets[~inside] - n_nodes], chooser_homes],
-        np.r_[own_names[sources[~inside]], chosen_names],
-    )
-    return GraphBlock(
-        stochastic_rows(mutual_weights(chosen, chosen_by)), nodes_named(border_names), listeners
-    )
-
-
-def _distinct_pairs(blocks: Array, names: Array) -> tuple[Array, Array, Array]:
-    """In order, and each given pair's place among them."""
-    order = np.lexsort((names, blocks))
-    blocks, names = blocks[order], names[order]
-    first = np.ones(len(order), bool)
-    first[1:] = (blocks[1:] != blocks[:-1]) | (names[1:] != names[:-1])
-    places = np.empty(len(order), np.int32)
-    places[order] = np.cumsum(first) - 1
-    return blocks[first], names[first], places

@@ -1,4 +1,4 @@
-"""A large pool's rows in the data's order: where they lie, and what the initial model says of them."""
+"""The pool's rows in the data's order: where they lie, and what the initial model says of them."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ecb_dask.algorithms.embedding.landmarks import Embedding
-from ecb_dask.algorithms.graph.pool import Membership
-from ecb_dask.blocks import Executor, Lazy, Rows, task, tree_reduce
+from ecb_dask.algorithms.graph.pool import Membership, Pool, PoolBlock
+from ecb_dask.algorithms.graph.smoothing import Neighbourhood
+from ecb_dask.blocks import Executor, Lazy, Rows, share, task, tree_reduce
 from ecb_dask.blocks.shuffle import Records, join
-from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.arrays import Array, Matrix, tiles
 from ecb_dask.kernels.distances import nearest
-from ecb_dask.models.inputs import Inputs
-from ecb_dask.models.scorers import Blend
+from ecb_dask.models.landmarks import landmark_weights
+from ecb_dask.models.scorers import Blend, LandmarkTable, Scorer, mixed
 from ecb_dask.models.space import Space
+from ecb_dask.models.stored import stored
 
 MOST_PAIRS = 2**32  # of a label and a row, that are compared to attach the labels
 
@@ -22,7 +24,33 @@ MOST_PAIRS = 2**32  # of a label and a row, that are compared to attach the labe
 class Part(NamedTuple):
     rows: Array
     points: Array
-    proba: Array
+    proba: Array  # by the initial model, as for a new row
+    start: Array  # the same, but from a sampled row's place in the graph, where a view has a use for that
+
+
+@stored("pool-scorer")
+class PoolScorer:
+    """The initial model, with what it needs to score rows that are in the graph."""
+
+    blend: Blend
+    on_graph: tuple[Scorer | None, ...]  # for each of its scorers, a better one for the sample's nodes
+    n_classes: int
+
+    @property
+    def reads_features(self) -> Blend:
+        """The members that need more of a row than its landmark weights."""
+        own = [i for i, scorer in enumerate(self.blend.scorers) if not isinstance(scorer, LandmarkTable)]
+        return Blend(tuple(self.blend.scorers[i] for i in own), tuple(self.blend.shares[i] for i in own))
+
+    def by_landmarks(self, Z: Matrix, smoothed: Matrix | None = None) -> Array:
+        """The other members' part of the probabilities; with `smoothed`, from the graph where they can."""
+        proba = np.zeros((Z.shape[0], self.n_classes), np.float32)
+        for scorer, shares, better in zip(self.blend.scorers, self.blend.shares, self.on_graph, strict=True):
+            table, weights = (scorer, Z) if better is None or smoothed is None else (better, smoothed)
+            if isinstance(table, LandmarkTable):
+                for tile in tiles(len(proba), len(table.bias), 2**20):  # each member has every class
+                    proba[tile] += mixed(table.outputs(weights[tile]), shares)
+        return proba
 
 
 @dataclass
@@ -31,14 +59,22 @@ class PoolParts:
 
     data: Rows
     embedding: Embedding
+    sample: Pool
+    near: Lazy  # the sample's Neighbourhood
     membership: Membership
-    initial: Blend
-    n_classes: int
+    scorer: PoolScorer
     part_rows: int  # about how many of the pool's rows each has
     executor: Executor
 
     @property
+    def _is_sample(self) -> bool:
+        """Whether the sample has all that is needed, so that X is not read."""
+        return self.membership.size == self.sample.membership.size and not self.scorer.reads_features.scorers
+
+    @property
     def _blocks_a_part(self) -> int:
+        if self._is_sample:
+            return len(self.data.bounds)
         a_block = self.data.bounds[1] * self.membership.size / self.data.n_rows
         return max(int(self.part_rows / a_block), 1)
 
@@ -49,10 +85,20 @@ class PoolParts:
 
     @cached_property
     def parts(self) -> list[Lazy]:
+        scorer = share(self.scorer)
+        sampled = task("initial-scores", _sampled, self.sample.blocks[0], self.near, scorer)
+        if self._is_sample:
+            return self.executor.persist([sampled])
         blocks, step, length = range(len(self.data.bounds) - 1), self._blocks_a_part, self.data.run_length
         spans = [blocks[first : first + step] for first in blocks[::step]]
         runs = [[span[first : first + length] for first in range(0, len(span), length)] for span in spans]
-        shared = self.embedding.space, self.embedding.landmarks, self.membership, self.initial, self.n_classes
+        shared = (
+            self.embedding.space,
+            self.embedding.landmarks,
+            self.membership,
+            scorer,
+            task("initial-scores", _no_points, sampled),
+        )
         read = self.data.map_runs("pool", _read, _joined, *shared, runs=[run for own in runs for run in own])
         waiting = iter(read)
         parts = [tree_reduce("pool", _joined, [next(waiting) for _ in own]) for own in runs]
@@ -77,23 +123,34 @@ class PoolParts:
         return attached
 
 
+def _sampled(block: PoolBlock, near: Neighbourhood, scorer: PoolScorer) -> Part:
+    """The sample, with the part of its probabilities that the landmarks give."""
+    proba, start = scorer.by_landmarks(block.weights), scorer.by_landmarks(block.weights, near.smoothed)
+    return Part(block.rows, block.points[block.nodes], proba[block.nodes], start[block.nodes])
+
+
+def _no_points(part: Part) -> Part:
+    return part._replace(points=part.points[:0].copy())
+
+
 def _read(
     block: Matrix,
-    start: int,
+    first_row: int,
     space: Space,
     landmarks: Array,
     membership: Membership,
-    initial: Blend,
-    n_classes: int,
+    scorer: PoolScorer,
+    sampled: Part,
 ) -> Part:
-    chosen = membership.within(start, start + block.shape[0])
-    if not len(chosen):
-        return Part(
-            chosen, np.empty((0, landmarks.shape[1]), np.float32), np.empty((0, n_classes), np.float32)
+    rows, inputs = membership.read(block, first_row, space, landmarks)
+    places = np.minimum(np.searchsorted(sampled.rows, rows), len(sampled.rows) - 1)
+    proba, start, others = sampled.proba[places], sampled.start[places], sampled.rows[places] != rows
+    if others.any():
+        proba[others] = start[others] = scorer.by_landmarks(
+            landmark_weights(inputs.points[others], landmarks)[0]
         )
-    features, answered = space.scaling.features(block if len(chosen) == block.shape[0] else block[chosen])
-    inputs = Inputs(features, space, landmarks)
-    return Part(start + chosen[answered], inputs.points[answered], initial.proba(inputs)[answered])
+    rest = scorer.reads_features.proba(inputs) if len(rows) else np.float32(0)
+    return Part(rows, inputs.points, proba + rest, start + rest)
 
 
 def _joined(parts: list[Records]) -> Part:

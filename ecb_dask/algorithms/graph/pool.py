@@ -1,23 +1,22 @@
-"""The pool's sample: the uniform sample of the rows that the views are weighed on.
+"""The pool's sample: a uniform sample of the rows, on which the views are weighed.
 
-It is the whole pool, unless `large_pool` extends that.
+It is the whole pool, unless `large_pool` extends it.
 """
 
-from functools import reduce
-from operator import add, itemgetter
+from operator import attrgetter
 
 import numpy as np
 
 from ecb_dask.algorithms.embedding.landmarks import Embedding
-from ecb_dask.algorithms.embedding.spectral import block_gram
-from ecb_dask.algorithms.settings import SAMPLED_POOL_ROWS, Settings
+from ecb_dask.algorithms.embedding.spectral import gram_of
+from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
 from ecb_dask.blocks.shuffle import Records, join
 from ecb_dask.errors import InputError
-from ecb_dask.kernels.arrays import Array, Matrix, distinct_rows
+from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.distances import nearest
-from ecb_dask.kernels.draws import is_member, sample_members
+from ecb_dask.kernels.draws import generator, is_member, keyed_integers, sample_members
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
@@ -38,80 +37,79 @@ class Membership:
     def holds(self, rows: Array) -> Array:
         return is_member(self.seed, "pool", self.n_rows, self.size, rows)
 
+    def read(self, block: Matrix, start: int, space: Space, landmarks: Array) -> tuple[Array, Inputs]:
+        """The numbers and the inputs of a block's members. Rows that get no answer are left out."""
+        chosen = self.within(start, start + block.shape[0])
+        features, answered = space.scaling.features(block if len(chosen) == block.shape[0] else block[chosen])
+        return start + chosen[answered], Inputs(
+            features if answered.all() else features[answered], space, landmarks
+        )
+
 
 @stored("pool-block")
 class PoolBlock:
-    """Repeats are left out, since they would be each other's only neighbours."""
+    """The sampled rows as nodes. Repeats share a node, or they would be each other's only neighbours."""
 
-    rows: Array
-    points: Array
-    weights: Matrix  # Z
-    kept: Array  # which of the sampled rows that have an answer these are
+    rows: Array  # in order
+    nodes: Array  # each row's
+    names: Array  # of the nodes, in order
+    points: Array  # of the nodes
+    weights: Matrix  # Z, the nodes' weights on their nearest landmarks
 
 
 @stored("pool")
 class Pool:
-    blocks: list[Lazy]  # one PoolBlock
-    sizes: tuple[int, ...]
+    blocks: list[Lazy]  # one PoolBlock, which stays on a worker
+    n_nodes: int
     membership: Membership
-    gram: Matrix  # ZᵀZ, which the same pass sums
+    gram: Matrix  # ZᵀZ, scaled to all rows
 
 
-@stage("landmarks", reads=("structure", "seed"), blocks=PoolBlock)
-def collect_pool(stages: Stages, rows: Rows, embedding: Embedding, size: int, settings: Settings) -> Pool:
-    n, seed = rows.n_rows, settings.seed
-    # A hundred rows a landmark tell ZᵀZ well enough. The thesis sums it over all.
-    summed = Membership(n, n if settings.structure == "lsc" else min(n, SAMPLED_POOL_ROWS), seed)
-    membership = Membership(n, size, seed)
-    shared = embedding.space, embedding.landmarks, membership, summed
-    parts = rows.map_runs("landmarks", _weigh_block, _joined, *shared)
-    whole = tree_reduce("landmark-gram", _joined, parts)
-    block = task("pool", pool_block, task("pool", itemgetter(1), whole))
-    also = [task("landmark-gram", itemgetter(0), whole), task("pool", _size, block)]
-    blocks, (gram, counted) = stages.keep_blocks(PoolBlock, [block], also, watch=parts)
-    if counted < 2:
-        raise InputError(
-            'too few rows of the pool have all their cells: raise pool_size, or set missing="impute"'
-        )
-    return Pool(blocks, (counted,), membership, gram * (n / summed.size))
+@stage("landmarks", reads=(), blocks=PoolBlock)
+def collect_pool(
+    stages: Stages, rows: Rows, embedding: Embedding, membership: Membership, settings: Settings
+) -> Pool:
+    parts = rows.map_runs("landmarks", _place_block, join, embedding.space, embedding.landmarks, membership)
+    block = task("pool", _pool_block, tree_reduce("pool", join, parts), repeat_grid(embedding.landmarks))
+    also = [task("landmark-gram", _gram, block), task("pool", attrgetter("names.size"), block)]
+    blocks, (gram, n_nodes) = stages.keep_blocks(PoolBlock, [block], also, watch=parts)
+    if n_nodes < 2:
+        raise InputError("the pool has fewer than two distinct rows with values: raise pool_size")
+    return Pool(blocks, n_nodes, membership, gram * (rows.n_rows / membership.size))
 
 
-def _weigh_block(
-    block: Matrix, start: int, space: Space, landmarks: Array, membership: Membership, summed: Membership
-) -> tuple[Matrix, Records]:
-    pooled, counted = (own.within(start, start + block.shape[0]) for own in (membership, summed))
-    chosen = np.union1d(pooled, counted) if len(counted) else np.union1d(pooled, [0])
-    features, answered = space.scaling.features(block if len(chosen) == block.shape[0] else block[chosen])
-    inputs = Inputs(features, space, landmarks)
-    kept = np.flatnonzero(answered & np.isin(chosen, pooled))
-    records = start + chosen[kept], inputs.points[kept], inputs.weights[kept]
-    return block_gram(inputs, answered & np.isin(chosen, counted)), records
+def _place_block(
+    block: Matrix, start: int, space: Space, landmarks: Array, membership: Membership
+) -> Records:
+    rows, inputs = membership.read(block, start, space, landmarks)
+    return rows, inputs.points, inputs.weights
 
 
-def _joined(parts: list[tuple[Matrix, Records]]) -> tuple[Matrix, Records]:
-    grams, records = zip(*parts, strict=True)
-    return reduce(add, grams), join(list(records))
-
-
-def pool_block(sampled: Records) -> PoolBlock:
+def _pool_block(sampled: Records, grid: float) -> PoolBlock:
     rows, points, weights = sampled
-    kept = distinct_rows(np.round(points / repeat_grid(points)) + 0)[0]
-    return PoolBlock(rows[kept], points[kept], weights[kept], kept)
+    names, firsts, nodes = np.unique(point_names(points, grid), return_index=True, return_inverse=True)
+    return PoolBlock(rows, nodes.astype(np.int32), names, points[firsts], weights[firsts])
+
+
+def _gram(block: PoolBlock) -> Matrix:
+    return gram_of(block.weights[block.nodes])
 
 
 def repeat_grid(points: Array) -> float:
-    """Equal rows give points that differ by rounding, far less than this. Points are centred already."""
-    return 1e-4 * ((len(points) and float(np.median(np.abs(points).max(axis=1)))) or 1)
+    """A step that is far larger than the rounding by which the points of equal rows differ."""
+    return 1e-4 * (float(np.median(np.abs(points).max(axis=1))) or 1)
 
 
-def _size(block: PoolBlock) -> int:
-    return len(block.rows)
+def point_names(points: Array, grid: float) -> Array:
+    """A 63-bit hash of each point's cell in the grid, which equal rows share."""
+    cells = np.clip(np.round(points / grid), -(2**60), 2**60).astype(np.int64)
+    return keyed_integers(0, "names", cells @ generator(0, "names").integers(2**63, size=points.shape[1]))
 
 
 def attach(block: PoolBlock, rows: Array, points: Array) -> Array:
-    """Each labelled row's place in the pool block: its own if it is there, or else its nearest row's."""
+    """Each given row's node: its own if it was sampled, or else the nearest."""
     places = np.minimum(np.searchsorted(block.rows, rows), len(block.rows) - 1)
-    outside = block.rows[places] != rows
+    nodes, outside = block.nodes[places], block.rows[places] != rows
     if outside.any():
-        places[outside] = nearest(points[outside], block.points, 1)[0][:, 0]
-    return places
+        nodes[outside] = nearest(points[outside], block.points, 1)[0][:, 0]
+    return nodes

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.kernels.arrays import Array, Matrix, one_hot, stochastic_rows, weights_matrix
 
 
@@ -11,6 +12,15 @@ class Schedule(NamedTuple):
     steps: int
     anchor: float  # the weight of a node's prior against its neighbours' mean
     sharpening: float  # means blur, so each is raised to the power of 1 plus this
+
+    @classmethod
+    def for_graph_weight(cls, weight: float) -> Self:
+        """Labels are surer than any prior, so even a weak pull along wrong edges would undo a good one.
+
+        The neighbours therefore outweigh a node's prior by the cube of the odds on the graph.
+        """
+        anchor = (1 - weight) ** 3 / ((1 - weight) ** 3 + weight**3)
+        return cls(round(TUNING.propagation_steps * weight), min(anchor, 0.999), TUNING.sharpening * weight)
 
 
 class Clamps(NamedTuple):

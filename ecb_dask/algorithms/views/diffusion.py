@@ -12,8 +12,8 @@ import scipy.linalg
 import scipy.sparse as sp
 from scipy.spatial.distance import pdist
 
-from ecb_dask.algorithms.graph.links import Neighbourhood
 from ecb_dask.algorithms.graph.pool import PoolBlock
+from ecb_dask.algorithms.graph.smoothing import Neighbourhood
 from ecb_dask.algorithms.labelled import LabelledSet
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.views.view import MAX_BASIS, Candidates, Edges, View
@@ -27,7 +27,7 @@ from ecb_dask.kernels.arrays import (
     squared_norms,
     stochastic_rows,
 )
-from ecb_dask.kernels.graphs import narrow_graph, single_linkage, strongest_only
+from ecb_dask.kernels.graphs import mutual_graph, narrow_weights, single_linkage, strongest_only
 from ecb_dask.kernels.ridge import Ridges, kernel_spectrum
 from ecb_dask.models.scorers import LandmarkTable
 from ecb_dask.models.stored import stored
@@ -68,7 +68,7 @@ class ClusterView(View):
     """On the graph of landmark spectral clustering."""
 
     name: ClassVar[str] = "cluster"
-    edges: ClassVar[Edges] = "clusters"
+    edges: ClassVar[Edges] = "broad"
 
     precision: Matrix
 
@@ -96,11 +96,9 @@ class ManifoldView(View):
     typical: Matrix  # the mean smoothed weights of each landmark's rows
 
     @classmethod
-    def sums(cls, block: PoolBlock, near: Neighbourhood, rows: slice) -> tuple[Matrix, Matrix] | None:
-        """What some of the block's rows add to SᵀLS and to ZᵀS, for `from_sums`."""
-        if (whole := cls._graph(near)) is None or near.smoothed is None:
-            return None
-        S, graph = near.smoothed.astype(np.float64), whole[rows].astype(np.float64)
+    def sums(cls, block: PoolBlock, near: Neighbourhood, rows: slice) -> tuple[Matrix, Matrix]:
+        """What some of the block's nodes add to SᵀLS and to ZᵀS, for `from_sums`."""
+        S, graph = near.smoothed.astype(np.float64), cls._graph(near)[rows].astype(np.float64)
         # With the Laplacian formed first, the large product is made once and never converted.
         degrees = sp.diags_array(
             (1 + TUNING.damping) * row_sums(graph), offsets=rows.start, shape=graph.shape
@@ -109,14 +107,12 @@ class ManifoldView(View):
         return S[rows].T.tocsr() @ pulled, block.weights[rows].T.tocsr() @ near.smoothed[rows]
 
     @classmethod
-    def from_sums(cls, parts: list[tuple[Matrix, Matrix] | None]) -> Self | None:
-        if not (sums := [part for part in parts if part]):
-            return None
+    def from_sums(cls, sums: list[tuple[Matrix, Matrix]]) -> Self:
         precision, typical = (canonical(reduce(add, terms)) for terms in zip(*sums, strict=True))
         return cls(precision, canonical(stochastic_rows(typical)))
 
     @staticmethod
-    def _graph(near: Neighbourhood) -> Matrix | None:
+    def _graph(near: Neighbourhood) -> Matrix:
         return near.graph
 
     def prior(self, given: LabelledSet) -> float:
@@ -140,8 +136,8 @@ class PathView(ManifoldView):
         return 1 / TUNING.prior_odds  # one stray row can join two chains
 
     @staticmethod
-    def _graph(near: Neighbourhood) -> Matrix | None:
-        return near.narrow if near.graph.shape[0] <= TUNING.exact_rows else None
+    def _graph(near: Neighbourhood) -> Matrix:
+        return mutual_graph(near.region.neighbours, narrow_weights(near.region.distances**2))
 
 
 @stored("landmark-path-view")
@@ -154,7 +150,6 @@ class LandmarkPathView(ClusterView):
     @classmethod
     def between(cls, landmarks: Array, block: PoolBlock, n_neighbours: int) -> Self:
         owners = strongest_only(block.weights).indices
-        graph = narrow_graph(*single_linkage(landmarks, block.points, owners, n_neighbours)).astype(
-            np.float64
-        )
+        index, d2 = single_linkage(landmarks, block.points, owners, n_neighbours)
+        graph = mutual_graph(index, narrow_weights(d2)).astype(np.float64)
         return cls(sp.diags_array((1 + TUNING.damping) * row_sums(graph)) - graph)

@@ -16,6 +16,7 @@ from ecb_dask.models.scorers import Trees
 from ecb_dask.models.stored import stored
 
 MANY_CLASSES = 100  # beyond, fewer trees are grown, since each one's time is quadratic in the classes
+TREE_CELLS = 2**17  # labels × the columns tried at a split; with more labels, each tree draws its own share
 
 
 @stored("forest-view")
@@ -40,8 +41,9 @@ class ForestView(View):
         state = np.random.RandomState(rng.integers(2**32))
         votes = np.zeros((given.n_judged, n_classes), np.float32)
         flat, offset = [], 0
+        n_drawn = int(np.ceil(n_units * min(TREE_CELLS / np.sqrt(X.shape[1]) / X.shape[0], 1)))
         for _ in range(-(-TUNING.trees * MANY_CLASSES // max(n_classes, MANY_CLASSES))):
-            counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[given.units]
+            counts = np.bincount(rng.integers(n_units, size=n_drawn), minlength=n_units)[given.units]
             with config_context(skip_parameter_validation=True):
                 tree = DecisionTreeRegressor(max_features="sqrt", random_state=state)
                 tree.fit(by_column, targets, sample_weight=counts.astype(np.float64), check_input=False)

@@ -10,7 +10,7 @@ from ecb_dask.models.scorers import LandmarkTable, Scorer
 
 MAX_BASIS = 1500  # labels that a kernel is expanded on, since its cost is cubic in them
 
-Edges = Literal["clusters", "broad", "narrow"]
+Edges = Literal["broad", "narrow"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class View(ABC):
 
     name: ClassVar[str]
     supervised: ClassVar[bool] = False  # whether it could do without the unlabelled rows
-    edges: ClassVar[Edges | None] = None  # of the graph that it rests on, which the rounds then follow
+    edges: ClassVar[Edges | None] = None  # of the graph that it rests on, which propagation then follows
     slow: ClassVar[bool] = False  # to apply, so that it needs more weight to be kept
 
     @abstractmethod

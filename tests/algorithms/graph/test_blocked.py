@@ -7,7 +7,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from ecb_dask.algorithms.graph.coarse import propagate_coarsely
-from ecb_dask.algorithms.graph.linking import join_regions, plan_pool, search_pool
+from ecb_dask.algorithms.graph.edges import join_regions
+from ecb_dask.algorithms.graph.linking import plan_pool, search_pool
 from ecb_dask.algorithms.graph.propagation import Clamps, Schedule
 from ecb_dask.algorithms.graph.search.index import Search
 from ecb_dask.blocks import Executor, Rows, share

@@ -21,7 +21,8 @@ from sklearn.datasets import make_moons
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms import settings
 from ecb_dask.algorithms.embedding import landmarks
-from ecb_dask.algorithms.graph import large_pool, linking, pool
+from ecb_dask.algorithms.graph import answers, large_pool, linking
+from ecb_dask.algorithms.pipeline import fit_ecb
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows, rows, tasks
 from ecb_dask.inference.finish import predict_blocks
@@ -36,7 +37,6 @@ QUICK = {"n_landmarks": 40, "sample_size": 200, "n_centers": 10, "n_estimators":
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(settings, "BLOCK_SCORES", 128 * 1000)
-    monkeypatch.setattr(large_pool, "SAMPLED_POOL_ROWS", 1000)
 
 
 def fit(X=X, y=Y, **parameters):
@@ -72,12 +72,11 @@ def test_auto_links_more_rows_where_that_removes_error():
     X, y = spirals + rng.normal(0, 0.25, spirals.shape), np.where(np.arange(6000) < 200, truth, -1)
     small, large = (ECBClassifier(pool_size=size, random_state=0).fit(X, y) for size in (1000, "auto"))
     assert (small.model_.history.n_linked, large.model_.history.n_linked) == (1000, len(X))
-    assert np.array_equal(small.transduction_[60:], small.predict(X)[60:])
     assert np.mean(large.transduction_ != truth) < 0.8 * np.mean(small.transduction_ != truth)
     assert np.mean(large.predict(X) != truth) < np.mean(large.transduction_ != truth) + 0.01
     low, high = large.error_interval_
-    assert low <= np.mean(large.transduction_ != truth) <= high == small.error_interval_[1]
-    assert low < small.error_interval_[0] / 2
+    assert low <= np.mean(large.transduction_ != truth) <= high
+    assert large.estimated_error_ < 0.8 * small.estimated_error_
 
 
 @pytest.mark.parametrize(("gap", "reason"), [(30, "no error left"), (0, "do not bear")])
@@ -99,15 +98,42 @@ def test_rows_outside_the_pool_or_without_an_answer():
     assert model.model_.history.pool_limit == "pool_size was reached"
 
 
-def test_only_a_pool_beyond_the_usual_size_keeps_the_graph_s_answers(monkeypatch):
-    assert not np.allclose((model := fit()).label_distributions_[Y < 0], model.predict_proba(X)[Y < 0])
-    monkeypatch.setattr(large_pool, "SAMPLED_POOL_ROWS", 100_000)
-    assert np.array_equal((model := fit()).label_distributions_[Y < 0], model.predict_proba(X)[Y < 0])
+@pytest.mark.parametrize("pool_size", [1000, None])
+def test_the_pool_s_rows_keep_the_graph_s_answers_and_others_get_the_model_s(pool_size):
+    model = fit(pool_size=pool_size)
+    differ = (model.label_distributions_ != model.predict_proba(X)).any(axis=1)[Y < 0]
+    assert differ.mean() == pytest.approx((pool_size or len(X)) / len(X), abs=0.05)
+
+
+def turning_objects(n_objects=10, n_poses=120):
+    """Thin closed chains that pass near each other, as pictures of objects on a turntable do."""
+    rng = np.random.default_rng(0)
+    angles = np.linspace(0, 2 * np.pi, n_poses, endpoint=False)[:, None] * np.arange(1, 5)
+    waves = np.c_[np.sin(angles), np.cos(angles)]
+    shared = rng.normal(size=(8, 12))
+    chains = [waves @ (shared + 0.25 * rng.normal(size=(8, 12))) for _ in range(n_objects)]
+    return np.vstack(chains), np.arange(n_objects).repeat(n_poses)
+
+
+@pytest.mark.parametrize("data", [turning_objects(), (X[:2000], TRUTH[:2000])], ids=["chains", "moons"])
+def test_one_block_and_many_give_the_same_error(data, monkeypatch):
+    monkeypatch.setattr(settings, "BLOCK_SCORES", 2**24)
+    (X, truth), stages = data, Stages(Executor())
+    y = np.where(np.arange(len(X)) % 41 == 0, truth, -1)
+    whole = np.mean(ECBClassifier(n_estimators=0, random_state=0).fit(X, y).transduction_ != truth)
+    monkeypatch.setattr(large_pool, "rows_for_scores", lambda _: 400)
+    rows, labels = Rows.from_matrix(X), as_labels(y, len(y))
+    fitted = fit_ecb(stages, rows, labels, settings.Settings(n_estimators=0))
+    proba = np.concatenate(
+        [own.proba for own in stages.executor.compute(predict_blocks(rows, fitted, labels))]
+    )
+    assert len(stages.results["graph"][1].blocks) > 3
+    assert np.mean(proba.argmax(axis=1) != truth) == pytest.approx(whole, abs=0.005)
+    assert whole < 0.02
 
 
 @pytest.mark.parametrize("hold", [np.asarray, da.from_array])
-def test_an_evaluation_is_of_the_graph_s_answers(hold, monkeypatch):
-    monkeypatch.setattr(settings, "SAMPLED_POOL_ROWS", 1000)
+def test_an_evaluation_is_of_the_graph_s_answers(hold):
     model = fit(hold(X), n_landmarks=6, n_estimators=0)
     by_graph, by_model = (
         np.mean((np.asarray(own) != TRUTH)[Y < 0]) for own in (model.transduction_, model.predict(X))
@@ -170,9 +196,8 @@ def test_tasks_grow_about_as_the_rows_do_and_none_holds_more(monkeypatch):
         ECBClassifier(**QUICK, pool_size=None)._fit(Rows.from_matrix(X), labels, Stages(Executor(n_jobs=1)))
         return len(sizes), max(sizes)
 
-    monkeypatch.setattr(large_pool, "TUNING", replace(landmarks.TUNING, groups=500))
+    monkeypatch.setattr(answers, "TUNING", replace(landmarks.TUNING, groups=500))
     monkeypatch.setattr(rows, "MAX_BLOCK_ROWS", 512)
-    monkeypatch.setattr(pool, "SAMPLED_POOL_ROWS", 1000)
     monkeypatch.setattr(landmarks, "TUNING", replace(landmarks.TUNING, sample_rows=1000))
     (few, small), (many, large) = measure(6000), measure(24_000)
     assert many < 6 * few

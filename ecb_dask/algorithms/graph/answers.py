@@ -1,0 +1,152 @@
+"""Answer the pool's rows, by propagating the initial model's probabilities along the graph."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ecb_dask.algorithms.embedding.landmarks import Embedding
+from ecb_dask.algorithms.evidence.initial import InitialModel
+from ecb_dask.algorithms.graph.coarse import propagate_coarsely
+from ecb_dask.algorithms.graph.edges import LinkedRegion, join_regions
+from ecb_dask.algorithms.graph.large_pool import WholePool
+from ecb_dask.algorithms.graph.parts import Part, PoolParts
+from ecb_dask.algorithms.graph.pool import point_names, repeat_grid
+from ecb_dask.algorithms.graph.propagation import Clamps, Schedule
+from ecb_dask.algorithms.settings import Settings, rows_for_scores
+from ecb_dask.algorithms.stages import Stages, stage
+from ecb_dask.algorithms.structure import Structure
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.blocks import Lazy, share, task, tree_reduce
+from ecb_dask.blocks.shuffle import Records, join, shuffle
+from ecb_dask.inference.answers import AnsweredRows
+from ecb_dask.kernels.arrays import Array, stochastic_rows
+from ecb_dask.kernels.draws import keyed_integers
+from ecb_dask.kernels.loss import share_offsets
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.stored import stored
+
+BATCH_CLASSES = 80  # blocks × classes, whose scores pass through one task of a shuffle
+
+
+@stored("propagated")
+class Propagated:
+    blocks: list[Lazy]  # an AnsweredRows for each of the pool's parts; none if the graph has no weight
+    before: Array | None = None  # the probabilities of a uniform sample of the pool's unlabelled rows
+    after: Array | None = None
+
+
+@stage("propagation", reads=("class_prior", "seed"), blocks=AnsweredRows)
+def propagate_labels(
+    stages: Stages,
+    labels: Labels,
+    structure: Structure,
+    initial: InitialModel,
+    pool: WholePool,
+    settings: Settings,
+) -> Propagated:
+    """Coarse to fine: far along a graph of groups of nodes, and then a few steps along the nodes' own."""
+    if not initial.follows_graph:
+        return Propagated([])
+    executor, embedding, parts, regions = stages.executor, structure.embedding, pool.parts, pool.regions
+    batch = max(BATCH_CLASSES // max(labels.n_classes, 10), 1)  # ten edges weigh as ten scores do
+    given = (
+        share(labels),
+        share(replace(initial.labels, rows=parts.attach(initial.labels.rows, initial.points))),
+    )
+    names = share(point_names(initial.points, repeat_grid(embedding.landmarks)))
+    clamps = [task("labels", _clamps, region, *given, names) for region in regions]
+    priors = _priors(regions, parts, _class_factors(embedding, initial, settings), batch)
+    ready = executor.part(0, 0.1).persist([*clamps, *priors], watch=priors)
+    clamps, priors = ready[: len(regions)], ready[len(regions) :]
+    graph = join_regions(regions, executor.part(0.1, 0.2), initial.narrow_share, batch)
+
+    weight = initial.assessment.graph_weight if labels.tell_shares else 0
+    fine = Schedule.for_graph_weight(weight)
+    steps, coarse = fine.steps, fine._replace(steps=2 * fine.steps)
+    n_groups = min(
+        max(pool.size // 4, 2 * TUNING.exact_rows), TUNING.groups, rows_for_scores(labels.n_classes)
+    )
+    spread = propagate_coarsely(
+        graph, priors, clamps, coarse, n_groups, settings.seed, executor.part(0.3, 0.2)
+    )
+    spread = graph.propagate(priors, clamps, fine, spread if steps else priors, executor.part(0.5, 0.5))
+
+    bounds = share(parts.bounds)
+    sent = [task("answers", _by_part, *pair, bounds) for pair in zip(regions, spread, strict=True)]
+    answers = [task("answers", _in_order, own) for own in shuffle("answers", sent, len(parts.parts), batch)]
+    every = -(-pool.size // TUNING.reference_rows)
+    drawn = [
+        task("answers", _draw, *pair, given[0], every) for pair in zip(parts.parts, answers, strict=True)
+    ]
+    blocks, [sample] = stages.keep_blocks(AnsweredRows, answers, [tree_reduce("answers", join, drawn)])
+    return Propagated(blocks, *sample)
+
+
+def _class_factors(embedding: Embedding, initial: InitialModel, settings: Settings) -> Array:
+    """What makes the initial model's probabilities meet `class_prior`."""
+    if settings.class_prior is None:
+        return np.ones(initial.labels.n_classes, np.float32)
+    scores = initial.scorer.blend.scores(embedding.inputs(embedding.features))
+    return np.exp(share_offsets(scores, settings.class_prior))
+
+
+def _clamps(region: LinkedRegion, labels: Labels, attached: Labels, names: Array) -> Clamps:
+    """Every label on a row of the pool holds there, and so do the `attached` ones at their nearest row.
+
+    `names` are the attached labels'. A row that repeats very often is a node of several regions.
+    """
+    own_names = region.names[: len(region.neighbours)]
+    here, near = (np.isin(own.rows, region.rows) for own in (labels, attached))
+    repeated = np.isin(names, own_names) & ~near
+    rows = np.r_[labels.rows[here], attached.rows[near]]
+    nodes = np.r_[
+        region.nodes[np.searchsorted(region.rows, rows)], np.searchsorted(own_names, names[repeated])
+    ]
+    codes = np.r_[labels.codes[here], attached.codes[near], attached.codes[repeated]]
+    return Clamps.of(nodes, codes, labels.n_classes)
+
+
+def _priors(regions: Sequence[Lazy], parts: PoolParts, factors: Array, batch: int) -> list[Lazy]:
+    """Each region asks the parts for the initial model's probabilities at its nodes."""
+    bounds = share(parts.bounds)
+    requests = [task("priors", _requests, region, i, bounds) for i, region in enumerate(regions)]
+    asked = zip(parts.parts, shuffle("priors", requests, len(parts.parts), batch), strict=True)
+    replies = [task("priors", _replies, *pair, factors) for pair in asked]
+    return [task("priors", _by_node, own) for own in shuffle("priors", replies, len(regions), batch)]
+
+
+def _part_of(rows: Array, bounds: Array) -> Array:
+    return np.searchsorted(bounds, rows, "right").astype(np.int32) - 1
+
+
+def _requests(region: LinkedRegion, number: int, bounds: Array) -> Records:
+    nodes, firsts = np.unique(region.nodes, return_index=True)
+    rows = region.rows[firsts]
+    return _part_of(rows, bounds), rows, np.full(len(rows), number, np.int32), nodes
+
+
+def _replies(part: Part, requests: Records, factors: Array) -> Records:
+    _, rows, regions, nodes = requests
+    proba = part.start[np.searchsorted(part.rows, rows)]
+    return regions, nodes, stochastic_rows(proba * factors)
+
+
+def _by_node(replies: Records) -> Array:
+    _, nodes, proba = replies
+    return proba[np.argsort(nodes)]
+
+
+def _by_part(region: LinkedRegion, spread: Array, bounds: Array) -> Records:
+    return _part_of(region.rows, bounds), region.rows, spread[region.nodes]
+
+
+def _in_order(answers: Records) -> AnsweredRows:
+    _, rows, proba = answers
+    order = np.argsort(rows)
+    return AnsweredRows(rows[order], proba[order])
+
+
+def _draw(part: Part, answered: AnsweredRows, labels: Labels, every: int) -> Records:
+    drawn = (keyed_integers(0, "answers", part.rows) % every == 0) & ~np.isin(part.rows, labels.rows)
+    return part.start[drawn], answered.proba[drawn]

@@ -1,0 +1,54 @@
+"""Smooth the sample's landmark weights along its graph, so that the views can solve on the landmarks."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from ecb_dask.algorithms.graph.edges import LinkedRegion
+from ecb_dask.algorithms.graph.pool import PoolBlock
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.blocks import Lazy, slices, task
+from ecb_dask.kernels.arrays import Matrix, canonical, stack_rows, stochastic_rows
+from ecb_dask.kernels.graphs import broad_weights, mutual_graph, neighbours_mean, strongest_only
+from ecb_dask.models.stored import stored
+
+
+@stored("neighbourhood")
+class Neighbourhood:
+    region: LinkedRegion
+    graph: Matrix  # of the broad edges
+    smoothed: Matrix  # each node's weights on the landmarks; in a small pool, on the nodes themselves
+
+
+def with_smoothed_weights(block: Lazy, region: Lazy, n_nodes: int) -> Lazy:
+    """The `Neighbourhood`. Each node starts on its nearest landmark, and takes its neighbours' mean."""
+    near = task("neighbours", _unsmoothed, region)
+    if n_nodes <= TUNING.exact_rows:
+        return near
+    walks = [task("neighbours", _walk, near, rows) for rows in slices(n_nodes)]
+    parts = [task("neighbours", _nearest_landmarks, block)]
+    for _ in range(TUNING.smoothing_steps):
+        parts = [task("neighbours", _smoothing_step, walk, parts) for walk in walks]
+    return task("neighbours", _with_smoothed, near, parts)
+
+
+def _unsmoothed(region: LinkedRegion) -> Neighbourhood:
+    graph = mutual_graph(region.neighbours, broad_weights(region.distances))
+    return Neighbourhood(region, graph, sp.eye_array(graph.shape[0], dtype=np.float32, format="csr"))
+
+
+def _walk(near: Neighbourhood, rows: slice) -> Matrix:
+    return stochastic_rows(near.graph[rows])
+
+
+def _nearest_landmarks(block: PoolBlock) -> Matrix:
+    return strongest_only(block.weights)
+
+
+def _smoothing_step(walk: Matrix, parts: list[Matrix]) -> Matrix:
+    return neighbours_mean(walk, stack_rows(parts))
+
+
+def _with_smoothed(near: Neighbourhood, parts: list[Matrix]) -> Neighbourhood:
+    return replace(near, smoothed=canonical(stack_rows(parts)))

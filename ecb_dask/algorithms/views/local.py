@@ -1,0 +1,113 @@
+"""With many labels, the nearby ones tell a row's class: a kernel regression for each cell of the labels.
+
+A cell has a bounded number of labels, so the time is linear in them, and each one adds detail.
+"""
+
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from ecb_dask.algorithms.labelled import LabelledSet
+from ecb_dask.algorithms.views.view import MAX_BASIS, Candidates, View
+from ecb_dask.blocks import Lazy, share, task
+from ecb_dask.blocks.shuffle import Records, join
+from ecb_dask.kernels.arrays import Array, one_hot
+from ecb_dask.kernels.distances import nearest
+from ecb_dask.kernels.draws import generator
+from ecb_dask.kernels.kmeans import lloyd
+from ecb_dask.kernels.rbf import design_matrix, median_squared_distance
+from ecb_dask.models.anchors import Cell, CellNetworks
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.stored import stored
+
+CELL_LABELS = 1000  # are at home in a cell, on average; as many again join it from the cells around
+MOST_MEMBERS = 4 * CELL_LABELS  # a cell's time is cubic in them
+PENALTY = 0.1
+
+
+class Partitioned(NamedTuple):
+    labels: Labels
+    points: Array
+    centres: Array
+    cells: Array  # each label's nearest and second nearest
+
+
+def local_views(labels: Labels, placed: list[Lazy], given: Lazy) -> list[Lazy]:
+    """None while the kernel view can use every label. `placed` has the labels' rows and points, in parts."""
+    if len(labels.rows) <= MAX_BASIS:
+        return []
+    n_cells = len(labels.rows) // CELL_LABELS
+    parts = task("fit-view", _partition, share(labels), placed, n_cells, given)
+    cells = [task("fit-view", _fit_cell, parts, number, given) for number in range(n_cells)]
+    return [task("fit-view", LocalView.from_cells, parts, cells, given)]
+
+
+@stored("local-view")
+class LocalView(View):
+    name: ClassVar[str] = "local"
+    supervised: ClassVar[bool] = True
+    slow: ClassVar[bool] = True
+
+    scorer: CellNetworks
+    held_out: Array
+
+    @classmethod
+    def from_cells(
+        cls, parts: Partitioned, fits: list[tuple[Cell, Array, Array]], given: LabelledSet
+    ) -> "LocalView":
+        n_classes = given.labels.n_classes
+        held_out = np.zeros((given.n_judged, n_classes), np.float32)
+        for cell, judged, scores in fits:
+            held_out[np.ix_(judged, cell.classes)] = scores
+        used = [number for number, (cell, _, _) in enumerate(fits) if len(cell.classes)]
+        cells = tuple(fits[number][0] for number in used)
+        identity = np.eye(n_classes, dtype=np.float32), np.zeros(n_classes, np.float32)
+        return cls(CellNetworks(given.anchors, parts.centres[used], cells, parts.points, *identity), held_out)
+
+    def prior(self, given: LabelledSet) -> float:
+        return given.sufficiency
+
+    def fit(self, given: LabelledSet) -> Candidates:
+        return Candidates(self.scorer, self.held_out[:, None], np.ones(1))
+
+
+def _partition(labels: Labels, placed: list[Records], n_cells: int, given: LabelledSet) -> Partitioned:
+    rows, points = join(placed)
+    # Uniform seeds follow the labels' density, so the cells are about even.
+    sample = points[generator(given.seed, "cells").permutation(len(points))[: 100 * n_cells]].astype("f4")
+    centres = lloyd(sample, sample[:n_cells], 4)[1]
+    pieces = np.array_split(points, n_cells)
+    cells = np.concatenate([nearest(own.astype("f4"), centres, min(2, len(centres)))[0] for own in pieces])
+    return Partitioned(labels.subset(np.searchsorted(labels.rows, rows)), points, centres, cells)
+
+
+def _fit_cell(parts: Partitioned, number: int, given: LabelledSet) -> tuple[Cell, Array, Array]:
+    """The cell's network, the judged labels that are at home in it, and their held-out scores."""
+    labels, rng = parts.labels, generator(given.seed, "cell", number)
+    judged = np.searchsorted(labels.rows, given.labels.rows[: given.n_judged])
+    asked = np.flatnonzero(parts.cells[judged, 0] == number)
+    in_order = np.r_[
+        judged[asked], *(rng.permutation(np.flatnonzero(own == number)) for own in parts.cells.T)
+    ]
+    members = in_order[np.sort(np.unique(in_order, return_index=True)[1])][:MOST_MEMBERS]
+    if not len(members):
+        return Cell(members, members, 1.0, np.empty((0, 0), np.float32)), asked, np.empty((0, 0))
+
+    classes, codes = np.unique(labels.codes[members], return_inverse=True)
+    points, targets = parts.points[members] - parts.centres[number], one_hot(codes, len(classes))
+    gamma = 2 / median_squared_distance(points, rng)
+    kernel = design_matrix(points, points, np.full(len(points), gamma, np.float32)).astype(np.float64)
+    kernel[np.diag_indices_from(kernel)] += PENALTY
+    factor = scipy.linalg.cho_factor(kernel.T, overwrite_a=True, check_finite=False)
+    weights = scipy.linalg.cho_solve(factor, targets, check_finite=False)
+
+    # Held out, a group's errors are its weights over its block of the kernel's inverse.
+    groups = members if labels.groups is None else labels.groups[members]
+    needed = np.flatnonzero(np.isin(groups, groups[: len(asked)]))
+    inverse = scipy.linalg.cho_solve(factor, one_hot(needed, len(members)).T, check_finite=False)
+    held_out = targets.copy()
+    for group in np.unique(groups[needed]):
+        own = groups[needed] == group
+        held_out[needed[own]] -= np.linalg.solve(inverse[np.ix_(needed[own], own)], weights[needed[own]])
+    return Cell(members, classes, gamma, weights.astype(np.float32)), asked, held_out[: len(asked)]
