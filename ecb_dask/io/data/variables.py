@@ -7,7 +7,9 @@ import dask.array as da
 import numpy as np
 
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.grid import Grid, spatial_dims
+from ecb_dask.io.data.readers.cube import fitted_bands
 from ecb_dask.io.data.zarr_arrays import NO_DATA, decode, packing
 from ecb_dask.io.locations import require
 
@@ -69,15 +71,24 @@ def grid_of(variable: Any, dims: tuple[Any, ...], cube: Any) -> Grid:
     return Grid((dims[0], dims[1]), (variable.sizes[dims[0]], variable.sizes[dims[1]]), coords)
 
 
-def as_matrix(X: Any) -> tuple[Any, list[str] | None, tuple[int, int] | None]:
-    """The rows, their columns' names if they have any, and the image's shape if they are pixels."""
+def as_matrix(X: Any, like: Encoding | None = None) -> tuple[Any, list[str] | None, tuple[int, int] | None]:
+    """The rows, their columns' names if they have any, and the image's shape if they are pixels.
+
+    Bands that stand for those of `like` take their names.
+    """
     variables, dims = variables_of(X)
     shape = (X.sizes[dims[0]], X.sizes[dims[1]]) if len(dims) == 2 else None
     if isinstance(X, xr.Dataset):
         names = [name for own in variables for name in band_names(own, dims, own.name)]
-        return np.concatenate([cells(own, dims) for own in variables], axis=1), names, shape
-    named = any(X[dim].dtype.kind in "OUT" for dim in X.dims if dim not in dims)
-    return cells(X, dims), band_names(X, dims, X.name if shape else None) if named else None, shape
+        matrix = np.concatenate([cells(own, dims) for own in variables], axis=1)
+    elif any(X[dim].dtype.kind in "OUT" for dim in X.dims if dim not in dims):
+        matrix, names = cells(X, dims), band_names(X, dims, X.name if shape else None)
+    else:
+        return cells(X, dims), None, shape
+    if like and shape:
+        renamed = dict(zip(fitted_bands("X", names, like), like.feature_names, strict=True))
+        names = [renamed.get(name, name) for name in names]
+    return matrix, names, shape
 
 
 def per_row(raster: Any, X: Any, name: str) -> Any:

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.grid import Grid
 from ecb_dask.io.data.variables import grid_of, xr
 from ecb_dask.io.locations import require
 from ecb_dask.io.results.predictions import NO_ANSWER, Predictions
@@ -44,8 +45,7 @@ def write_map(
     names = dict(zip(pixels[:-1].tolist(), map(str, result.classes), strict=True))
     titles = list(names.values()) if band == "proba" else [band]
     dtype, nodata = (pixels.dtype, pixels[-1]) if band == "label" else (np.dtype("float32"), np.nan)
-    cube = xr.open_zarr(zarr_store(result.path), chunks=None, consolidated=False)
-    crs, transform = grid_of(cube["label"], cube["label"].dims, cube).placement()
+    crs, transform = stored_grid(result).placement()
     profile = {"crs": crs, "transform": transform, "dtype": dtype, "nodata": nodata, "bigtiff": "if_safer"}
     windows = [((top, min(top + TILE, height)), (0, width)) for top in range(0, height, TILE)]
     checksums, is_whole = [], False
@@ -77,6 +77,11 @@ def write_map(
         raise OSError(errno.ENOSPC, "GDAL could not write the whole map, as happens on a full disk")
     if palette:
         _write_categories(f"{path}.aux.xml", names)
+
+
+def stored_grid(result: Predictions) -> Grid:
+    cube = xr.open_zarr(zarr_store(result.path), chunks=None, consolidated=False)
+    return grid_of(cube["label"], cube["label"].dims, cube)
 
 
 def _pixel_values(classes: Sequence[Any], keys: Sequence[int], unsigned: bool) -> Array:

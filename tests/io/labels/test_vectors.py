@@ -10,10 +10,10 @@ import rasterio
 import shapely
 import xarray as xr
 from shapely import Point, Polygon, box
+from tests.io.reading import read_labels
 
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.readers import open_data
-from ecb_dask.io.labels.sources import read_labels
 from ecb_dask.review.audit.area import pixel_hectares
 
 pytestmark = pytest.mark.filterwarnings(

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +20,7 @@ from ecb_dask.io.values import some
 from ecb_dask.kernels.arrays import Array
 
 STRIP_VALUES = 2**25  # a line of tiles that holds more is read in several strips
-SCENE = re.compile(
-    r"\d{6,}|(?<!\d)(19|20)\d\d([-_.]\d\d){0,2}(?!\d)|T\d\d[A-Z]{3}"
-)  # a date, an orbit, a tile
+SCENE = re.compile(r"\d{6,}|(?<!\d)(19|20)\d\d([-_.]\d\d){0,2}(?!\d)|T\d\d[A-Z]{3}")  # dates, tiles' codes
 POSITION = re.compile(r"(?<![^/])\d+(?![^/])")  # of a band or a date that has no name
 
 
@@ -33,7 +32,8 @@ class Layer(ABC):
     grid: Grid
     tile_lines: int
     tile_columns = 1
-    fill = np.nan  # what an absent zarr chunk reads as
+    array: Any = None  # in zarr, if its absent chunks read as a number
+    fill = np.nan  # that number
     has_alpha = False  # as its last band, which is a feature only on request
     is_lossy = False
 
@@ -87,7 +87,7 @@ class LayerColumn(Column):
         if layer.is_lossy:
             raise InputError(f"{layer.name} is lossy, which blurs classes; give the original as PNG or TIFF.")
         self.layer, self.name, self.places = layer, layer.name, layer.places_on(grid)
-        self.height, self.width = grid.shape
+        (self.height, self.width), self.array, self.empty = grid.shape, layer.array, None
         self.n_rows = self.height * self.width
         self.lines = max(BATCH_ROWS // (self.width * layer.tile_lines), 1) * layer.tile_lines
         self.step = self.lines * self.width
@@ -117,7 +117,8 @@ def cube_dataset(
     encoding = request.like or Encoding.numeric(chosen)
     if request.like:
         more = set() if request.features else set(encoding.feature_names).intersection(names)
-        chosen = fitted_bands(request, encoding, [*chosen, *more.difference(chosen)])
+        offered = [*chosen, *sorted(more.difference(chosen))]
+        chosen = fitted_bands(request.path, offered, encoding, request.features, request.like_features)
     source = CubeSource(layers, Encoding.numeric(chosen).locate(names))
     if request.id:
         raise InputError(f"{request.path} is a cube, whose pixels have coordinates; leave out --id.")
@@ -125,25 +126,25 @@ def cube_dataset(
     return Dataset(request.path, rows, encoding, columns=columns, grid=grid, features=request.features)
 
 
-def fitted_bands(request: Request, like: Encoding, offered: Sequence[str]) -> list[str]:
-    """The bands of a new scene that stand for the fitted ones, in their order."""
+def fitted_bands(
+    path: str, offered: Sequence[str], like: Encoding, asked: Sequence[str] = (), picked: Sequence[str] = ()
+) -> list[str]:
+    """Those of `offered`, in the fitted order. `asked` is the `--features` now, and `picked` the fit's."""
     fitted = like.feature_names
     wanted, keys = (fitted, offered) if set(fitted) <= set(offered) else map(_undated, (fitted, offered))
     # A position means the same only among as many, unless the fit picked it by its number.
-    need, have = (Counter(POSITION.sub("#", key) for key in own) for own in (wanted, keys))
-    picked = {POSITION.sub("#", name) for name in request.like_features}
-    as_many = all(have[kind] in (0, need[kind]) or kind in picked for kind in need)
+    need, have, free = (Counter(POSITION.sub("#", key) for key in own) for own in (wanted, keys, picked))
+    as_many = all(have[kind] in (0, need[kind]) or kind in free for kind in need)
     is_named = as_many and set(wanted) <= set(keys)
-    by_order = not is_named or set(need) - picked == {"#"}
-    if request.features and by_order and len(offered) == len(fitted):
+    if asked and len(offered) == len(fitted) and (not is_named or need.keys() - free == {"#"}):
         return list(offered)
     if is_named:
         return [offered[keys.index(key)] for key in wanted]
     if as_many and not set(fitted).isdisjoint(offered):
         return list(fitted)  # Looking them up names those that are absent.
     raise InputError(
-        f"The {len(offered):,} bands of {request.path} ({some(offered)}) are not the {len(fitted):,} fitted "
-        f"ones ({some(fitted)}); list them in that order with --features, where '*' takes all as they come."
+        f"The {len(offered):,} bands of {path} ({some(offered)}) are not the {len(fitted):,} fitted ones "
+        f"({some(fitted)}); name them alike, or list them in that order with --features ('*' takes all)."
     )
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from ecb_dask.models.stored import pack, unpack
 
 FORMAT_VERSION = 1
 CSR_PARTS = ("data", "indices", "indptr")
+_open = partial(zarr.open_array, mode="r", zarr_format=3)
 
 
 class SparseBlocks(Source):
@@ -43,10 +45,9 @@ class SparseBlocks(Source):
         parts = []
         for i, low, high in overlaps(self.bounds, start, stop):
             with reading(stem := f"{self.path}/{self.bounds[i]}"):
-                arrays = (
-                    zarr.open_array(zarr_store(f"{stem}-{name}"), mode="r", zarr_format=3)
-                    for name in CSR_PARTS
-                )
+                arrays = [_open(zarr_store(f"{stem}-{name}")) for name in CSR_PARTS]
+                if any(own.nchunks_initialized < own.nchunks for own in arrays):
+                    raise InputError(f"{stem} has lost a chunk; remove the store, and ingest again.")
                 shape = (self.bounds[i + 1] - self.bounds[i], self.width + 1)
                 parts.append(sp.csr_array(tuple(map(np.asarray, arrays)), shape=shape)[low:high])
         return stack_rows(parts)[:, slice(self.width) if self.places is None else self.places]
@@ -110,7 +111,8 @@ def open_dataset(request: Request) -> Dataset:
         encoding = like or table.learn_encoding(feature_columns(table, request))
         own = encoding
         if like and facts["grid"]:
-            own = Encoding.numeric(fitted_bands(request, like, request.features or table.names))
+            bands = request.features or table.names
+            own = Encoding.numeric(fitted_bands(path, bands, like, request.features, request.like_features))
         own.locate(table.names)
         same = pack(own)[0] == facts["encoding"]
         rows = request.rows(ZarrSource(X, True) if same else TableStream(table, own), encoding=own)

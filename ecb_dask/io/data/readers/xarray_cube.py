@@ -1,7 +1,6 @@
 """A cube in netCDF, or that xarray wrote to zarr. Every axis but the two spatial ones makes bands."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -23,11 +22,14 @@ from ecb_dask.kernels.arrays import Array
 class VariableLayer(Layer):
     """A variable of a `cube` that xarray has opened lazily, without decoding it."""
 
-    def __init__(self, path: str, variable: Any, dims: tuple[Any, ...], cube: Any) -> None:
+    def __init__(self, path: str, variable: Any, dims: tuple[Any, ...], cube: Any, is_zarr: bool) -> None:
         self.path, self.name, self.variable = path, str(variable.name), variable.reset_coords(drop=True)
         self.grid, self.bands = grid_of(variable, dims, cube), band_names(variable, dims, self.name)
         chunks = variable.encoding.get("preferred_chunks", {})
         self.tile_lines, self.tile_columns = chunks.get(dims[0], 1), chunks.get(dims[1], 1)
+        # A chunk that is all no-data is left out on purpose.
+        if is_zarr and not np.isnan(fill := fill_of(array := zarr.open_array(zarr_store(path), mode="r"))):
+            self.fill, self.array = fill.item(), array
 
     def strip(self, top: int, bottom: int, bands: Sequence[int]) -> Array:
         with reading(self.path):
@@ -48,7 +50,7 @@ def cube_layers(path: str, is_zarr: bool = True) -> dict[str, VariableLayer]:
     variables, dims = variables_of(cube)
     if len(dims) != 2:
         raise InputError(f"{path} is no cube; name its axes y and x, or save it as a table.")
-    return {str(own.name): VariableLayer(f"{path}/{own.name}", own, dims, cube) for own in variables}
+    return {str(own.name): VariableLayer(f"{path}/{own.name}", own, dims, cube, is_zarr) for own in variables}
 
 
 def open_dataset(request: Request) -> Dataset:
@@ -67,9 +69,7 @@ def open_dataset(request: Request) -> Dataset:
             warn(f"{some(maps)} of {request.path} is not taken as a feature; name it with --features.")
     if not (free or request.features):
         raise InputError(f"{request.path} has no variable besides labels; give the bands as DATA.")
-    used = [band.partition("/")[0] for band in request.features or free]
-    for name in [name for name in layers if is_zarr and any(fnmatchcase(name, own) for own in used)]:
-        layers[name].fill = fill_of(array := zarr.open_array(zarr_store(layers[name].path), mode="r"))[0]
-        if not np.isnan(layers[name].fill):  # a chunk that is all no-data is left out on purpose
-            checked_listing(array)
+    for name in layers.keys() & {band.partition("/")[0] for band in request.features or free}:
+        if layers[name].array is not None:
+            checked_listing(layers[name].array)
     return cube_dataset(request, list(layers.values()), request.features or free, columns)

@@ -9,12 +9,12 @@ import rasterio.shutil
 import rioxarray
 import xarray as xr
 import zarr
+from tests.io.reading import read_labels
 
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.io.data.in_python import as_rows
+from ecb_dask.io.data.in_python import as_rows, encoded_rows
 from ecb_dask.io.data.readers import Dataset, open_data
-from ecb_dask.io.labels.sources import read_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated", "ignore::PendingDeprecationWarning")
 
@@ -28,7 +28,6 @@ def test_no_data_is_nan_and_values_are_scaled(form, cube_of, tmp_path, matrix):
     cube.rio.to_raster(path) if form == "tif" else cube.rename("light").to_zarr(path, zarr_format=form)
     dataset = open_data(path)
     np.testing.assert_array_equal(matrix(dataset), np.where(PIXELS == 5, np.nan, PIXELS / 2 + 1))
-    assert dataset.missing == "skip"
     np.testing.assert_array_equal(dataset.grid.coords["x"], cube["x"])
 
 
@@ -267,3 +266,24 @@ def test_an_ingested_cube_keeps_its_zeros_checks_its_bands_and_misses_a_lost_chu
     (store / "X/c/0/0").unlink()
     with pytest.raises(InputError, match="lost 1 of its chunks"):
         open_data(store)
+
+
+def test_a_sparse_store_misses_a_lost_chunk(tmp_path, matrix):
+    (tmp_path / "a.svm").write_text("0 1:2\n1 2:3\n")
+    assert main(["ingest", f"{tmp_path}/a.svm", "--out", f"{tmp_path}/a.zarr", "--workers", "0"]) == 0
+    dataset = open_data(tmp_path / "a.zarr")
+    (tmp_path / "a.zarr/X/0-data/c/0").unlink()
+    with pytest.raises(InputError, match="lost a chunk"):
+        matrix(dataset)
+
+
+def test_python_matches_bands_as_the_command_does(matrix):
+    def cube(*names):
+        return xr.DataArray(BANDS, {"band": list(names)}, ("band", "y", "x"))
+
+    like = encoded_rows(cube("20210601_B4", "20210601_B8"))[1]
+    found = matrix(Dataset("", as_rows(cube("20230704_B8", "20230704_B4"), like)))
+    np.testing.assert_array_equal(found, PIXELS[:, ::-1])
+    two, three = (xr.Dataset({"red": (("time", "y", "x"), np.ones((n, 3, 4)))}) for n in (2, 3))
+    with pytest.raises(InputError, match="not the 2 fitted"):
+        as_rows(three, encoded_rows(two)[1])
