@@ -167,11 +167,12 @@ def test_a_full_disk_never_costs_the_earlier_map(run, band, capsys):
     words = ["export", run, "--out", "map.tif", "--band", band]
     assert main(words) == 0
     good, limits = Path("map.tif").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    files = sorted(os.listdir())
     for share in (0.2, 0.6, 0.9, 0.99):
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * len(good)), limits[1]))
         try:
             code = main(words)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        assert (code, os.listdir(), Path("map.tif").read_bytes()) == (75, ["map.tif"], good)
+        assert (code, sorted(os.listdir()), Path("map.tif").read_bytes()) == (75, files, good)
         assert "make room" in capsys.readouterr().err

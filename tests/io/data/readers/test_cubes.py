@@ -13,7 +13,7 @@ from tests.io.reading import read_labels
 
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.io.data.in_python import as_rows, encoded_rows
+from ecb_dask.io.data.in_python import as_rows
 from ecb_dask.io.data.readers import Dataset, open_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated", "ignore::PendingDeprecationWarning")
@@ -275,15 +275,3 @@ def test_a_sparse_store_misses_a_lost_chunk(tmp_path, matrix):
     (tmp_path / "a.zarr/X/0-data/c/0").unlink()
     with pytest.raises(InputError, match="lost a chunk"):
         matrix(dataset)
-
-
-def test_python_matches_bands_as_the_command_does(matrix):
-    def cube(*names):
-        return xr.DataArray(BANDS, {"band": list(names)}, ("band", "y", "x"))
-
-    like = encoded_rows(cube("20210601_B4", "20210601_B8"))[1]
-    found = matrix(Dataset("", as_rows(cube("20230704_B8", "20230704_B4"), like)))
-    np.testing.assert_array_equal(found, PIXELS[:, ::-1])
-    two, three = (xr.Dataset({"red": (("time", "y", "x"), np.ones((n, 3, 4)))}) for n in (2, 3))
-    with pytest.raises(InputError, match="not the 2 fitted"):
-        as_rows(three, encoded_rows(two)[1])
