@@ -10,11 +10,11 @@ import rasterio
 import shapely
 import xarray as xr
 from shapely import Point, Polygon, box
-from tests.io.reading import read_labels
 
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.readers import open_data
 from ecb_dask.review.audit.area import pixel_hectares
+from tests.io.reading import read_labels
 
 pytestmark = pytest.mark.filterwarnings(
     "error::ecb_dask.errors.InputWarning", "ignore:'crs' was not", "ignore:100% of the labels"

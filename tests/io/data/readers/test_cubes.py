@@ -9,12 +9,12 @@ import rasterio.shutil
 import rioxarray
 import xarray as xr
 import zarr
-from tests.io.reading import read_labels
 
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.in_python import as_rows
 from ecb_dask.io.data.readers import Dataset, open_data
+from tests.io.reading import read_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated", "ignore::PendingDeprecationWarning")
 

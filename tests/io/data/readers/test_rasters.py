@@ -9,11 +9,11 @@ import pytest
 import rasterio
 import rasterio.shutil
 from numpy.testing import assert_array_equal
-from tests.io.reading import read_labels
 
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.encoding import AbsentColumns
 from ecb_dask.io.data.readers import open_data
+from tests.io.reading import read_labels
 
 pytestmark = pytest.mark.filterwarnings(
     "error::ecb_dask.errors.InputWarning",
