@@ -16,6 +16,8 @@ _HOMES = {
     "LDSClassifier": "classic.graph_estimators",
     "LandmarkSpectralClustering": "estimators.lsc",
     "nearest_neighbors": "estimators.neighbors",
+    "embed": "estimators.embedding",
+    "search": "estimators.search",
     "annotate": "estimators.cells",
     "label": "labelling.page",
     "save": "estimators.storage",

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from ecb_dask.blocks.batch import Batch
 from ecb_dask.blocks.fusion import fused_chunks
 from ecb_dask.blocks.tasks import Lazy, share, task, tree_reduce
+from ecb_dask.blocks.weak import WeakLabels
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, dense, stack_rows
 from ecb_dask.kernels.kinds import Span
 
@@ -64,6 +65,7 @@ class Rows:
     kinds: tuple[Span, ...] | None = None  # of the columns, where a table's types tell them
     grid: tuple[int, int] | None = None  # an image's height and width; its pixels are the rows, line by line
     batch: Batch | None = None
+    weak: WeakLabels | None = None
     new: bool | Lazy = False  # whether they are other rows than those that the model was fitted on
     source: Source | None = None
     chunks: Sequence[Lazy] = ()  # in place of a source
@@ -158,7 +160,7 @@ class Rows:
     @property
     def fuses(self) -> bool:
         """Whether a run's task may read for itself. A chunk that two runs share is then decoded by both."""
-        if self.source is None or self.run_length == 1:
+        if self.source is None or self.weak is not None or self.run_length == 1:
             return False
         chunk_rows = 0 if self.chunk_bounds is None else np.diff(self.chunk_bounds).max()
         return bool(4 * chunk_rows <= self.run_length * self.bounds[1])

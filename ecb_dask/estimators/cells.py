@@ -1,16 +1,19 @@
 """`annotate`: one verb on an AnnData, in scanpy's manner."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ecb_dask.blocks import task
 from ecb_dask.errors import InputError
 from ecb_dask.estimators import ESTIMATES
 from ecb_dask.estimators.batches import describe_batches, tally_batches
 from ecb_dask.estimators.ecb import ECBClassifier
 from ecb_dask.inference.finish import predict_blocks
+from ecb_dask.io.data.batches import read_batch
+from ecb_dask.io.data.in_python import cell_matrix
 from ecb_dask.io.locations import require
 from ecb_dask.io.results.h5ad import KEY, obs_columns, obs_keys, uns_entry
 from ecb_dask.io.values import is_instance, some
@@ -19,8 +22,10 @@ from ecb_dask.models.prediction import NOVEL, best_codes
 
 def annotate(
     adata: Any,
-    labels: str,
+    labels: str | None = None,
     *,
+    weak: str | Sequence[str] = (),
+    prototypes: Mapping[Any, Any] | None = None,
     use_rep: str | None = None,
     batch: str | None = None,
     key_added: str = KEY,
@@ -36,6 +41,11 @@ def annotate(
     adata : AnnData, in memory, backed or lazy
     labels : str
         The column of `obs` with the known types, which is empty for the other cells. It is left as it is.
+    weak : str or list of str, optional
+        Imperfect annotations, such as an atlas's predictions: columns of `obs`, or keys of `obsm` that hold
+        probabilities. With these or `prototypes`, `labels` may be left out, and the error is then unknown.
+    prototypes : dict, optional
+        For some types, a vector like a cell's in `use_rep`.
     use_rep : str, optional
         "X", or a key of `obsm` or `layers`. By default "X_pca" if it is there, and else "X".
     batch : str, optional
@@ -49,22 +59,33 @@ def annotate(
         raise InputError(f"annotate takes an AnnData, not a {type(adata).__name__}; use ECBClassifier.fit.")
     if adata.isbacked and adata.is_view:
         raise InputError("A view of a backed AnnData cannot take the result; give adata.to_memory().")
-    if taken := [name for name in (labels, batch) if name in obs_keys(key_added)]:
-        raise InputError(f"The result would overwrite obs[{taken[0]!r}]; choose another key_added.")
+    weak = list(weak) if isinstance(weak, list | tuple) else [weak]  # type: ignore[list-item]
+    written = [*obs_keys(key_added), f"{key_added}_proba"]
+    if taken := [name for name in (labels, batch, *weak) if isinstance(name, str) and name in written]:
+        slot = "obsm" if taken[0] == written[-1] else "obs"
+        raise InputError(f"The result would overwrite {slot}[{taken[0]!r}]; choose another key_added.")
     use_rep = use_rep or ("X_pca" if "X_pca" in adata.obsm else "X")
-    X, y = _representation(adata, use_rep), _column(adata, labels)
+    X = _representation(adata, use_rep)
+    y, batches = (None if name is None else _column(adata, name) for name in (labels, batch))
+    sources = dict(zip(weak, [_source(adata, name) for name in weak], strict=True))
     model = ECBClassifier(**{"random_state": 0, **parameters})
-    model.fit(X, y, batch=None if batch is None else _column(adata, batch))
+    rows, given, encoding = model._read(X, y, None, sources or None, prototypes)
+    with model._stages(rows) as stages:
+        executor = stages.executor
+        if batches is not None:
+            rows = replace(rows, batch=read_batch(batches, rows.n_rows, executor))
+        rows, fitted = model._fit_rows(rows, given, stages, encoding)
+        parts = predict_blocks(rows, fitted, given)
+        with stages.stage("predict"):
+            proba, novelty = map(np.concatenate, zip(*executor.compute(parts, watch=parts), strict=True))
+    model.label_distributions_, model.transduction_ = proba, model._name_classes(proba)
 
-    rows, proba = model._fitted_rows(X), np.asarray(model.label_distributions_)
-    executor = model._executor(rows)
-    parts = [task("novelty", getattr, part, "novelty") for part in predict_blocks(rows, model.model_)]
-    codes, confidence, novelty = best_codes(proba), proba.max(axis=1), np.concatenate(executor.compute(parts))
+    codes, confidence = best_codes(proba), proba.max(axis=1)
     classes = model.classes_.tolist()
     summary = {name: getattr(model, f"{name}_") for name in ESTIMATES} | {
         "classes": classes,
         "class_counts": np.bincount(codes[codes >= 0], minlength=len(classes)),
-        "label_counts": np.bincount(model.labels_.codes),
+        "label_counts": np.bincount(given.codes, minlength=len(classes)),
         "mean_confidence": float(np.nanmean(confidence)),
         "n_novel": int(np.sum(novelty > NOVEL)),
     }
@@ -76,7 +97,7 @@ def annotate(
     for name, values in obs_columns(key_added, classes, codes, confidence, novelty).items():
         adata.obs[name] = values if isinstance(adata.obs, pd.DataFrame) else (adata.obs.index_dim, values)
     adata.obsm[f"{key_added}_proba"] = proba
-    adata.uns[key_added] = uns_entry(summary, labels=labels, use_rep=use_rep, batch=batch)
+    adata.uns[key_added] = uns_entry(summary, labels=labels, use_rep=use_rep, batch=batch, weak=weak or None)
     adata.uns.pop(f"{key_added}_label_colors", None)  # those of an earlier result's classes
     return model
 
@@ -89,16 +110,20 @@ def _column(adata: Any, name: str) -> Any:
     return column.array if isinstance(column, pd.Series) else column.to_numpy()
 
 
+def _source(adata: Any, name: str) -> Any:
+    if isinstance(name, str) and name in adata.obsm and name not in adata.obs.columns:
+        own = adata.obsm[name]
+        return own.to_memory() if hasattr(own, "to_memory") else own
+    return _column(adata, name)
+
+
 def _representation(adata: Any, name: str) -> Any:
     """Genes keep their names, by which the model finds them in other cells."""
     anndata = require("anndata")
     if name in adata.obsm and name != "X":
         own = adata.obsm[name]
         return own.to_memory() if hasattr(own, "to_memory") else own
-    if name == "X" and adata.isbacked:
-        matrix = anndata.experimental.read_elem_lazy(adata.file["X"]) if "X" in adata.file else None
-    else:
-        matrix = adata.X if name == "X" else adata.layers.get(name)
+    matrix = cell_matrix(adata) if name == "X" else adata.layers.get(name)
     if matrix is None:
         offered = [own for own in ("X", *adata.obsm, *adata.layers) if own != name]
         raise InputError(f"The AnnData has no {name!r}; for use_rep, choose from {some(offered, 12)}.")

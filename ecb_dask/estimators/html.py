@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ecb_dask.models.prediction import NOVEL
-from ecb_dask.review.held_out import cautions, gain_in_words, suspect_labels
+from ecb_dask.review.held_out import cautions, gain_in_words, has_estimate, suspect_labels
+from ecb_dask.review.issues import source_quality
 
 MOST_LISTED = 8
 
@@ -27,6 +28,12 @@ def findings_html(estimator: Any) -> str:
         "cut off from the labels": f"about {unreached:.1%} of the rows; novelty() also looks nearer",
         "rows whose label is worth a check": _listed(list(map(str, suspects))) or "none",
     }
+    if not has_estimate(assessment):
+        facts["estimated error"] = facts["labels alone"] = "unknown"
+    if len(quality := source_quality(model)):
+        accuracies = zip(quality["source"], quality["estimated_accuracy"], strict=True)
+        known = [f"{name} {'unknown' if np.isnan(own) else format(own, '.0%')}" for name, own in accuracies]
+        facts["sources' accuracy"] = _listed(known)
     if notes := cautions(assessment):
         facts["caution"] = " ".join(notes)
     cells = "".join(

@@ -1,6 +1,7 @@
 """The one place where predictions are finished."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ecb_dask.kernels.arrays import Matrix, one_hot, tiles
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.novelty import of_new_rows
 from ecb_dask.models.prediction import NOVEL, Prediction, Predictor
+from ecb_dask.models.weak import WeakModel
 
 
 def predict_blocks(
@@ -21,6 +23,11 @@ def predict_blocks(
     model, answers = model if isinstance(model, Fitted) else Fitted(model)
     bounds = rows.bounds
     numbers = list(range(len(bounds) - 1) if blocks is None else blocks)
+    if isinstance(model, WeakModel):
+        by_core = predict_blocks(replace(rows, new=False), Fitted(model.core, answers), None, numbers)
+        votes = [rows.weak and rows.weak.votes(*bounds[i : i + 2].tolist()) for i in numbers]
+        both = list(map(list, zip(by_core, votes, strict=True)))
+        return rows.map("predict", _with_sources, model, given, rows.new, blocks=numbers, each=both)
     if (surroundings := surroundings_of(model, rows)) is not None:
         shared = share(given)
         parts = zip(predict_image(rows, model, surroundings, numbers), bounds[numbers].tolist(), strict=True)
@@ -59,6 +66,14 @@ def _finished(
 ) -> Prediction:
     known = [answers_within(answers, first_row, first_row + block.shape[0])] if answers else []
     prediction = model.predict(block, first_row, *known)
+    return with_labels(as_new(prediction, block, model) if new else prediction, first_row, given)
+
+
+def _with_sources(
+    block: Matrix, first_row: int, model: WeakModel, given: Labels | None, new: bool, parts: list[Any]
+) -> Prediction:
+    by_core, votes = parts
+    prediction = model.revise(by_core, block, first_row, votes)
     return with_labels(as_new(prediction, block, model) if new else prediction, first_row, given)
 
 

@@ -12,6 +12,7 @@ from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.kernels.graphs import gaussian_weights
 from ecb_dask.models.labels import Labels
+from ecb_dask.review.disagreement import with_disagreement
 from ecb_dask.review.regions import Region, novel_regions
 from ecb_dask.review.stratified import Reference, StratifiedSample, draw_stratified
 
@@ -36,7 +37,7 @@ def suggest(
 ) -> Suggestions:
     """Typical rows of unreached regions and of thinly labelled parts, and then rows that settle doubt."""
     sample = draw_stratified(rows, reference, labels, max(CANDIDATE_ROWS, 2 * n), executor, seed)
-    return choose(sample, labels, n)
+    return choose(with_disagreement(sample, rows, reference.model, executor), labels, n)
 
 
 def choose(sample: StratifiedSample, labels: Labels | None, n: int) -> Suggestions:

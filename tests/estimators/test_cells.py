@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from ecb_dask import annotate
 from ecb_dask.blocks import Executor
 from ecb_dask.cli import main
-from ecb_dask.errors import InputError
+from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.readers import open_data
 from ecb_dask.workflow.cells import own_umap
 
@@ -60,6 +60,23 @@ def test_annotate(adata, form, use_rep, tmp_path):
     adata.to_memory().write_h5ad(tmp_path / "saved.h5ad")
     check(anndata.read_h5ad(tmp_path / "saved.h5ad"))
     assert path.read_bytes() == before
+
+
+def test_annotate_reads_a_closed_file_and_takes_other_annotations(adata, tmp_path):
+    adata.obs["atlas"] = pd.Categorical(np.where(np.arange(600) % 7 == 6, "NK", TYPES))
+    adata.obsm["scores"] = pd.DataFrame(0.1 + 0.6 * np.eye(4)[KIND], adata.obs_names, TYPES[:4])
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    cells = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    cells.file.close()
+    model = annotate(cells, "cell_type", weak=["atlas", "scores"], use_rep="X", batch="donor", **SMALL)
+    assert np.mean(cells.obs["ecb_label"] == TYPES) > 0.99
+    assert cells.uns["ecb"]["label_counts"].tolist() == [10, 10, 10, 0]
+    assert model.source_quality_["source"].tolist() == ["atlas", "scores"]
+
+    with pytest.warns(InputWarning, match="error is unknown"):
+        annotate(adata, weak="atlas", batch="donor", **SMALL)
+    assert np.mean(adata.obs["ecb_label"] == TYPES) > 0.97
+    adata.write_h5ad(tmp_path / "annotated.h5ad")
 
 
 def test_annotate_names_what_is_wrong_and_keeps_the_given_column(adata):

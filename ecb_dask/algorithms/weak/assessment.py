@@ -1,0 +1,148 @@
+"""Join the opinions into one model, and say how good it and each source are. Only trusted labels judge."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ecb_dask.algorithms.evidence.estimate import error_interval, expected_errors, held_out_factor
+from ecb_dask.algorithms.labelled import independent_labels
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.weak.blend import stacked, weigh_by_votes, weigh_opinions
+from ecb_dask.algorithms.weak.sources import PRIOR_VOTES, check_sources
+from ecb_dask.algorithms.weak.teaching import Taught, WeakSample
+from ecb_dask.blocks.weak import WeakLabels
+from ecb_dask.kernels.arrays import Array, one_hot
+from ecb_dask.kernels.loss import share_offsets, softmax
+from ecb_dask.kernels.votes import chief_words, statements
+from ecb_dask.models.assessment import Assessment
+from ecb_dask.models.ecb import ECBModel
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.weak import OPINIONS, OpinionWeights, Sources, WeakModel, widened
+
+
+class CoreFit(NamedTuple):
+    """The core's model, and what it says of two parts of the sample."""
+
+    model: ECBModel
+    known: Array  # which classes it has
+    trusted: Labels  # those that it held out, with the codes of all classes; there may be none
+    places: Array  # of those labels in the sample
+    folds: Array
+    others: Array  # the places of a uniform sample of the unlabelled rows
+    proba: Array  # its probabilities for those
+
+
+def join_opinions(
+    sample: WeakSample,
+    core: CoreFit,
+    taught: Taught,
+    without_fold: list[Taught],
+    weak: WeakLabels,
+    settings: Settings,
+) -> WeakModel:
+    spoken = (np.diff(sample.votes.indptr) > 0).astype(np.intp)
+    opinions = stacked(taught.opinions(sample, core.others, widened(core.proba, core.known), core.known))
+    if without_fold:
+        weights, held_out = _weigh(sample, core, without_fold, spoken[core.places])
+    else:
+        unseen = ~np.isin(sample.rows[core.others], core.model.assessment.judged.rows)
+        weights, held_out = weigh_by_votes(opinions[unseen]), np.empty((0, sample.n_classes), np.float32)
+    scores = np.einsum("nco,no->nc", opinions, weights[spoken[core.others]])
+    to_shares, by_weight = _offsets(scores, settings)
+    proba, answers = softmax(scores + to_shares), (scores + to_shares + by_weight).argmax(axis=1)
+
+    used = weights[round(spoken[core.others].mean())] * opinions.any(axis=(0, 1))
+    assessment = _assess(core, proba, answers, held_out, used / max(used.sum(), 1e-9))
+    sources = _judge_sources(sample, core, weak, proba, answers, held_out)
+    blend = OpinionWeights(weights, (to_shares + by_weight).astype(np.float32))
+    return WeakModel(core.model, core.known, sample.basis, taught.lessons, blend, sources, assessment)
+
+
+def _weigh(
+    sample: WeakSample, core: CoreFit, without_fold: list[Taught], spoken: Array
+) -> tuple[Array, Array]:
+    """The opinions' weights, and each trusted label's probabilities when it has no say in anything."""
+    codes, folds = core.trusted.codes, core.folds
+    opinions = np.zeros((len(codes), sample.n_classes, len(OPINIONS)), np.float32)
+    scores = np.zeros(opinions.shape[:2], np.float32)
+    by_core, testable = widened(core.model.assessment.held_out, core.known), _testable(core.trusted)
+    by_core[~testable] = core.known / core.known.sum()  # Without a class's only label, the core cannot know.
+    for fold, taught in enumerate(without_fold):
+        own = folds == fold
+        opinions[own] = stacked(taught.opinions(sample, core.places[own], by_core[own], core.known))
+    for own in (folds == fold for fold in range(len(without_fold))):
+        weights = weigh_opinions(opinions[~own], codes[~own], spoken[~own] > 0)
+        scores[own] = np.einsum("nco,no->nc", opinions[own], weights[spoken[own]])
+    factor = held_out_factor(softmax(scores[testable]), codes[testable])
+    return factor * weigh_opinions(opinions, codes, spoken > 0), softmax(factor * scores)
+
+
+def _groups(trusted: Labels) -> Array:
+    return np.arange(len(trusted.rows)) if trusted.groups is None else trusted.groups
+
+
+def _testable(trusted: Labels) -> Array:
+    """Which labels leave some of their class behind when their group is held out."""
+    return np.bincount(np.unique([trusted.codes, _groups(trusted)], axis=1)[0])[trusted.codes] > 1
+
+
+def _offsets(scores: Array, settings: Settings) -> tuple[Array, Array]:
+    """What meets `class_prior`, and what `class_weight` adds to the answers."""
+    to_shares = by_weight = np.zeros(scores.shape[1], np.float32)
+    if settings.class_prior is not None:
+        to_shares = share_offsets(scores, settings.class_prior)
+    if isinstance(settings.class_weight, str):
+        by_weight = -np.log(softmax(scores + to_shares).sum(axis=0) + 1)
+    elif settings.class_weight is not None:
+        by_weight = np.log(settings.class_weight)
+    return to_shares, by_weight
+
+
+def _assess(core: CoreFit, proba: Array, answers: Array, held_out: Array, weights: Array) -> Assessment:
+    own, trusted = core.model.assessment, core.trusted
+    views = {name: weight * float(weights[0]) for name, weight in own.view_weights.items()}
+    for name, weight in zip(OPINIONS[1:], weights[1:].tolist(), strict=True):
+        if weight:
+            views[name.removeprefix("corrected ")] = views.get(name.removeprefix("corrected "), 0) + weight
+    found = replace(own, view_weights=views, judged=trusted, held_out=held_out, starved=())
+    if not len(trusted.rows) or not _testable(trusted).any():
+        found = replace(found, precision=None, unlike_share=0.0, supervised_error=np.nan)
+        return replace(found, estimated_error=np.nan, error_interval=(0.0, 1.0))
+    error, precision = expected_errors(proba, answers)
+    n_labels = independent_labels(np.bincount(_groups(trusted)))
+    interval = error_interval(error, n_labels, unlike=own.unlike_share)
+    return replace(found, estimated_error=error, error_interval=interval, precision=precision)
+
+
+def _judge_sources(
+    sample: WeakSample, core: CoreFit, weak: WeakLabels, proba: Array, answers: Array, held_out: Array
+) -> Sources:
+    """A source's accuracy is what the model expects, corrected by how far that missed on trusted rows."""
+    n_sources, codes, n_classes = len(weak.names), core.trusted.codes, sample.n_classes
+    classes = weak.classes
+    if len(weak.words):
+        classes = check_sources(sample.votes[core.places], sample.words, codes, n_classes).classes
+
+    def totals(places: Array, values: Array) -> tuple[Array, Array]:
+        """For each source: the sum of `values` at the classes that it gives, and how many it gives."""
+        rows, said = statements(sample.votes[places], weak.sources)
+        words = chief_words(said)
+        rows, words = rows[classes[words] >= 0], words[classes[words] >= 0]
+        owners = weak.sources[words]
+        return np.bincount(owners, values[rows, classes[words]], n_sources), np.bincount(
+            owners, None, n_sources
+        )
+
+    expected, n_votes = totals(core.others, proba)
+    hits, n_trusted = totals(core.places, one_hot(codes, n_classes))
+    missed = hits - totals(core.places, held_out)[0]
+    with np.errstate(invalid="ignore"):
+        accuracy = np.where(
+            n_votes > 0, expected / n_votes + missed / (n_trusted + PRIOR_VOTES), hits / n_trusted
+        )
+        agreement = totals(core.others, one_hot(answers, n_classes))[0] / n_votes
+    accuracy = np.clip(accuracy, 0, 1) if len(codes) else np.full(n_sources, np.nan)
+    return Sources(
+        weak.names, weak.sources, weak.words, classes, weak.coverage, accuracy, agreement, n_trusted
+    )

@@ -1,0 +1,115 @@
+"""Teach the students and weigh the sources on a sample of the rows, with some trusted labels or none."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ecb_dask.algorithms.weak.blend import WITHOUT_TRUSTED, stacked
+from ecb_dask.algorithms.weak.names import Prototypes, learn_names
+from ecb_dask.algorithms.weak.sources import Words, check_sources, count_confusions, learn_sources
+from ecb_dask.algorithms.weak.student import Student, learn_basis
+from ecb_dask.errors import InputError
+from ecb_dask.kernels.arrays import Array, Matrix, margins, ranks_within
+from ecb_dask.kernels.draws import generator
+from ecb_dask.models.labels import Labels
+from ecb_dask.models.space import Space
+from ecb_dask.models.weak import Basis, Lessons
+
+FOLDS = 5
+STAND_INS = 200
+STAND_INS_A_CLASS = 3
+
+
+@dataclass(frozen=True)
+class WeakSample:
+    """The sampled rows, in the forms that every fold reads."""
+
+    rows: Array  # their numbers in the data, in order
+    answered: Array  # which of them have cells enough to be answered
+    votes: Matrix
+    words: Words
+    n_classes: int
+    basis: Basis
+    points: Array
+    prototypes: Prototypes | None
+    of_names: Student | None
+    of_sources: Student | None
+
+
+class Taught(NamedTuple):
+    """The lessons, and the two students' held-out probabilities for the sample."""
+
+    lessons: Lessons
+    names: Array | None
+    student: Array | None
+
+    def opinions(self, sample: WeakSample, places: Array, core: Array, known: Array) -> list[Array | None]:
+        """For the sample's rows at `places`, whose probabilities by the core are `core`."""
+        names, student = (None if own is None else own[places] for own in (self.names, self.student))
+        return self.lessons.opinions(core, known, names, student, sample.votes[places], sample.words.sources)
+
+
+def prepare(
+    rows: Array,
+    raw: Matrix,
+    votes: Matrix,
+    words: Words,
+    vectors: list[Array | None],
+    space: Space,
+    seed: int,
+) -> WeakSample:
+    """`vectors` has each class's prototype or None, and `raw` has the rows as they were read."""
+    features, answered = space.scaling.features(raw)
+    basis, points = learn_basis(features, space, seed)
+    prototypes = of_names = of_sources = None
+    if (given := np.array([vector is not None for vector in vectors])).any():
+        placed = np.zeros((len(vectors), points.shape[1]), np.float32)
+        placed[given] = basis.space.points(np.array([vector for vector in vectors if vector is not None]))
+        prototypes, of_names = Prototypes(placed, given, space.angular), Student(basis, points, answered)
+    if (spoken := answered & (np.diff(votes.indptr) > 0)).any():
+        of_sources = Student(basis, points, spoken)
+    return WeakSample(
+        rows, answered, votes, words, len(vectors), basis, points, prototypes, of_names, of_sources
+    )
+
+
+def teach(sample: WeakSample, places: Array, codes: Array) -> Taught:
+    """The sample's rows at `places` have the trusted `codes`."""
+    lessons, names, student = Lessons(), None, None
+    if sample.of_names and sample.prototypes:
+        names, weights = learn_names(sample.of_names, sample.points, sample.prototypes, places, codes)
+        lessons = replace(lessons, names=weights)
+    if sample.of_sources:
+        checked = check_sources(sample.votes[places], sample.words, codes, sample.n_classes)
+        student, weights, ratios = learn_sources(
+            sample.of_sources, sample.votes, sample.words.sources, checked
+        )
+        lessons = replace(lessons, student=weights, ratios=ratios)
+        if len(codes):
+            confusions = count_confusions(student[places], codes)
+            lessons = replace(lessons, student_confusions=confusions, counted_ratios=checked.ratios)
+    return Taught(lessons, names, student)
+
+
+def deal_folds(trusted: Labels) -> Array:
+    """Each label's fold. A group stays together, and each class is spread over the folds."""
+    groups = np.arange(len(trusted.rows)) if trusted.groups is None else trusted.groups
+    _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
+    return (np.argsort(np.argsort(trusted.codes[firsts], kind="stable")) % FOLDS)[places]
+
+
+def surest_labels(sample: WeakSample, taught: Taught, labels: Labels, seed: int) -> Labels:
+    """What stands in for trusted labels: any given ones, and random rows from each class's surer half."""
+    places = np.flatnonzero(sample.answered & ~np.isin(sample.rows, labels.rows))
+    flat = np.ones((len(places), sample.n_classes), np.float32)
+    scores = stacked(taught.opinions(sample, places, flat, flat[0] > 0)) @ WITHOUT_TRUSTED
+    order = np.argsort(-margins(scores), kind="stable")
+    rows, codes = sample.rows[places[order]], scores.argmax(axis=1)[order]
+    surer = np.flatnonzero(ranks_within(codes) < np.bincount(codes)[codes] / 2)
+    surer = generator(seed, "stand-ins").permutation(surer)
+    chosen = surer[(np.arange(len(surer)) < STAND_INS) | (ranks_within(codes[surer]) < STAND_INS_A_CLASS)]
+    rows, codes = np.append(labels.rows, rows[chosen]), np.append(labels.codes, codes[chosen])
+    if len(np.unique(codes)) < 2:
+        raise InputError("The weak labels give every row the same class; label some rows of each class in y.")
+    return Labels(np.sort(rows), codes[np.argsort(rows)].astype(np.int32), labels.classes)

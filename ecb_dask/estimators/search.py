@@ -1,0 +1,52 @@
+"""`search`: more rows like a few, with no fit."""
+
+from typing import Any
+
+import numpy as np
+
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.blocks import Executor
+from ecb_dask.errors import InputError
+from ecb_dask.estimators.input_checks import check_order
+from ecb_dask.estimators.parameters import as_seed, whole
+from ecb_dask.io.data.in_python import as_rows, row_values
+from ecb_dask.io.labels.classes import UNLABELLED, factorize, given_labels
+from ecb_dask.io.values import spelling_key
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.models.labels import Labels
+from ecb_dask.review.search import code_of, find_like
+
+
+def search(
+    X: Any, y: Any, like: Any, n: int = 20, *, unlabelled: Any = UNLABELLED, random_state: Any = 0
+) -> Array:
+    """Find the `n` unlabelled rows that are most like those of the class `like`, and return their numbers.
+
+    The best comes first. Label what it finds, the wrong rows too, and search again.
+
+    Parameters
+    ----------
+    X, y : as for `ECBClassifier.fit`, but y may hold that one class alone
+    like : the class to find more of
+    unlabelled : number, string or list
+        What marks a row of `y` as unlabelled, besides None, NaN and "".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> X, truth = make_blobs([10, 500, 500], n_features=5, shuffle=False, random_state=0)
+    >>> y = ["rare"] * 3 + [None] * 1007
+    >>> sorted(search(X, y, like="rare", n=7).tolist())
+    [3, 4, 5, 6, 7, 8, 9]
+    """
+    if not whole(1).allows(n):
+        raise InputError(f"n is {n!r}, but must be {whole(1).description}.")
+    check_order(y, X, "y")
+    rows = as_rows(X)
+    numbers, values = given_labels(row_values(y, X, "y"), rows.n_rows, unlabelled)
+    codes, spellings = factorize(values)
+    code_of(like, spellings)
+    is_other = np.array([spelling_key(name) != spelling_key(like) for name in spellings])[codes]
+    labels = Labels(numbers, is_other.astype(np.int32), np.array([like, None], object))
+    settings = Settings(seed=as_seed(random_state))
+    return find_like(rows, labels, like, int(n), Executor.choose(rows.in_memory), settings)

@@ -1,0 +1,166 @@
+"""A model that joins the fit of the trusted labels with imperfect sources and class names."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ecb_dask.kernels.arrays import Array, Matrix, tiles
+from ecb_dask.kernels.loss import softmax
+from ecb_dask.kernels.votes import evidence
+from ecb_dask.models.assessment import Assessment
+from ecb_dask.models.ecb import ECBModel
+from ecb_dask.models.prediction import Prediction
+from ecb_dask.models.scorers import RBFNetwork
+from ecb_dask.models.space import Space
+from ecb_dask.models.stored import stored
+
+# The opinions that are blended. The last two read a row's votes, and the others only its features.
+OPINIONS = ("trusted", "names", "student", "corrected student", "sources", "corrected sources")
+FROM_FEATURES = 4
+LEAST_PROBABILITY = 1e-3  # so that no one opinion can rule a class out
+
+
+@stored("sources")
+class Sources:
+    """The sources' legends, and how good each is. A word is one value in one source's legend."""
+
+    names: tuple[str, ...]
+    of_words: Array  # each word's place in `names`
+    words: Array
+    classes: Array  # the class that each word stands for, or -1 if that is not known
+    coverage: Array
+    accuracy: Array  # estimated, on the rows where the source speaks; NaN without trusted labels
+    agreement: Array  # with the answers, on the same rows
+    n_trusted: Array  # the trusted labels that it was checked against
+
+
+@stored("student-basis")
+class Basis:
+    """What the students are linear in: a row's point, and Gaussians around some points."""
+
+    space: Space
+    centres: Array
+    gamma: float
+
+    def outputs(self, points: Array, weights: Array) -> Array:
+        """`weights` has a row for each axis, then one for each centre, and last the bias."""
+        n_axes, gammas = points.shape[1], np.full(len(self.centres), self.gamma, np.float32)
+        network = RBFNetwork("points", self.centres, gammas, weights[n_axes:-1], weights[-1])
+        return points @ weights[:n_axes] + network.outputs(points)
+
+
+@stored("lessons")
+class Lessons:
+    """What was learnt from the weak labels. A part is None where there was nothing to learn it from."""
+
+    names: Array | None = None  # the weights of the student of the prototypes
+    student: Array | None = None  # those of the student of the sources
+    student_confusions: Array | None = None  # P(class | the student's answer) / P(class), by trusted labels
+    ratios: Array | None = None  # P(class | word) / P(class), by expectation maximisation
+    counted_ratios: Array | None = None  # the same, by trusted labels
+
+    def opinions(
+        self,
+        core: Array,
+        known: Array,
+        names: Array | None,
+        student: Array | None,
+        votes: Matrix,
+        sources: Array,
+    ) -> list[Array | None]:
+        """Log scores in the order of `OPINIONS`, from the three models' probabilities.
+
+        `core` is 0 outside the classes that are `known` to it, and the students give the others' share.
+        """
+        students = [own for own in (names, student) if own is not None]
+        if students and not known.all():
+            unknown = np.mean(students, axis=0) * ~known
+            core = core * (1 - unknown.sum(axis=1, keepdims=True)) + unknown
+        found = [None if own is None else np.log(own + LEAST_PROBABILITY) for own in (core, names, student)]
+        found.append(None if self.student_confusions is None else np.log(student @ self.student_confusions))
+        tables = self.ratios, self.counted_ratios
+        return found + [None if own is None else evidence(votes, sources, own) for own in tables]
+
+
+@stored("blend-of-opinions")
+class OpinionWeights:
+    weights: Array  # of each of the `OPINIONS`: first where no source speaks, and then elsewhere
+    offsets: Array  # of each class
+
+    def scores(self, opinions: list[Array | None], votes: Matrix) -> Array:
+        spoken = (np.diff(votes.indptr) > 0).astype(np.intp)
+        scores = np.tile(self.offsets, (len(spoken), 1))
+        for weights, opinion in zip(self.weights.T, opinions, strict=True):
+            if opinion is not None:
+                scores += weights[spoken, None] * opinion
+        return scores
+
+
+@stored("weak")
+class WeakModel:
+    """The softmax of a weighted sum of the `OPINIONS`."""
+
+    core: (
+        ECBModel  # fitted to the trusted labels; or, with under two classes of them, to the surest weak ones
+    )
+    known: Array  # for each class, whether `core` has it
+    basis: Basis
+    lessons: Lessons
+    blend: OpinionWeights
+    sources: Sources
+    assessment: Assessment
+
+    @property
+    def space(self) -> Space:
+        return self.core.space
+
+    @property
+    def landmarks(self) -> Any:
+        return self.core.landmarks
+
+    @property
+    def novelty(self) -> Any:
+        return self.core.novelty
+
+    @property
+    def history(self) -> Any:
+        return self.core.history
+
+    def evidence(self, votes: Matrix) -> Array:
+        """The sources' own part of the scores."""
+        scores = np.zeros((votes.shape[0], len(self.known)), np.float32)
+        tables = self.lessons.ratios, self.lessons.counted_ratios
+        for weight, ratios in zip(self.blend.weights[1, FROM_FEATURES:], tables, strict=True):
+            if ratios is not None:
+                scores += weight * evidence(votes, self.sources.of_words, ratios)
+        return scores
+
+    def predict(self, block: Matrix, first_row: int = 0) -> Prediction:
+        """Answer for rows that come without the sources."""
+        return self.revise(self.core.predict(block, first_row), block, first_row)
+
+    def revise(self, core: Prediction, block: Matrix, first_row: int, votes: Matrix = None) -> Prediction:
+        """Add the other opinions to the core's. A row that it cannot answer stays without an answer."""
+        n_rows, n_classes = block.shape[0], len(self.known)
+        if votes is None:
+            votes = sp.csr_array((n_rows, len(self.sources.words)), dtype=np.float32)
+        proba = np.empty((n_rows, n_classes), np.float32)
+        for tile in tiles(n_rows, n_classes * (1 + votes.nnz // n_rows), 2**17):
+            points = self.basis.space.points(block[tile], first_row + tile.start)
+            names, student = (
+                None if weights is None else softmax(self.basis.outputs(points, weights))
+                for weights in (self.lessons.names, self.lessons.student)
+            )
+            given, own = widened(core.proba[tile], self.known), votes[tile]
+            opinions = self.lessons.opinions(given, self.known, names, student, own, self.sources.of_words)
+            proba[tile] = softmax(self.blend.scores(opinions, own))
+        proba[np.isnan(core.proba[:, 0])] = np.nan
+        return core._replace(proba=proba)
+
+
+def widened(proba: Array, known: Array) -> Array:
+    """Probabilities of the `known` classes as those of all classes, with 0 in place of NaN."""
+    wide = np.zeros((len(proba), len(known)), np.float32)
+    wide[:, known] = np.nan_to_num(proba)
+    return wide
