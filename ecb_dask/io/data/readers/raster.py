@@ -51,7 +51,8 @@ class Raster(Layer):
             numbers = [self.numbers[band] for band in bands]
             values = read(numbers) if len(set(raster.dtypes)) == 1 else np.ma.stack([*map(read, numbers)])
             if self.has_alpha:
-                values = np.ma.array(values, mask=np.broadcast_to(read(raster.count) == 0, values.shape))
+                is_colour = np.less(numbers, raster.count)[:, None, None]
+                values = np.ma.array(values, mask=is_colour & (read(raster.count) == 0))
         values, scales, offsets = values.reshape(len(bands), -1).T, self.scales[bands], self.offsets[bands]
         return values * scales + offsets if (scales != 1).any() or offsets.any() else values
 

@@ -197,6 +197,7 @@ def test_alpha_masks_any_number_of_bands_and_is_no_feature(matrix, n_bands):
         file.colorinterp = [*file.colorinterp[:-1], rasterio.enums.ColorInterp.alpha]
     expected = np.where(is_opaque.reshape(-1, 1), PIXELS[:, :n_bands], np.nan)
     assert_array_equal(matrix(open_data("a.tif")), expected)
+    assert_array_equal(matrix(open_data("a.tif", [str(n_bands + 1)])).ravel(), is_opaque.ravel() * 65535)
 
 
 def test_each_coarse_band_keeps_its_own_no_data(matrix):
