@@ -21,7 +21,6 @@ from sklearn.datasets import make_blobs
 
 from ecb_dask.cli import cluster_flags
 from ecb_dask.labelling.page import Page
-from ecb_dask.workflow.folder import MARKER
 from ecb_dask.workflow.job import InputFlags
 
 FIRST, MORE = 300, 20
@@ -50,7 +49,6 @@ def until(session, condition) -> None:
 
 def time_page(folder: Path, first: dict[int, str], more: dict[int, str]) -> tuple[float, list[float]]:
     (folder / "page").mkdir()
-    (folder / "page" / MARKER).touch()
     write_labels(folder / "page/labels.csv", first)
     inputs = InputFlags(str(folder / "X.npy"), ())
     page = Page(
@@ -61,7 +59,7 @@ def time_page(folder: Path, first: dict[int, str], more: dict[int, str]) -> tupl
         until(session, lambda: session.n_batches == 1)
         start = time.perf_counter()
         session.deck.sheet.update(more)
-        session.deck.history += [(session.deck.first, None)] * len(more)
+        session.deck.n_steps += len(more)
         until(session, lambda: session.n_batches == 2)
         turn = time.perf_counter() - start
         assert len(session.findings.labels.rows) == len(first) + len(more)

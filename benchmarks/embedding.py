@@ -1,0 +1,80 @@
+"""Rows a second when embedding into a store, against sentence-transformers' own `encode` on the same cores.
+
+python benchmarks/embedding.py [--texts 8192] [--pictures 256]
+
+Every contender has its model loaded before the clock starts. The library gets all the rows in one call.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import simple_icd_10_cm as icd
+from measure import parser, table, timed
+from PIL import Image
+from sentence_transformers import SentenceTransformer
+from sklearn.datasets import load_sample_image
+
+from ecb_dask.blocks import Executor
+from ecb_dask.cluster.connection import connect
+from ecb_dask.encoders.encoder import Encoder
+from ecb_dask.encoders.store import embed_column
+from ecb_dask.io.data.columns import ArrayColumn
+
+
+def texts(count: int) -> list[str]:
+    """Descriptions of diagnoses."""
+    codes = np.random.default_rng(0).choice(icd.get_all_codes(), count)
+    return [icd.get_description(code) for code in codes]
+
+
+def pictures(count: int, folder: Path) -> list[str]:
+    """Parts of a photo, as JPEG files."""
+    photo, paths = load_sample_image("china.jpg"), [f"{folder}/{i}.jpg" for i in range(count)]
+    for path, (top, left) in zip(paths, np.random.default_rng(0).integers(120, size=(count, 2)), strict=True):
+        Image.fromarray(photo[top : top + 300, left : left + 400]).save(path)
+    return paths
+
+
+def compare(cells: list[str], folder: Path, client) -> list:
+    encoder, column = Encoder.choose(cells), ArrayColumn("cell", np.array(cells, object))
+    library = SentenceTransformer(encoder.model, device="cpu")
+    library.encode(cells[:8])
+    client.run(encoder.encode, cells[:8])
+    own = timed(library.encode, cells, normalize_embeddings=True)
+    threads, workers = (
+        timed(embed_column, column, tempfile.mkdtemp(dir=folder), executor, encoder)
+        for executor in (Executor(), Executor(client))
+    )
+    ratios = own.seconds / threads.seconds, own.seconds / workers.seconds
+    return [
+        encoder.kind,
+        len(cells),
+        len(cells) / own.seconds,
+        *ratios,
+        own.core_seconds / threads.core_seconds,
+    ]
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("--texts", type=int, default=8192)
+    flags.add_argument("--pictures", type=int, default=256)
+    args = flags.parse_args()
+    with tempfile.TemporaryDirectory() as name, connect() as client:
+        inputs = texts(args.texts), pictures(args.pictures, Path(name))
+        table(
+            [
+                "input",
+                "rows",
+                "library, rows/s",
+                "threads ÷ library",
+                "workers ÷ library",
+                "threads, by CPU time",
+            ],
+            (compare(cells, Path(name), client) for cells in inputs),
+        )
+
+
+if __name__ == "__main__":
+    main()
