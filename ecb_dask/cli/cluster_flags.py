@@ -65,7 +65,7 @@ def executor(
     from distributed import KilledWorker
     from distributed.scheduler import NoWorkerError
 
-    from ecb_dask.cluster.checks import check_workers
+    from ecb_dask.cluster.checks import CheckingExecutor
     from ecb_dask.cluster.connection import WORKER_WAIT, connect, no_worker
 
     wait = WORKER_WAIT if args.worker_wait is None else args.worker_wait
@@ -75,9 +75,10 @@ def executor(
             args.workers, args.memory_per_worker, args.scheduler, args.cluster, wait, args.dashboard
         ) as client,
     ):
-        check_workers(client, read, write)
+        checking = CheckingExecutor(client, read=read, write=write)
+        checking.check_new_hosts()
         try:
-            yield Executor(client)
+            yield checking
         except NoWorkerError as error:
             raise no_worker(wait) from error
         except KilledWorker as error:

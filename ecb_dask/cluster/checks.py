@@ -1,24 +1,47 @@
-"""Before the work starts: workers arrive, have our version, and see the data and the output folder."""
+"""Workers must arrive, have our version, and see the data and the output folder."""
 
 import hashlib
 import os
 import posixpath
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from distributed import Client
+from distributed.comm import get_address_host
 from fsspec import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from ecb_dask import __version__
+from ecb_dask.blocks import Executor, Lazy
 from ecb_dask.errors import InputError
 from ecb_dask.io.locations import is_url, listing
 
 COMPARED_FILES, COMPARED_BYTES = 16, 2**16
+
+
+@dataclass
+class CheckingExecutor(Executor):
+    """Workers may join at any time, so no result is handed over before every host has been checked."""
+
+    read: Sequence[str] = ()
+    write: str | None = None
+    checked: set[str] = field(default_factory=set)
+
+    def check_new_hosts(self) -> None:
+        if hosts := set(map(get_address_host, self.client.nthreads())) - self.checked:
+            check_workers(self.client, self.read, self.write)
+            self.checked.update(hosts)
+
+    def compute(self, wanted: Sequence[Lazy], watch: Sequence[Lazy] = ()) -> list[Any]:
+        values = super().compute(wanted, watch)
+        self.check_new_hosts()
+        return values
 
 
 def await_workers(arrived: Callable[[], bool], scheduler: str, wait: float) -> None:

@@ -40,7 +40,7 @@ def connect(
     start. With neither, a local cluster starts. `wait` bounds the seconds spent with no worker. `dashboard`
     gives a cluster that is started here Dask's dashboard.
     """
-    local = {"n_workers": workers, "memory_limit": memory_per_worker}
+    local: dict[str, Any] = {"n_workers": workers, "memory_limit": memory_per_worker}
     local = {name: value for name, value in local.items() if value is not None}
     if bool(local) + (scheduler is not None) + (cluster_file is not None) > 1:
         raise InputError("Choose one of --workers (with --memory-per-worker), --scheduler and --cluster.")

@@ -141,7 +141,7 @@ def report_skipped(
 
 
 def _prepare(folder: str, encoder: Encoder, n_rows: int, step: int) -> Any:
-    facts = {
+    facts: dict[str, Any] = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "encoder": asdict(encoder),

@@ -1,10 +1,11 @@
 import os
 
 import pytest
-from distributed import LocalCluster
+from distributed import Client, LocalCluster
 
+from ecb_dask.blocks import task
 from ecb_dask.cluster import checks
-from ecb_dask.cluster.checks import check_workers
+from ecb_dask.cluster.checks import CheckingExecutor, check_workers
 from ecb_dask.cluster.connection import connect
 from ecb_dask.errors import InputError
 
@@ -54,6 +55,22 @@ def test_another_version(client, monkeypatch):
     monkeypatch.setattr(checks, "__version__", "99.0")
     with pytest.raises(InputError, match=r"worker .* has ecb-dask \d.*Install version 99\.0"):
         check_workers(client)
+
+
+def test_a_host_that_joins_later_is_checked_before_a_result_is_used(loopback, monkeypatch):
+    with (
+        LocalCluster(n_workers=1, processes=False, protocol="tcp://", **loopback) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        executor = CheckingExecutor(client)
+        executor.check_new_hosts()
+        monkeypatch.setattr(checks, "__version__", "99.0")
+        assert executor.compute([task("test", abs, -1)]) == [1]
+        cluster.new_spec["options"] = cluster.new_spec["options"] | {"host": "127.0.0.2"}
+        cluster.scale(2)
+        client.wait_for_workers(2)
+        with pytest.raises(InputError, match=r"Install version 99\.0"):
+            executor.compute([task("test", abs, -1)])
 
 
 def test_joining_by_file_leaves_the_cluster_running(client, tmp_path):

@@ -11,8 +11,8 @@ import zarr
 
 from ecb_dask.blocks import Executor
 from ecb_dask.io.data.readers import Dataset
-from ecb_dask.io.data.readers.ingested import CSR_PARTS, FORMAT_VERSION
-from ecb_dask.io.locations import digest, remove
+from ecb_dask.io.data.readers.ingested import CSR_PARTS, FORMAT_VERSION, count_chunks
+from ecb_dask.io.locations import digest, listing, remove
 from ecb_dask.io.stores import ALL_CHUNKS, INGESTED, create_column, seal, write_column, zarr_store
 from ecb_dask.kernels.arrays import Matrix
 from ecb_dask.models.stored import pack
@@ -62,6 +62,7 @@ def ingest(dataset: Dataset, path: str, executor: Executor) -> None:
     )
     executor.compute([*blocks, *writes], watch=blocks)
     remove(f"{path}/{SCRATCH}")
+    group.attrs["chunks"] = count_chunks(path, listing(path))
     seal(path, True)
 
 

@@ -8,7 +8,7 @@ from ecb_dask.blocks import Executor
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import open_data
-from ecb_dask.io.labels.sources import read_labels
+from tests.io.reading import read_labels
 
 
 @pytest.fixture(autouse=True)
@@ -50,3 +50,10 @@ def test_only_an_unfinished_store_is_replaced():
         open_data("data.zarr")
     assert ingest("b.csv") == 0
     assert open_data("data.zarr").rows.n_rows == 1
+
+
+def test_a_store_that_has_lost_a_chunk_of_its_ids_is_refused():
+    assert ingest("a.csv") == 0
+    Path("data.zarr/columns/0/c/0").unlink()
+    with pytest.raises(InputError, match="chunk"):
+        open_data("data.zarr")
