@@ -24,6 +24,7 @@ def run(args: argparse.Namespace) -> None:
     from ecb_dask.workflow.folder import RunFolder
     from ecb_dask.workflow.job import present_record
     from ecb_dask.workflow.record import history, table
+    from ecb_dask.workflow.run import Run
     from ecb_dask.workflow.suggest import as_csv
 
     if args.out and (exists(locate(args.out)) or not args.out.lower().endswith(".csv")):
@@ -34,6 +35,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(
             "a run in an object store cannot be fitted again; copy it to a disk to rename a class"
         )
+    if changes and record.unsaved and record.data["fingerprint"] is None:
+        Run(folder.url).dataset()  # An earlier release's labels cannot be saved without their rows.
     if changes:
         with folder.claim(None):
             for old, new in args.rename:

@@ -132,11 +132,16 @@ def take_inputs(record: Record, inputs: InputFlags, scratch: str | None = None) 
     our_table, was_ours = table.table_path(record), record.table is not None and not record.replaces
     added = table.take_edits(record)
     table.take_added(record, added, dataset.rows.n_rows, follow(record, dataset, executor))
-    specs = [spec for spec in specs if not (was_ours and locate(spec) == our_table)]
-    if record.table is None and (was_ours or not inputs.labels) and not record.replaces and exists(our_table):
-        specs.append(our_table)
+    specs = [spec for spec in specs if not (was_ours and record.table and locate(spec) == our_table)]
     how = inputs.unlabelled or UNLABELLED, inputs.encoding, executor, inputs.label_column
-    named = [(source_name(spec, dataset), read_source(spec, dataset, *how)) for spec in specs]
+    # These belong to the data and to the folder, so they are read whether or not they are named.
+    unasked = [] if inputs.labels else [name for name in record.sources if name in dataset.columns]
+    names = [source_name(spec, dataset) for spec in specs]
+    if table.note_own_table(record, wanted=was_ours or our_table in names or not (names or record.replaces)):
+        unasked += [our_table] * (our_table not in names)
+    for name in unasked:
+        take_sources(record, [(name, read_source(name, dataset, *how))])
+    named = [(name, read_source(spec, dataset, *how)) for name, spec in zip(names, specs, strict=True)]
     used = {folded(source.label_column or "") for _, source in named}
     if inputs.label_column and inputs.labels and folded(inputs.label_column) not in used:
         raise InputError(f"No label table has a column {inputs.label_column!r}; check --label-column.")

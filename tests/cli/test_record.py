@@ -188,6 +188,21 @@ def test_a_table_of_the_user_s_own_is_read_and_never_written(own, given):
         sheet.update({2: "cedar"})
     assert given() == {"s0": "ash", "s1": "birch", "s2": "cedar"}
     assert Path("run/labels.csv").read_text() == own
+    Path("run/labels.csv").write_text(own.replace("birch", "yew"))
+    assert given() == {"s0": "ash", "s1": "yew", "s2": "cedar"}
+
+
+def test_a_column_of_labels_moves_with_its_rows_and_stays_out_of_the_features(data, fit, given):
+    data = data.assign(kind=pd.Series(TRUTH[:9]))
+    data.to_csv("data.csv", index=False)
+    fit("kind")
+    data.drop(8)[::-1].to_csv("data.csv", index=False)
+    with page() as sheet:
+        sheet.update({0: "yew"})
+    write("more.csv", {"s30": "ash"}, "id")
+    fit("more.csv")
+    assert given() == {f"s{row}": TRUTH[row] for row in range(8)} | {"s89": "yew", "s30": "ash"}
+    assert Run("run").summary["inputs"]["n_features"] == 3
 
 
 def test_the_run_s_table_may_be_edited_and_is_left_alone_once_it_has_notes(fit, given):

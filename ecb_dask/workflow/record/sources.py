@@ -55,7 +55,7 @@ def take_sources(record: Record, named: Sequence[tuple[str, LabelSource]]) -> No
         take_source(record, name, lines, read.numbered, read.dtype)
         if is_new:
             _keep_old_corrections(record, name)
-    record.has_new_classes = record.n_keys > n_keys
+    record.has_new_classes |= record.n_keys > n_keys
     _check_shared_classes(record, names, unnamed)
     for place, name in enumerate(names):
         labels, before = record.sources[name].labels, set(names[:place])

@@ -80,6 +80,9 @@ class State:
         self.n_keys = 0
         self.audits: dict[str, RecordedAudit] = {}  # by the name of the draw, the latest last
         self.table: Table | None = None
+        self.own_table: int | None = (
+            None  # the checksum of a table of the user's in that place, when last read
+        )
 
     def apply(self, event: Event) -> None:
         self.order += 1
@@ -97,6 +100,9 @@ class State:
 
     def _on_table(self, checksum: int | None, header: str) -> None:
         self.table = None if checksum is None else Table(checksum, header, self.order)
+
+    def _on_own_table(self, checksum: int) -> None:
+        self.own_table = checksum
 
     def _on_identify(self, rows: list[int], ids: list[str | None], checksums: list[int | None]) -> None:
         self.identities.update(zip(rows, map(Identity, ids, checksums), strict=True))

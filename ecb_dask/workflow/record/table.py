@@ -34,8 +34,20 @@ def table_path(record: Record) -> str:
 
 
 def is_edited(record: Record) -> bool:
-    content = content_of(table_path(record)) if record.table else None
-    return bool(record.table and content and zlib.crc32(content) != record.table.checksum)
+    known = record.table.checksum if record.table else record.own_table
+    content = None if known is None else content_of(table_path(record))
+    return bool(content and zlib.crc32(content) != known)
+
+
+def note_own_table(record: Record, wanted: bool) -> bool:
+    """Whether a table of the user's own is there to be read: if it is `wanted`, or has been read before."""
+    if record.table or not (wanted or record.own_table is not None):
+        return False
+    if not (content := content_of(table_path(record))):
+        return False
+    if zlib.crc32(content) != record.own_table:
+        record.stage("own_table", checksum=zlib.crc32(content))
+    return True
 
 
 def take_edits(record: Record) -> dict[int, Any]:
