@@ -14,7 +14,7 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.labels.classes import UNLABELLED
 from ecb_dask.io.labels.sources import read_source
-from ecb_dask.io.locations import exists, is_url, listing, locate
+from ecb_dask.io.locations import is_url, listing, locate
 from ecb_dask.io.values import folded
 from ecb_dask.models.labels import Labels
 from ecb_dask.workflow.batches import batch_column
