@@ -1,19 +1,18 @@
 """The one place where predictions are finished."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ecb_dask.blocks import Lazy, Rows, share, task
-from ecb_dask.inference.answers import AnsweredRows, Fitted, answers_within
+from ecb_dask.inference.answers import Fitted, answers_within
 from ecb_dask.inference.image import predict_image, surroundings_of
 from ecb_dask.kernels.arrays import Matrix, one_hot, tiles
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.novelty import of_new_rows
 from ecb_dask.models.prediction import NOVEL, Prediction, Predictor
-from ecb_dask.models.weak import WeakModel
+from ecb_dask.models.weak import WeakModel, core_of
 
 
 def predict_blocks(
@@ -23,20 +22,17 @@ def predict_blocks(
     model, answers = model if isinstance(model, Fitted) else Fitted(model)
     bounds = rows.bounds
     numbers = list(range(len(bounds) - 1) if blocks is None else blocks)
-    if isinstance(model, WeakModel):
-        by_core = predict_blocks(replace(rows, new=False), Fitted(model.core, answers), None, numbers)
-        votes = [rows.weak and rows.weak.votes(*bounds[i : i + 2].tolist()) for i in numbers]
-        both = list(map(list, zip(by_core, votes, strict=True)))
-        return rows.map("predict", _with_sources, model, given, rows.new, blocks=numbers, each=both)
-    if (surroundings := surroundings_of(model, rows)) is not None:
-        shared = share(given)
-        parts = zip(predict_image(rows, model, surroundings, numbers), bounds[numbers].tolist(), strict=True)
-        maps = [task("untile", with_labels, part, first_row, shared) for part, first_row in parts]
-        if rows.new is False:
-            return maps
-        return rows.map("novelty", _of_image, model, rows.new, blocks=numbers, each=maps)
-    each = [answers.covering(*bounds[i : i + 2]) if answers else [] for i in numbers]
-    return rows.map("predict", _finished, model, given, rows.new, blocks=numbers, each=each)
+    votes = [rows.weak and rows.weak.votes(*bounds[i : i + 2].tolist()) for i in numbers]
+    if (surroundings := surroundings_of(core_of(model), rows)) is not None:
+        maps = predict_image(rows, core_of(model), surroundings, numbers)
+        if rows.new is False and not isinstance(model, WeakModel):  # Nothing more needs the pixels.
+            shared, parts = share(given), zip(maps, bounds[numbers].tolist(), strict=True)
+            return [task("untile", with_labels, part, first_row, shared) for part, first_row in parts]
+        each = list(map(list, zip(votes, maps, strict=True)))
+        return rows.map("finish", _finished, model, given, rows.new, blocks=numbers, each=each)
+    known = [answers.covering(*bounds[i : i + 2]) if answers else [] for i in numbers]
+    each = [[own, *answered] for own, answered in zip(votes, known, strict=True)]
+    return rows.map("predict", _predicted, model, given, rows.new, blocks=numbers, each=each)
 
 
 def as_new(prediction: Prediction, block: Matrix, model: Any) -> Prediction:
@@ -57,23 +53,23 @@ def as_new(prediction: Prediction, block: Matrix, model: Any) -> Prediction:
     return Prediction((1 - doubt) * prediction.proba + doubt / prediction.proba.shape[1], novelty)
 
 
-def _of_image(block: Matrix, _: int, model: Any, new: bool, prediction: Prediction) -> Prediction:
-    return as_new(prediction, block, model) if new else prediction
+def _predicted(
+    block: Matrix, first_row: int, model: Any, given: Labels | None, new: bool, parts: list[Any]
+) -> Prediction:
+    """`parts` has the block's votes or None, and then any `AnsweredRows` that cover it."""
+    votes, *answers = parts
+    known = [answers_within(answers, first_row, first_row + block.shape[0])] if answers else []
+    prediction = core_of(model).predict(block, first_row, *known)
+    return _finished(block, first_row, model, given, new, [votes, prediction])
 
 
 def _finished(
-    block: Matrix, first_row: int, model: Any, given: Labels | None, new: bool, answers: list[AnsweredRows]
+    block: Matrix, first_row: int, model: Any, given: Labels | None, new: bool, parts: list[Any]
 ) -> Prediction:
-    known = [answers_within(answers, first_row, first_row + block.shape[0])] if answers else []
-    prediction = model.predict(block, first_row, *known)
-    return with_labels(as_new(prediction, block, model) if new else prediction, first_row, given)
-
-
-def _with_sources(
-    block: Matrix, first_row: int, model: WeakModel, given: Labels | None, new: bool, parts: list[Any]
-) -> Prediction:
-    by_core, votes = parts
-    prediction = model.revise(by_core, block, first_row, votes)
+    """`parts` has the block's votes or None, and the prediction of the model's core."""
+    votes, prediction = parts
+    if isinstance(model, WeakModel):
+        prediction = model.revise(prediction, block, first_row, votes, fitted=given is not None)
     return with_labels(as_new(prediction, block, model) if new else prediction, first_row, given)
 
 

@@ -79,8 +79,13 @@ class Lessons:
             core = core * (1 - unknown.sum(axis=1, keepdims=True)) + unknown
         found = [None if own is None else np.log(own + LEAST_PROBABILITY) for own in (core, names, student)]
         found.append(None if self.student_confusions is None else np.log(student @ self.student_confusions))
-        tables = self.ratios, self.counted_ratios
-        return found + [None if own is None else evidence(votes, sources, own) for own in tables]
+        return found + self.evidence(votes, sources)
+
+    def evidence(self, votes: Matrix, sources: Array) -> list[Array | None]:
+        """The last two opinions."""
+        tables = [own for own in (self.ratios, self.counted_ratios) if own is not None]
+        found = np.hsplit(evidence(votes, sources, np.hstack(tables)), len(tables)) if tables else []
+        return [*found, None, None][:2]
 
 
 @stored("blend-of-opinions")
@@ -89,11 +94,11 @@ class OpinionWeights:
     offsets: Array  # of each class
 
     def scores(self, opinions: list[Array | None], votes: Matrix) -> Array:
-        spoken = (np.diff(votes.indptr) > 0).astype(np.intp)
+        spoken = np.diff(votes.indptr)[:, None] > 0
         scores = np.tile(self.offsets, (len(spoken), 1))
         for weights, opinion in zip(self.weights.T, opinions, strict=True):
             if opinion is not None:
-                scores += weights[spoken, None] * opinion
+                scores += np.where(spoken, weights[1], weights[0]) * opinion
         return scores
 
 
@@ -101,15 +106,15 @@ class OpinionWeights:
 class WeakModel:
     """The softmax of a weighted sum of the `OPINIONS`."""
 
-    core: (
-        ECBModel  # fitted to the trusted labels; or, with under two classes of them, to the surest weak ones
-    )
+    core: ECBModel  # of the trusted labels; or, with under two classes of them, of the surest weak ones
     known: Array  # for each class, whether `core` has it
     basis: Basis
     lessons: Lessons
     blend: OpinionWeights
     sources: Sources
     assessment: Assessment
+    taught_rows: Array  # that the student of the sources learnt from, in order
+    held_out: Array  # its probabilities for each of those, without that row's own votes
 
     @property
     def space(self) -> Space:
@@ -130,18 +135,23 @@ class WeakModel:
     def evidence(self, votes: Matrix) -> Array:
         """The sources' own part of the scores."""
         scores = np.zeros((votes.shape[0], len(self.known)), np.float32)
-        tables = self.lessons.ratios, self.lessons.counted_ratios
-        for weight, ratios in zip(self.blend.weights[1, FROM_FEATURES:], tables, strict=True):
-            if ratios is not None:
-                scores += weight * evidence(votes, self.sources.of_words, ratios)
+        opinions = self.lessons.evidence(votes, self.sources.of_words)
+        for weight, opinion in zip(self.blend.weights[1, FROM_FEATURES:], opinions, strict=True):
+            if opinion is not None:
+                scores += weight * opinion
         return scores
 
     def predict(self, block: Matrix, first_row: int = 0) -> Prediction:
         """Answer for rows that come without the sources."""
         return self.revise(self.core.predict(block, first_row), block, first_row)
 
-    def revise(self, core: Prediction, block: Matrix, first_row: int, votes: Matrix = None) -> Prediction:
-        """Add the other opinions to the core's. A row that it cannot answer stays without an answer."""
+    def revise(
+        self, core: Prediction, block: Matrix, first_row: int, votes: Matrix = None, fitted: bool = False
+    ) -> Prediction:
+        """Add the other opinions to the core's. A row that it cannot answer stays without an answer.
+
+        If these are the `fitted` rows, the student has seen some of their votes, which must not count twice.
+        """
         n_rows, n_classes = block.shape[0], len(self.known)
         if votes is None:
             votes = sp.csr_array((n_rows, len(self.sources.words)), dtype=np.float32)
@@ -152,6 +162,10 @@ class WeakModel:
                 None if weights is None else softmax(self.basis.outputs(points, weights))
                 for weights in (self.lessons.names, self.lessons.student)
             )
+            if fitted and student is not None:
+                start = first_row + tile.start
+                seen = slice(*np.searchsorted(self.taught_rows, [start, start + len(student)]))
+                student[self.taught_rows[seen] - start] = self.held_out[seen]
             given, own = widened(core.proba[tile], self.known), votes[tile]
             opinions = self.lessons.opinions(given, self.known, names, student, own, self.sources.of_words)
             proba[tile] = softmax(self.blend.scores(opinions, own))
@@ -159,8 +173,13 @@ class WeakModel:
         return core._replace(proba=proba)
 
 
+def core_of(model: Any) -> Any:
+    """The part of any model that was fitted to labels alone."""
+    return model.core if isinstance(model, WeakModel) else model
+
+
 def widened(proba: Array, known: Array) -> Array:
     """Probabilities of the `known` classes as those of all classes, with 0 in place of NaN."""
     wide = np.zeros((len(proba), len(known)), np.float32)
-    wide[:, known] = np.nan_to_num(proba)
+    wide[:, known] = np.fmax(proba, 0)
     return wide

@@ -58,6 +58,13 @@ def test_a_source_that_knows_more_than_the_features_is_kept():
     assert error(fit(Y, weak=noisy(0.02)).transduction_) < 0.03
 
 
+def test_a_rows_own_vote_counts_once_even_where_the_student_could_learn_it_by_heart():
+    data, truth = make_blobs(150, n_features=300, centers=3, cluster_std=15, random_state=0)
+    said = np.where(np.arange(150) % 4 == 3, (truth + 1 + np.arange(150) // 4 % 2) % 3, truth)
+    with pytest.warns(InputWarning, match="error is unknown"):
+        assert np.mean(fit(None, data, weak=said).transduction_ != truth) < 0.12
+
+
 def test_junk_costs_nothing(alone):
     assert error(fit(Y, weak=SOURCES["junk"]).transduction_) < error(alone.transduction_) + 0.01
 

@@ -8,6 +8,7 @@ import numpy as np
 from ecb_dask.algorithms.evidence.estimate import error_interval, expected_errors, held_out_factor
 from ecb_dask.algorithms.labelled import independent_labels
 from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.weak.blend import stacked, weigh_by_votes, weigh_opinions
 from ecb_dask.algorithms.weak.sources import PRIOR_VOTES, check_sources
 from ecb_dask.algorithms.weak.teaching import Taught, WeakSample
@@ -56,7 +57,12 @@ def join_opinions(
     assessment = _assess(core, proba, answers, held_out, used / max(used.sum(), 1e-9))
     sources = _judge_sources(sample, core, weak, proba, answers, held_out)
     blend = OpinionWeights(weights, (to_shares + by_weight).astype(np.float32))
-    return WeakModel(core.model, core.known, sample.basis, taught.lessons, blend, sources, assessment)
+    seen = np.flatnonzero(spoken * sample.answered)
+    by_student = (
+        np.empty((0, sample.n_classes), np.float32) if taught.student is None else taught.student[seen]
+    )
+    parts = sample.basis, taught.lessons, blend, sources, assessment, sample.rows[seen], by_student
+    return WeakModel(core.model, core.known, *parts)
 
 
 def _weigh(
@@ -109,9 +115,11 @@ def _assess(core: CoreFit, proba: Array, answers: Array, held_out: Array, weight
     if not len(trusted.rows) or not _testable(trusted).any():
         found = replace(found, precision=None, unlike_share=0.0, supervised_error=np.nan)
         return replace(found, estimated_error=np.nan, error_interval=(0.0, 1.0))
-    error, precision = expected_errors(proba, answers)
+    # Classes that the labels missed (Good and Turing) are lost as far as the answers rest on the core.
+    unseen = min(float(np.mean(~_testable(trusted))), TUNING.most_unseen) * float(weights[0])
+    error, precision = expected_errors(proba, answers, unseen)
     n_labels = independent_labels(np.bincount(_groups(trusted)))
-    interval = error_interval(error, n_labels, unlike=own.unlike_share)
+    interval = error_interval(error, n_labels, unseen, own.unlike_share)
     return replace(found, estimated_error=error, error_interval=interval, precision=precision)
 
 

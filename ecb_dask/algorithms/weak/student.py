@@ -15,8 +15,8 @@ from ecb_dask.models.space import Space
 from ecb_dask.models.weak import Basis
 
 AXES = 256  # many classes differ in directions that the first few axes lose
-CENTRES = 300  # every row of the data pays for each
-REACHED = 10  # centres
+CENTRES = 128  # every row of the data pays for each
+REACHED = 6  # centres
 AXIS_ROWS = 5000
 PENALTIES = (0.003, 0.03, 0.3, 1, 3, 10, 30, 100)  # relative to a row's variance
 
@@ -63,7 +63,7 @@ class Student:
         self.gains = (self.values / (self.values + np.c_[list(PENALTIES)] * self.values.sum() / n)).astype(
             np.float32
         )
-        self.leverages = np.minimum(self.gains @ (self.vectors**2).T + 1 / n, 0.99) * taught
+        self.leverages = np.minimum(self.gains @ (self.vectors**2).T + 1 / n, 1 - 1e-5) * taught
 
     def best_penalty(self, targets: Array) -> int:
         """The place in `PENALTIES` of the least held-out squared error."""
