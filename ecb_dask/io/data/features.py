@@ -1,7 +1,8 @@
 """Which of a table's columns are fit to be features. Python and the command both go by this."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from ecb_dask.io.values import some, warn
 
 RESERVED = ("id", "row", "label", "group")  # a label table's columns, which are features only on request
 FIGURE = re.compile(rf"(?:{'|'.join(NOTATIONS.values())})(?: ?[a-z°µ/²]+| \w+)?")  # perhaps with a unit
+FEW_CODES = 8  # fewer whole numbers beside a word, as in 2, 3, 4 and "more", are categories
 PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
@@ -25,22 +27,19 @@ def without_counters(names: list[str], read: Callable[[list[str]], Iterable[pd.D
     counters = [own for own in suspects if _counts_rows(part[own] for part in read([own]))]
     if not counters or len(counters) == len(names):
         return names
-    warn(f"{some(counters)} only counts the rows, and is not used as a feature.")
+    warn(f"{some(counters)} only counts the rows, so it is a feature only in --features, or in an array.")
     return [name for name in names if name not in counters]
 
 
 def _counts_rows(parts: Iterable[pd.Series]) -> bool:
-    """Whether they are many whole numbers, which only rise or only fall, with few gaps."""
-    last, directions, n_rows, span = np.empty(0), set(), 0, 0.0
+    """Whether they are many whole numbers that only rise or only fall, nearly always by the same step."""
+    last, steps = np.empty(0), Counter[float]()
     for cells in parts:
-        if cells.dtype.kind not in "iuf":
+        values = np.append(last, pd.to_numeric(cells, "coerce").to_numpy("f8", na_value=np.nan))
+        last, steps = values[-1:], steps + Counter(np.diff(values).tolist())
+        if (values % 1 != 0).any() or len(steps) > 100 or min(steps, default=1) * max(steps, default=1) <= 0:
             return False
-        values = np.append(last, cells.to_numpy("f8", na_value=np.nan))
-        directions |= set(np.unique(np.sign(steps := np.diff(values))))
-        if not (np.array_equal(values, values.round()) and directions in (set(), {1}, {-1})):
-            return False
-        last, n_rows, span = values[-1:], n_rows + len(cells), span + np.abs(steps).sum()
-    return n_rows > FEW_CATEGORIES and span < 2 * n_rows
+    return steps.total() >= FEW_CATEGORIES and max(steps.values()) > steps.total() / 2
 
 
 def check_text(column: ColumnEncoding, n_rows: int, leave_out: str, insist: str | None) -> None:
@@ -52,12 +51,10 @@ def check_text(column: ColumnEncoding, n_rows: int, leave_out: str, insist: str 
         raise InputError(f"Column {name!r} holds sentences; embed them, or {leave_out}.")
     if is_varied and len(texts) == n_rows:
         raise InputError(f"Column {name!r} has other text on every row, as {some(texts, 2)}; {leave_out}.")
-    if insist and odd and _are_mostly_figures(texts) and (is_varied or "." in "".join(set(texts) - set(odd))):
+    plain = set(texts) - set(odd)
+    are_amounts = is_varied or len(plain) >= FEW_CODES or "." in "".join(plain)
+    if insist and odd and are_amounts and sum(bool(FIGURE.fullmatch(own)) for own in texts) > len(texts) / 2:
         raise InputError(
             f"Column {name!r} holds amounts or dates, but also {some(odd, 3)}; {PLAINLY}, "
             f"or if they are categories, {insist}."
         )
-
-
-def _are_mostly_figures(texts: Sequence[str]) -> bool:
-    return sum(bool(FIGURE.fullmatch(text)) for text in texts) > len(texts) / 2

@@ -26,7 +26,7 @@ MARKER_WORDS = (
     r"|null|<?n[/.]?a[>.]?|nan|\\n|tbd|to ?do|\?+"
 )
 BACKGROUNDS = ("0", "255", "65535", "-9999", "none", "-", "–", "—")  # a class, unless it fills the rows
-LIST = re.compile(r"""(?:[\[({]+|c\()['"].*[\])}]|\[([\d, ]*,[\d, ]*,[\d, ]*)?\]""")
+LIST = re.compile(r"""(?:[\[({]+|c\()\s*['"].*[\])}]|\[([\d, ]*,[\d, ]*,[\d, ]*)?\]""")
 JOINT = re.compile(r"\s*[,;|]\s*")
 SEVERAL_LABELS = "several labels a row are not supported, so give each row one number or string"
 AS_WRITTEN = "add '' to the markers of `unlabelled` (--unlabelled '')"
@@ -249,7 +249,9 @@ def _check_classes(classes: Array, unlabelled: Any) -> None:
 def _check_meant(classes: Array, counts: Array, n_rows: int) -> None:
     """Refuse classes that are probably not meant as such."""
     names = set(map(spelling_key, classes))
-    if joined := sorted(name for name in names if len(own := JOINT.split(name)) > 1 and names >= set(own)):
+    if joined := sorted(
+        name for name in names if len(own := JOINT.split(name.strip("[]"))) > 1 and names >= set(own)
+    ):
         raise InputError(f"The label {some(joined, 1)} joins other classes; {SEVERAL_LABELS}.")
     if len(doubtful := np.flatnonzero(_may_be_markers(classes, counts, n_rows))):
         name, count = some(classes[doubtful], 1).removesuffix(", ..."), counts[doubtful[0]]

@@ -39,7 +39,9 @@ def test_an_id_is_no_feature(features):
     assert list(features(ID=[f"p{i}" for i in range(N)])) == ["size"]
 
 
-@pytest.mark.parametrize("counter", [np.arange(N), np.arange(N, 0, -1.0), 500 + np.arange(N) * 9 // 8])
+@pytest.mark.parametrize(
+    "counter", [np.arange(N), np.arange(N, 0, -1.0), 500 + np.arange(N) * 9 // 8, 10 * np.arange(N)]
+)
 def test_a_column_that_counts_the_rows_is_no_feature(features, counter):
     with pytest.warns(InputWarning, match="'No' only counts the rows"):
         assert list(features(No=counter)) == ["size"]
@@ -67,6 +69,7 @@ def test_dates_and_marks_of_missing_cells_in_text(features):
     ("cells", "message"),
     [
         ([f"{size} kg" for size in SIZE], "holds amounts"),
+        (["about 40", *map(str, np.arange(1, N) % 12 * 37)], "holds amounts"),
         ([f"person {i}" for i in range(N)], "other text on every row"),
         ([f"this is note number {i % 40}" for i in range(N)], "sentences"),
     ],

@@ -171,6 +171,7 @@ def test_a_plain_series_draws_no_warning_from_pandas(y):
         "('cat',)",
         "{'cat', 'dog'}",
         "Cat; dog",
+        '[ "cat", "fox" ]',
         '{"choices": ["cat", "dog"]}',
         'c("cat", "dog")',
     ],

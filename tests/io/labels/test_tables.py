@@ -42,6 +42,7 @@ def pairs(table):
     [
         "row,label\n3,cat\n1200,big dog\n",
         '\ufeff"Row";"LABEL"\r\n"3";"cat"\r\n"1200";"big dog"',
+        "row,label,note\n3,cat,a,\n1200,big dog,b,\n",
         "label\trow\rcat\t3\rbig dog\t1200\r",
         "sep=;\nMy labels, June\n\n;;\n;row;label\n;3;cat\n;;\n\n;1.200;big dog\nChecked twice\n",
         " row , label \n 3 , cat \n1200.0, big dog,,\n3,cat\n",

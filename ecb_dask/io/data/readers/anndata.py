@@ -16,7 +16,7 @@ from ecb_dask.io.data.encoding import Encoding, match_columns
 from ecb_dask.io.data.genes import gene_names
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.streams import BATCH_VALUES, Stream, blocks_of_cells
-from ecb_dask.io.data.zarr_arrays import checked_listing
+from ecb_dask.io.data.zarr_arrays import checked_listing, without_absent
 from ecb_dask.io.locations import is_url, open_file, reading, require
 from ecb_dask.io.stores import zarr_store
 from ecb_dask.io.values import some
@@ -56,6 +56,7 @@ class AnnMatrix(Source):
                 block = np.column_stack([element[name][start:stop] for name in _column_names(element)])
             else:
                 block = element[start:stop]
+                block = without_absent(block, element, start) if isinstance(element, zarr.Array) else block
         return block if self.places is None else block[:, self.places]
 
 
@@ -111,9 +112,8 @@ def open_dataset(request: Request) -> Dataset:
         n_rows = (index if hasattr(index, "shape") else index[min({"codes", "values"} & set(index))]).shape[0]
         if isinstance(element, zarr.Array):
             checked_listing(element)
-        stored = [element[own] for own in ("data", "indices") if _kind(element).endswith("_matrix")]
-        if any(isinstance(own, zarr.Array) and own.nchunks_initialized < own.nchunks for own in stored):
-            raise InputError(f"Chunks of {name} in {path} are missing; copy or write it again.")
+        for part in ("data", "indices") if _kind(element).endswith("_matrix") else ():
+            _whole(element[part])
         names = _feature_names(path, root, name, request.like)
         shape = (n_rows, len(names)) if names else getattr(element, "shape", element.attrs.get("shape", ()))
         if len(shape) != 2:
@@ -135,6 +135,13 @@ def open_dataset(request: Request) -> Dataset:
 
 def _kind(element: Any) -> str:
     return str(element.attrs.get("encoding-type", "array"))
+
+
+def _whole(array: Any) -> Any:
+    """For arrays in which no chunk is all zeros, so that one that zarr does not find is lost."""
+    if isinstance(array, zarr.Array) and array.size > 1 and array.nchunks_initialized < array.nchunks:
+        raise ValueError(f"chunks of {array.path} are missing")
+    return array
 
 
 def checked(block: Any) -> Matrix:
@@ -170,7 +177,7 @@ def _feature_names(path: str, root: Any, name: str, like: Encoding | None) -> li
 def _values(path: str, column: Any, rows: slice = slice(None)) -> Array:
     """Some rows of a data frame's column, which anndata would only read whole."""
     if _kind(column) == "categorical":
-        codes, categories = column["codes"][rows], _values(path, column["categories"])
+        codes, categories = column["codes"][rows], _values(path, _whole(column["categories"]))
         return np.ma.array(categories[codes] if len(categories) else codes, mask=codes < 0)
     if _kind(column).startswith("nullable"):
         return np.ma.array(_values(path, column["values"], rows), mask=column["mask"][rows])

@@ -7,7 +7,7 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.locations import filesystem, require
 
 
-def live_files(root: str) -> list[str]:
+def delta_files(root: str) -> list[str]:
     """`deltalake` reads a local copy of the log, so that fsspec alone needs the store's credentials."""
     fs, path = filesystem(root)
     with tempfile.TemporaryDirectory() as copy:

@@ -1,19 +1,18 @@
 """Finds the files that a path stands for, and the reader for them."""
 
-import json
 import os
 import re
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import PurePosixPath
-from urllib.parse import unquote
 
 from ecb_dask.errors import InputError
 from ecb_dask.io import limits
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.readers.dataset import Dataset, Request
+from ecb_dask.io.data.readers.delta import delta_files
 from ecb_dask.io.data.readers.workbook import WORKBOOKS
-from ecb_dask.io.locations import below, exists, filesystem, listing, locate, reading
+from ecb_dask.io.locations import below, exists, listing, locate, reading
 from ecb_dask.io.values import some
 
 READERS = {
@@ -151,15 +150,8 @@ def _tenx_files(path: str, matrices: list[str]) -> Files:
 def _live_files(path: str, files: Files) -> list[str]:
     """Without what writers leave beside the shards (_SUCCESS, _temporary/) and what a Delta log removed."""
     live = [name for name in files if not NO_SHARD.search(below(path, name))]
-    logs = sorted(name for name in files if re.search(r"/_delta_log/\d+\.json$", name))
-    if logs:
-        text = "\n".join(filesystem(log)[0].read_text(log, encoding="utf-8") for log in logs)
-        if not logs[0].endswith("0" * 20 + ".json") or re.search('"deletionVector": ?{|physicalName', text):
-            raise InputError(f"{path} is a Delta table that needs its own library; save it as plain Parquet.")
-        actions = [pair for line in text.splitlines() if line for pair in json.loads(line).items()]
-        last = {unquote(facts["path"]): kind for kind, facts in actions if kind in ("add", "remove")}
-        root = logs[0].rpartition("/_delta_log/")[0]
-        live = [f"{root}/{name}" for name, kind in last.items() if kind == "add"]
+    if tables := {name.partition("/_delta_log/")[0] for name in files if "/_delta_log/" in name}:
+        live = [name for root in tables for name in delta_files(root)]
     return sorted(live, key=_by_number)
 
 

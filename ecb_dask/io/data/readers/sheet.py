@@ -261,11 +261,12 @@ def _has_row_names(
 ) -> bool:
     """Why the header is one cell short: R writes no name above its row names, or rows end in a separator."""
     first, second = ([cells[i] for cells in body if len(cells) > i] for i in (0, 1))
-    may_be = _are_keys(first) and (quoted or folded(header[0]) != "id" or _are_keys(second))
+    key = folded(header[0])
+    fits = key not in ("id", "row") or (_are_keys(second) and (key == "id" or second[0].isdecimal()))
     if any(any(cells[len(header) :]) for cells in body):
-        if may_be or not may_shift:
+        if not may_shift or (_are_keys(first) and (quoted or fits or key == "row")):
             return may_shift
-    elif not (may_be and (quoted or first[0].isdecimal()) and (len(header) > 2 or _are_keys(second))):
+    elif not (_are_keys(first) and fits and (quoted or first[0].isdecimal())):
         return False
     raise InputError(f"The header of {path} is one cell shorter than its rows; give every column a name.")
 

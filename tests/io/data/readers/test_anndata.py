@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from ecb_dask.errors import InputError
+from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.readers import open_data
 from tests.io.reading import read_labels
 
@@ -62,6 +62,17 @@ def test_a_lost_chunk_is_refused(cells, tmp_path):
     shutil.move(tmp_path / "a.zarr/X/data/0", tmp_path)
     with pytest.raises(InputError, match="missing"):
         open_data(tmp_path / "a.zarr")
+
+
+def test_cells_in_a_lost_chunk_of_a_dense_matrix_are_missing(cells, tmp_path, matrix):
+    cells.X = cells.X.toarray()
+    cells.write_zarr(tmp_path / "a.zarr", chunks=(1, 3))
+    next(
+        file for file in (tmp_path / "a.zarr/X").rglob("*") if file.match("1.0") or file.match("1/0")
+    ).unlink()
+    with pytest.warns(InputWarning, match="missing"):
+        found = matrix(open_data(tmp_path / "a.zarr"))
+    np.testing.assert_array_equal(found, [[0, 1, 2], [np.nan] * 3, [6, 7, 8]])
 
 
 def test_frames_that_are_not_plain_numbers_or_are_newer_are_refused_by_name(cells, tmp_path):

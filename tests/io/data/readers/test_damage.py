@@ -1,4 +1,4 @@
-"""Whatever happens to one file of the input, reading it ends in numbers or in one line."""
+"""Whatever happens to one file of the input, reading it gives the values that were written, or one line."""
 
 import shutil
 import tempfile
@@ -13,13 +13,16 @@ from hypothesis import strategies as st
 
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
-from ecb_dask.io.data.ingest import claim, ingest
+from ecb_dask.io.data.ingest import begin, ingest
 from ecb_dask.io.data.readers import open_data
-from ecb_dask.io.labels.sources import read_labels
+from ecb_dask.kernels.arrays import dense
+from tests.io.reading import read_labels
 
 SEEDED = settings(
     derandomize=True, database=None, deadline=None, max_examples=10, suppress_health_check=list(HealthCheck)
 )
+WRITTEN = {}  # the contents of each sample, by its path
+MOST_SPOILED_ROWS = 32  # that 16 bytes can hold a value of
 HARM = {"harm": st.sampled_from(["damage", "truncate", "remove"]), "seed": st.integers(0, 2**32)}
 
 
@@ -34,28 +37,53 @@ def spoil(folder, harm, seed):
         file.unlink()
     else:
         file.write_bytes(content[:place] + (rng.bytes(16) + content[place + 16 :]) * (harm == "damage"))
+    return file
+
+
+def contents(dataset, labels, matrix):
+    """A line for each row, with its features, its label and its id."""
+    frame, (given, _) = pd.DataFrame(dense(matrix(dataset))), read_labels([labels], dataset)
+    assert frame.shape == (dataset.rows.n_rows, dataset.rows.n_features)
+    frame["label"] = pd.Series(given.classes[given.codes], given.rows)
+    return frame.assign(id=dataset.ids.read(0, len(frame)) if dataset.ids else None)
 
 
 def check(original, data, labels, features, harm, seed, matrix):
     """The file is spoiled before the data is opened for even seeds, and after it for odd ones."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        if data not in WRITTEN:
+            WRITTEN[data] = contents(open_data(data, features, labels=[labels]), labels, matrix)
         shutil.copytree(original, folder, dirs_exist_ok=True)
-        data, labels = (own.replace(str(original), folder) for own in (data, labels))
+        written, (data, labels) = (
+            WRITTEN[data],
+            (own.replace(str(original), folder) for own in (data, labels)),
+        )
         dataset = open_data(data, features, labels=[labels]) if seed % 2 else None
-        spoil(Path(folder), harm, seed)
+        file = spoil(Path(folder), harm, seed)
+        if harm == "remove" and ".zarr" in str(file):  # a fit finds this by listing the files again
+            dataset = None
         try:
-            dataset = dataset or open_data(data, features, labels=[labels])
-            assert matrix(dataset).shape == (dataset.rows.n_rows, dataset.rows.n_features)
-            read_labels([labels], dataset)
-            if dataset.ids:
-                assert len(dataset.ids.read(0, dataset.rows.n_rows)) == dataset.rows.n_rows
+            found = contents(dataset or open_data(data, features, labels=[labels]), labels, matrix)
         except InputError as error:
             assert "\n" not in str(error)  # noqa: PT017
+        else:
+            compare(found, written, file, harm)
+
+
+def compare(found, written, file, harm):
+    """Only what a format has no means to show may differ. A row with no features gets no answer."""
+    if harm == "truncate" and file.suffix in (".csv", ".svm"):  # the last line may be any part of one
+        found = found[:-1]
+        written = written.loc[found.index, found.columns]
+    same = found.eq(written) | found.isna() & written.isna()
+    wrong = ~same.all(axis=1) & found.drop(columns=["label", "id"]).notna().any(axis=1)
+    has_no_checksum = file.suffix in (".npy", ".parquet", ".h5ad", ".tif", ".csv", ".svm")
+    assert wrong.sum() <= (MOST_SPOILED_ROWS if harm == "damage" and has_no_checksum else 0), file
 
 
 @SEEDED
 @given(**HARM)
-def test_a_spoiled_file_never_ends_in_a_traceback(sample, matrix, harm, seed):
+def test_a_spoiled_file_is_read_rightly_or_refused(sample, matrix, harm, seed):
     check(Path(sample.data).parent, sample.data, sample.labels, sample.features, harm, seed, matrix)
 
 
@@ -69,14 +97,14 @@ def other(request, tmp_path_factory):
     name, text = ("a.csv", "a,label\n1,x\n2,y\n") if "dense" in request.param else ("a.svm", "0 1:2\n1 2:3\n")
     (folder / name).write_text(text)
     source = open_data(folder / name)
-    claim(store := f"{folder}/data.zarr", source)
+    begin(store := f"{folder}/data.zarr", source)
     ingest(source, store, Executor())
     return folder, store, "label"
 
 
 @SEEDED
 @given(**HARM)
-def test_nor_does_a_spoiled_workbook_or_ingested_store(other, matrix, harm, seed):
+def test_so_is_a_spoiled_workbook_or_ingested_store(other, matrix, harm, seed):
     check(*other, [], harm, seed, matrix)
 
 

@@ -20,8 +20,8 @@ import xarray as xr
 from ecb_dask import ECBClassifier
 from ecb_dask.cli import main
 from ecb_dask.io.data.readers import open_data
-from ecb_dask.io.labels.sources import read_labels
 from ecb_dask.kernels.arrays import dense
+from tests.io.reading import read_labels
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Consolidated")]
 

@@ -1,5 +1,7 @@
+import json
 from decimal import Decimal
 
+import deltalake
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -8,7 +10,7 @@ import pytest
 
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import open_data
-from ecb_dask.io.labels.sources import read_labels
+from tests.io.reading import read_labels
 
 
 @pytest.mark.parametrize(
@@ -104,16 +106,34 @@ def test_binary_and_decimal_ids(tmp_path, ids, written):
 
 
 def test_a_delta_log_says_which_files_are_live(tmp_path, matrix):
-    (log := tmp_path / "_delta_log").mkdir()
-    for i, name in enumerate(["old", "new one", "uncommitted"]):
-        pq.write_table(pa.table({"a": [i]}), tmp_path / f"{name}.parquet")
-    (log / f"{0:020}.json").write_text('{"add": {"path": "old.parquet"}}\n')
-    (log / f"{1:020}.json").write_text(
-        '{"remove": {"path": "old.parquet"}}\n{"add": {"path": "new%20one.parquet"}}'
-    )
-    np.testing.assert_array_equal(matrix(open_data(tmp_path)), [[1]])
-    (log / f"{0:020}.json").unlink()
-    with pytest.raises(InputError, match="Delta"):
+    for a, mode in (0, "error"), (1, "overwrite"), (2, "append"):
+        deltalake.write_deltalake(
+            tmp_path, pa.table({"a": [a], "p": [f"x {a}"]}), partition_by="p", mode=mode
+        )
+    pq.write_table(pa.table({"a": [9]}), tmp_path / "uncommitted.parquet")
+    deltalake.DeltaTable(tmp_path).create_checkpoint()
+    (tmp_path / f"_delta_log/{0:020}.json").unlink()
+    dataset = open_data(tmp_path)
+    assert dataset.rows.feature_names == ("a", "p=x 1", "p=x 2")
+    np.testing.assert_array_equal(matrix(dataset), [[1, 1, 0], [2, 0, 1]])
+
+
+def test_a_delta_table_whose_files_hold_deleted_rows_is_refused(tmp_path):
+    settings = {"delta.enableDeletionVectors": "true"}
+    deltalake.write_deltalake(tmp_path, pa.table({"a": [1, 2]}), configuration=settings)
+    assert open_data(tmp_path).rows.n_rows == 2
+    log = tmp_path / f"_delta_log/{0:020}.json"
+    actions = [json.loads(line) for line in log.read_text().splitlines()]
+    vector = {
+        "storageType": "u",
+        "pathOrInlineDv": "a" * 20,
+        "offset": 1,
+        "sizeInBytes": 34,
+        "cardinality": 1,
+    }
+    next(own["add"] for own in actions if "add" in own)["deletionVector"] = vector
+    log.write_text("\n".join(map(json.dumps, actions)))
+    with pytest.raises(InputError, match="deletion vectors"):
         open_data(tmp_path)
 
 
@@ -125,7 +145,6 @@ def test_structs_and_lists_of_labels_are_refused_as_such(tmp_path):
         open_data(tmp_path / "a.parquet", labels=["tags"])
 
 
-@pytest.mark.filterwarnings("ignore:.*taken as categories")
 def test_periods_and_times_of_day_are_categories(tmp_path, matrix):
     months, hours = pd.period_range("2024-01", periods=2, freq="M"), pd.to_datetime([0, 1], unit="h").time
     pd.DataFrame({"month": months, "hour": hours}).to_parquet(tmp_path / "a.parquet")
