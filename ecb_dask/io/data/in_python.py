@@ -44,7 +44,7 @@ def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding |
     elif _is_xarray(X):
         from ecb_dask.io.data.variables import as_matrix
 
-        matrix, names, grid = as_matrix(X)
+        matrix, names, grid = as_matrix(X, like)
         rows, encoding = _named_rows(matrix, names, like)
         rows = replace(rows, grid=grid)
     elif is_instance(X, "anndata", "AnnData"):

@@ -1,6 +1,5 @@
 """`--labels`: arrays as long as the data, names in it, tables and layers. Later ones correct others."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -19,14 +18,13 @@ from ecb_dask.io.data.readers.formats import TABLES, ZARR_MARKS, is_raster, read
 from ecb_dask.io.data.readers.npy import NpyFile
 from ecb_dask.io.data.readers.zarr import is_variable
 from ecb_dask.io.data.zarr_arrays import stored_attributes
-from ecb_dask.io.labels.classes import UNLABELLED, check_chunks, is_labelled, make_labels
+from ecb_dask.io.labels.classes import check_chunks, is_labelled
 from ecb_dask.io.labels.tables import LabelTable, id_text, label_values, read_table
 from ecb_dask.io.labels.vectors import LAYERS, read_places
 from ecb_dask.io.locations import exists, locate, reading
 from ecb_dask.io.stores import dimensions, zarr_store
-from ecb_dask.io.values import as_text, folded, some
+from ecb_dask.io.values import as_text, some
 from ecb_dask.kernels.arrays import Array
-from ecb_dask.models.labels import Labels
 
 
 class LabelSource(NamedTuple):
@@ -48,45 +46,6 @@ def read_source(
         return _read_column(found, dataset, markers, executor)
     rows, table = table_rows(spec, dataset, markers, encoding, executor, column)
     return LabelSource(rows, table.values, table.groups, not table.by_id, None, table.label_column)
-
-
-def read_labels(
-    specs: Sequence[str],
-    dataset: Dataset,
-    unlabelled: Sequence[Any] | None = None,
-    encoding: str | None = None,
-    executor: Executor | None = None,
-    table_column: str | None = None,
-) -> tuple[Labels, int]:
-    """The labels, and how many of them a later source changed or took back.
-
-    `table_column` names the labels in a table. Tables without it, such as corrections, have `label`.
-    """
-    markers, executor = unlabelled or UNLABELLED, executor or Executor.choose(in_memory=False)
-    given, n_corrected, used = None, 0, set()
-    for spec in map(str, specs):
-        source = read_source(spec, dataset, markers, encoding, executor, table_column)
-        used.add(folded(source.label_column))
-        new = pd.DataFrame({"label": source.values, "group": source.groups}, source.rows, dtype=object)
-        if given is not None:
-            both = given.index.intersection(new.index)
-            old, later = given["label"][both].dropna(), new["label"][both]
-            n_corrected += int((old.map(as_text) != later[old.index].map(as_text)).sum())
-            new["group"] = new["group"].where(new["group"].notna(), given["group"].reindex(new.index))
-            new = pd.concat([given.drop(both), new])
-        given = new
-    if given is None:
-        raise InputError("No labels were given; name them with --labels.")
-    if table_column and folded(table_column) not in used:
-        raise InputError(f"No label table has a column {table_column!r}; check --label-column.")
-    given = given[given["label"].notna()]
-    values = given["label"].to_numpy()
-    if len(specs) > 1 and any(isinstance(value, str) for value in values):
-        values = np.array([as_text(value) for value in values], object)  # a table may have read 1 as a number
-    elif len(specs) == 1 and source.dtype:
-        values = values.astype(source.dtype)
-    groups = given["group"].to_numpy() if given["group"].notna().any() else None
-    return make_labels(given.index.to_numpy(), values, dataset.rows.n_rows, groups, markers), n_corrected
 
 
 def table_rows(
@@ -179,7 +138,7 @@ def _raster(layer: Layer, grid: Grid | None) -> Column:
 
 
 def _read_column(column: Column, dataset: Dataset, markers: Any, executor: Executor) -> LabelSource:
-    if isinstance(column, ArrayColumn) and column.empty is None:
+    if isinstance(column, ArrayColumn | LayerColumn) and column.empty is None:
         check_chunks(column.array, markers)
     # Counted first, so that a marker that was not named cannot bring every row to the driver.
     if column.n_rows > limits.LABELS.most:

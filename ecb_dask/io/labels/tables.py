@@ -183,7 +183,7 @@ def _entries(
             at = (_place(own.get(axis), size, axis) for axis, size in zip(AXES, shape, strict=False))
             if "id" in places:
                 key: Any = _id(own.get("id"))
-            elif shards and reader_for(name := str(own.get("file"))) in TABLES:
+            elif shards and reader_for(name := str(own.get("file"))) in (*TABLES, "npy", "anndata"):
                 key = (rows := _rows_of(name, shards))[_place(own.get("row"), len(rows), "row")]
             else:
                 key = np.ravel_multi_index(tuple(at), shape).item()

@@ -94,11 +94,6 @@ class Dataset:
         """Each once: AnnData's columns also answer to `obs/NAME`."""
         return [name for name in self.columns if not name.startswith("obs/")]
 
-    @property
-    def missing(self) -> str:
-        """What the estimators' default comes to for this data."""
-        return "auto" if self.grid is None else "skip"
-
 
 def named(columns: Mapping[str, Column], reserved: str) -> Column | None:
     return next((column for name, column in columns.items() if name.casefold() == reserved), None)

@@ -36,7 +36,7 @@ class DelimitedTable(Table):
         names = self.sheets[0].names
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"Several columns of {paths[0]} are named {some(repeated)}; rename them.")
-        self.check_shards({sheet.path: sheet.names for sheet in self.sheets})
+        names = self.join_shards({sheet.path: sheet.names for sheet in self.sheets}, request.labels)
         self.indexes = names[:1] if self.sheets[0].has_index else []
         self.indexes += [name for name in names if name.partition(".")[0] == "Unnamed: 0"]  # saved again
         keys = {name for name in names if not request.is_feature(name) or name in self.indexes} - asked
@@ -56,7 +56,7 @@ class DelimitedTable(Table):
     def stretch(self, i: int, names: Sequence[str], exact: bool) -> Iterator[pd.DataFrame]:
         text = [name for name in names if exact or name in self.text]
         with self.sheets[i].open() as body:
-            for frame in _parse(self.sheets[i], body, names or self.names[:1], text):
+            for frame in _parse(self.sheets[i], body, names or self.sheets[i].names[:1], text):
                 yield frame.assign(**{own: self._meaning(frame[own].str.strip(), i, exact) for own in text})
 
     def column_encoding(self, name: str) -> ColumnEncoding | None:

@@ -19,7 +19,7 @@ BUFFER_BYTES = 2**20  # without a buffer, pyarrow reads a row group's whole colu
 
 
 class ParquetTable(Table):
-    def __init__(self, paths: Sequence[str], root: str) -> None:
+    def __init__(self, paths: Sequence[str], root: str, labels: Sequence[str] = ()) -> None:
         self.groups: list[tuple[int, range]] = []  # each one's number in its file, and its rows' index
         self.widths: dict[str, float] = {}  # the most values that a row has on average in any row group
         owners, schemas, counters = [], {}, []
@@ -36,7 +36,7 @@ class ParquetTable(Table):
                     self._measure(group)
         self.bounds = np.cumsum([0, *(len(index) for _, index in self.groups)])
         schemas = schemas or {paths[0]: parquet.schema_arrow}
-        self.check_shards({path: schema.names for path, schema in schemas.items()})
+        self.join_shards({path: schema.names for path, schema in schemas.items()}, labels)
         # A column that is all null in one shard has its type from the others.
         fields = [field for schema in schemas.values() for field in schema]
         self.types = {field.name: field.type for field in fields}
@@ -85,7 +85,7 @@ class ParquetTable(Table):
 
 
 def open_dataset(request: Request) -> Dataset:
-    return table_dataset(ParquetTable(list(request.files), request.path), request)
+    return table_dataset(ParquetTable(list(request.files), request.path, request.labels), request)
 
 
 def _range_index(parquet: Any) -> tuple[str | None, range]:

@@ -5,7 +5,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote
 
@@ -37,6 +36,7 @@ class Table(ABC):
     typed = True  # False if its text may stand for numbers
     nested: Sequence[str] = ()  # the columns that hold more than one value on a row
     vectors: Sequence[str] = ()  # those of them that hold a vector
+    absent: Mapping[str, set[str]] = {}  # the columns that each file lacks
     has_gaps = False
 
     @abstractmethod
@@ -48,12 +48,13 @@ class Table(ABC):
         """None if the column has to be read through for it."""
 
     def frames(self, names: Sequence[str], start: int, stop: int, exact: bool = False) -> Iterator[Any]:
-        inside = [name for name in names if name not in self.partitions]
         for i, low, high in overlaps(self.bounds, start, stop):
+            absent = dict.fromkeys(self.absent.get(self.paths[i], ()))
+            inside = [name for name in names if name not in self.partitions and name not in absent]
             with reading(self.paths[i]):
                 for frame in window(self.stretch(i, inside, exact), low, high):
-                    same = np.full(len(frame), i)
-                    yield frame.assign(**{name: own[same] for name, own in self.partitions.items()})[names]
+                    same = {name: own[np.full(len(frame), i)] for name, own in self.partitions.items()}
+                    yield frame.assign(**absent | same)[names]
 
     def learn_encoding(self, names: Sequence[str]) -> Encoding:
         known = {name: self.column_encoding(name) for name in names if name not in self.partitions}
@@ -72,13 +73,16 @@ class Table(ABC):
             self.partitions[name] = texts.astype("Int64" if whole else "string").array
         self.names = [*self.names, *self.partitions]
 
-    @staticmethod
-    def check_shards(names: Mapping[str, Sequence[str]]) -> None:
-        for one, other in pairwise(names):
-            if odd := sorted(set(names[one]) ^ set(names[other])):
-                raise InputError(
-                    f"Only one of {one} and {other} has {some(odd)}; shards need the same columns."
-                )
+    def join_shards(self, names: Mapping[str, Sequence[str]], labels: Sequence[str]) -> list[str]:
+        """The columns of all the files. A file may lack those of labels, which are then empty."""
+        every = list(dict.fromkeys(name for own in names.values() for name in own))
+        self.absent = {path: set(every) - set(own) for path, own in names.items()}
+        for path, absent in self.absent.items():
+            if odd := sorted(
+                name for name in absent - set(labels) if name.casefold() not in ("label", "group")
+            ):
+                raise InputError(f"{path} lacks {some(odd)} of another file; shards need the same columns.")
+        return every
 
 
 class TableColumn(Column):

@@ -149,3 +149,13 @@ def test_periods_and_times_of_day_are_categories(tmp_path, matrix):
     months, hours = pd.period_range("2024-01", periods=2, freq="M"), pd.to_datetime([0, 1], unit="h").time
     pd.DataFrame({"month": months, "hour": hours}).to_parquet(tmp_path / "a.parquet")
     np.testing.assert_array_equal(matrix(open_data(tmp_path / "a.parquet")), [[1, 0, 1, 0], [0, 1, 0, 1]])
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_a_shard_may_lack_the_labels_but_no_feature(tmp_path, form):
+    for i, columns in enumerate([{"a": [1]}, {"kind": [7, 8], "a": [2, 3]}]):
+        getattr(pd.DataFrame(columns), f"to_{form}")(tmp_path / f"{i}.{form}", index=False)
+    labels, _ = read_labels(["kind"], open_data(tmp_path, labels=["kind"]))
+    assert (labels.rows.tolist(), labels.classes.tolist()) == ([1, 2], [7, 8])
+    with pytest.raises(InputError, match="lacks 'kind'"):
+        open_data(tmp_path)
