@@ -11,7 +11,7 @@ from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.weak.blend import stacked, weigh_by_votes, weigh_opinions
 from ecb_dask.algorithms.weak.sources import PRIOR_VOTES, check_sources
-from ecb_dask.algorithms.weak.teaching import Taught, WeakSample
+from ecb_dask.algorithms.weak.teaching import Taught, WeakSample, may_stand_in
 from ecb_dask.blocks.weak import WeakLabels
 from ecb_dask.kernels.arrays import Array, one_hot
 from ecb_dask.kernels.loss import share_offsets, softmax
@@ -47,7 +47,7 @@ def join_opinions(
     if without_fold:
         weights, held_out = _weigh(sample, core, without_fold, spoken[core.places])
     else:
-        unseen = ~np.isin(sample.rows[core.others], core.model.assessment.judged.rows)
+        unseen = ~may_stand_in(sample.rows[core.others], settings.seed)
         weights, held_out = weigh_by_votes(opinions[unseen]), np.empty((0, sample.n_classes), np.float32)
     scores = np.einsum("nco,no->nc", opinions, weights[spoken[core.others]])
     to_shares, by_weight = _offsets(scores, settings)

@@ -11,7 +11,7 @@ from ecb_dask.algorithms.weak.sources import Words, check_sources, count_confusi
 from ecb_dask.algorithms.weak.student import Student, learn_basis
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix, margins, ranks_within
-from ecb_dask.kernels.draws import generator
+from ecb_dask.kernels.draws import generator, keyed_integers
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.space import Space
 from ecb_dask.models.weak import Basis, Lessons
@@ -99,9 +99,16 @@ def deal_folds(trusted: Labels) -> Array:
     return (np.argsort(np.argsort(trusted.codes[firsts], kind="stable")) % FOLDS)[places]
 
 
+def may_stand_in(rows: Array, seed: int) -> Array:
+    """A random half. The other half's votes then judge the core fairly, as they had no say in the choice."""
+    return keyed_integers(seed, "stand-ins", rows) % 2 == 0
+
+
 def surest_labels(sample: WeakSample, taught: Taught, labels: Labels, seed: int) -> Labels:
     """What stands in for trusted labels: any given ones, and random rows from each class's surer half."""
-    places = np.flatnonzero(sample.answered & ~np.isin(sample.rows, labels.rows))
+    places = np.flatnonzero(
+        sample.answered & may_stand_in(sample.rows, seed) & ~np.isin(sample.rows, labels.rows)
+    )
     flat = np.ones((len(places), sample.n_classes), np.float32)
     scores = stacked(taught.opinions(sample, places, flat, flat[0] > 0)) @ WITHOUT_TRUSTED
     order = np.argsort(-margins(scores), kind="stable")
