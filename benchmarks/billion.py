@@ -85,7 +85,7 @@ def run_job(data: Path, pairs: np.ndarray, executor: Executor) -> Stages:
     dataset, stages = open_data(str(data)), Stages(executor)
     classes, codes = np.unique(pairs[:, 1], return_inverse=True)
     labels = Labels(pairs[:, 0], codes.astype(np.int32), classes)
-    model = ECBClassifier(random_state=0)._fit(dataset.rows, labels, stages).model_
+    model = ECBClassifier(random_state=0)._fit_rows(dataset.rows, labels, stages)[1].model
     with stages.stage("predict"):
         write_predictions(str(data.with_name("rehearsal.zarr")), dataset, model, classes, executor, labels)
     return stages

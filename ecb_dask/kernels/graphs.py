@@ -69,9 +69,8 @@ def strongest_only(Z: Matrix) -> Matrix:
     return weights_matrix(owners[:, None], np.ones((len(owners), 1), np.float32), Z.shape[1])
 
 
-def neighbours_mean(walk: Matrix, weights: Matrix, least: float = 0.02) -> Matrix:
-    """Of sparse weights, for the rows of `walk`. Small ones are dropped, but never all of a row's."""
-    S = walk @ weights
+def without_faint(S: Matrix, least: float = 0.02) -> Matrix:
+    """Drops, in place, the small weights of rows that sum to 1, but never all of a row's."""
     S.data[S.data < np.repeat(np.minimum(1 / np.diff(S.indptr), least), np.diff(S.indptr)) * 0.999] = 0
     S.eliminate_zeros()
     return stochastic_rows(S)

@@ -18,6 +18,8 @@ class Anchors:
     smoothed: Array
     n_neighbors: int
     own_share: float  # of a row's own point in its smoothed one
+    pivots: Array | None = None  # centres that cover the anchors
+    shortlists: Array | None = None  # for each pivot, the anchors that a row beside it is compared with
 
     def place(self, features: Matrix) -> Array:
         return unit_rows(features @ self.axes - self.mean @ self.axes, self.angular)
@@ -26,11 +28,21 @@ class Anchors:
         """Each point, drawn towards its nearest anchors' smoothed ones. A new row needs no graph for that."""
         if inputs.smoothed is None:
             points, k = self.place(inputs.features), self.n_neighbors
-            index = nearest(points, self.points, k)[0]
+            index = self._neighbours(points)
             walk = weights_matrix(index, np.full(index.shape, 1 / k, np.float32), len(self.points))
             drawn = (1 - self.own_share) * (walk @ self.smoothed) + self.own_share * points
             inputs.smoothed = unit_rows(drawn, self.angular)
         return inputs.smoothed
+
+    def _neighbours(self, points: Array) -> Array:
+        if self.pivots is None or self.shortlists is None:
+            return nearest(points, self.points, self.n_neighbors)[0]
+        index = np.empty((len(points), self.n_neighbors), np.int32)
+        homes = nearest(points, self.pivots, 1)[0][:, 0]
+        for home in np.unique(homes):
+            own, shortlist = homes == home, self.shortlists[home]
+            index[own] = shortlist[nearest(points[own], self.points[shortlist], self.n_neighbors)[0]]
+        return index
 
 
 @stored("anchor-linear")

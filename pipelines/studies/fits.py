@@ -114,7 +114,8 @@ class Bench:
         estimator = ESTIMATORS[method](**setting, random_state=0)
         self._thesis = method == "ECB"
         with warnings.catch_warnings(action="ignore", category=InputWarning):
-            return estimator._fit(self._rows, labels, Stages(Executor(n_jobs=1), self))
+            estimator._fit_rows(self._rows, labels, Stages(Executor(n_jobs=1), self))
+        return estimator
 
     def mistakes(self, estimator: Any, tested: Array) -> int:
         codes = estimator.model_.predict(self.X[tested]).proba.argmax(axis=1)

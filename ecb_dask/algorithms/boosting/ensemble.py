@@ -20,7 +20,7 @@ from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks import share, task
 from ecb_dask.blocks.shuffle import Records, shuffle
 from ecb_dask.inference.answers import AnsweredRows
-from ecb_dask.kernels.arrays import Array, one_hot
+from ecb_dask.kernels.arrays import Array, one_hot, stochastic_rows
 from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.models.assessment import History
 from ecb_dask.models.scorers import RBFNetwork, log_scores
@@ -91,7 +91,7 @@ def _state(dealt: Records, initial: InitialModel, number: int, most: int) -> tup
         points=np.vstack([initial.points[own], points]),
         targets=one_hot(labels.codes, labels.n_classes),
         unlabelled=np.flatnonzero(~np.isin(rows, labels.rows)),
-        estimates=answers,
+        estimates=stochastic_rows(answers**2),  # The learners' few centres then go to the borders.
         density=np.ones(len(rows), np.float32),
     )
     return state, np.vstack([initial.scores[own], log_scores(proba)])

@@ -6,11 +6,15 @@ import numpy as np
 
 from ecb_dask.algorithms.embedding.landmarks import Embedding
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.kernels.arrays import distinct_rows, stochastic_rows, weights_matrix
-from ecb_dask.kernels.distances import nearest
+from ecb_dask.kernels.arrays import distinct_rows, one_hot, stochastic_rows, weights_matrix
+from ecb_dask.kernels.distances import nearest, squared_distances
 from ecb_dask.kernels.draws import generator
+from ecb_dask.kernels.kmeans import lloyd
 from ecb_dask.kernels.statistics import principal_axes
 from ecb_dask.models.anchors import Anchors
+
+PIVOTS = 64
+SHORTLIST_NEIGHBOURS = 60  # the anchors that a row is compared with, at least, for each that it keeps
 
 
 def learn_anchors(embedding: Embedding, n_classes: int, n_neighbors: int, seed: int) -> Anchors:
@@ -27,4 +31,14 @@ def learn_anchors(embedding: Embedding, n_classes: int, n_neighbors: int, seed: 
     walk = stochastic_rows(graph + graph.T)
     for _ in range(TUNING.smoothing_steps):
         smoothed = (1 - TUNING.own_share) * (walk @ smoothed) + TUNING.own_share * points
-    return replace(anchors, points=points, smoothed=smoothed)
+    anchors = replace(anchors, points=points, smoothed=smoothed)
+    length = max(len(points) // 4, SHORTLIST_NEIGHBOURS * k)
+    if length >= len(points):
+        return anchors
+    # A pivot's rows have their neighbours where a short walk from its own anchors is likeliest to end.
+    pivots = lloyd(points, points[:PIVOTS], 2)[1]
+    reached = one_hot(nearest(points, pivots, 1)[0][:, 0], len(pivots))
+    for _ in range(3):
+        reached = reached + walk @ reached
+    order = np.lexsort((squared_distances(pivots, points), -reached.T))
+    return replace(anchors, pivots=pivots, shortlists=order[:, :length].astype(np.int32))

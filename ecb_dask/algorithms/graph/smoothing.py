@@ -10,7 +10,7 @@ from ecb_dask.algorithms.graph.pool import PoolBlock
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks import Lazy, slices, task
 from ecb_dask.kernels.arrays import Matrix, canonical, stack_rows, stochastic_rows
-from ecb_dask.kernels.graphs import broad_weights, mutual_graph, neighbours_mean, strongest_only
+from ecb_dask.kernels.graphs import broad_weights, mutual_graph, strongest_only, without_faint
 from ecb_dask.models.stored import stored
 
 
@@ -39,7 +39,8 @@ def _unsmoothed(region: LinkedRegion) -> Neighbourhood:
 
 
 def _walk(near: Neighbourhood, rows: slice) -> Matrix:
-    return stochastic_rows(near.graph[rows])
+    """Half of the edges are too faint to carry a weight that a step would keep."""
+    return without_faint(stochastic_rows(near.graph[rows]))
 
 
 def _nearest_landmarks(block: PoolBlock) -> Matrix:
@@ -47,7 +48,7 @@ def _nearest_landmarks(block: PoolBlock) -> Matrix:
 
 
 def _smoothing_step(walk: Matrix, parts: list[Matrix]) -> Matrix:
-    return neighbours_mean(walk, stack_rows(parts))
+    return without_faint(walk @ stack_rows(parts))
 
 
 def _with_smoothed(near: Neighbourhood, parts: list[Matrix]) -> Neighbourhood:

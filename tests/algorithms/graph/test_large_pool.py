@@ -46,7 +46,7 @@ def fit(X=X, y=Y, **parameters):
 def staged(stages, y=Y):
     data = replace(Rows.from_matrix(X), fingerprint="moons")
     labels = as_labels(y, len(y))
-    fitted = ECBClassifier(**QUICK, pool_size=None)._transduce(data, labels, stages, None)
+    _, fitted = ECBClassifier(**QUICK, pool_size=None)._fit_rows(data, labels, stages)
     return np.concatenate(
         [own.proba for own in stages.executor.compute(predict_blocks(data, fitted, labels))]
     )
@@ -111,7 +111,7 @@ def turning_objects(n_objects=10, n_poses=120):
     angles = np.linspace(0, 2 * np.pi, n_poses, endpoint=False)[:, None] * np.arange(1, 5)
     waves = np.c_[np.sin(angles), np.cos(angles)]
     shared = rng.normal(size=(8, 12))
-    chains = [waves @ (shared + 0.25 * rng.normal(size=(8, 12))) for _ in range(n_objects)]
+    chains = [waves @ (shared + 0.6 * rng.normal(size=(8, 12))) for _ in range(n_objects)]
     return np.vstack(chains), np.arange(n_objects).repeat(n_poses)
 
 
@@ -193,7 +193,9 @@ def test_tasks_grow_about_as_the_rows_do_and_none_holds_more(monkeypatch):
         monkeypatch.setattr(tasks, "_run", run)
         X, truth = make_moons(n_rows, noise=0.1, random_state=0)
         labels = as_labels(np.where(np.arange(n_rows) < 30, truth, -1), n_rows)
-        ECBClassifier(**QUICK, pool_size=None)._fit(Rows.from_matrix(X), labels, Stages(Executor(n_jobs=1)))
+        ECBClassifier(**QUICK, pool_size=None)._fit_rows(
+            Rows.from_matrix(X), labels, Stages(Executor(n_jobs=1))
+        )
         return len(sizes), max(sizes)
 
     monkeypatch.setattr(answers, "TUNING", replace(landmarks.TUNING, groups=500))
