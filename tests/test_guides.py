@@ -71,3 +71,17 @@ def test_tables(follow):
     assert np.mean(found["label"] == truth) > 0.85
     assert np.mean(found["label"].notna() & (found["label"] != truth)) < 0.07
     assert "The audit finds" in Path("run/report.html").read_text()
+
+
+def test_new_rows(follow, capsys):
+    truth = follow("new-rows.md")["truth"]
+    out, err = capsys.readouterr()
+    assert "differ from the fitted ones" in err
+    assert truth[re.search(r"new group +about \d+ rows like id (\w+)", out)[1]] == "zero"
+    sure, found = (pd.read_csv(name, index_col="id")["label"] for name in ("sure.csv", "digits.csv"))
+    is_zero = truth[sure.index] == "zero"
+    assert sure[is_zero].isna().mean() > 0.8 > 0.25 > sure[~is_zero].isna().mean()
+    assert pd.read_csv("next.csv")["label"][0] == "zero"
+    assert len(found) == 1000
+    assert np.mean(found[sure.index][is_zero] == "zero") > 0.95
+    assert np.mean(found == truth[found.index]) > 0.9

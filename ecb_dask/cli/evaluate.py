@@ -13,7 +13,7 @@ MOST_MISTAKES = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="RUN", help="the folder of a finished `ecb fit`")
+    parser.add_argument("folder", metavar="RUN", help="the --out of `ecb fit` or `ecb predict`")
     add_truth_arguments(parser, "true labels, in any form of --labels (the run's own audit)")
     parser.add_argument("--json", action="store_true", help="print JSON, with errors as fractions")
     cluster_flags.add_arguments(parser)
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ecb_dask.blocks import Executor
+    from ecb_dask.cli.prediction_text import drift_text
     from ecb_dask.cli.text import evaluation_text
     from ecb_dask.workflow.summary import estimates
 
@@ -37,6 +38,10 @@ def run(args: argparse.Namespace) -> None:
         scores = evaluation.scores() | scores
     elif not scores["view_weights"]:
         raise InputError(f"this {fitted.summary['method']} run has no estimate of its error; give --truth")
+    elif fitted.has_new_rows:
+        drift = {"drift": fitted.summary["drift"]}
+        print(json.dumps(scores | drift, indent=2) if args.json else drift_text(fitted.summary))
+        return
     text = scores_text if evaluation.has_truth else evaluation_text
     print(json.dumps(scores, indent=2) if args.json else text(scores))
 

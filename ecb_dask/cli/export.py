@@ -55,14 +55,13 @@ def run(args: argparse.Namespace) -> None:
     from ecb_dask.io.results.export import Export
     from ecb_dask.io.results.predictions import Predictions
     from ecb_dask.workflow.identifiers import shown_columns
+    from ecb_dask.workflow.run import NEW_SUMMARY
 
     _check_flags(args)
     folder, out, promise = locate(args.folder), locate(args.out), None
-    if exists(f"{folder}/zarr.json"):
+    if exists(f"{folder}/zarr.json") and not exists(f"{folder}/{NEW_SUMMARY}"):
         if args.show or args.max_error is not None:
-            raise InputError(
-                f"--show and --max-error need the folder of an `ecb fit`, which {args.folder} is not"
-            )
+            raise InputError(f"--show and --max-error need more than the bare predictions in {args.folder}")
         export = Export(Predictions(folder), args.min_confidence)
     else:
         fitted, record = open_run(args.folder, args)

@@ -3,6 +3,7 @@
 import argparse
 
 from ecb_dask.cli import cluster_flags, data_flags
+from ecb_dask.cli.review_flags import open_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,12 +30,13 @@ def _predict(args: argparse.Namespace) -> None:
     from ecb_dask.estimators.progress import live_progress
     from ecb_dask.io.locations import locate
     from ecb_dask.workflow.predict import Output, scratch_for
-    from ecb_dask.workflow.run import Run
     from ecb_dask.workflow.same_data import Listing
 
-    fitted, out, listing = Run(args.folder), locate(args.out), Listing(args.data)
+    (fitted, record), out, listing = open_run(args.folder, args), locate(args.out), Listing(args.data)
     dataset = fitted.open_like(args.data, args.features, args.id, args.encoding, scratch_for(out))
-    output = Output(fitted, dataset, out, listing, args.batch, args.encoding)
+    output = Output(
+        fitted, record.legend(fitted.summary["classes"]), dataset, out, listing, args.batch, args.encoding
+    )
     with (
         output.claim(),
         cluster_flags.executor(args, [dataset.path], output.folder, dataset.rows) as executor,

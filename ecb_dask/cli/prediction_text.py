@@ -17,6 +17,11 @@ def prediction_text(summary: dict[str, Any], out: str) -> str:
     return block(f"Labelled {count(sum(counts), 'row')}", lines)
 
 
+def drift_text(summary: dict[str, Any]) -> str:
+    lines = _estimate(summary) or [("estimated error", "unknown, as the fit has no estimate; draw an audit")]
+    return block("From the answers' confidence, without labels", lines + _drift(summary["drift"]))
+
+
 def _estimate(summary: dict[str, Any]) -> list[Line]:
     if summary["estimated_error"] is None:
         return []

@@ -18,8 +18,12 @@ from ecb_dask.errors import InputError, InputWarning
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="RUN", help="the folder of a finished `ecb fit`")
-    parser.add_argument("--out", metavar="FILE", help="new, or an earlier report (RUN/report.html)")
+    parser.add_argument("folder", metavar="RUN", help="the --out of `ecb fit` or `ecb predict`")
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        help="new, or an earlier report (RUN/report.html, or OUT.report.html)",
+    )
     add_show_argument(parser)
     add_truth_arguments(parser, "true labels, whose findings then lead the page (the run's own audit)")
     cluster_flags.add_arguments(parser)
@@ -34,7 +38,8 @@ def run(args: argparse.Namespace) -> None:
 
     check_truth_arguments(args)
     fitted, record = open_run(args.folder, args)
-    target = locate(args.out or f"{fitted.path}/report.html")
+    # The output of `ecb predict` is a zarr group, which holds nothing else and is replaced whole.
+    target = locate(args.out or f"{fitted.path}{'.' if fitted.has_new_rows else '/'}report.html")
     check_target(target)
     try:
         dataset = fitted.dataset()

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="RUN|DATA", help="the folder of a finished `ecb fit`, or data with no labels yet")
+    add(
+        "source",
+        metavar="RUN|DATA",
+        help="the --out of `ecb fit` or `predict`, or data with no labels yet",
+    )
     add("-n", type=int, help="how many rows (20; 300 with --audit)")
     draw = parser.add_mutually_exclusive_group().add_argument
     draw("--audit", action="store_true", help="draw an audit, stratified by answer and confidence")
@@ -69,18 +73,20 @@ def run(args: argparse.Namespace) -> None:
             rows, about = suggest.suggested_rows(dataset, fitted, n, args.random, executor, args.seed)
         contents = suggest.row_contents(rows, dataset, shown, executor)
         table = suggest.table_to_fill(rows, about, contents, dataset, executor)
+    if fitted is not None and fitted.has_new_rows:
+        table = suggest.by_file(table, dataset)
     if not args.out:
         sys.stdout.write(suggest.as_csv(table, for_spreadsheet=False))
     elif layer:
         files.write(locate(args.out), layer.encode(table, "audit" if is_audit else "suggestions"))
     elif args.out.lower().endswith(".json"):
-        _write_tasks(args.out, table, list(contents), fitted, is_audit)
+        _write_tasks(args.out, rows.tolist(), table, list(contents), fitted, is_audit)
     else:
         # Without the byte-order mark, a spreadsheet takes UTF-8 for its own code page.
         files.write(locate(args.out), suggest.as_csv(table, for_spreadsheet=True).encode("utf-8-sig"))
     if fitted is not None and is_audit and len(rows):
         suggest.keep_audit(fitted, table, args.out and locate(args.out))
-    print(_next_step(args, is_audit), file=sys.stderr)
+    print(_next_step(args, is_audit, fitted is not None and fitted.has_new_rows), file=sys.stderr)
 
 
 def _check_out(out: str) -> None:
@@ -103,14 +109,12 @@ def _interface_path(out: str) -> str:
 
 
 def _write_tasks(
-    out: str, table: "Columns", contents: list[str], fitted: "Run | None", is_audit: bool
+    out: str, rows: list[int], table: "Columns", contents: list[str], fitted: "Run | None", is_audit: bool
 ) -> None:
     from ecb_dask.io.locations import locate
     from ecb_dask.workflow import files, label_studio
 
-    guesses = (
-        None if fitted is None or is_audit else label_studio.guesses_at(fitted.predictions, table["row"])
-    )
+    guesses = None if fitted is None or is_audit else label_studio.guesses_at(fitted.predictions, rows)
     classes = ["first class", "second class"] if fitted is None else fitted.predictions.classes
     files.write(locate(out), label_studio.as_tasks(table, contents, guesses).encode())
     files.write(locate(_interface_path(out)), label_studio.interface(classes).encode())
@@ -118,7 +122,7 @@ def _write_tasks(
     print(f"In Label Studio, import {out}; {_interface_path(out)} is its interface{naming}.", file=sys.stderr)
 
 
-def _next_step(args: argparse.Namespace, is_audit: bool) -> str:
+def _next_step(args: argparse.Namespace, is_audit: bool, are_new: bool) -> str:
     table = "its export" if args.out and args.out.lower().endswith(".json") else args.out or "TABLE.csv"
     if is_audit:
         return (
@@ -126,6 +130,8 @@ def _next_step(args: argparse.Namespace, is_audit: bool) -> str:
             f"{table}. A refit before then ends the guarantee."
         )
     step = f"Fill in the labels, and add {table} to the --labels of `ecb fit`."
+    if are_new:
+        step += " As its DATA, give a pattern, such as 'day-*.csv', of the old files and the new."
     return (
         step
         if args.random

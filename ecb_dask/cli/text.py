@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from rich.filesize import decimal
 
 if TYPE_CHECKING:
-    from ecb_dask.io.results.predictions import Tally
     from ecb_dask.workflow.job import Job
     from ecb_dask.workflow.sizing import Needs
 
@@ -38,11 +37,6 @@ def summary_text(summary: dict[str, Any], out: str) -> str:
     lines.append(("result", f"{out.rstrip('/')}/predictions.zarr"))
     title = f"Labelled {sum(summary['class_counts']):,} rows from {inputs['n_labels']:,} labels"
     return block(f"{title} in {summary['seconds']:.1f} s", lines)
-
-
-def prediction_text(classes: Sequence[Any], tally: "Tally", out: str) -> str:
-    lines = _answers(classes, tally.counts.tolist(), tally.unanswered, tally.novel)
-    return block(f"Labelled {count(int(tally.counts.sum()), 'row')}", [*lines, ("result", out)])
 
 
 def evaluation_text(scores: dict[str, Any]) -> str:

@@ -196,8 +196,8 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         facts["fitted_data_"] = FittedData.of(kept, labels, stages.executor)
 
         for name in ("transduction_", "label_distributions_", "batch_shifts_"):
-            vars(self).pop(name, None)
-        vars(self).update(facts)
+            self.__dict__.pop(name, None)
+        self.__dict__.update(facts)
         self.model_, self.labels_, self.classes_ = fitted.model, labels, labels.classes
         self._remember_columns(rows, encoding)
         input_checks.report_missing(self.model_.space.scaling, rows)
@@ -244,7 +244,9 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             messages.append(task("drift", drift.Drift.warning, compared))
         parts = [task("proba", getattr, part, "proba") for part in parts]
         if rows.in_memory:
-            found = self._executor(rows).compute([*parts, *messages])
+            # Starting threads takes longer than answering a few rows.
+            executor = self._executor(rows) if rows.n_rows >= drift.FEW_ROWS else Executor(n_jobs=1)
+            found = executor.compute([*parts, *messages])
             return new_rows.after_warnings(np.concatenate(found[: len(parts)]), found[len(parts) :])
         parts[0] = task("proba", new_rows.after_warnings, parts[0], messages)
         return answers.beside(X, rows, self._gather(rows, parts, (len(self.classes_),), np.float32))
@@ -257,14 +259,8 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         result = self._result(X, batch)
         return result, auditing.read_truth(truth, X, int(result.bounds[-1]), self._unlabelled)
 
-    def _link_batches(self, rows: Rows, labels: Labels, stages: Stages) -> Rows:
-        self._linked = rows, stages
-        if rows.batch is None:
-            return rows
-        return link_batches(stages, rows, labels, self._seed())[0]
-
     def _transduce(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None) -> Fitted:
-        return self._fit_rows(vars(self).pop("_linked", [rows])[0], labels, stages, encoding)[1]
+        return self._fit_rows(rows, labels, stages, encoding)[1]
 
     def _fit(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None = None) -> Self:
         self._fit_rows(rows, labels, stages, encoding)

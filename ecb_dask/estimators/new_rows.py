@@ -17,6 +17,7 @@ from ecb_dask.io.data.encoding import AbsentColumns, Encoding
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.values import warn
 from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.models.weak import core_of
 
 Opened = TypeVar("Opened", Rows, Dataset)
 
@@ -48,7 +49,7 @@ def with_fitted_columns(estimator: Any, read: Callable[[Encoding | None], Opened
 
 def as_fitted(estimator: Any, rows: Rows, executor: Executor, by_pixel: bool = False) -> Rows:
     """Rows with the fitted columns as a classifier is to answer them: new, and with batches shifted."""
-    has_surroundings = getattr(estimator.model_, "surroundings", None) is not None
+    has_surroundings = getattr(core_of(estimator.model_), "surroundings", None) is not None
     if has_surroundings and estimator.spatial and rows.grid is None and not by_pixel:
         raise InputError(
             "The model answers a pixel by its surroundings, which a matrix or a table lacks; give an image. "

@@ -10,8 +10,8 @@ from ecb_dask.inference.answers import Fitted, answers_within
 from ecb_dask.inference.image import predict_image, surroundings_of
 from ecb_dask.kernels.arrays import Matrix, one_hot, tiles
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.novelty import of_new_rows
-from ecb_dask.models.prediction import NOVEL, Prediction, Predictor
+from ecb_dask.models.novelty import doubt_for, of_new_rows
+from ecb_dask.models.prediction import Prediction, Predictor
 from ecb_dask.models.weak import WeakModel, core_of
 
 
@@ -38,7 +38,7 @@ def predict_blocks(
 def as_new(prediction: Prediction, block: Matrix, model: Any) -> Prediction:
     """A new row is also novel if it is unlike the fitted ones, and the more unlike, the less sure.
 
-    Past `NOVEL`, its probabilities move towards equal shares, in the same order. An older model does not know
+    Its probabilities move towards equal shares, in the same order. An older model does not know
     what is usual, and keeps its answers.
     """
     if (usual := model.novelty.usual) is None:
@@ -48,8 +48,7 @@ def as_new(prediction: Prediction, block: Matrix, model: Any) -> Prediction:
     found = [(usual.novelty(features), usual.has(features)) for features in parts]
     unusual, is_fitted = map(np.concatenate, zip(*found, strict=True))
     novelty = np.where(is_fitted, prediction.novelty, of_new_rows(prediction.novelty, unusual))
-    # In whole percent, so that rounding, which depends on a row's place in its block, changes nothing.
-    doubt = (np.clip((unusual - NOVEL) / (1 - NOVEL), 0, 0.99).round(2) * ~is_fitted)[:, None]
+    doubt = (doubt_for(unusual) * ~is_fitted)[:, None]
     return Prediction((1 - doubt) * prediction.proba + doubt / prediction.proba.shape[1], novelty)
 
 

@@ -121,8 +121,8 @@ class Project:
         estimator._caution = lambda _: None  # The page shows them; a warning at each refit would pile up.
         checkpoints = CheckpointFolder(self.folder.checkpoints)
         stages = Stages(executor, checkpoints if dataset.rows.fingerprint else None)
-        rows = estimator._link_batches(with_batch(dataset, inputs.batch, executor), labels, stages)
-        fitted = estimator._transduce(rows, labels, stages, dataset.encoding)
+        rows = with_batch(dataset, inputs.batch, executor)
+        rows, fitted = estimator._fit_rows(rows, labels, stages, dataset.encoding)
         checkpoints.prune(stages.keys | self._lasting)
         return rows, fitted, labels
 

@@ -9,6 +9,8 @@ from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.stored import stored
 from ecb_dask.models.usual import UsualRows
 
+SURE, UNSURE = 0.3, 0.7  # a new row loses its confidence between these; 1 usual row in 12 passes the first
+
 
 def _rising(ratio: Array) -> Array:
     """0.1 at the usual limit of a squared distance, 0.5 at 3 times that and 0.9 at 9 times."""
@@ -27,6 +29,14 @@ def of_new_rows(unreached: Array, unusual: Array) -> Array:
     The first has its odds squared. Its verdict stays, but where it is slight it does not hide the second.
     """
     return np.maximum(unreached**2 / (unreached**2 + (1 - unreached) ** 2), unusual)
+
+
+def doubt_for(unusual: Array) -> Array:
+    """The share of a new row's probability that is spread evenly, for its `UsualRows.novelty`.
+
+    It is in whole percent, so that rounding, which depends on a row's place in its block, changes nothing.
+    """
+    return np.clip((unusual - SURE) / (UNSURE - SURE), 0, 0.99).round(2)
 
 
 @stored("novelty")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 from ecb_dask.kernels.arrays import Array, Matrix, squared_norms, unit_rows
 from ecb_dask.kernels.distances import nearest
@@ -16,6 +16,8 @@ from ecb_dask.models.stored import stored
 
 NEIGHBOURS = 5
 FALSE_ALARMS = 0.025  # the share of usual rows that are called novel for their distance
+SLOPE = 2.5
+MEDIAN = float(expit(-SLOPE))  # the novelty of the median fitted row
 LEAST_ROWS = 20  # fewer say nothing of what is usual
 CELLS, ROWS_A_CELL = 100, 7
 NEGLIGIBLE = 0.01  # of the rows' spread; it is added to distances, so that repeated rows have a logarithm
@@ -38,7 +40,7 @@ class UsualRows:
     limits: tuple[float, float]  # the held-out rows' median score, and that from which a row is novel
     cell_counts: Array  # the held-out rows that are nearest to each of the first points
     n_novel: int  # of the held-out rows
-    hashes: tuple[Array, Array]  # of the kept rows and of the held-out ones
+    hashes: tuple[Array, Array]  # sorted, of the kept rows and of the held-out ones
 
     @classmethod
     def learn(cls, sample: Inputs) -> "UsualRows | None":
@@ -49,10 +51,12 @@ class UsualRows:
         n_kept = min(max(len(sample.landmarks), LEAST_ROWS), features.shape[0] // 2)
         kept, held_out = features[:n_kept], features[n_kept:]
         axes = principal_axes(kept, mean, sample.space.axes.shape[1], generator(0, "usual"))
-        points = kept @ axes - mean @ axes
+        axes = _rounded(axes) if len(axes) > axes.shape[1] else axes
+        points = _rounded(kept @ axes - mean @ axes)
         directions = unit_rows(points)
         radii = np.sqrt(nearest(directions, directions, NEIGHBOURS + 1)[1][:, 1:]).mean(axis=1)
-        none, variances, hashes = np.empty(0), _variances(features, mean), (_hashes(kept), _hashes(held_out))
+        none, variances = np.empty(0), _variances(features, mean)
+        hashes = np.sort(_hashes(kept)), np.sort(_hashes(held_out))
         usual = cls(mean, variances, axes, points, radii, none, none, (0, 1), none, 0, hashes)
 
         distances = usual._log_distances(held_out)
@@ -67,12 +71,16 @@ class UsualRows:
         return replace(usual, cell_counts=usual.count_cells(held_out), n_novel=n_novel)
 
     def novelty(self, features: Matrix) -> Array:
-        """From 0 to 1: 0.08 for the median fitted row, and 0.5 where hardly any lies farther out."""
+        """From 0 to 1: 0.5 where hardly any fitted row lies farther out."""
         return self._novelty(self._scores(self._log_distances(features)))
 
     def has(self, features: Matrix) -> Array:
         """Which rows are in the sample, and so are no new rows at all."""
-        return np.isin(_hashes(features), np.concatenate(self.hashes))
+        hashes = _hashes(features)
+        kept, held_out = (
+            own.take(np.searchsorted(own, hashes), mode="clip") == hashes for own in self.hashes
+        )
+        return kept | held_out
 
     def count_cells(self, features: Matrix) -> Array:
         """How many of the rows are nearest to each of the first points."""
@@ -97,11 +105,17 @@ class UsualRows:
 
     def _scores(self, distances: Array) -> Array:
         """A soft maximum, as one distance that is unusual is enough."""
-        return logsumexp(2 * (distances - self.medians) / self.spreads, axis=1)
+        return np.logaddexp.reduce(2 * (distances - self.medians) / self.spreads, axis=1)
 
     def _novelty(self, scores: Array) -> Array:
         middle, limit = self.limits
-        return expit(2.5 * (scores - limit) / (limit - middle)).astype(np.float32)
+        return expit(SLOPE * (scores - limit) / (limit - middle)).astype(np.float32)
+
+
+def _rounded(values: Array) -> Array:
+    """To 8 significant bits, which is finer than `NEGLIGIBLE` and halves their size when saved."""
+    mantissas, exponents = np.frexp(values)
+    return np.ldexp(np.round(256 * mantissas) / 256, exponents)
 
 
 def _variances(features: Matrix, mean: Array) -> Array:

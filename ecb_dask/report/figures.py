@@ -50,6 +50,8 @@ def draw_figures(run: Run, found: Findings, colours: Sequence[str]) -> dict[str,
         _image(width, _bars(len(part)), charts.draw_class_sizes, sizes, labels, part, colours)
         for part in columns
     ]
+    if run.has_new_rows:  # The rest is about the fit.
+        return figures
     if hasattr(model, "assessment"):
         weights = model.assessment.view_weights
         figures["confusion"] = [_image(HALF, 4.2, charts.draw_confusion, model.assessment)]

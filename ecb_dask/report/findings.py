@@ -63,7 +63,7 @@ def gather(run: Run, dataset: Dataset | None, executor: Executor, columns: dict[
             n = labels.n_classes
             genes = Listing({"class": labels.classes.tolist(), "top genes": top[:n]}, n)
             unreached.columns["top genes"] = top[n:]
-    if hasattr(model, "assessment"):
+    if hasattr(model, "assessment") and not run.has_new_rows:
         suspects = _suspects(model.assessment, dataset, executor, columns)
     if len(run.predictions.shape) == 2:
         step = -(-max(run.predictions.shape) // IMAGE_SIDE)

@@ -47,18 +47,20 @@ def write_report(
 ) -> None:
     """Without the `dataset`, the page lacks the map, the unreached regions and the ids."""
     found, summary = gather(run, dataset, executor, shown), run.summary
-    assessment = getattr(run.model.model_, "assessment", None)
+    # The held-out labels say nothing of new rows.
+    assessment = None if run.has_new_rows else getattr(run.model.model_, "assessment", None)
     page = _template().render(
         generator=GENERATOR,
         summary=summary,
         name=PurePosixPath(summary["inputs"]["data"]).name,  # a mailed page should not tell the whole path
         assessment=assessment,
+        drift=summary.get("drift"),
         no_estimate=assessment and not has_estimate(assessment) and NO_ESTIMATE,
         gain=assessment and gain_in_words(assessment),
         cautions=cautions(assessment) if assessment else [],
         precision=None if scores else _precision(summary),
         n_lonely=_count_lonely(run.model.labels_),
-        unused=_unused(summary, assessment.starved if assessment else ()),
+        unused="" if run.has_new_rows else _unused(summary, assessment.starved if assessment else ()),
         most_bars=MAX_BARS,
         found=found,
         truth=scores and _against_truth(scores),

@@ -13,7 +13,7 @@ from ecb_dask.io.values import some
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import generator, sample_members
 from ecb_dask.models.prediction import NOVEL, Prediction
-from ecb_dask.models.usual import UsualRows
+from ecb_dask.models.usual import MEDIAN, UsualRows
 
 SAMPLE_ROWS = 3000
 FAIR_BLOCKS = 64  # evenly spread, they stand for all rows even of sorted data
@@ -33,7 +33,7 @@ class Drift(NamedTuple):
     more_novel: bool = False  # more rows are far from the fitted ones than chance explains
     moved: bool = False  # the rows are spread over the fitted data in other proportions
     columns: tuple[tuple[str, float], ...] = ()  # those whose mean moved most, in standard deviations
-    added_error: float = 0.0  # what the answers' confidence does not show, if far rows are of no known class
+    added_error: float = 0.0  # the estimated error, less the mean doubt of the answers
 
     @property
     def differs(self) -> bool:
@@ -79,7 +79,7 @@ def compare(model: Any, numbers: Array, sample: Matrix, uniform: bool) -> Drift:
     A sample that is not `uniform` may have whole stretches of sorted data, and gets only the first.
     """
     try:
-        prediction = as_new(model.predict(sample), sample, model)
+        prediction = as_new(plain := model.predict(sample), sample, model)
     except InputError:  # The answers themselves raise this, and name the right row.
         return Drift(0)
     if not (answered := ~np.isnan(prediction.novelty)).any():
@@ -92,14 +92,18 @@ def compare(model: Any, numbers: Array, sample: Matrix, uniform: bool) -> Drift:
 
     features = model.space.scaling.features(sample)[0][answered]
     n_rows, n_held_out = len(novelty), int(usual.cell_counts.sum())
-    n_far = int(np.sum(usual.novelty(features) > NOVEL))
+    unusual = usual.novelty(features)
+    n_far = int(np.sum(unusual > NOVEL))
     # Fisher's exact test. The limit is a held-out row's own score, so that row counts as far too.
     p_far = hypergeom.sf(n_far - 1, n_rows + n_held_out, n_far + usual.n_novel + 1, n_rows)
     counts = usual.count_cells(features)
     moved = uniform and n_rows >= LEAST_ROWS and _p_of_same_shares(usual.cell_counts, counts) < CHANCE
-    n_unknown = n_far - n_rows * usual.n_novel // n_held_out if p_far < CHANCE else 0
+    # The rows beyond the usual number, past the limit or past the median, are taken to be of no known class.
+    excess = n_far - n_rows * usual.n_novel // n_held_out, 2 * int(np.sum(unusual > MEDIAN)) - n_rows
+    right = plain.proba[answered].max(axis=1)
+    right[np.argsort(-unusual)[: max(excess) if p_far < CHANCE else 0]] = 0
     return found._replace(
-        added_error=float(confidence[np.argsort(-novelty)[:n_unknown]].sum() / n_rows),
+        added_error=float(confidence.mean() - right.mean()),
         more_novel=bool(p_far < CHANCE),
         moved=bool(moved),
         columns=_moved_columns(features, usual, model.space.scaling.names),

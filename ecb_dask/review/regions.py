@@ -14,6 +14,7 @@ LINKS = 10
 STRETCH = 4
 MIN_MEMBERS = 5
 MISSED_LABELS = 1.5  # that a group with no gap around it would have had by chance, times its rows' novelty
+AS_IF_LABELS = 100  # in place of the labels that new rows lack
 
 
 class Region(NamedTuple):
@@ -47,8 +48,10 @@ def novel_regions(sample: StratifiedSample) -> list[Region]:
     enclosed = linked[:, :MIN_MEMBERS].all(axis=1)
     # A thin streak of rows stays novel even beside a label.
     beside_label = sample.labelled[index[:, :MIN_MEMBERS]].sum(axis=1)
-    missed = (sample.n_labels * weights / weights.sum() * (2 * sample.novelty - 1))[novel]
-    parts = _parted_by_answer(links, sample.proba[novel].argmax(axis=1))
+    n_labels = AS_IF_LABELS if sample.new else sample.n_labels
+    missed = (n_labels * weights / weights.sum() * (2 * sample.novelty - 1))[novel]
+    # A class that the fit never saw gets any answer, so new rows are not parted by theirs.
+    parts = names if sample.new else _parted_by_answer(links, sample.proba[novel].argmax(axis=1))
     is_large = (np.bincount(parts, missed) >= MISSED_LABELS) & (np.bincount(parts) >= MIN_MEMBERS)
     regions = []
     for name in np.flatnonzero(np.bincount(names, enclosed) >= MIN_MEMBERS):

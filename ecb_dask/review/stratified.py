@@ -23,7 +23,6 @@ from ecb_dask.models.space import Space
 LABELLED = -1  # the stratum of the labelled rows
 NOVEL_DEPTH = 8  # times the rows of any other: a small group may lie in one cell, and must show as a group
 FAR_OUT = 0.9  # a new row whose distance from the fitted ones gives it more novelty lies beyond a gap
-AS_IF_LABELS = 100  # new rows have none, so a group of them is named if so many would hardly have missed it
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,7 @@ class StratifiedSample:
     apart: Array  # whether a gap makes it novel, and not only its distance from the labels
     totals: Array  # how many of the data's rows each stratum has
     n_labels: int
+    new: bool = False  # whether the rows are other than the fitted ones
 
     @property
     def labelled(self) -> Array:
@@ -130,8 +130,7 @@ def draw_stratified(
     plan = _Plan(size, seed, uniform, labelled, marked, rows.n_rows, n_scanned, rows.new is True)
     parts = rows.map("stratify", _stratify_block, reference, plan)
     [sample] = executor.compute([tree_reduce("stratify", partial(_join, plan), parts)], watch=parts)
-    sample = replace(sample, totals=sample.totals * (plan.n_rows / plan.n_scanned))
-    sample = replace(sample, n_labels=AS_IF_LABELS) if plan.new else sample
+    sample = replace(sample, totals=sample.totals * (plan.n_rows / plan.n_scanned), new=plan.new)
     if (surroundings := surroundings_of(reference.model, rows)) is not None and len(sample.rows):
         [proba] = executor.compute([proba_at(rows, reference.model, surroundings, sample.rows)])
         return replace(sample, proba=proba)

@@ -10,12 +10,14 @@ from ecb_dask.blocks import Executor, Rows, task
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.results.predictions import Tally
 from ecb_dask.io.values import warn
+from ecb_dask.models.novelty import SURE
 from ecb_dask.review import drift
 from ecb_dask.review.regions import unreached_regions
 from ecb_dask.review.stratified import Reference, draw_stratified
 from ecb_dask.workflow import same_data
 from ecb_dask.workflow.identifiers import row_identifiers
 from ecb_dask.workflow.run import Run
+from ecb_dask.workflow.summary import estimates
 
 MOST_GROUPS = 5
 
@@ -36,13 +38,17 @@ def examine(model: Any, dataset: Dataset, executor: Executor) -> Findings:
         return Findings(found, [])
     rows = Rows.from_matrix(matrix, new=True)
     sample = draw_stratified(rows, Reference.of(model.model_), None, len(numbers), Executor(), seed=0)
+    regions = unreached_regions(sample)
+    if (usual := model.model_.novelty.usual) is not None:  # One that the fit had too is not new.
+        unusual = usual.novelty(model.model_.space.scaling.features(matrix[sample.rows])[0])
+        regions = [region for region in regions if np.median(unusual[region.members]) > SURE]
     groups = [
         {
             "n_rows": round(region.size * dataset.rows.n_rows / len(numbers)),
             "answer": model.classes_.tolist()[sample.proba[region.members].sum(axis=0).argmax()],
             "typical": _identify(int(numbers[sample.rows[region.typical]]), dataset, executor),
         }
-        for region in unreached_regions(sample)[:MOST_GROUPS]
+        for region in regions[:MOST_GROUPS]
     ]
     return Findings(found, groups)
 
@@ -51,13 +57,13 @@ def summarise_new_rows(
     run: Run, dataset: Dataset, tally: Tally, found: Findings, start: float, executor: Executor
 ) -> dict[str, Any]:
     """The run's summary, with all that it says of rows and labels said of these rows instead."""
-    fit = run.summary.get("fit") or {
-        name: run.summary[name] for name in ("key", "class_counts", "estimated_error", "error_interval")
+    fit = run.summary.get("fit") or estimates(run.summary) | {
+        name: run.summary[name] for name in ("key", "class_counts")
     }
     rows, before = dataset.rows, np.array(fit["class_counts"])
-    inputs = {name: run.summary["inputs"][name] for name in ("unlabelled", "n_features")} | {
+    inputs: dict[str, Any] = {name: run.summary["inputs"][name] for name in ("unlabelled", "n_features")} | {
         "data": dataset.path,
-        "features": dataset.features,
+        "features": list(dataset.features),
         "id": dataset.id,
         "fingerprint": rows.fingerprint,
         "n_rows": rows.n_rows,
@@ -101,7 +107,7 @@ def _estimates(fit: dict[str, Any], tally: Tally, found: drift.Drift) -> dict[st
     """The fit's interval moves with the estimate. Rows that have drifted get none."""
     if fit["estimated_error"] is None or not tally.counts.sum():
         return {"estimated_error": None, "error_interval": None}
-    error = min(1 - tally.mean_confidence + found.added_error, 1)
+    error = float(np.clip(1 - tally.mean_confidence + found.added_error, 0, 1))
     (low, high), move = fit["error_interval"], error - fit["estimated_error"]
     interval = [max(low + min(move, 0), 0), min(high + max(move, 0), 1)]
     return {"estimated_error": error, "error_interval": None if found.differs else interval}

@@ -71,10 +71,10 @@ def _draft_result(
     unknown = () if job.record is None else job.record.standing.keys() - job.record.identities.keys()
     new_rows = PassingRows(unknown, job.dataset.rows, checkpoints, checksums.key)
     rows = with_batch(job.dataset, job.inputs.batch, executor)
-    rows = estimator._link_batches(WatchedRows.of(rows, checksums, new_rows), job.labels, stages)
+    rows, fitted = estimator._fit_rows(
+        WatchedRows.of(rows, checksums, new_rows), job.labels, stages, job.dataset.encoding
+    )
     dataset = replace(job.dataset, rows=rows)
-
-    fitted = estimator._transduce(dataset.rows, job.labels, stages, dataset.encoding)
 
     if job.record is not None:
         job.record.identify(new_rows.identities(job.dataset, executor))

@@ -18,19 +18,18 @@ from ecb_dask.estimators.storage import save
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, is_url, remove
 from ecb_dask.io.results import checksums
-from ecb_dask.io.results.export import Export
+from ecb_dask.io.results.export import SUFFIXES, Export, is_export
 from ecb_dask.io.results.predictions import Predictions, write_predictions
+from ecb_dask.models.weak import core_of
 from ecb_dask.workflow import files
 from ecb_dask.workflow.batches import batch_column, summarise_batches, with_batch
 from ecb_dask.workflow.drift import examine, summarise_new_rows
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, UNFINISHED, replace
 from ecb_dask.workflow.lock import locked
+from ecb_dask.workflow.record.state import Class
 from ecb_dask.workflow.run import PredictFolder, Run
 from ecb_dask.workflow.same_data import DataChanged, Listing
 from ecb_dask.workflow.summary import summary_checksum
-
-MAPS = (".tif", ".tiff")
-EXPORTS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq", ".h5ad", *MAPS)
 
 
 def scratch_for(url: str) -> str:
@@ -45,6 +44,7 @@ class Output:
     """
 
     run: Run
+    legend: list[Class]
     dataset: Dataset
     url: str
     listing: Listing
@@ -56,9 +56,10 @@ class Output:
             batch_column(self.dataset, self.batch)
         elif (name := self.run.summary["inputs"].get("batch")) in self.dataset.columns:
             self.batch = name
+        self._check_pixel_size()
         data = self.dataset.rows.fingerprint or uuid4().hex
         self.key = checkpoint_key("predict", self.run.summary["key"], data, self.dataset.id, self.batch)
-        self.is_export = self.url.lower().endswith(EXPORTS)
+        self.is_export = any(map(self.url.lower().endswith, SUFFIXES.values()))
         self.in_place = is_url(self.url) and not self.is_export
         self.folder = self.url if self.in_place else f"{self.url}.{UNFINISHED}"
         self.draft = self.url if self.in_place else f"{self.folder}/{PREDICTIONS}"
@@ -69,8 +70,7 @@ class Output:
             with files.writing(self.url):
                 self._check()
                 new = not self.in_place and not exists(self.folder)
-                if not is_url(self.url):
-                    stack.enter_context(locked(Path(self.folder, MARKER), self.url))
+                stack.enter_context(locked(f"{self.url}.{UNFINISHED}/{MARKER}", self.url))
             try:
                 yield
             except InputError as error:
@@ -102,9 +102,14 @@ class Output:
                 )
         summary["inputs"]["encoding"] = self.encoding
         summary |= {"key": self.key, "folder": self.url} | self._batches(summary, rows, executor)
+        summary["legend"] = [
+            own._replace(name=name)._asdict()
+            for own, name in zip(self.legend, summary["classes"], strict=True)
+        ]
         if self.is_export:
             data = self.dataset if self.url.lower().endswith(".h5ad") else None
-            Export(Predictions(self.draft), data=data, summary=summary).write(self.url)
+            legend = [(own.key - 1, own.colour) for own in self.legend]
+            Export(Predictions(self.draft), legend=legend, data=data, summary=summary).write(self.url)
         else:
             self._keep(summary, executor)
         return summary
@@ -129,6 +134,13 @@ class Output:
         summary["checksum"] = summary_checksum(summary)
         files.write(folder.current(SUMMARY), json.dumps(summary, indent=2, allow_nan=False).encode())
 
+    def _check_pixel_size(self) -> None:
+        surroundings = getattr(core_of(self.run.model.model_), "surroundings", None)
+        if self.dataset.grid is not None and surroundings is not None:
+            from ecb_dask.io.results.maps import stored_grid
+
+            self.dataset.grid.check_pixel_size(stored_grid(self.run.predictions), self.dataset.path)
+
     def _check(self) -> None:
         # The last task of a refused attempt may have written a chunk after its folder was removed.
         drafts = set(files.names_in(self.folder)) - {PREDICTIONS}
@@ -138,8 +150,10 @@ class Output:
             inputs = self.run.summary["inputs"]
             if realpath(self.url) in map(realpath, (self.dataset.path, inputs["data"], *inputs["labels"])):
                 raise InputError(f"{self.url} is one of the inputs; choose another --out")
-            if self.url.lower().endswith(MAPS) and self.dataset.grid is None:
+            if self.url.lower().endswith(SUFFIXES["map"]) and self.dataset.grid is None:
                 raise InputError(f"{self.dataset.path} is no image, so it makes no map; end --out in .csv")
+            if exists(self.url) and not is_export(self.url):
+                raise InputError(f"{self.url} holds something other than an export; choose another --out")
             return
         if not files.names_in(self.url):
             return

@@ -21,13 +21,14 @@ from ecb_dask.workflow.summary import FORMAT_VERSION, summary_checksum
 
 T = TypeVar("T")
 
+NEW_SUMMARY = f"label/{SUMMARY}"  # zarr warns of a strange file in a group, but not of one in an array
+
 
 class PredictFolder(RunFolder):
     """The output of `ecb predict` is the zarr group of its predictions, which holds the other parts."""
 
     def current(self, name: str) -> str:
-        # zarr warns of a strange file in a group, but not of one in an array.
-        return self.url + {PREDICTIONS: "", SUMMARY: f"/label/{SUMMARY}"}.get(name, f"/{name}")
+        return self.url if name == PREDICTIONS else f"{self.url}/{NEW_SUMMARY if name == SUMMARY else name}"
 
 
 class Run:

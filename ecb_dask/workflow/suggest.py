@@ -2,7 +2,9 @@
 
 import csv
 import io
+import posixpath
 import re
+from bisect import bisect_right
 
 from ecb_dask.blocks import Executor
 from ecb_dask.io.data.columns import Column
@@ -20,7 +22,7 @@ from ecb_dask.workflow.folder import MARKER, RECORD, SUMMARY
 from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells
 from ecb_dask.workflow.record.audits import note_draw, save_if_writable
 from ecb_dask.workflow.record.release import stored_record
-from ecb_dask.workflow.run import Run
+from ecb_dask.workflow.run import NEW_SUMMARY, Run
 
 FRAGILE_ID = re.compile(r"0\d+|\d{12,}|\d+[eE]\d+")
 # What a terminal would obey, and what reorders the text around it. A file may keep tabs and line breaks.
@@ -30,7 +32,7 @@ LONGEST_CELL = 32_000  # Excel spills a longer one into the next lines
 
 
 def is_run(path: str) -> bool:
-    return any(exists(f"{locate(path)}/{name}") for name in (MARKER, SUMMARY, RECORD))
+    return any(exists(f"{locate(path)}/{name}") for name in (MARKER, SUMMARY, RECORD, NEW_SUMMARY))
 
 
 def keep_audit(run: Run, table: Columns, file: str | None) -> None:
@@ -75,6 +77,21 @@ def table_to_fill(
     design = {name: cells for name, cells in about.items() if name == tags.COLUMN}
     table = row_identifiers(rows, dataset, executor) | {"label": [""] * len(rows), "reason": about["reason"]}
     return table | contents | design
+
+
+def by_file(table: Columns, dataset: Dataset) -> Columns:
+    """Rows with no ids, counted within their file, so that the table holds when other files join the data."""
+    if "id" in table or not dataset.shards:
+        return table
+    starts: dict[str, int] = {}
+    for path, rows in dataset.shards:
+        starts.setdefault(path, rows.start)
+    paths, firsts = list(starts), list(starts.values())
+    folder = posixpath.commonpath(map(posixpath.dirname, paths))
+    names = [posixpath.normpath(path).removeprefix(f"{folder}/") for path in paths]
+    places = [bisect_right(firsts, row) - 1 for row in table["row"]]
+    rows_within = [row - firsts[place] for row, place in zip(table["row"], places, strict=True)]
+    return {"file": [names[place] for place in places]} | table | {"row": rows_within}
 
 
 def escaped(text: str, controls: re.Pattern[str] = CONTROLS) -> str:

@@ -56,6 +56,7 @@ def test_a_folder_that_is_no_finished_run(blobs, finished, tmp_path, refused, pr
         (finished / "summary.json").write_text(text)
         assert cause in refused(*predict(blobs.X[:5], run=finished))
     (finished / "summary.json").unlink()
+    (finished / "record.journal").unlink()  # A first fit that was stopped has saved neither.
     assert "not finished" in refused(*predict(blobs.X[:5], run=finished))
 
 

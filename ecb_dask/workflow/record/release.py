@@ -32,7 +32,7 @@ from ecb_dask.workflow.record.record import Record
 from ecb_dask.workflow.record.sources import Line, lines_of, source_name, take_source
 from ecb_dask.workflow.record.state import OLD_PAGE, Identity
 from ecb_dask.workflow.record.table import ANY_ROW, table_path
-from ecb_dask.workflow.run import Run
+from ecb_dask.workflow.run import PredictFolder, Run
 
 PAGE_INPUTS = "labelling.json"
 PAGE_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(row,label(?:,group)?)\r?\n")
@@ -44,6 +44,8 @@ def stored_record(folder: RunFolder, data: str | None = None) -> Record:
 
     `data` is where the command at hand says that the data is.
     """
+    if isinstance(folder, PredictFolder):  # It has no labels, and is never written to.
+        return Record(folder.url)
     fitted_on = fitted_order(folder)  # read first, since a fit saves the record before its result
     record = Record(folder.url)
     if 0 < record.order < fitted_on:

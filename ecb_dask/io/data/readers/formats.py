@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import PurePosixPath
 
@@ -11,6 +12,7 @@ from ecb_dask.io import limits
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.delta import delta_files
+from ecb_dask.io.data.readers.stacked import STACKED, open_stacked
 from ecb_dask.io.data.readers.workbook import WORKBOOKS
 from ecb_dask.io.locations import below, exists, listing, locate, reading
 from ecb_dask.io.values import some
@@ -69,7 +71,8 @@ def open_data(
         request = Request(paths[0], files, asked, id, (*labels, *inside), encoding, like, scratch, fitted)
         if leaked := sorted(set(request.features) & set(labels)):
             raise InputError(f"{some(leaked)} holds the labels; take it out of --features.")
-        dataset = read_with(reader, request)
+        read = partial(read_with, reader)
+        dataset = open_stacked(request, read) if reader in STACKED else read(request)
     limits.check_shape(dataset.rows.n_rows, dataset.rows.n_features, paths[0])
     return dataset
 
@@ -97,8 +100,10 @@ def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
         own = [name for name in shards if reader_for(name) == reader]
         if own := _scene_files(own, shards) if reader == "raster" and shards != [path] else own:
             own = [name for name in own if not name.lower().endswith(WORKBOOKS)] or own
-            if len(own) > 1 and reader in ("npy", "anndata", "xarray_cube", "tenx"):
-                raise InputError(f"{path} holds several data sets ({some(own)}); give one of them.")
+            # A folder may hold features beside labels, so only a pattern says that files belong together.
+            if len(own) > 1 and (reader in ("xarray_cube", "tenx") or (reader in STACKED and exists(path))):
+                joined = ", or a pattern of those to join" * (reader in STACKED)
+                raise InputError(f"{path} holds several data sets ({some(own)}); give one of them{joined}.")
             if twins := sorted({name + suffix for name in own for suffix in COMPRESSED}.intersection(own)):
                 raise InputError(f"{twins[0]} is also there unpacked; give a pattern that picks one of them.")
             return reader, {name: files[name] for name in own}
