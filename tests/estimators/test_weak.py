@@ -129,6 +129,14 @@ def test_a_class_with_no_trusted_label_comes_from_the_source():
     assert np.mean(fitted.transduction_[TRUTH == 3] == "elm") > 0.85
 
 
+def test_unknown_and_stray_answers_are_no_classes():
+    said = NAMES[noisy(0.1)]
+    said[100:200], said[200:202] = "Unknown", "As a model, I cannot tell"
+    assert fit(np.where(Y >= 0, NAMES[Y], None), weak=said).classes_.tolist() == NAMES.tolist()
+    with pytest.raises(InputError, match="no class in common"):
+        fit(None, weak={"names": said, "codes": TRUTH})
+
+
 def test_probabilities_say_more_than_their_best_class():
     seen = 2.2 * np.eye(4)[TRUTH] + np.random.default_rng(5).normal(size=(N, 4))
     proba = np.exp(2.2 * seen) / np.exp(2.2 * seen).sum(axis=1, keepdims=True)
@@ -210,6 +218,11 @@ def test_class_names_alone_label_classes_of_unlike_size():
     assert np.mean(fitted.transduction_ != NAMES[truth]) < 0.01
     assert np.median(fitted.predict_proba(data + 0.01)[truth == 3, 3]) > 0.5
     assert (truth[fitted.suggest(data, 10, like="elm")] == 3).all()
+
+    del prototypes["ash"]
+    with pytest.warns(InputWarning, match="error is unknown"):
+        fitted = fit(np.where(y == "ash", y, ""), data, prototypes=prototypes)
+    assert np.mean(fitted.transduction_ != NAMES[truth]) < 0.01
 
 
 def test_suggestions_go_where_the_source_and_the_features_disagree():

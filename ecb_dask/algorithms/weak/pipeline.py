@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from ecb_dask.algorithms.embedding.landmarks import embed
+from ecb_dask.algorithms.labelled import MAX_JUDGED, thin_labels
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.algorithms.weak.assessment import CoreFit, join_opinions
@@ -36,12 +37,12 @@ def fit_weak(stages: Stages, rows: Rows, labels: Labels, settings: Settings, fit
             judged, codes=np.flatnonzero(known)[judged.codes].astype(np.int32), classes=labels.classes
         )
     else:
-        trusted, space = labels.subset(labels.rows < 0), embed(stages, rows, settings).space
+        trusted, space = thin_labels(labels, MAX_JUDGED, settings.seed), embed(stages, rows, settings).space
 
     with stages.stage("weak labels"):
         sample, raw, uniform = _sample(stages, rows, trusted, space, settings.seed)
         places, folds = np.searchsorted(sample.rows, trusted.rows), deal_folds(trusted)
-        shared, kept = share(sample), [folds >= 0, *(folds != fold for fold in np.unique(folds))]
+        shared, kept = share(sample), [folds >= 0, *(folds != fold for fold in np.unique(folds) if has_truth)]
         lessons = [task("teach", teach, shared, places[own], trusted.codes[own]) for own in kept]
         taught, *without_fold = executor.compute(lessons, watch=lessons)
 
@@ -58,7 +59,8 @@ def fit_weak(stages: Stages, rows: Rows, labels: Labels, settings: Settings, fit
         if not known.all():  # The rows of a class with no label are far from all labels, and are not novel.
             reached = np.zeros_like(core.novelty.unreached)
             core = replace(core, novelty=replace(core.novelty, unreached=reached, label_distances=None))
-        given = CoreFit(core, known, trusted, places, folds, others, proba)
+        judged_only = np.full(len(places), has_truth)
+        given = CoreFit(core, known, trusted.subset(judged_only), places[judged_only], folds, others, proba)
         model = join_opinions(sample, given, taught, without_fold, rows.weak, settings)
     return fitted._replace(model=model)
 

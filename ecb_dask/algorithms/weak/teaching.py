@@ -80,6 +80,8 @@ def teach(sample: WeakSample, places: Array, codes: Array) -> Taught:
     if sample.of_names and sample.prototypes:
         names, weights = learn_names(sample.of_names, sample.points, sample.prototypes, places, codes)
         lessons = replace(lessons, names=weights)
+    if len(np.unique(codes)) < 2:  # One class's labels would make every word look like that class.
+        places, codes = places[:0], codes[:0]
     if sample.of_sources:
         checked = check_sources(sample.votes[places], sample.words, codes, sample.n_classes)
         student, weights, ratios = learn_sources(

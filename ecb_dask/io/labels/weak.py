@@ -1,9 +1,11 @@
 """`weak` and `prototypes`: the sources' legends, their votes, and the classes that they add."""
 
+import re
 import zlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +15,18 @@ import scipy.sparse as sp
 from ecb_dask.blocks import Executor, Rows, share, task
 from ecb_dask.blocks.weak import VoteParts, WeakLabels
 from ecb_dask.errors import InputError
-from ecb_dask.io.labels.classes import FEW_CLASSES, UNLABELLED, factorize, is_labelled, make_labels
+from ecb_dask.io.labels.classes import (
+    FEW_CLASSES,
+    MARKER_WORDS,
+    UNLABELLED,
+    factorize,
+    is_labelled,
+    make_labels,
+)
 from ecb_dask.io.labels.weak_tables import Table, open_tables
 from ecb_dask.io.limits import Limit
 from ecb_dask.io.locations import digest
-from ecb_dask.io.values import as_text, some, spelling_key, warn
+from ecb_dask.io.values import as_text, folded, some, spelling_key, warn
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, dense, stochastic_rows
 from ecb_dask.kernels.votes import chief_words, statements
 from ecb_dask.models.labels import Labels
@@ -26,6 +35,7 @@ from ecb_dask.models.weak import Sources
 WORDS = Limit(2000, "distinct values", "give classes, or probabilities that sum to 1 along each row")
 ROUNDING = 0.05  # by which a row of probabilities may miss a sum of 1
 LEAST_AGREEMENT = 1 / 3  # with the trusted labels, for a source's other values to be taken as classes
+LEAST_VOTES = 5  # for such a value; a language model's stray answers are rarer
 
 
 class Survey(NamedTuple):
@@ -44,6 +54,7 @@ class Found(NamedTuple):
     name: str | None
     words: list[Any]
     n_spoken: int
+    n_votes: list[int]  # for each word; with probabilities, all rows count for each
 
 
 def read_weak(
@@ -63,13 +74,15 @@ def read_weak(
     vectors = _checked_prototypes(prototypes, rows.n_features)
     labels = _with_classes(given, list(vectors), rows.n_rows, unlabelled)
     tables = [] if weak is None else open_tables(weak, rows, X)
-    found = _read(tables, rows, executor, unlabelled, [] if labels is None else labels.classes.tolist())
+    found, n_votes = _read(
+        tables, rows, executor, unlabelled, [] if labels is None else labels.classes.tolist()
+    )
     if not (len(found.words) or vectors):
         if labels is None:
             raise InputError("Neither y nor weak has labels of two classes; label some rows of each class.")
         warn("The weak labels say nothing of any row, so only y is fitted; check `unlabelled`.")
         return rows, labels
-    if not vectors and (more := _new_classes(found, labels, rows, executor)):
+    if not vectors and (more := _new_classes(found, n_votes, labels, rows, executor)):
         labels = _with_classes(given, more, rows.n_rows, unlabelled)
     if labels is None:
         raise InputError("y, weak and prototypes name only one class between them; give another.")
@@ -83,7 +96,7 @@ def read_weak_like(
     weak: Any, rows: Rows, fitted: Sources, executor: Executor, unlabelled: Any = UNLABELLED, X: Any = None
 ) -> Rows:
     """New rows with their `weak` field, in the words of the `fitted` sources. Any may be left out."""
-    return replace(rows, weak=_read(open_tables(weak, rows, X), rows, executor, unlabelled, [], fitted))
+    return replace(rows, weak=_read(open_tables(weak, rows, X), rows, executor, unlabelled, [], fitted)[0])
 
 
 def _read(
@@ -93,8 +106,8 @@ def _read(
     unlabelled: Any,
     classes: list[Any],
     fitted: Sources | None = None,
-) -> WeakLabels:
-    """One pass finds what each table holds. Its votes are made again whenever they are asked for."""
+) -> tuple[WeakLabels, Array]:
+    """Also how often each word is said. One pass finds that; votes are made whenever they are asked for."""
     surveyed = [task("weak-labels", _survey, part, unlabelled) for table in tables for part in table.parts]
     stream = iter(executor.compute(surveyed))
     surveys = [[next(stream) for _ in table.parts] for table in tables]
@@ -125,7 +138,8 @@ def _read(
         coded = [task("weak-labels", code, part, shared, len(words)) for part in table.parts]
         parts.append(VoteParts(coded, np.cumsum([0, *(survey.n_rows for survey in own)])))
     checksum = digest([names, words.tolist(), *(survey.checksum for own in surveys for survey in own)])
-    return WeakLabels(names, of_words, words, coverage, parts, checksum, np.full(len(words), -1), {})
+    weak = WeakLabels(names, of_words, words, coverage, parts, checksum, np.full(len(words), -1), {})
+    return weak, np.array([count for source in found for count in source.n_votes])
 
 
 def _survey(columns: list[Any], unlabelled: Any) -> Survey:
@@ -189,7 +203,8 @@ def _sources(table: Table, surveys: list[Survey], n_rows: int, classes: list[Any
     if _are_probabilities(surveys):
         words = table.columns or list(range(surveys[0].n_columns))
         words = classes if table.columns is None and len(classes) == len(words) else words
-        return [Found(table.name, list(map(_plain, words)), sum(own.n_probabilities or 0 for own in surveys))]
+        n_spoken = sum(own.n_probabilities or 0 for own in surveys)
+        return [Found(table.name, list(map(_plain, words)), n_spoken, [n_spoken] * len(words))]
     found = []
     for place in range(surveys[0].n_columns):
         counts = sum((own.counts[place] for own in surveys if own.counts), Counter[Any]())
@@ -208,7 +223,9 @@ def _sources(table: Table, surveys: list[Survey], n_rows: int, classes: list[Any
         spelt = {
             as_text(word): word for word in sorted(counts, key=lambda word: (as_text(word), str(type(word))))
         }
-        found.append(Found(name, list(spelt.values()), counts.total()))
+        found.append(
+            Found(name, list(spelt.values()), counts.total(), [counts[word] for word in spelt.values()])
+        )
     return found
 
 
@@ -318,31 +335,46 @@ def _with_classes(
     return labels.subset(labels.rows < n_rows)
 
 
-def _new_classes(weak: WeakLabels, labels: Labels | None, rows: Rows, executor: Executor) -> list[Any]:
-    """The words that are classes with no trusted label, and not part of a source's own legend.
+def _new_classes(
+    weak: WeakLabels, n_votes: Array, labels: Labels | None, rows: Rows, executor: Executor
+) -> list[Any]:
+    """The words that are classes with no trusted label: not "unknown", a slip, or a source's own legend.
 
     A source has a legend of its own if the trusted labels mostly contradict it, or if it tells several
     classes apart and still has no word for one of theirs.
     """
+    is_name = np.array([not re.fullmatch(MARKER_WORDS, folded(word)) for word in weak.words])
     if labels is None:
-        return weak.words.tolist()
+        _check_one_legend(weak, is_name)
+        return weak.words[is_name].tolist()
     named = _codes_of(weak.words, labels)
-    if (named >= 0).all():
+    if not (candidates := (named < 0) & is_name & (n_votes >= LEAST_VOTES)).any():
         return []
     [votes] = executor.compute([weak.take(labels.rows, rows.bounds)])
     places, said = statements(votes, weak.sources)
     chief, new = chief_words(said), []
     for source, name in enumerate(weak.names):
-        own = weak.sources == source
-        agreed = (named[chief] == labels.codes[places])[own[chief]]
-        lacks_a_class = own.sum() > 2 and len(set(named[own]) - {-1}) < labels.n_classes
-        if not (lacks_a_class or agreed.sum() < LEAST_AGREEMENT * len(agreed)) and (
-            own.sum() == 1 or (named[own] >= 0).any()
-        ):
-            new += weak.words[own & (named < 0)].tolist()
-        elif len(unmapped := np.setdiff1d(np.flatnonzero(own & (named < 0)), chief)):
+        own = (weak.sources == source) & is_name
+        agreed, n_named = (named[chief] == labels.codes[places])[own[chief]], len(set(named[own]) - {-1})
+        is_rule = own.sum() == 1 or (own.sum() == 2 and n_named == 1)
+        if (is_rule or n_named == labels.n_classes) and agreed.sum() >= LEAST_AGREEMENT * len(agreed):
+            new += weak.words[own & candidates].tolist()
+        elif len(unmapped := np.setdiff1d(np.flatnonzero(own & candidates), chief)):
             warn(
                 f"The source {name!r} says {some(weak.words[unmapped])}, which is no class and is on no "
                 "labelled row, so it counts for little; label some of those rows."
             )
     return new
+
+
+def _check_one_legend(weak: WeakLabels, is_name: Array) -> None:
+    """Two sources that speak of the same rows, and have no word in common, would make two sets of classes."""
+    legends = [
+        set(map(spelling_key, weak.words[(weak.sources == i) & is_name])) for i in range(len(weak.names))
+    ]
+    for i, j in combinations([i for i, legend in enumerate(legends) if len(legend) > 1], 2):
+        if legends[i].isdisjoint(legends[j]) and weak.coverage[i] + weak.coverage[j] > 1:
+            raise InputError(
+                f"The sources {weak.names[i]!r} and {weak.names[j]!r} have no class in common; "
+                "spell the classes alike, or give trusted labels, which map one legend to the other."
+            )

@@ -63,8 +63,9 @@ def _table(values: Any, name: str | None, rows: Rows, X: Any) -> Table:
         if is_instance(values, "dask.array", "Array"):
             parts = list((values.rechunk({1: -1}) if values.ndim == 2 else values).to_delayed().ravel())
         else:
+            # Copies, since the votes are read again later, and their owner may correct them meanwhile.
             spans = pairwise(even_bounds(len(values), 4 * BATCH_ROWS).tolist())
-            parts = [getattr(values, "iloc", values)[start:stop] for start, stop in spans]
+            parts = [getattr(values, "iloc", values)[start:stop].copy() for start, stop in spans]
     numbered = columns is None or columns == list(range(len(columns)))
     return Table(name, None if numbered else columns, [task("weak-labels", _columns, part) for part in parts])
 
