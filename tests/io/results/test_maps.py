@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
@@ -176,3 +177,11 @@ def test_a_full_disk_never_costs_the_earlier_map(run, band, capsys):
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         assert (code, sorted(os.listdir()), Path("map.tif").read_bytes()) == (75, files, good)
         assert "make room" in capsys.readouterr().err
+
+
+def test_a_scene_with_larger_pixels_gets_no_map(run, capsys):
+    shutil.copy(f"{run}/../a.tif", "new.tif")
+    with rasterio.open("new.tif", "r+") as raster:
+        raster.transform = rasterio.Affine(30, 0, 4e5, 0, -30, 5e6)
+    assert main(["predict", run, "new.tif", "--out", "map.tif", "--workers", "0"]) == 2
+    assert "are 30 wide, and the fitted ones 10" in capsys.readouterr().err

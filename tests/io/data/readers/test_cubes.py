@@ -12,7 +12,7 @@ import zarr
 
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.io.data.in_python import as_rows
+from ecb_dask.io.data.in_python import as_rows, encoded_rows
 from ecb_dask.io.data.readers import Dataset, open_data
 from tests.io.reading import read_labels
 
@@ -275,3 +275,32 @@ def test_a_sparse_store_misses_a_lost_chunk(tmp_path, matrix):
     (tmp_path / "a.zarr/X/0-data/c/0").unlink()
     with pytest.raises(InputError, match="lost a chunk"):
         matrix(dataset)
+
+
+def test_python_matches_bands_as_the_command_does(matrix):
+    def cube(*names):
+        return xr.DataArray(BANDS, {"band": list(names)}, ("band", "y", "x"))
+
+    like = encoded_rows(cube("20210601_B4", "20210601_B8"))[1]
+    found = matrix(Dataset("", as_rows(cube("20230704_B8", "20230704_B4"), like)))
+    np.testing.assert_array_equal(found, PIXELS[:, ::-1])
+    two, three = (xr.Dataset({"red": (("time", "y", "x"), np.ones((n, 3, 4)))}) for n in (2, 3))
+    with pytest.raises(InputError, match="not the 2 fitted"):
+        as_rows(three, encoded_rows(two)[1])
+
+
+def test_a_variable_of_labels_that_lacks_a_chunk_gives_no_class_by_default(tmp_path):
+    cube = xr.Dataset({"a": (("y", "x"), BANDS[0] / 2), "cover": (("y", "x"), BANDS[0] % 2 + 1)})
+    cube.chunk(y=1).to_zarr(path := tmp_path / "a.zarr", zarr_format=3)
+    (path / "cover/c/1/0").unlink()
+    with pytest.raises(InputError, match="lacks chunks"):
+        read_labels(["cover"], open_data(path, labels=["cover"]))
+    assert len(read_labels(["cover"], open_data(path, labels=["cover"]), ["0"])[0].rows) == 8
+
+
+def test_a_store_misses_a_lost_chunk_of_its_ids(tmp_path):
+    (tmp_path / "a.csv").write_text("id,a\np,1.5\nq,0.5\n")
+    assert main(["ingest", f"{tmp_path}/a.csv", "--out", f"{tmp_path}/a.zarr", "--workers", "0"]) == 0
+    (tmp_path / "a.zarr/columns/0/c/0").unlink()
+    with pytest.raises(InputError, match="lost 1 of its chunks"):
+        open_data(tmp_path / "a.zarr")
