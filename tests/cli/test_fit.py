@@ -46,6 +46,7 @@ def test_the_result_is_the_estimator_s(blobs):
         "neighbours",
         "views",
         "evidence",
+        "propagation",
         "rounds",
         "predict",
     ]

@@ -178,7 +178,6 @@ def _is_our_parquet(location: str) -> bool:
 
 
 def _is_our_geotiff(location: str) -> bool:
-    from ecb_dask.io.data.readers.raster import open_raster
+    from ecb_dask.io.data.readers.raster import is_our_map
 
-    with open_raster(location) as raster:
-        return bool(raster.tags().get("TIFFTAG_SOFTWARE") == SOFTWARE)
+    return is_our_map(location)

@@ -56,7 +56,7 @@ def take_sources(record: Record, named: Sequence[tuple[str, LabelSource]]) -> No
         if is_new:
             _keep_old_corrections(record, name)
     record.has_new_classes |= record.n_keys > n_keys
-    _check_shared_classes(record, names, unnamed)
+    _check_same_task(record, names, unnamed, n_keys)
     for place, name in enumerate(names):
         labels, before = record.sources[name].labels, set(names[:place])
         _repeat(record, name, [row for row in labels if record.standing[row].source in before])
@@ -139,11 +139,11 @@ def _numbering(name: str, source: Source, lines: Mapping[int, Line]) -> dict[int
     )
 
 
-def _check_shared_classes(record: Record, named: Sequence[str], unnamed: Sequence[str]) -> None:
-    """Files that are no longer named keep their labels, unless they look like another task's."""
+def _check_same_task(record: Record, named: Sequence[str], unnamed: Sequence[str], n_keys: int) -> None:
+    """Files that are no longer named keep their labels, unless the named ones have only new classes."""
     new = {label.key for name in named for label in record.sources[name].labels.values()} - {None}
     kept = {label.key for label in record.standing.values() if label.source in unnamed} - {None}
-    if len(new) > 1 and len(kept) > 1 and new.isdisjoint(kept):
+    if len(new) > 1 and len(kept) > 1 and all((key or 0) > n_keys for key in new):
         names = [record.classes[key or 0].name for key in kept]
         raise InputError(
             f"{record.folder} has labels of quite other classes ({some(sorted(names, key=str))}) from"

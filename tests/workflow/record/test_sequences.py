@@ -9,15 +9,19 @@ that writes down which row got which label. A few run the real fit and export. F
 import io
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from functools import cache
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -59,6 +63,7 @@ class Work(RuleBasedStateMachine):
         self.home, self.names = Path(tempfile.mkdtemp()), count()
         self.has_ids, self.order, self.run = has_ids, list(range(24)), self.home / "run"
         self.classes, self.files, self.expected = ["ash", "birch", "cedar"], {}, dict(FIXED)
+        self.data = self.home / ("data.parquet" if has_ids else "data.npy")
         self.write_data()
         if starts_on_page:
             with self.page() as sheet:
@@ -178,9 +183,11 @@ class Work(RuleBasedStateMachine):
         return {thing: name for thing, name in (self.expected | labels).items() if name is not None}
 
     def write_data(self):
-        header, id = ("a,b,id", ",t{}") if self.has_ids else ("a,b", "")
-        lines = [",".join(map(str, VALUES[thing])) + id.format(thing) for thing in self.order]
-        (self.home / "data.csv").write_text("\n".join([header, *lines, ""]))
+        if self.has_ids:
+            (a, b), ids = VALUES[self.order].T, [f"t{thing}" for thing in self.order]
+            pq.write_table(pa.table({"a": a, "b": b, "id": ids}), self.data)
+        else:
+            np.save(self.data, VALUES[self.order])
 
     def new_file(self, labels, by_id):
         file, by_id = self.home / f"labels{next(self.names)}.csv", by_id and self.has_ids
@@ -196,7 +203,7 @@ class Work(RuleBasedStateMachine):
         )
 
     def fit(self, files, may_refuse=None):
-        words = self.home / "data.csv", "--labels", *files, "--out", self.run, "--workers", 0
+        words = self.data, "--labels", *files, "--out", self.run, "--workers", 0
         return self.ecb("fit", *words, *QUICK, may_refuse=may_refuse)
 
     def ecb(self, *words, may_refuse=None):
@@ -209,7 +216,7 @@ class Work(RuleBasedStateMachine):
     def page(self):
         folder = RunFolder(str(self.run))
         with folder.claim(""):
-            yield Project(folder, InputFlags(str(self.home / "data.csv"), ())).sheet
+            yield Project(folder, InputFlags(str(self.data), ())).sheet
 
     @contextmanager
     def killed_at(self, last):
@@ -254,6 +261,7 @@ def run_sequences(n, steps):
         stateful_step_count=steps,
         deadline=None,
         database=None,
+        phases=[Phase.generate],  # Shrinking would take many minutes, and the sequences are short.
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(seed(int(os.environ.get("ECB_SEED", 0)))(Work), settings=chosen)
@@ -261,6 +269,9 @@ def run_sequences(n, steps):
 
 def test_with_a_stand_in_for_the_learning(monkeypatch):
     monkeypatch.setattr("ecb_dask.workflow.fit._draft_result", stand_in)
+    monkeypatch.setattr("ecb_dask.blocks.executor.CPU_COUNT", 1)
+    commands = sys.modules["ecb_dask.cli.main"]
+    monkeypatch.setattr(commands, "_parser", cache(commands._parser))
     monkeypatch.setattr("ecb_dask.cli.text.summary_text", lambda *_: "")
     run_sequences(int(os.environ.get("ECB_SEQUENCES", 20)), 12)
 
