@@ -32,14 +32,14 @@ def without_counters(names: list[str], read: Callable[[list[str]], Iterable[pd.D
 
 
 def _counts_rows(parts: Iterable[pd.Series]) -> bool:
-    """Whether they are many whole numbers that only rise or only fall, nearly always by the same step."""
+    """Whether they are many whole numbers that only rise or only fall, mostly by 1."""
     last, steps = np.empty(0), Counter[float]()
     for cells in parts:
         values = np.append(last, pd.to_numeric(cells, "coerce").to_numpy("f8", na_value=np.nan))
         last, steps = values[-1:], steps + Counter(np.diff(values).tolist())
         if (values % 1 != 0).any() or len(steps) > 100 or min(steps, default=1) * max(steps, default=1) <= 0:
             return False
-    return steps.total() >= FEW_CATEGORIES and max(steps.values()) > steps.total() / 2
+    return steps.total() >= FEW_CATEGORIES and steps[1] + steps[-1] > steps.total() / 2
 
 
 def check_text(column: ColumnEncoding, n_rows: int, leave_out: str, insist: str | None) -> None:

@@ -39,15 +39,15 @@ def test_an_id_is_no_feature(features):
     assert list(features(ID=[f"p{i}" for i in range(N)])) == ["size"]
 
 
-@pytest.mark.parametrize(
-    "counter", [np.arange(N), np.arange(N, 0, -1.0), 500 + np.arange(N) * 9 // 8, 10 * np.arange(N)]
-)
+@pytest.mark.parametrize("counter", [np.arange(N), np.arange(N, 0, -1.0), 500 + np.arange(N) * 9 // 8])
 def test_a_column_that_counts_the_rows_is_no_feature(features, counter):
     with pytest.warns(InputWarning, match="'No' only counts the rows"):
         assert list(features(No=counter)) == ["size"]
 
 
-@pytest.mark.parametrize("cells", [np.arange(N) % 50, np.arange(N) // 2, np.arange(N) ** 2, np.sort(SIZE)])
+@pytest.mark.parametrize(
+    "cells", [np.arange(N) % 50, np.arange(N) // 2, 45000 + 7 * np.arange(N), np.sort(SIZE)]
+)
 def test_a_column_that_is_merely_in_order_is_one(features, cells):
     assert_array_equal(features(day=cells)["day"], cells)
 
