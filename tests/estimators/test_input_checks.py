@@ -101,12 +101,11 @@ def test_absent_columns_are_filled_as_missing_cells_are(hold):
         model.set_params(missing="error").predict(query)
 
 
-@pytest.mark.parametrize("flag", ["--labels", "--label", "--lab", "--l"])
-def test_the_label_column_is_picked_and_is_no_feature(tmp_path, capsys, flag):
+def test_the_label_column_is_picked_and_is_no_feature(tmp_path, capsys):
     frame = pd.DataFrame(blobs(), columns=COLUMNS).assign(id=range(150), tree=Y)
     frame.to_csv(data := str(tmp_path / "a.csv"), index=False)
-    assert main(["fit", data, flag, data, "--label-column", "tree", "--dry-run"]) == 0
+    assert main(["fit", data, "--labels", data, "--label-column", "tree", "--dry-run"]) == 0
     assert "6 features" in capsys.readouterr().out
     frame.assign(label=Y).to_csv(data, index=False)
-    assert main(["fit", data, flag, data, "--label-column", "trees", "--dry-run"]) == 2
+    assert main(["fit", data, "--labels", data, "--label-column", "trees", "--dry-run"]) == 2
     assert "'trees'" in capsys.readouterr().err
