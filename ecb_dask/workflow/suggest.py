@@ -5,12 +5,15 @@ import io
 import posixpath
 import re
 from bisect import bisect_right
+from contextlib import suppress
 
 from ecb_dask.blocks import Executor
+from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, locate
 from ecb_dask.io.results.export import as_cell
+from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.review.audit import tags
 from ecb_dask.review.audit.audits import draw_audit
@@ -22,7 +25,7 @@ from ecb_dask.workflow.folder import MARKER, RECORD, SUMMARY
 from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells
 from ecb_dask.workflow.record.audits import note_draw, save_if_writable
 from ecb_dask.workflow.record.release import stored_record
-from ecb_dask.workflow.run import NEW_SUMMARY, Run
+from ecb_dask.workflow.run import Run
 
 FRAGILE_ID = re.compile(r"0\d+|\d{12,}|\d+[eE]\d+")
 # What a terminal would obey, and what reorders the text around it. A file may keep tabs and line breaks.
@@ -32,7 +35,10 @@ LONGEST_CELL = 32_000  # Excel spills a longer one into the next lines
 
 
 def is_run(path: str) -> bool:
-    return any(exists(f"{locate(path)}/{name}") for name in (MARKER, SUMMARY, RECORD, NEW_SUMMARY))
+    """Predictions count too, so that they are never taken for data."""
+    with suppress(InputError):
+        return Predictions(path, complete=False) is not None
+    return any(exists(f"{locate(path)}/{name}") for name in (MARKER, SUMMARY, RECORD))
 
 
 def keep_audit(run: Run, table: Columns, file: str | None) -> None:

@@ -113,6 +113,10 @@ def test_the_report_is_about_the_new_rows(ecb):
     assert "Labels to check" not in page
 
 
+def test_bare_predictions_are_not_taken_for_data(ecb):
+    assert "only `ecb export` reads bare predictions" in ecb("suggest run/predictions.zarr", 2)
+
+
 def test_changed_rows_are_refused(ecb):
     NEW[::-1].to_csv("new.csv", index=False)
     summary = json.loads(Path("out/label/summary.json").read_text())
