@@ -56,11 +56,13 @@ class InMemoryClassifier(SemiSupervisedClassifier):
     def _solve(self, problem: Problem) -> Head:
         raise NotImplementedError
 
-    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> ClassicModel:
+    def _check_size(self, rows: Rows, labels: Labels) -> None:
         cells = 0 if rows.sparse else rows.n_rows * rows.n_features
         require_memory(
             type(self).__name__, rows.n_rows, self._bytes_needed(rows.n_rows, labels) + COPIES * cells
         )
+
+    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> ClassicModel:
         seed = self._seed()
         compute = stages.executor.compute
         settings = Settings(n_landmarks=N_LANDMARKS, metric=self.metric, missing=self.missing, seed=seed)

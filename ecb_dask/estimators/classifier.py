@@ -158,6 +158,9 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Predictor | Fitted:
         raise NotImplementedError
 
+    def _check_size(self, rows: Rows, labels: Labels) -> None:
+        """A method that holds all rows in memory refuses too many, before any is read."""
+
     def _read(self, X: Any, y: Any, groups: Any) -> tuple[Rows, Labels, Encoding | None]:
         self._check_parameters()
         y, groups = _per_row(y, X, "y"), _per_row(groups, X, "groups")
@@ -185,6 +188,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     ) -> tuple[Rows, Fitted]:
         """Every fit, from Python or a command. It gives the rows as the model sees them, and answers."""
         self._check_parameters()
+        self._check_size(rows, labels)
         facts: dict[str, Any] = {"_batch": rows.batch}  # as long as the data, so it is not saved
         if rows.batch is not None:
             rows, facts["batch_shifts_"] = link_batches(stages, rows, labels, self._seed())
