@@ -23,6 +23,7 @@ from ecb_dask.models.prediction import NOVEL
 ENOUGH_ROWS = 100  # to show two populations, and so a batch's shift
 TRIED_ROWS, TRIED_SHIFTS = 300, 8
 MOST_NOVEL = 0.2  # of the rows of a batch that lies over the fitted ones
+FEW_NOVEL = 5  # rows, which may just be outliers
 MOST_CHANGED = 0.05  # of the answers, by one batch's shift in place of another's, for the batch not to matter
 
 
@@ -91,12 +92,13 @@ def _match(
     shift, support = match_new_batch(sample, found)
     n_rows, is_large = sample.shape[0], sample.shape[0] >= ENOUGH_ROWS
     tried = filled(sample[sample_members(0, "tried", n_rows, TRIED_ROWS)[1]], found.space.scaling.fill)
-    if support or is_large:
-        moved = replace(found, shifts=shift[None]).apply(tried, np.zeros(tried.shape[0], int))
-        overlaps = np.mean(as_new(model.predict(moved), moved, model).novelty > NOVEL) <= MOST_NOVEL
-        if overlaps or (is_large and name is not None):
-            return shift, support, bool(is_large and (overlaps or support))
-    if not _batch_matters(tried, found, model):
+    moved = replace(found, shifts=shift[None]).apply(tried, np.zeros(tried.shape[0], int))
+    is_novel = as_new(model.predict(moved), moved, model).novelty > NOVEL
+    overlaps = is_novel.mean() <= MOST_NOVEL
+    if (overlaps and (support or is_large)) or (is_large and name is not None):
+        return shift, support, bool(is_large and (overlaps or support))
+    lies_apart = not is_large and is_novel.sum() > max(n_rows / 2, FEW_NOVEL)
+    if not (lies_apart or _batch_matters(tried, found, model)):
         return shift, support, False
     if name is None:
         raise InputError(

@@ -61,9 +61,10 @@ def summarise_new_rows(
         name: run.summary[name] for name in ("key", "class_counts")
     }
     rows, before = dataset.rows, np.array(fit["class_counts"])
-    inputs: dict[str, Any] = {name: run.summary["inputs"][name] for name in ("unlabelled", "n_features")} | {
+    inputs: dict[str, Any] = {
+        name: run.summary["inputs"][name] for name in ("unlabelled", "features", "n_features")
+    } | {
         "data": dataset.path,
-        "features": list(dataset.features),
         "id": dataset.id,
         "fingerprint": rows.fingerprint,
         "n_rows": rows.n_rows,

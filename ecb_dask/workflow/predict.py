@@ -49,13 +49,15 @@ class Output:
     url: str
     listing: Listing
     batch: str | None = None  # the column; by default the fit's, if the data has it
-    encoding: str | None = None
+    flags: dict[str, Any] = dataclasses.field(default_factory=dict)  # for reading the data again
 
     def __post_init__(self) -> None:
+        inputs = self.run.summary["inputs"]
+        self.fitted_batch = inputs.get("fitted_batch", inputs.get("batch"))
         if self.batch:
             batch_column(self.dataset, self.batch)
-        elif (name := self.run.summary["inputs"].get("batch")) in self.dataset.columns:
-            self.batch = name
+        elif self.fitted_batch in self.dataset.columns:
+            self.batch = self.fitted_batch
         self._check_pixel_size()
         data = self.dataset.rows.fingerprint or uuid4().hex
         self.key = checkpoint_key("predict", self.run.summary["key"], data, self.dataset.id, self.batch)
@@ -100,7 +102,7 @@ class Output:
                     f"{self.dataset.path} changed while it was being read, so nothing was kept; run the same"
                     " command again once nothing writes to it"
                 )
-        summary["inputs"]["encoding"] = self.encoding
+        summary["inputs"] |= self.flags | {"fitted_batch": self.fitted_batch}
         summary |= {"key": self.key, "folder": self.url} | self._batches(summary, rows, executor)
         summary["legend"] = [
             own._replace(name=name)._asdict()
