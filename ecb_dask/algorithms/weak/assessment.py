@@ -119,7 +119,13 @@ def _assess(core: CoreFit, proba: Array, answers: Array, held_out: Array, weight
     unseen = min(float(np.mean(~_testable(trusted))), TUNING.most_unseen) * float(weights[0])
     error, precision = expected_errors(proba, answers, unseen)
     n_labels = independent_labels(np.bincount(_groups(trusted)))
-    interval = error_interval(error, n_labels, unseen, own.unlike_share)
+    # The held-out mistakes are a second witness, though a biased one if the labels were sought out.
+    counted = float(np.mean(held_out.argmax(axis=1) != trusted.codes))
+    estimates = error, max((error + counted) / 2, unseen)
+    lows, highs = zip(
+        *(error_interval(one, n_labels, unseen, own.unlike_share) for one in estimates), strict=True
+    )
+    interval = min(lows), max(highs)
     return replace(found, estimated_error=error, error_interval=interval, precision=precision)
 
 
@@ -137,10 +143,8 @@ def _judge_sources(
         rows, said = statements(sample.votes[places], weak.sources)
         words = chief_words(said)
         rows, words = rows[classes[words] >= 0], words[classes[words] >= 0]
-        owners = weak.sources[words]
-        return np.bincount(owners, values[rows, classes[words]], n_sources), np.bincount(
-            owners, None, n_sources
-        )
+        owners, found = weak.sources[words], values[rows, classes[words]]
+        return np.bincount(owners, found, n_sources), np.bincount(owners, None, n_sources)
 
     expected, n_votes = totals(core.others, proba)
     hits, n_trusted = totals(core.places, one_hot(codes, n_classes))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from ecb_dask.algorithms.stages import Stages
 from ecb_dask.algorithms.weak.assessment import CoreFit, join_opinions
 from ecb_dask.algorithms.weak.sample import draw_rows
 from ecb_dask.algorithms.weak.sources import Words
-from ecb_dask.algorithms.weak.teaching import WeakSample, deal_folds, prepare, surest_labels, teach
-from ecb_dask.blocks import Lazy, Rows, share, task
+from ecb_dask.algorithms.weak.teaching import Taught, WeakSample, deal_folds, prepare, surest_labels, teach
+from ecb_dask.blocks import Rows, task
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.image import proba_at, surroundings_of
 from ecb_dask.kernels.arrays import Array, Matrix
@@ -25,43 +25,34 @@ from ecb_dask.models.space import Space
 Fit = Callable[[Stages, Rows, Labels, Settings], Fitted]
 
 
+class Study(NamedTuple):
+    sample: WeakSample
+    raw: Matrix  # its rows as they were read
+    uniform: Array  # which of them are a uniform sample of all rows
+    taught: Taught
+    without_fold: list[Taught]
+
+
 def fit_weak(stages: Stages, rows: Rows, labels: Labels, settings: Settings, fit: Fit) -> Fitted:
     """`rows.weak` has the sources, and `fit` is the fit of trusted labels, for a table or for an image."""
-    assert rows.weak is not None
-    executor, has_truth = stages.executor, len(np.unique(labels.codes)) > 1
-    if has_truth:
+    if len(np.unique(labels.codes)) > 1:
         fitted, known = _fit_core(stages, rows, labels, settings, fit)
         core = cast(ECBModel, fitted.model)
-        judged, space = core.assessment.judged, core.space
-        trusted = replace(
-            judged, codes=np.flatnonzero(known)[judged.codes].astype(np.int32), classes=labels.classes
-        )
+        codes = np.flatnonzero(known)[core.assessment.judged.codes].astype(np.int32)
+        judged = replace(core.assessment.judged, codes=codes, classes=labels.classes)
+        study = _study(stages, rows, judged, deal_folds(judged), core.space, settings.seed)
     else:
-        trusted, space = thin_labels(labels, MAX_JUDGED, settings.seed), embed(stages, rows, settings).space
-
-    with stages.stage("weak labels"):
-        sample, raw, uniform = _sample(stages, rows, trusted, space, settings.seed)
-        places, folds = np.searchsorted(sample.rows, trusted.rows), deal_folds(trusted)
-        shared, kept = share(sample), [folds >= 0, *(folds != fold for fold in np.unique(folds) if has_truth)]
-        lessons = [task("teach", teach, shared, places[own], trusted.codes[own]) for own in kept]
-        taught, *without_fold = executor.compute(lessons, watch=lessons)
-
-    if not has_truth:
-        # The core still says which rows are novel, and on an image it brings in the surroundings.
-        fitted, known = _fit_core(
-            stages, rows, surest_labels(sample, taught, labels, settings.seed), settings, fit
+        # Nothing can be held out. The core is still needed, for novelty and for an image's surroundings.
+        space, judged = embed(stages, rows, settings).space, labels.subset(labels.rows < 0)
+        study = _study(
+            stages, rows, thin_labels(labels, MAX_JUDGED, settings.seed), None, space, settings.seed
         )
-        core = cast(ECBModel, fitted.model)
+        stand_ins = surest_labels(study.sample, study.taught, labels, settings.seed)
+        fitted, known = _fit_core(stages, rows, stand_ins, settings, fit)
     with stages.stage("blend"):
-        unlabelled = np.flatnonzero(uniform & sample.answered & ~np.isin(sample.rows, labels.rows))
-        others = unlabelled if len(unlabelled) else np.flatnonzero(sample.answered)
-        [proba] = executor.compute([_core_proba(rows, core, raw[others], sample.rows[others])])
-        if not known.all():  # The rows of a class with no label are far from all labels, and are not novel.
-            reached = np.zeros_like(core.novelty.unreached)
-            core = replace(core, novelty=replace(core.novelty, unreached=reached, label_distances=None))
-        judged_only = np.full(len(places), has_truth)
-        given = CoreFit(core, known, trusted.subset(judged_only), places[judged_only], folds, others, proba)
-        model = join_opinions(sample, given, taught, without_fold, rows.weak, settings)
+        assert rows.weak is not None
+        by_core = _ask_core(stages, rows, cast(ECBModel, fitted.model), known, labels, judged, study)
+        model = join_opinions(study.sample, by_core, study.taught, study.without_fold, rows.weak, settings)
     return fitted._replace(model=model)
 
 
@@ -70,30 +61,49 @@ def _fit_core(
 ) -> tuple[Fitted, Array]:
     """The fit of the classes that have a label, and which those are. Shares and weights are applied later."""
     known = np.bincount(labels.codes, minlength=labels.n_classes) > 0
-    own = replace(
-        labels, codes=(known.cumsum() - 1)[labels.codes].astype(np.int32), classes=labels.classes[known]
-    )
+    codes = (known.cumsum() - 1)[labels.codes].astype(np.int32)
+    own = replace(labels, codes=codes, classes=labels.classes[known])
     return fit(stages, rows, own, replace(settings, class_prior=None, class_weight=None)), known
 
 
-def _sample(
-    stages: Stages, rows: Rows, trusted: Labels, space: Space, seed: int
-) -> tuple[WeakSample, Matrix, Array]:
-    """The sample, its rows as they were read, and which of them are a uniform sample of all."""
+def _study(
+    stages: Stages, rows: Rows, trusted: Labels, folds: Array | None, space: Space, seed: int
+) -> Study:
+    """Draw a sample, and teach the students on it: with all the trusted labels, and without each fold."""
     assert rows.weak is not None
     weak, executor = rows.weak, stages.executor
-    spoken, uniform = draw_rows(rows, trusted.n_classes, executor, seed)
-    numbers = np.unique(np.concatenate([spoken, uniform, trusted.rows]))
-    raw, votes = rows.take("weak-labels", numbers), weak.take(numbers, rows.bounds)
-    vectors = [weak.prototypes.get(code) for code in range(trusted.n_classes)]
-    sample = task(
-        "teach", prepare, numbers, raw, votes, Words(weak.sources, weak.classes), vectors, space, seed
-    )
-    found, matrix = executor.compute([sample, raw])
-    return found, matrix, np.isin(numbers, uniform)
+    with stages.stage("weak labels"):
+        spoken, uniform = draw_rows(rows, trusted.n_classes, executor, seed)
+        numbers = np.unique(np.concatenate([spoken, uniform, trusted.rows]))
+        raw, votes = rows.take("weak-labels", numbers), weak.take(numbers, rows.bounds)
+        words, vectors = (
+            Words(weak.sources, weak.classes),
+            list(map(weak.prototypes.get, range(trusted.n_classes))),
+        )
+        prepared = task("teach", prepare, numbers, raw, votes, words, vectors, space, seed)
+
+        places = np.searchsorted(numbers, trusted.rows)
+        kept = [places >= 0, *([] if folds is None else [folds != fold for fold in np.unique(folds)])]
+        lessons = [task("teach", teach, prepared, places[own], trusted.codes[own]) for own in kept]
+        light = task("teach", WeakSample.without_students, prepared)
+        sample, matrix, taught, *without_fold = executor.compute([light, raw, *lessons], watch=lessons)
+    return Study(sample, matrix, np.isin(numbers, uniform), taught, without_fold)
 
 
-def _core_proba(rows: Rows, core: ECBModel, raw: Matrix, numbers: Array) -> Lazy:
+def _ask_core(
+    stages: Stages, rows: Rows, core: ECBModel, known: Array, labels: Labels, judged: Labels, study: Study
+) -> CoreFit:
+    """The core's probabilities for a uniform sample of the unlabelled rows; or of all, if none is left."""
+    sample = study.sample
+    unlabelled = study.uniform & sample.answered & ~np.isin(sample.rows, labels.rows)
+    others = np.flatnonzero(unlabelled if unlabelled.any() else sample.answered)
     if (surroundings := surroundings_of(core, rows)) is not None:
-        return proba_at(rows, core, surroundings, numbers)
-    return task("blend", getattr, task("blend", core.predict, raw), "proba")
+        asked = proba_at(rows, core, surroundings, sample.rows[others])
+    else:
+        asked = task("blend", getattr, task("blend", core.predict, study.raw[others]), "proba")
+    [proba] = stages.executor.compute([asked])
+    if not known.all():  # The rows of a class with no label are far from all labels, and are not novel.
+        reached = np.zeros_like(core.novelty.unreached)
+        core = replace(core, novelty=replace(core.novelty, unreached=reached, label_distances=None))
+    places = np.searchsorted(sample.rows, judged.rows)
+    return CoreFit(core, known, judged, places, deal_folds(judged), others, proba)

@@ -36,6 +36,10 @@ class WeakSample:
     of_names: Student | None
     of_sources: Student | None
 
+    def without_students(self) -> "WeakSample":
+        """They are large, and the driver needs only what they learnt."""
+        return replace(self, of_names=None, of_sources=None)
+
 
 class Taught(NamedTuple):
     """The lessons, and the two students' held-out probabilities for the sample."""
