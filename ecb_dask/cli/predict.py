@@ -34,9 +34,9 @@ def _predict(args: argparse.Namespace) -> None:
 
     (fitted, record), out, listing = open_run(args.folder, args), locate(args.out), Listing(args.data)
     dataset = fitted.open_like(args.data, args.features, args.id, args.encoding, scratch_for(out))
-    output = Output(
-        fitted, record.legend(fitted.summary["classes"]), dataset, out, listing, args.batch, args.encoding
-    )
+    flags = {"encoding": args.encoding, "chosen_features": args.features}
+    legend = record.legend(fitted.summary["classes"])
+    output = Output(fitted, legend, dataset, out, listing, args.batch, flags)
     with (
         output.claim(),
         cluster_flags.executor(args, [dataset.path], output.folder, dataset.rows) as executor,

@@ -74,7 +74,9 @@ class Run:
     def dataset(self) -> Dataset:
         """The data that was fitted, opened as it was then. Other data in its place is refused."""
         inputs = self.summary["inputs"]
-        dataset = self.open_like(self._data_path(), id=inputs["id"], encoding=inputs["encoding"])
+        dataset = self.open_like(
+            self._data_path(), inputs.get("chosen_features"), inputs["id"], inputs["encoding"]
+        )
         if dataset.rows.n_rows != inputs["n_rows"]:
             raise InputError(
                 f"{dataset.path} has {dataset.rows.n_rows:,} rows, but had {inputs['n_rows']:,} when it was"

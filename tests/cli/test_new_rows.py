@@ -148,6 +148,14 @@ def test_the_batch_column_is_used_or_asked_for(ecb):
         usual.assign(**{column: site[:40]}).to_csv("usual.csv", index=False)
         assert "1: confidence" in ecb(f"predict sited usual.csv --out found.csv {flag}")
         assert np.mean(pd.read_csv("found.csv")["label"] == truth) > 0.97
+    later, truth = trees(300, 3, 3)
+    later = (later + 6 * np.array([1, 0, -1, 0, 1])).assign(site=2)
+    later.to_csv("later.csv", index=False)
+    later[:20].to_csv("few.csv", index=False)
+    assert "too few to match" in ecb("predict sited few.csv --out found.csv", 2)
+    ecb("predict sited later.csv --out later")
+    ecb("predict later few.csv --out found.csv")
+    assert (pd.read_csv("found.csv")["label"] == truth[:20]).all()
     assert "give each row's batch" in ecb("predict sited usual.csv --out other", 2)
 
 

@@ -150,6 +150,14 @@ def test_a_new_batch_is_matched_once(saved_with_batches, tmp_path):
     assert_array_equal(load(tmp_path / "model").predict(new[:30], batch="S"), whole[:30])
 
 
+def test_a_few_rows_of_a_far_batch_are_refused_though_the_fitted_batches_were_alike():
+    fitted = ECBClassifier(**SMALL).fit(X, few(TRUTH), batch=DONORS)
+    new, truth = rows(30, 6)
+    assert np.mean(fitted.predict(new, batch="S") == truth) > 0.95
+    with pytest.raises(InputError, match="too few to match"):
+        fitted.predict(new + SHIFTS[3], batch="T")
+
+
 def test_a_model_without_batches_takes_none(model):
     with pytest.raises(InputError, match="fitted with no batches"):
         model.predict(X, batch=DONORS)
