@@ -114,7 +114,7 @@ def test_a_cube_with_no_data_becomes_a_map(cube_of, suffix, settings, on_cluster
     assert main(["fit", data, "--labels", labels, "--out", f"{tmp_path}/run", *settings, *on_cluster]) == 0
     assert main(["export", f"{tmp_path}/run", "--out", f"{tmp_path}/map.tif"]) == 0
 
-    truth[:5, :8] = np.where(cover[0, :5, :8] == 255, -1, truth[:5, :8])  # a given label stands
+    truth[:5, :8] = -1  # even where a label was given
     label = xr.open_zarr(tmp_path / "run/predictions.zarr")["label"]
     xr.testing.assert_equal(label, cube[0].copy(data=truth))
     with rasterio.open(tmp_path / "map.tif") as raster:
