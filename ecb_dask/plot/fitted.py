@@ -13,12 +13,10 @@ from ecb_dask.review.stratified import Reference, draw_stratified
 
 
 def data_map(model: Any, X: Any, ax: Axes | None = None) -> Axes:
-    """Some 2,000 rows of the fitted data X by class, with given labels and unreached regions marked."""
-    rows, fitted = model._fitted_rows(X), model.model_
-    sample = draw_stratified(
-        rows, Reference.of(fitted), model.labels_, maps.MAP_ROWS, model._executor(rows), seed=0
-    )
-    return maps.draw_map(ax, sample, fitted.space, model.labels_, unreached_regions(sample))
+    """Some 2,000 rows of X by class, with given labels and unreached regions marked."""
+    (rows, labels), fitted = model._reviewed(X), model.model_
+    sample = draw_stratified(rows, Reference.of(fitted), labels, maps.MAP_ROWS, model._executor(rows), seed=0)
+    return maps.draw_map(ax, sample, fitted.space, labels, unreached_regions(sample))
 
 
 def class_sizes(model: Any, ax: Axes | None = None) -> Axes:
@@ -31,12 +29,12 @@ def class_sizes(model: Any, ax: Axes | None = None) -> Axes:
 
 def confusion(model: Any, ax: Axes | None = None) -> Axes:
     """The given labels against what was predicted while each was held out, for up to 12 classes."""
-    return charts.draw_confusion(ax, _part(model, "assessment"))
+    return charts.draw_confusion(ax, _held_out(model))
 
 
 def calibration(model: Any, ax: Axes | None = None) -> Axes:
     """Stated confidence against the share of held-out labels that were right, with 90% intervals."""
-    return charts.draw_calibration(ax, _part(model, "assessment"))
+    return charts.draw_calibration(ax, _held_out(model))
 
 
 def view_weights(model: Any, ax: Axes | None = None) -> Axes:
@@ -47,6 +45,12 @@ def view_weights(model: Any, ax: Axes | None = None) -> Axes:
 def rounds(model: Any, ax: Axes | None = None) -> Axes:
     """The loss after each round of boosting, and the share of rows whose class the round changed."""
     return charts.draw_rounds(ax, _part(model, "history"))
+
+
+def _held_out(model: Any) -> Any:
+    if not len((assessment := _part(model, "assessment")).judged.rows):
+        raise InputError("No trusted label was held out, so there is nothing to draw; give some in y.")
+    return assessment
 
 
 def _part(model: Any, name: str) -> Any:

@@ -20,7 +20,7 @@ from ecb_dask.io.locations import exists, locate
 from ecb_dask.io.results.export import is_export
 from ecb_dask.io.results.h5ad import KEY, obs_keys
 from ecb_dask.io.results.predictions import Predictions
-from ecb_dask.io.values import folded
+from ecb_dask.io.values import folded, warn
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.review.audit.area import pixel_hectares
 from ecb_dask.review.audit.audits import Truth, as_names, check_unfitted, proven_threshold
@@ -133,9 +133,7 @@ class Evaluation:
                 try:
                     note_truth(record, self._read(file), file)
                 except InputError as error:
-                    raise InputError(
-                        f"the run's audit cannot be read, so give it with --truth: {error}"
-                    ) from error
+                    warn(f"The audit in {file} is passed over; give it with --truth. {error}")
         save_if_writable(record)
         filled = [name for name in valid if record.audits[name].answers]
         if not filled:
@@ -165,9 +163,10 @@ def check_unseen(truth: str, column: Column | None, dataset: Dataset, table_colu
             folded(table_column or "label") == "label" and is_export(path)
         )
     if is_feature:
+        chosen = "naming the other bands" if dataset.grid else f"'!{name}'"
         raise InputError(
             f"the fit had {truth} as a feature, so its error against that is unknown; fit again with"
-            f" --features '!{name if name in features else Path(path).stem}'"
+            f" --features {chosen}"
         )
     if is_answer:
         raise InputError(

@@ -13,7 +13,7 @@ from ecb_dask.io.locations import exists
 from ecb_dask.workflow import job
 from ecb_dask.workflow.folder import RunFolder
 
-STRUCTURE = {"sample", "landmarks", "clusters", "neighbours", "views"}
+STRUCTURE = {"sample", "landmarks", "clusters", "neighbours", "views", "spectrum"}
 
 
 def tree(folder):
@@ -45,8 +45,8 @@ def test_the_result_is_the_estimator_s(blobs):
         "clusters",
         "neighbours",
         "views",
+        "spectrum",
         "evidence",
-        "propagation",
         "rounds",
         "predict",
     ]

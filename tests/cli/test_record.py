@@ -1,7 +1,9 @@
 """The commands and the page, one after another on one run: no label is lost, moved or overruled unsaid."""
 
+import base64
 import io
 import json
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -243,7 +245,7 @@ def test_a_record_that_is_cut_short_is_refused(fit, refused):
     assert "cut short" in fit(code=2).err
 
 
-def test_a_class_keeps_its_key_and_colour_and_can_be_renamed_or_merged(fit, command, refused):
+def test_a_class_keeps_its_key_and_colour_and_can_be_renamed_or_merged(fit, command, refused, monkeypatch):
     def legend():
         assert command("export", "run", "--out", "map.tif", "--palette").code == 0
         with rasterio.open("map.tif") as image:
@@ -267,6 +269,10 @@ def test_a_class_keeps_its_key_and_colour_and_can_be_renamed_or_merged(fit, comm
     expected = {"yew": before["ash"], "birch": (2, "#00ff00"), "cedar": before["cedar"]}
     assert legend() == expected == {name: (own.key, own.colour) for name, own in classes.iterrows()}
     assert classes["labels"].tolist() == [3, 3, 4]
+    monkeypatch.setattr("ecb_dask.plot.maps._flatten", lambda sample, _: sample.points[:, :2])
+    assert command("report", "run").code == 0
+    image, scatter, sizes = re.findall(r'base64,([^"]+)', Path("run/report.html").read_text())[:3]
+    assert all(b"#00ff00" in base64.b64decode(figure) for figure in (image, scatter, sizes))
     assert "no class 'oak'" in refused("labels", "run", "--rename", "oak", "elm")
     assert "means no label" in refused("labels", "run", "--rename", "yew", "-1")
 
