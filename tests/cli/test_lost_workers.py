@@ -53,7 +53,10 @@ def check(killer):
 
 def test_the_command(blobs, tmp_path, command, hostile):
     client, killer = hostile
-    assert command(*blobs.command(tmp_path, "--scheduler", client.scheduler.address)).code == 0
+    keys = client.security.get_tls_config_for_role("client")
+    settings = {"ca-file": keys["ca_file"], "client.cert": keys["cert"], "client.key": keys["key"]}
+    with dask.config.set({f"distributed.comm.tls.{name}": value for name, value in settings.items()}):
+        assert command(*blobs.command(tmp_path, "--scheduler", client.scheduler.address)).code == 0
     blobs.assert_unbroken(tmp_path)
     check(killer)
 
