@@ -263,13 +263,6 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         result = self._result(X, batch)
         return result, auditing.read_truth(truth, X, int(result.bounds[-1]), self._unlabelled)
 
-    def _transduce(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None) -> Fitted:
-        return self._fit_rows(rows, labels, stages, encoding)[1]
-
-    def _fit(self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None = None) -> Self:
-        self._fit_rows(rows, labels, stages, encoding)
-        return self
-
     @property
     def _unlabelled(self) -> Any:
         return getattr(self, "unlabelled", UNLABELLED)
