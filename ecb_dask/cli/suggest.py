@@ -124,6 +124,11 @@ def _write_tasks(
 
 def _next_step(args: argparse.Namespace, is_audit: bool, are_new: bool) -> str:
     table = "its export" if args.out and args.out.lower().endswith(".json") else args.out or "TABLE.csv"
+    if is_audit and not are_new and table == args.out:  # The run finds the file by itself.
+        return (
+            f"Fill in every label in {table}, keep the audit column, and run `ecb evaluate {args.source}`. "
+            "A refit before then ends the guarantee."
+        )
     if is_audit:
         return (
             f"Fill in every label, keep the audit column, and run `ecb evaluate {args.source} --truth` with "

@@ -54,8 +54,9 @@ def draw_figures(run: Run, found: Findings, colours: Sequence[str]) -> dict[str,
         return figures
     if hasattr(model, "assessment"):
         weights = model.assessment.view_weights
-        figures["confusion"] = [_image(HALF, 4.2, charts.draw_confusion, model.assessment)]
-        figures["calibration"] = [_image(HALF, 4.2, charts.draw_calibration, model.assessment)]
+        if len(model.assessment.judged.rows):  # A fit of weak labels may have none to hold out.
+            figures["confusion"] = [_image(HALF, 4.2, charts.draw_confusion, model.assessment)]
+            figures["calibration"] = [_image(HALF, 4.2, charts.draw_calibration, model.assessment)]
         figures["views"] = [_image(HALF, 1.4 * _bars(len(weights)), charts.draw_view_weights, weights)]
     if hasattr(model, "history") and len(model.history.losses):
         figures["rounds"] = [_image(HALF, 2.6, charts.draw_rounds, model.history)]
