@@ -39,11 +39,12 @@ def class_table(record: Record) -> Columns:
 
 def history_table(record: Record) -> Columns:
     """A line for each label that was given, taken back or erased. Its row is the number that it had then."""
-    state, lines = State(), []
+    state, lines = State(), list[list[Any]]()
     entries = Journal(record.journal.url).read()
     entries.append({"time": None, "events": record.unsaved})
     for entry in entries:
-        time, steps = entry["time"] and datetime.fromtimestamp(entry["time"], UTC).isoformat(), []
+        time = entry["time"] and datetime.fromtimestamp(entry["time"], UTC).isoformat()
+        steps: list[Any] = []
         for event in entry["events"]:
             steps += [(state.order + 1, time, *step) for step in _steps(state, *event)]
             state.apply(event)
