@@ -178,3 +178,9 @@ def test_too_much_is_never_filled_in(kept):
     fitted = ECBClassifier(**SMALL, missing="impute", metric="euclidean").fit(X, few(TRUTH))
     with warnings.catch_warnings(action="error"), pytest.raises(InputError, match="too much to fill in"):
         fitted.predict(X[list(kept)])
+
+
+@pytest.mark.slow
+def test_a_worker_s_warning_reaches_the_client(model, client):
+    with pytest.warns(InputWarning, match="differ from the fitted ones"):
+        model.predict(dd.from_pandas(DAY_2, 3)).compute()
