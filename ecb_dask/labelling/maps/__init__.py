@@ -1,0 +1,16 @@
+"""The page's big picture: a scene to paint on, or a map of the data to click and lasso."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ecb_dask.labelling.maps.data_panel import DataMap
+    from ecb_dask.labelling.maps.scene_panel import Scene
+    from ecb_dask.labelling.session import Session
+
+
+def open_map(session: "Session") -> "Scene | DataMap":
+    """What all the tabs' pictures share. Nothing is read until a tab has a `panel`."""
+    from ecb_dask.labelling.maps.data_panel import DataMap
+    from ecb_dask.labelling.maps.scene_panel import Scene
+
+    return DataMap(session) if session.project.dataset.grid is None else Scene(session)

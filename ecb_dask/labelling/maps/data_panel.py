@@ -1,0 +1,323 @@
+"""A flat map of cells, texts or a table's rows, to colour, click and lasso."""
+
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from bokeh import events
+from bokeh.models import ColumnDataSource, CustomJS, LassoSelectTool
+from bokeh.models.widgets import AutocompleteInput, RadioButtonGroup, Select
+
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.distances import nearest
+from ecb_dask.kernels.draws import generator, sample_members
+from ecb_dask.labelling.maps import lasso
+from ecb_dask.labelling.maps.answers import Answers, Follower, points_of
+from ecb_dask.labelling.maps.background import Background, News
+from ecb_dask.labelling.maps.colouring import (
+    GREY,
+    OF_THE_MODEL,
+    Colouring,
+    as_bytes,
+    of_answers,
+    of_cells,
+    of_numbers,
+    shortened,
+)
+from ecb_dask.labelling.maps.features import Features, named_features
+from ecb_dask.labelling.maps.frame import INK, Frame
+from ecb_dask.labelling.maps.layout import Layout, file_layout, own_layout
+from ecb_dask.labelling.maps.subsets import Sample
+
+if TYPE_CHECKING:
+    from ecb_dask.labelling.session import Session
+    from ecb_dask.labelling.tab import Tab
+
+MAP_ROWS = 30_000  # as many dots as a browser pans smoothly; they already cover one another
+MAX_MARKS = 1000  # the latest labels
+MAX_NAMED = 25  # categories whose names are written on the map
+LETTER_WIDTH, LINE_HEIGHT = 0.012, 0.04  # of a name, as shares of the whole map
+HINTS = {
+    "Move": "Drag to pan, scroll to zoom, click a dot to open it",
+    "Lasso": "Draw around some dots to see what they share, and to label them",
+}
+TOOLS = list(HINTS)
+CHOOSE_TOOL = "lasso.active = cb_obj.active === 1; pan.active = !lasso.active"
+
+
+class DataMap:
+    """What the tabs share: the sample, where its rows lie, and their genes. No method waits."""
+
+    def __init__(self, session: "Session") -> None:
+        self.session, dataset = session, session.project.dataset
+        self.sample = Sample(sample_members(0, "map", dataset.rows.n_rows, MAP_ROWS)[1])
+        # Dots are drawn in a random order, or the file's last class would cover the others.
+        self.order = generator(0, "dots").permutation(len(self.sample.rows))
+        self.background = jobs = Background(threading.Event())
+        self._file_layout = jobs.job("Reading the map", lambda: [file_layout(session, self.sample)])
+        self._own_layout = jobs.job("Laying out the map", lambda points: own_layout(session, points))
+        self._points = jobs.job("Reading the rows", lambda: points_of(session, self.sample))
+        self._names = jobs.job("Reading the names", lambda: named_features(dataset))
+        self._features = jobs.job("Reading the values", Features.read)
+
+    def panel(self, tab: "Tab") -> "DataPanel":
+        return DataPanel(self, tab)
+
+    def close(self) -> None:
+        self.background.closed.set()
+
+    def points(self) -> Array | None:
+        return None if self.session.live is None else self._points.exact()
+
+    def layout(self) -> Layout | None:
+        if (found := self._file_layout.exact()) is None or found[0] is not None:
+            return found and found[0]
+        return None if (points := self.points()) is None else self._own_layout.exact(points)
+
+    def feature_names(self) -> dict[str, int] | None:
+        return (found := self._names.exact()) and found[1]
+
+    def features(self) -> Features | None:
+        """They are read when first asked for, since that may take a pass over a large file."""
+        if (found := self._names.exact()) is None:
+            return None
+        are_genes = bool(self.session.project.dataset.cell_matrices)
+        return self._features.exact(*found, self.sample, are_genes, self.session.executor)
+
+
+class DataPanel:
+    """One tab's map. What it is coloured by is the model's word, `column/NAME` or `feature/NAME`."""
+
+    def __init__(self, shared: DataMap, tab: "Tab") -> None:
+        self.shared, self.tab, self.news = shared, tab, News()
+        self.background = jobs = Background(shared.background.closed)
+        self._follower = Follower(shared.session, jobs)
+        self._colouring = jobs.job("Colouring the map", self._colour)
+        self._dots = jobs.job("Colouring the map", self._coloured_dots)
+        self._marks = jobs.job("Drawing the labels", self._marked)
+        self._offer = jobs.job("Looking at the lasso", self._describe)
+        self._elsewhere: dict[int, Array] = {}  # the places of marked rows that are not in the sample
+        self._caught: Array | None = None  # whether each of the sample's rows is in a lasso yet to be offered
+        self._is_offered = False
+        self._layout: Layout | None = None
+
+        dataset = shared.session.project.dataset
+        self.frame = Frame(padding=0.08, output_backend="webgl", lod_threshold=None)
+        self.tool = RadioButtonGroup(labels=TOOLS, active=0)
+        self.options = [
+            *OF_THE_MODEL.items(),
+            *((f"column/{name}", shortened(name)) for name in dataset.column_names if name != dataset.id),
+        ]
+        self.shown = Select(options=self.options, value="class", width=130)
+        self.search = AutocompleteInput(
+            placeholder="Colour by a gene" if dataset.cell_matrices else "Colour by a feature",
+            case_sensitive=False,
+            restrict=False,
+            min_characters=1,
+            max_completions=12,
+            width=140,
+            visible=False,
+        )
+        self.search.on_change("value", self._on_search)
+        self._add_layers()
+        self.layout = self.frame.layout([self.tool, self.shown, self.search])
+
+    def refresh(self) -> None:
+        """Ask for what is to be shown, and draw what is ready."""
+        shared, session, legend, notes = self.shared, self.shared.session, "", []
+        if self.news.of("names", names := shared.feature_names()) and names:
+            self.search.update(completions=sorted(names), visible=True)
+        if self.news.of("layout", layout := shared.layout()) and layout is not None:
+            x, y = layout.places[shared.order].astype(np.float32).T
+            self._layout, self.dots.data = (
+                layout,
+                {"x": x, "y": y, "colour": _as_numbers(as_bytes([GREY])[[0] * len(x)])},
+            )
+        if layout is not None:
+            answers = self._follower.answers(shared.sample, shared.sample)
+            colouring = self._draw_colours(layout, answers)
+            card = self.tab.card
+            marks = self._marks.latest(layout, session.labels, session.colours, card and card.row)
+            if self.news.of("marks", marks) and marks is not None:
+                self.labels.data, self.card.data = marks
+            self._follow_lasso(answers, colouring)
+            legend, notes = colouring.legend if colouring else "", self._notes(layout)
+        waiting = [] if layout else ["The map is being laid out. You can label meanwhile."]
+        self.frame.say(legend, notes or waiting, shared.background, self.background)
+
+    def click(self, x: float, y: float) -> None:
+        """Opens the row of the nearest dot. A label's mark lies on top, and goes first."""
+        if self._layout is None:
+            return
+        marks = np.column_stack([self.labels.data["x"], self.labels.data["y"]])
+        radius = self.frame.tap_radius()
+        for rows, places, reach in (
+            (self.labels.data["row"], marks, radius / 2),
+            (self.shared.sample.rows, self._layout.places, radius),
+        ):
+            distances = np.hypot(*(places - [x, y]).T)
+            if (distances <= reach).any():
+                return self.tab.open_row(int(rows[np.nanargmin(distances)]))
+
+    def _add_layers(self) -> None:
+        plot, n_dots = self.frame.plot, len(self.shared.order)
+        self.dots = ColumnDataSource({"x": [], "y": [], "colour": []}, name="dots")
+        self.labels = ColumnDataSource({"x": [], "y": [], "colour": [], "row": []})
+        self.card, self.names = ColumnDataSource({"x": [], "y": []}), ColumnDataSource(_no_names())
+        size = float(np.clip(400 / np.sqrt(n_dots), 3, 8))
+        dots = plot.scatter(
+            source=self.dots, size=size, fill_color="colour", line_color=None, nonselection_fill_alpha=0.12
+        )
+        self.frame.fit_to(dots)
+        plot.scatter(source=self.labels, marker="diamond", size=12, fill_color="colour", line_color=INK)
+        plot.text(
+            source=self.names,
+            anchor="center",
+            text_font="system-ui",
+            text_font_size="11px",
+            text_color=INK,
+            background_fill_color="white",
+            background_fill_alpha=0.75,
+            padding=2,
+            border_radius=3,
+        )
+        for colour, line_width in (("white", 6), (INK, 2.5)):
+            plot.scatter(source=self.card, size=20, fill_color=None, line_color=colour, line_width=line_width)
+        plot.add_tools(tool := LassoSelectTool(renderers=[dots], continuous=False))
+        self.tool.js_on_change(
+            "active", CustomJS(args={"pan": self.frame.pan, "lasso": tool}, code=CHOOSE_TOOL)
+        )
+        self.dots.selected.on_change("indices", self._on_lasso)
+        plot.on_event(events.Tap, lambda event: self.click(event.x, event.y))
+
+    def _on_search(self, name: str, old: str, text: str) -> None:
+        names, text = self.shared.feature_names() or {}, text.strip()
+        found = text if text in names else next((own for own in names if own.lower() == text.lower()), None)
+        if found is not None:
+            option = f"feature/{found}", shortened(found)
+            self.shown.update(options=[*self.options, option], value=option[0])
+        elif text:
+            self.tab.say(f"The data has no {self.search.placeholder.split()[-1]} called “{text}”.")
+        self.search.value = ""
+
+    def _on_lasso(self, name: str, old: list[int], indices: list[int]) -> None:
+        self._caught, self._is_offered = None, False
+        if len(indices):
+            self._caught = np.zeros(len(self.shared.order), bool)
+            self._caught[self.shared.order[indices]] = True
+
+    def _follow_lasso(self, answers: Answers | None, colouring: Colouring | None) -> None:
+        if self._is_offered and self.tab.offered is None:
+            self.dots.selected.indices = []
+        if self._caught is None or (points := self.shared.points()) is None:
+            return
+        features = self.shared.features() if self.shared.feature_names() else None
+        if features is None and self.shared.background.doing:
+            return
+        if self.news.of("lasso", self._caught):  # Later guesses must not start the work again.
+            self._question = self._caught, points, features, answers, self.shown.value, colouring
+        if (offer := self._offer.exact(*self._question)) is not None:
+            self._caught, self._is_offered = None, True
+            self.tab.offer(*offer)
+
+    def _describe(
+        self,
+        inside: Array,
+        points: Array,
+        features: Features | None,
+        answers: Answers | None,
+        shown: str,
+        colouring: Colouring | None,
+    ) -> lasso.Offer:
+        session, colourings = self.shared.session, {}
+        if answers is not None:
+            colourings["The model's guesses"] = of_answers(answers, "class", {})
+        if colouring is not None and shown.startswith("column/"):
+            colourings[f"The column {shown.partition('/')[2]}"] = colouring
+        rows = self.shared.sample.rows
+        return lasso.offer(rows, inside, points, features, colourings, session.labels, session.groups)
+
+    def _draw_colours(self, layout: Layout, answers: Answers | None) -> Colouring | None:
+        kind, _, name = self.shown.value.partition("/")
+        if kind in OF_THE_MODEL:
+            colouring = self._colouring.latest(kind, name, answers, self.shared.session.colours)
+        else:
+            colouring = self._colouring.exact(
+                kind, name, self.shared.features() if kind == "feature" else None
+            )
+        if self.news.of("dots", dots := self._dots.latest(layout, colouring)) and dots is not None:
+            self.dots.data.update(colour=dots[0])
+            self.names.data = dots[1]
+        return colouring
+
+    def _colour(self, kind: str, name: str, source: Any, colours: Any = None) -> Colouring | None:
+        """`source` is the answers or the features, or None while they are not ready."""
+        session = self.shared.session
+        if kind == "column":
+            return of_cells(
+                session.project.dataset.columns[name].take(self.shared.sample.rows, session.executor)
+            )
+        if source is None:
+            return None
+        return of_numbers(source.values(name)) if kind == "feature" else of_answers(source, kind, colours)
+
+    def _coloured_dots(self, layout: Layout, colouring: Colouring | None) -> tuple[Array, dict[str, Any]]:
+        rgba = as_bytes([GREY])[np.zeros(len(layout.places), int)]
+        if colouring is None:
+            return _as_numbers(rgba), _no_names()
+        rgba = np.where(colouring.rgba[:, 3:] > 0, colouring.rgba, rgba)
+        return _as_numbers(rgba[self.shared.order]), names_in_place(layout.places, colouring)
+
+    def _marked(
+        self, layout: Layout, labels: Mapping[int, str], colours: Mapping[str, str], asked: int | None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The marks of the labels, and that of the row that is being asked about."""
+        labelled, sample = list(labels)[-MAX_MARKS:], self.shared.sample.rows
+        rows = np.array(labelled if asked is None else [*labelled, asked], np.int64)
+        index = np.searchsorted(sample, rows).clip(max=len(sample) - 1)
+        places, is_elsewhere = layout.places[index], sample[index] != rows
+        if unknown := sorted(set(rows[is_elsewhere].tolist()) - self._elsewhere.keys()):
+            self._elsewhere |= zip(unknown, layout.locate(np.array(unknown)), strict=True)
+        places[is_elsewhere] = np.reshape([self._elsewhere[row] for row in rows[is_elsewhere]], (-1, 2))
+        marks, card = ({"x": own[:, 0], "y": own[:, 1]} for own in np.split(places, [len(labelled)]))
+        fills = [colours.get(labels[row], GREY) for row in labelled]
+        return marks | {"colour": fills, "row": labelled}, card
+
+    def _notes(self, layout: Layout) -> list[str]:
+        n_shown, dataset = len(layout.places), self.shared.session.project.dataset
+        some = f"a random {n_shown:,} of " if n_shown < dataset.rows.n_rows else "all "
+        what = (
+            f"{layout.name} of {some}{dataset.rows.n_rows:,} {'cells' if dataset.cell_matrices else 'rows'}"
+        )
+        features = self.shared.features() if self.shown.value.startswith("feature/") else None
+        unit = "Values are log(1 + count per 10,000)" if features and features.are_counts else ""
+        return [what, unit, "◆ has a label", HINTS[TOOLS[self.tool.active]]]
+
+
+def names_in_place(places: Array, colouring: Colouring) -> dict[str, Any]:
+    """Each category's name, where it is densest. The largest go first, and none covers another."""
+    names, taken = _no_names(), []
+    if not len(colouring.names):
+        return names
+    codes = np.where(np.isnan(places[:, 0]), -1, colouring.codes)
+    sizes, side = np.bincount(codes[codes >= 0], minlength=1), np.nanmax(places) - np.nanmin(places)
+    for code in np.argsort(-sizes, kind="stable")[: min(MAX_NAMED, np.count_nonzero(sizes))]:
+        own = places[codes == code][:: -(-sizes[code] // 100)].astype(np.float64)
+        x, y = own[nearest(own, own, -(-len(own) // 3))[1][:, -1].argmin()]
+        text = shortened(colouring.names[code])
+        half = side * LETTER_WIDTH * len(text) / 2
+        if all(abs(x - a) > half + width or abs(y - b) > side * LINE_HEIGHT for a, b, width in taken):
+            taken.append((x, y, half))
+            for column, value in zip(names.values(), (x, y, text), strict=True):
+                column.append(value)
+    return names
+
+
+def _no_names() -> dict[str, Any]:
+    return {"x": [], "y": [], "text": []}
+
+
+def _as_numbers(rgba: Array) -> Array:
+    """Bokeh takes a colour as the number 0xRRGGBBAA."""
+    return np.ascontiguousarray(rgba).view(">u4").ravel().astype(np.uint32)

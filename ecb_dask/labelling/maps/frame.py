@@ -1,0 +1,86 @@
+"""What both pictures look like: a bar of controls, the plot, and a caption."""
+
+from html import escape
+from importlib.resources import files
+from typing import Any
+
+from bokeh.layouts import column, row
+from bokeh.models import CustomJS, DataRange1d, InlineStyleSheet, PanTool, WheelZoomTool
+from bokeh.models.widgets import Button, Div
+from bokeh.plotting import figure
+
+from ecb_dask.labelling.maps.background import Background
+
+STYLE = (files(__package__) / "maps.css").read_text("utf-8")
+INK = "#0f172a"
+ZOOM = """for (const range of [plot.x_range, plot.y_range]) {
+    const middle = (range.start + range.end) / 2, half = (range.end - range.start) / 2 * factor
+    range.have_updated_interactively = true
+    range.setv({start: middle - half, end: middle + half})
+}"""
+TAP_RADIUS = 10  # screen pixels
+USUAL_WIDTH = 700  # of the plot, until the browser has told it
+
+
+class Frame:
+    def __init__(self, padding: float, **options: Any) -> None:
+        self.pan, zoom = PanTool(), WheelZoomTool(zoom_on_axis=False, speed=1 / 400)
+        self.plot = figure(
+            x_range=DataRange1d(range_padding=padding),
+            y_range=DataRange1d(range_padding=padding),
+            x_axis_type=None,
+            y_axis_type=None,
+            match_aspect=True,
+            tools=[self.pan, zoom],
+            active_drag=self.pan,
+            active_scroll=zoom,
+            toolbar_location=None,
+            context_menu=None,
+            outline_line_color="#e2e8f0",
+            min_border=0,
+            min_height=200,
+            sizing_mode="stretch_both",
+            **options,
+        )
+        self.caption = Div(sizing_mode="stretch_width", disable_math=True, css_classes=["caption"], margin=0)
+
+    def fit_to(self, renderer: Any) -> None:
+        """The whole picture is that of this renderer, whatever else is drawn."""
+        self.plot.x_range.renderers = self.plot.y_range.renderers = [renderer]
+
+    def layout(self, *bars: list[Any]) -> Any:
+        """The first bar also gets the buttons that zoom, for those who have no wheel."""
+        closer, further, whole = (Button(label=label) for label in ("+", "−", "Whole"))
+        for button, factor in ((closer, 0.5), (further, 2)):
+            button.js_on_click(CustomJS(args={"plot": self.plot, "factor": factor}, code=ZOOM))
+        whole.js_on_click(CustomJS(args={"plot": self.plot}, code="plot.reset.emit()"))
+        bars = ([*bars[0], closer, further, whole], *bars[1:])
+        style = InlineStyleSheet(css=STYLE)
+        self.caption.stylesheets = [style]
+        for control in (control for bar in bars for control in bar):
+            control.update(stylesheets=[style], margin=0, align="center")
+        wrapping = {"flex-wrap": "wrap", "gap": "4px 6px", "flex": "none"}
+        rows = [row(*bar, sizing_mode="stretch_width", styles=wrapping) for bar in bars]
+        return column(*rows, self.plot, self.caption, sizing_mode="stretch_both", spacing=6)
+
+    def edges(self) -> tuple[float, float, float, float] | None:
+        """The left, right, bottom and top of what is in view, once the browser has told them."""
+        x, y = self.plot.x_range, self.plot.y_range
+        return (x.start, x.end, y.start, y.end) if x.start < x.end and y.start < y.end else None
+
+    def tap_radius(self) -> float:
+        """How far from a click something may lie and still be meant, in the plot's units."""
+        edges, width = self.edges(), self.plot.properties_with_values(include_undefined=True)["inner_width"]
+        width = width if isinstance(width, int) and width else USUAL_WIDTH
+        return TAP_RADIUS * (edges[1] - edges[0]) / width if edges else 0.5
+
+    def say(self, legend: str, notes: list[str], *backgrounds: Background) -> None:
+        """`legend` is safe HTML, and `notes` are plain text."""
+        failure = next((own.failure for own in backgrounds if own.failure), "")
+        doing = next((own.doing for own in backgrounds if own.doing), "")
+        status = f'<b class="failure">{escape(failure)}</b>' if failure else f"{doing}…" if doing else ""
+        said = escape(" · ".join(filter(None, notes)))
+        self.caption.text = (
+            f'<div class="line"><span class="legend">{legend}</span><span class="status">{status}</span>'
+            f'</div><div class="notes">{said}</div>'
+        )
