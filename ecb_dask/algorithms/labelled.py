@@ -12,7 +12,7 @@ from ecb_dask.algorithms.graph.pool import PoolBlock, attach
 from ecb_dask.algorithms.graph.smoothing import Neighbourhood
 from ecb_dask.algorithms.settings import MAX_FITTED_LABELS, SAMPLE_BYTES, rows_within
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
+from ecb_dask.blocks import Executor, Lazy, Rows, task, tree_reduce
 from ecb_dask.blocks.shuffle import Records
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix, one_hot, ranks_within, stack_rows
@@ -44,6 +44,7 @@ class LabelledSet:
     anchors: Anchors
     tabular: float
     seed: int
+    by_batch: bool = False  # whether the units are batches, whose labels each still count as one
 
     @property
     def smoothed_points(self) -> Array:
@@ -59,9 +60,14 @@ class LabelledSet:
         return int(self.units.max()) + 1
 
     @property
+    def n_drawn(self) -> int:
+        """How many times a row, or a group of rows, was chosen for labelling."""
+        return len(self.units) if self.by_batch else self.n_units
+
+    @property
     def sufficiency(self) -> float:
         """From 0 to 1: how far there are labels enough for a view that has nothing else to go by."""
-        return min(self.n_units / TUNING.enough_labels, 1)
+        return min(self.n_drawn / TUNING.enough_labels, 1)
 
     @property
     def testable(self) -> Array:
@@ -71,6 +77,8 @@ class LabelledSet:
 
     @property
     def n_independent(self) -> float:
+        if self.by_batch:
+            return float(self.testable.sum())
         return independent_labels(np.bincount(self.units[: self.n_judged], self.testable))
 
     def ridges(self, spectrum: Spectrum, design: Array, reference: Array) -> Ridges:
@@ -95,8 +103,8 @@ class LabelledSet:
 
     def priors(self, ridges: Ridges) -> Array:
         """Standardising takes the classes to be of one size, and the labels' counts give the odds of that."""
-        counts = self.targets.mean(axis=0, dtype=np.float64) * self.n_units
-        n, n_classes = self.n_units, len(counts)
+        counts = self.targets.mean(axis=0, dtype=np.float64) * self.n_drawn
+        n, n_classes = self.n_drawn, len(counts)
         any_shares = gammaln(n_classes) + gammaln(counts + 1).sum() - gammaln(n + n_classes)
         even = 0.1 + expit(-n * np.log(n_classes) - any_shares) / 2  # people often label classes evenly
         priors = np.where(ridges.standardised, even, 1 - even)
@@ -121,6 +129,24 @@ def thin_labels(labels: Labels, most: int, seed: int) -> Labels:
         ]
     spare = ranks_within(labels.codes[order]) >= max(most // (2 * labels.n_classes), 1)
     return labels.subset(np.sort(order[np.argsort(spare, kind="stable")[: max(most, labels.n_classes)]]))
+
+
+def batches_to_hold_out(rows: Rows, labels: Labels, executor: Executor) -> Array | None:
+    """Each label's batch, if most rows are in batches with no label and other batches can stand for those.
+
+    Where the rows' own batches have labels, holding out a whole one would overstate the error.
+    """
+    if rows.batch is None or labels.groups is not None:
+        return None
+    cuts, parts = np.searchsorted(labels.rows, rows.batch.bounds), rows.batch.parts
+    places = (
+        labels.rows[a:b] - start for a, b, start in zip(cuts, cuts[1:], rows.batch.bounds, strict=False)
+    )
+    taken = [task("batch", getitem, part, own) for part, own in zip(parts, places, strict=True) if len(own)]
+    batches = np.concatenate(executor.compute(taken)).astype(np.int32)
+    testable = np.bincount(np.unique([labels.codes, batches], axis=1)[0])[labels.codes] > 1
+    covered = rows.batch.sizes[np.unique(batches)].sum() / rows.n_rows
+    return batches if covered < 0.5 and testable.mean() > 0.5 else None
 
 
 def read_labelled(
@@ -155,6 +181,7 @@ def labelled_set(
     block: PoolBlock,
     near: Neighbourhood,
     seed: int,
+    by_batch: bool,
 ) -> LabelledSet:
     features, answered = embedding.space.scaling.features(raw)
     order = np.argsort(keyed_integers(seed, "labels", labels.rows))
@@ -187,4 +214,5 @@ def labelled_set(
         anchors=anchors,
         tabular=embedding.tabular,
         seed=seed,
+        by_batch=by_batch,
     )

@@ -77,7 +77,7 @@ def pretrain(
     stages: Stages, rows: Rows, labels: Labels, structure: Structure, clusters: Clusters, settings: Settings
 ) -> InitialModel:
     """The supervised views are fitted too, as a yardstick."""
-    given, views, fits = fit_views(rows, labels, structure, settings.seed)
+    given, views, fits = fit_views(rows, labels, structure, settings.seed, stages.executor)
     initial = task(
         "train-rbfn", _first_network, views, fits, given, *structure.pool.blocks, clusters, settings
     )

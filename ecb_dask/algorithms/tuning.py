@@ -37,7 +37,7 @@ class Tuning:
     trees: int = 150  # with fewer, the noise of their votes outweighs that of many labels
 
     # The views' weights.
-    strength: float = 2.8  # held-out losses overlap, so the evidence grows only as the root of the labels
+    strength: float = 2.0  # held-out losses overlap, so the evidence grows only as the root of the labels
     most_evidence: int = 250  # labels; more would single out one good view, though their mean is better
     loss_floor: float = 0.25  # keeps one lucky label from deciding between views that are all nearly right
     untested_sharpness: float = 16  # the inverse temperature if no class has two labels; 1 is nearly uniform
@@ -58,6 +58,7 @@ class Tuning:
     least_gain: float = 0.008  # the share of the loss that a learner must remove to be worth its time
 
     # Images.
+    image_strength: float = 2.8  # as `strength`; the candidates are few, and differ more than the views do
     image_components: int = 16  # further ones hardly differ from noise, and each is filtered at every pixel
     edge_contrast: float = 4  # times the mean squared step between neighbours; less leaves noise unsmoothed
     context_penalties: tuple[float, ...] = (0.01, 0.1, 1)  # from clean labels to noisy ones

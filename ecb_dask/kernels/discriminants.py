@@ -3,6 +3,7 @@
 import numpy as np
 
 from ecb_dask.kernels.arrays import Array, margins, one_hot, ranks_within, squared_norms
+from ecb_dask.kernels.loss import softmax
 
 
 def class_means(X: Array, targets: Array) -> tuple[Array, Array]:
@@ -39,4 +40,29 @@ def self_trained(
         guessed = one_hot(guesses[surest], targets.shape[1])
         W, bias = balanced_ridge(np.vstack([X, unlabelled[order[surest]]]), np.vstack([targets, guessed]))
         scores = unlabelled @ W + bias
+    return W, bias
+
+
+def whitened(X: Array, penalty: float) -> tuple[Array, Array, Array]:
+    """The rows with mean 0 and nearly unit covariance, their old mean, and the matrix that took them there.
+
+    `penalty`, in mean variances of a feature, keeps directions that hardly vary from counting as much.
+    """
+    centred = X - (mean := X.mean(axis=0))
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(X))
+    whitening = axes / np.sqrt(np.maximum(variances, 0) + penalty * variances.mean() + 1e-12)
+    return centred @ whitening, mean, whitening
+
+
+def gaussian_em(Z: Array, proba: Array, known: Array, steps: int) -> tuple[Array, Array]:
+    """Linear discriminant analysis by EM on `whitened` rows, of which the `known` keep their `proba`."""
+    targets = proba[known]
+    for _ in range(steps):
+        counts = proba.sum(axis=0, dtype=np.float64) + 1
+        means, shares = proba.T @ Z / counts[:, None], counts / (len(Z) + len(counts))
+        # The classes' shared covariance is I − MᵀΠM, whose inverse takes only a solve between classes.
+        W = means.T @ np.linalg.inv(np.eye(len(means)) - shares[:, None] * (means @ means.T))
+        W, bias = W.astype(np.float32), (np.log(shares) - (means * W.T).sum(axis=1) / 2).astype(np.float32)
+        proba = softmax(Z @ W + bias)
+        proba[known] = targets
     return W, bias

@@ -53,4 +53,5 @@ class Inputs:
         vars(part).update(
             coordinates=self.coordinates[chosen], points=self.points[chosen], among_landmarks=found
         )
+        part.smoothed = None if self.smoothed is None else self.smoothed[chosen]
         return part

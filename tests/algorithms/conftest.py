@@ -17,7 +17,7 @@ def prepare():
         labels = as_labels(np.where(np.arange(len(X)) < n_labels, truth, -1), len(X), groups)
         stages, rows = Stages(Executor()), Rows.from_matrix(X)
         structure = learn_structure(stages, rows, labels.n_classes, Settings(**settings))
-        given, views, _ = fit_views(rows, labels, structure, 0)
+        given, views, _ = fit_views(rows, labels, structure, 0, stages.executor)
         given, *views = stages.executor.compute([given, *views])
         return views, given
 

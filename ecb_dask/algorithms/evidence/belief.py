@@ -6,11 +6,11 @@ import numpy as np
 
 from ecb_dask.algorithms.evidence.estimate import (
     error_interval,
-    estimated_offsets,
     expected_errors,
     held_out_factor,
-    sample_shares,
+    inverse_temperature_for,
 )
+from ecb_dask.algorithms.evidence.shares import estimated_offsets, sample_shares, with_even_labels
 from ecb_dask.algorithms.labelled import LabelledSet
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.tuning import TUNING
@@ -44,8 +44,11 @@ class Belief:
     inverse_temperature: float = 1.0  # that calibrated the scores
 
     @classmethod
-    def of(cls, held_out: Array, on_reference: Array, given: LabelledSet) -> "Belief":
-        """From a model's probabilities for the held-out labels, and for the reference rows."""
+    def of(cls, held_out: Array, on_reference: Array, given: LabelledSet, more_doubt: float = 0) -> "Belief":
+        """From a model's probabilities for the held-out labels, and for the reference rows.
+
+        `more_doubt` is the share of wrong answers among the rows that the held-out labels do not show.
+        """
         testable, codes = given.testable, given.labels.codes[: given.n_judged]
         factor = held_out_factor(held_out[testable], codes[testable])
         held_out, unlabelled = (
@@ -55,9 +58,16 @@ class Belief:
         # Where nearly every row has a label, the held-out ones stand for new rows.
         scores = np.vstack([unlabelled, held_out[: max(LEAST_ROWS - len(unlabelled), 0)]])
         shares, n = source_shares(softmax(held_out), given.labels.codes, testable), given.n_independent
-        return cls(
-            scores, shares, estimated_offsets(scores, shares, n), n, float(np.mean(~testable)), float(factor)
+        offsets = with_even_labels(
+            estimated_offsets(scores, shares, n), scores, held_out[testable], codes[testable], n
         )
+        belief = cls(scores, shares, offsets, n, float(np.mean(~testable)), float(factor))
+        if more_doubt:
+            softer = inverse_temperature_for(scores, (1 - belief.doubt) * (1 - more_doubt))
+            return replace(
+                belief, scores=np.float32(softer) * scores, inverse_temperature=softer * float(factor)
+            )
+        return belief
 
     @property
     def doubt(self) -> float:
@@ -93,7 +103,7 @@ class Belief:
         if not self.n_labels:  # With no label to hold out, nothing is known.
             return replace(assessment, estimated_error=0.5, error_interval=(0.0, 1.0))
         proba, answers = self.answers(settings)
-        error, precision = expected_errors(proba, answers, self.unseen)
+        error, precision = expected_errors(proba, answers, self.unseen, self.n_labels)
         counts, due = np.bincount(answers, minlength=len(precision)), len(answers) * self.label_shares
         return replace(
             assessment,

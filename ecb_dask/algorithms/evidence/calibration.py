@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from ecb_dask.algorithms.boosting.ensemble import Ensemble
 from ecb_dask.algorithms.evidence.belief import LEAST_ROWS, Belief
-from ecb_dask.algorithms.evidence.estimate import LOG_FACTORS
+from ecb_dask.algorithms.evidence.estimate import inverse_temperature_for
 from ecb_dask.algorithms.evidence.initial import InitialModel
 from ecb_dask.algorithms.graph.answers import Propagated
 from ecb_dask.algorithms.graph.large_pool import WholePool
@@ -95,12 +94,3 @@ def _rescaled(belief: Belief, scores: Array, doubt: float, settings: Settings) -
 
 def _calibrated(answered: AnsweredRows, factor: float, offsets: Array) -> AnsweredRows:
     return replace(answered, proba=softmax(np.float32(factor) * log_scores(answered.proba) + offsets))
-
-
-def inverse_temperature_for(scores: Array, confidence: float) -> float:
-    """The one at which the mean confidence is nearest to `confidence`."""
-
-    def gap(log_factor: float) -> float:
-        return abs(float(softmax(np.float32(np.exp(log_factor)) * scores).max(axis=1).mean()) - confidence)
-
-    return float(np.exp(minimize_scalar(gap, bounds=LOG_FACTORS).x))

@@ -10,11 +10,12 @@ from scipy.optimize import minimize_scalar
 from scipy.stats import beta
 
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.kernels.arrays import Array, margins
+from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.loss import softmax
 from ecb_dask.models.scorers import log_scores
 
 LOG_FACTORS = np.log([0.1, 10])  # the bounds of an inverse temperature's search
+TELLING_LABELS = 3  # random labels miss a set of rows that holds this many on average 5% of the time
 
 
 def held_out_factor(held_out: Array, codes: Array) -> np.float32:
@@ -31,42 +32,26 @@ def held_out_factor(held_out: Array, codes: Array) -> np.float32:
     return np.float32(np.exp(minimize_scalar(loss, bounds=LOG_FACTORS).x))
 
 
-def sample_shares(scores: Array) -> Array:
-    """Each class's share of the rows. A sample can miss a rare one, so each gets one more row (Laplace)."""
-    return (softmax(scores).sum(axis=0, dtype=np.float64) + 1) / sum(scores.shape)
+def inverse_temperature_for(scores: Array, confidence: float) -> float:
+    """The one at which the mean confidence is nearest to `confidence`."""
+
+    def gap(log_factor: float) -> float:
+        return abs(float(softmax(np.float32(np.exp(log_factor)) * scores).max(axis=1).mean()) - confidence)
+
+    return float(np.exp(minimize_scalar(gap, bounds=LOG_FACTORS).x))
 
 
-def estimated_offsets(scores: Array, label_shares: Array, n_labels: float) -> Array:
-    """What moves probabilities from the labels' class shares to the rows' own (Saerens et al. 2002).
+def expected_errors(
+    proba: Array, answers: Array, unseen: float = 0, n_labels: float = np.inf
+) -> tuple[float, Array]:
+    """The error, and each class's precision. `unseen` rows have no class here.
 
-    EM run to its end starves rare classes. So it takes a few steps, and shrinks each (James and Stein) by
-    what labels drawn at random and a blunt model would show even with no difference in the shares.
+    A precision is NaN where so few rows get the class that `n_labels` labels could miss all its mistakes.
     """
-    offsets = np.zeros(len(label_shares), np.float32)
-    noise = TUNING.share_noise**2 + (len(label_shares) - 1) / (2 * max(n_labels, 1))
-    # Probabilities that hardly differ between rows cannot tell the shares, and any offset would swamp them.
-    proba = softmax(scores)
-    explained = proba.var(axis=0).sum() / max(1 - np.sum(proba.mean(axis=0) ** 2), 1e-9)
-    telling = min(2 * explained, 1) * min(n_labels / TUNING.enough_labels, 1)
-    for _ in range(TUNING.share_steps):
-        gaps = np.log(sample_shares(scores + offsets) / label_shares)
-        gaps -= label_shares @ gaps
-        kept = (1 - noise / max(label_shares @ gaps**2, noise)) * telling
-        offsets = (kept * gaps).astype(np.float32)
-    return _within_margin(offsets, scores)
-
-
-def _within_margin(offsets: Array, scores: Array) -> Array:
-    """Probabilities level off short of 1, so offsets wider than the surest row's margin empty a class."""
-    ratio = max(float(np.ptp(offsets)), 1e-6) / max(float(margins(scores).max()), 1e-6)
-    return offsets * np.float32(np.tanh(ratio) / ratio)
-
-
-def expected_errors(proba: Array, answers: Array, unseen: float = 0) -> tuple[float, Array]:
-    """The error, and each class's precision; NaN if it is given no row. `unseen` rows have no class here."""
     right = (1 - unseen) * proba[np.arange(len(proba)), answers].astype(np.float64)
     counts = np.bincount(answers, minlength=proba.shape[1])
-    precision = np.bincount(answers, right, len(counts)) / np.where(counts, counts, np.nan)
+    known = counts >= max(len(answers) * TELLING_LABELS / n_labels, 1)
+    precision = np.bincount(answers, right, len(counts)) / np.where(known, counts, np.nan)
     return float(np.clip(1 - right.mean(), 0, 1)), precision
 
 

@@ -10,13 +10,13 @@ from ecb_dask.algorithms.evidence.belief import Belief
 from ecb_dask.algorithms.evidence.reach import label_distances, unlike_share
 from ecb_dask.algorithms.evidence.weights import Weighing, weigh
 from ecb_dask.algorithms.graph.parts import PoolScorer
-from ecb_dask.algorithms.labelled import LabelledSet, labelled_set, read_labelled
+from ecb_dask.algorithms.labelled import LabelledSet, batches_to_hold_out, labelled_set, read_labelled
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.structure import Structure
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.views import Candidates, View, local_views
-from ecb_dask.blocks import Lazy, Rows, share, task
+from ecb_dask.blocks import Executor, Lazy, Rows, share, task
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.labels import Labels
@@ -45,16 +45,18 @@ class InitialModel:
 def weigh_views(
     stages: Stages, rows: Rows, labels: Labels, structure: Structure, settings: Settings
 ) -> InitialModel:
-    given, views, fits = fit_views(rows, labels, structure, settings.seed)
+    given, views, fits = fit_views(rows, labels, structure, settings.seed, stages.executor)
     return stages.executor.compute([task("evidence", from_views, views, fits, given)], watch=fits)[0]
 
 
 def fit_views(
-    rows: Rows, labels: Labels, structure: Structure, seed: int
+    rows: Rows, labels: Labels, structure: Structure, seed: int, executor: Executor
 ) -> tuple[Lazy, list[Lazy], list[Lazy]]:
     """The `LabelledSet`, every `View`, and the `Candidates` of each."""
     embedding, clustering = share(structure.embedding), structure.clustering
     anchors, sample = share(clustering.anchors), (*structure.pool.blocks, *structure.graph.blocks)
+    if (batches := batches_to_hold_out(rows, labels, executor)) is not None:
+        labels = replace(labels, groups=batches)
     thinned, raw, placed = read_labelled(rows, labels, embedding, anchors, seed)
     given = task(
         "labelled-rows",
@@ -66,6 +68,7 @@ def fit_views(
         clustering.smoothed_reference,
         *sample,
         seed,
+        batches is not None,
     )
     views = [share(view, "fit-view") for view in (*structure.views, *clustering.mixtures)]
     views += local_views(labels, placed, given)
@@ -106,7 +109,7 @@ def _blend(fits: Sequence[Candidates], weighing: Weighing, given: LabelledSet) -
         )
         on_reference += mixed(scores, weights)
     scorer = PoolScorer(Blend(scorers, shares), on_graph, given.labels.n_classes)
-    return scorer, Belief.of(weighing.held_out, on_reference, given)
+    return scorer, Belief.of(weighing.held_out, on_reference, given, weighing.unseen_disagreement)
 
 
 def _members(scorer: Scorer, weighing: Weighing, view: int) -> Scorer:

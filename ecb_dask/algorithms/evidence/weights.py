@@ -15,6 +15,8 @@ from ecb_dask.kernels.loss import softmax
 INVERSE_TEMPERATURES = 2 ** np.arange(7, dtype=np.float32)
 MAX_MEMBER_SCORES = 4000  # candidates × classes, that are worked out for every row
 SLOW_FACTOR = 5  # of the weight that a slow view needs to be kept
+PANEL_EVIDENCE = 1 / 3  # of the usual, so that every view that is nearly as good has a say
+PANEL_ROWS = 1000
 
 
 class Weighing(NamedTuple):
@@ -24,6 +26,7 @@ class Weighing(NamedTuple):
     weights: Array  # they sum to 1, and the negligible are 0
     inverse_temperatures: Array
     held_out: Array  # each judged label's probabilities, with no say of its own in the weights either
+    unseen_disagreement: float  # the share of rows on which views differ, beyond what held-out labels show
 
 
 def weigh(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet) -> Weighing:
@@ -37,15 +40,49 @@ def weigh(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet)
     if not given.testable.any():
         inverse_temperatures[:] = TUNING.untested_sharpness
     power = TUNING.strength * np.sqrt(min(given.n_independent, TUNING.most_evidence))
-    support = np.log(priors) - power * np.log(losses.min(axis=2) + TUNING.loss_floor)
-    weights = scipy.special.softmax(support, axis=1)
+    evidence = -power * np.log(losses.min(axis=2) + TUNING.loss_floor)
+
+    # The labels speak only for rows like them. For the others, a view that models the rows is the best bet.
+    panel = scipy.special.softmax(np.log(priors) + PANEL_EVIDENCE * evidence[-1])
+    on_rows, unseen = _disagreement(fits, owners, panel, inverse_temperatures[-1], given)
+    alike = (1 - unseen / max(on_rows, 1e-9)) ** 2
+    adapts = np.array([view.adapts for view in views])[owners]
+    weights = scipy.special.softmax(np.log(priors) + alike * evidence - 2 * np.log(alike) * adapts, axis=1)
 
     held_out = np.zeros(scores[0].shape, np.float32)
     for i, own in enumerate(scores):
         held_out += weights[units, i, None] * softmax(inverse_temperatures[units, i, None] * own)
     least = np.array([TUNING.negligible * (SLOW_FACTOR if view.slow else 1) for view in views])
     kept = _pruned(weights[-1], owners, least, given.labels.n_classes)
-    return Weighing(owners, kept, inverse_temperatures[-1], held_out)
+    return Weighing(owners, kept, inverse_temperatures[-1], held_out, unseen)
+
+
+def _disagreement(
+    fits: Sequence[Candidates], owners: Array, panel: Array, inverse_temperatures: Array, given: LabelledSet
+) -> tuple[float, float]:
+    """How often a candidate differs from the `panel`'s answer on an unlabelled row, and how much more often.
+
+    That is, than on a held-out label, and beyond chance. Views that agree where there are labels and differ
+    elsewhere are guessing there (Jiang et al. 2022).
+    """
+    rows = np.flatnonzero(given.unlabelled)[:PANEL_ROWS]
+    if not len(rows) or not given.testable.any():
+        return 0, 0
+    panel = panel * (panel > TUNING.negligible * panel.max())
+    used, reference = np.unique(owners[panel > 0]), given.reference.subset(rows)
+    on_rows = np.hstack([fits[i].scores(reference, given.smoothed_reference[rows]) for i in used])
+    taken = np.isin(owners, used)
+    weights, factors = panel[taken] / panel.sum(), inverse_temperatures[taken]
+
+    def rate(scores: Array) -> float:
+        proba = sum(weights[i] * softmax(factors[i] * scores[:, i]) for i in np.flatnonzero(weights))
+        return float(((scores.argmax(axis=2) != np.argmax(proba, axis=1)[:, None]) @ weights).mean())
+
+    among_rows = rate(on_rows.reshape(len(rows), -1, given.labels.n_classes))
+    among_labels = rate(np.hstack([fits[i].held_out[given.testable] for i in used]))
+    # About a third of the panel differs on a row in dispute, which sets the variance of a rate.
+    chance = 2 * np.sqrt(among_rows / 3 * (1 / given.n_independent + 1 / len(rows)))
+    return among_rows, max(among_rows - among_labels - chance, 0)
 
 
 def _brier_scores(scores: list[Array], targets: Array, units: Array, testable: Array) -> Array:

@@ -69,7 +69,7 @@ def weigh(proba: Array, tested: HeldOutLabels, n_units: int) -> Weights:
     remaining = len(briers) - np.bincount(tested.units, minlength=n_units + 1)
     loss = (by_unit.sum(axis=0) - by_unit) / np.maximum(remaining, 1)[:, None, None, None]
 
-    evidence = TUNING.strength * np.sqrt(min(tested.n_independent, TUNING.most_evidence))
+    evidence = TUNING.image_strength * np.sqrt(min(tested.n_independent, TUNING.most_evidence))
     # Where no label can tell, the temperature that leaves the pixel model as it is wins the tie.
     ties = 1e-6 * (INVERSE_TEMPERATURES * PIXEL_SCALE == 1)[:, None]
     support = ties - evidence * np.log(loss + TUNING.loss_floor) + np.log(TUNING.smoothing_priors)
@@ -83,7 +83,9 @@ def weigh(proba: Array, tested: HeldOutLabels, n_units: int) -> Weights:
     support[:, 1:] += np.log(odds / (n_candidates - 1))[:, None, None]
     support[:, 0, 1:] += np.log(odds)[:, None]
     joint = scipy.special.softmax(support, axis=(1, 2))
-    return Weights(joint.sum(axis=2), temperatures, joint.sum(axis=1))
+    # Labels lie near each other and away from borders, so they earn the candidates only half their log odds.
+    candidates = np.sqrt(joint.sum(axis=2) * np.r_[n_candidates - 1, np.ones(n_candidates - 1)])
+    return Weights(candidates / candidates.sum(axis=1, keepdims=True), temperatures, joint.sum(axis=1))
 
 
 def as_surroundings(weights: Weights, fits: Sequence[ContextFit], filters: Filters) -> Surroundings:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ecb_dask.algorithms.evidence.belief import Belief
-from ecb_dask.algorithms.evidence.estimate import sample_shares
+from ecb_dask.algorithms.evidence.shares import sample_shares, with_even_labels
 from ecb_dask.algorithms.labelled import independent_labels
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.spatial import blend
@@ -61,7 +61,11 @@ def learn_surroundings(
     # People paint as much of a rare class as of a common one, so even a few patches get a step of EM.
     map_scores = np.float32(factor) * log_scores(smoothed)
     to_shares = (counts > 0) * np.log(sample_shares(map_scores) / shares)
-    belief = Belief(map_scores, shares, to_shares.astype(np.float32), n_independent)
+    held_out_scores = np.float32(factor) * log_scores(held_out[testable])
+    to_shares = with_even_labels(
+        to_shares.astype("f4"), map_scores, held_out_scores, tested.codes, n_independent
+    )
+    belief = Belief(map_scores, shares, to_shares, n_independent)
     surroundings = replace(
         surroundings, inverse_temperature=factor, offsets=np.add(*belief.offsets(settings))
     )

@@ -5,10 +5,15 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
+from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.draws import sample_members
 from ecb_dask.kernels.images import DIRECTIONS
 from ecb_dask.models.labels import Labels
+
+SAMPLED_PIXELS = 2000  # a share of them, or their mean confidence, is then known to within a point
 
 
 def with_patches(labels: Labels, width: int) -> Labels:
@@ -26,6 +31,33 @@ def with_patches(labels: Labels, width: int) -> Labels:
         links = sp.coo_array((np.ones(len(ends[0]), bool), ends), shape=(patches.max() + 1,) * 2)
         patches = connected_components(links, directed=False)[1][patches]
     return replace(labels, groups=patches)
+
+
+def join_close_patches(labels: Labels, grid: tuple[int, int], most: float) -> Labels:
+    """Where patches crowd together, as field points do along a road, join those of a class that are close.
+
+    A held-out patch should be as far from the other labels as the map's pixels are (Milà et al. 2022). Close
+    is within the distance, up to `most`, at which the patches are most often nearer than the pixels.
+    """
+    assert labels.groups is not None
+    _, firsts, patches = np.unique(labels.groups, return_index=True, return_inverse=True)
+    sums = [np.bincount(patches, own) for own in np.divmod(labels.rows, grid[1])]
+    tree = KDTree(centres := np.column_stack(sums) / np.bincount(patches)[:, None])
+    pixels = sample_members(0, "pixels", grid[0] * grid[1], SAMPLED_PIXELS)[1]
+    from_pixels = np.sort(tree.query(np.column_stack(np.divmod(pixels, grid[1])))[0])
+    between = np.sort(tree.query(centres, 2)[0][:, 1])
+    excess = np.arange(1, len(between) + 1) / len(between) - np.searchsorted(
+        from_pixels, between, "right"
+    ) / len(pixels)
+    excess[between > most] = 0
+    if excess.max() < np.sqrt(
+        -np.log(TUNING.false_alarms**2) / (2 * min(len(between), TUNING.most_evidence))
+    ):
+        return labels  # Chance gives as much.
+    ends = tree.query_pairs(between[excess.argmax()] + 1e-6, output_type="ndarray")
+    ends = ends[np.equal(*labels.codes[firsts][ends.T])].T
+    links = sp.coo_array((np.ones(len(ends[0]), bool), tuple(ends)), shape=(len(centres),) * 2)
+    return replace(labels, groups=connected_components(links, directed=False)[1][patches])
 
 
 def split_lone_patches(labels: Labels, width: int) -> Labels:

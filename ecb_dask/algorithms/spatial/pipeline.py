@@ -9,7 +9,12 @@ from ecb_dask.algorithms.pipeline import fit_ecb
 from ecb_dask.algorithms.settings import SAMPLE_BYTES, Settings
 from ecb_dask.algorithms.spatial.components import learn_components, sample_pairs
 from ecb_dask.algorithms.spatial.learning import learn_surroundings
-from ecb_dask.algorithms.spatial.patches import split_lone_patches, with_patches
+from ecb_dask.algorithms.spatial.patches import (
+    SAMPLED_PIXELS,
+    join_close_patches,
+    split_lone_patches,
+    with_patches,
+)
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.blocks import Rows, task
 from ecb_dask.inference.answers import Fitted
@@ -23,13 +28,14 @@ from ecb_dask.models.surroundings import Components, Filters, Surroundings
 CASCADE = (1, 2, 4, 8)
 LEVELS = (0, 2, 4)  # the pixel, and means over 7 and over 31 pixels across
 RINGS = (1, 2, 4)
-SAMPLED_PIXELS = 2000  # their mean confidence is then known to within a point
 EVEN_LABELS = 1000  # are drawn evenly from the classes, since a rare one may have none among those held out
 
 
 def fit_image(stages: Stages, rows: Rows, labels: Labels, settings: Settings) -> Fitted:
     assert rows.grid is not None
     patches = with_patches(labels, width=rows.grid[1])
+    if labels.groups is None:
+        patches = join_close_patches(patches, rows.grid, most=sum(CASCADE))
     labels = split_lone_patches(patches, width=rows.grid[1])
     rows = _held_if_small(stages, rows)
     if settings.pool_size == "auto":  # The map is the model's alone, and takes no answers from a large pool.

@@ -10,7 +10,7 @@ from ecb_dask.algorithms.views.linear import LinearView
 from ecb_dask.algorithms.views.local import local_views
 from ecb_dask.algorithms.views.mixture import MixtureView
 from ecb_dask.algorithms.views.ranks import RankView
-from ecb_dask.algorithms.views.smoothed import SelfTrainingView, SmoothedView
+from ecb_dask.algorithms.views.smoothed import GaussianView, SelfTrainingView, SmoothedView
 from ecb_dask.algorithms.views.view import Candidates, View
 from ecb_dask.blocks import Lazy, share, slices, task
 
@@ -35,7 +35,7 @@ def graph_views(embedding: Embedding, pool: Pool, near: Lazy, n_neighbours: int)
         return task("views", kind.from_sums, sums)
 
     return [
-        *(share(view, "views") for view in (SmoothedView(), SelfTrainingView())),
+        *(share(view, "views") for view in (SmoothedView(), SelfTrainingView(), GaussianView())),
         task("views", ClusterView.learn, pool.gram),
         along_edges(ManifoldView),
         along_edges(PathView)

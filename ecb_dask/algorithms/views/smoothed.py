@@ -7,11 +7,15 @@ import numpy as np
 from ecb_dask.algorithms.labelled import LabelledSet
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.views.view import MAX_BASIS, Candidates, View
-from ecb_dask.kernels.arrays import Array, unit_rows
-from ecb_dask.kernels.discriminants import balanced_ridge, class_means, self_trained
+from ecb_dask.kernels.arrays import Array, one_hot, unit_rows
+from ecb_dask.kernels.discriminants import balanced_ridge, class_means, gaussian_em, self_trained, whitened
 from ecb_dask.kernels.ridge import feature_spectrum
 from ecb_dask.models.anchors import AnchorLinear
 from ecb_dask.models.stored import stored
+
+EM_STEPS = 5  # run to its end, EM forgets the labels
+GAUSSIAN_PENALTY = 0.1
+LOG_ODDS_SCALE = 1 / 32  # brings a Gaussian's log odds to the size of ridge scores
 
 
 @stored("smoothed-view")
@@ -34,6 +38,13 @@ class SmoothedView(View):
         return Candidates(scorer, np.hstack([ridges.held_out, held_out]), np.r_[given.priors(ridges), 1] / 2)
 
 
+def _first_guess(given: LabelledSet, kept: Array) -> tuple[Array, Array]:
+    """A ridge regression on the smoothed points of the labels numbered in `kept`."""
+    points = given.smoothed_points[kept]
+    penalty = points.shape[1] / len(kept)  # a row's variance, against the sum over the labels
+    return balanced_ridge(points, given.targets[kept], penalty / 3)
+
+
 @stored("self-training-view")
 class SelfTrainingView(View):
     """Planes through the rows that a ridge regression on the smoothed points is surest of."""
@@ -50,11 +61,40 @@ class SelfTrainingView(View):
 
         def train(kept: Array) -> tuple[Array, Array]:
             kept = np.flatnonzero(kept)[:MAX_BASIS]
-            penalty = points.shape[1] / len(kept)  # a row's variance, against the sum over the labels
-            weights, bias = balanced_ridge(given.smoothed_points[kept], given.targets[kept], penalty / 3)
+            weights, bias = _first_guess(given, kept)
             return self_trained(
                 points[kept], given.targets[kept], unlabelled, smoothed @ weights + bias, shares
             )
+
+        weights, bias, held_out = given.cross_validated(train, points)
+        return Candidates(AnchorLinear(anchors, False, weights, bias), held_out, np.ones(1))
+
+
+@stored("gaussian-view")
+class GaussianView(View):
+    """Each class is one Gaussian, and all have one shape. EM moves them from the labels to the rows."""
+
+    name: ClassVar[str] = "gaussian"
+    adapts: ClassVar[bool] = True
+
+    def prior(self, given: LabelledSet) -> float:
+        return given.sufficiency**4
+
+    def fit(self, given: LabelledSet) -> Candidates:
+        anchors, n = given.anchors, min(len(given.targets), MAX_BASIS)
+        points, rows = anchors.place(given.inputs.features), np.flatnonzero(given.unlabelled)
+        both = np.vstack([points[:n], anchors.place(given.reference.features)[rows]])
+        smoothed = np.vstack([given.smoothed_points[:n], given.smoothed_reference_points[rows]])
+        Z, mean, whitening = whitened(both, GAUSSIAN_PENALTY)
+
+        def train(kept: Array) -> tuple[Array, Array]:
+            kept = np.flatnonzero(kept[:n])
+            weights, bias = _first_guess(given, kept)
+            proba = one_hot((smoothed @ weights + bias).argmax(axis=1), given.labels.n_classes)
+            proba[kept] = given.targets[kept]
+            weights, bias = gaussian_em(Z, proba, kept, EM_STEPS)
+            weights = whitening @ weights
+            return LOG_ODDS_SCALE * weights, LOG_ODDS_SCALE * (bias - mean @ weights)
 
         weights, bias, held_out = given.cross_validated(train, points)
         return Candidates(AnchorLinear(anchors, False, weights, bias), held_out, np.ones(1))

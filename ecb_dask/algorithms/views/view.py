@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from ecb_dask.algorithms.labelled import LabelledSet
-from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.scorers import LandmarkTable, Scorer
 
 MAX_BASIS = 1500  # labels that a kernel is expanded on, since its cost is cubic in them
@@ -22,6 +23,10 @@ class Candidates:
     priors: Array  # of each candidate, against the view's own
     on_graph: LandmarkTable | None = None  # a better scorer, for rows of the pool
 
+    def scores(self, inputs: Inputs, smoothed: Matrix) -> Array:
+        """Of rows of the pool, as the held-out labels were scored: on the graph, where the view has one."""
+        return self.scorer.scores(inputs) if self.on_graph is None else self.on_graph.outputs(smoothed)
+
 
 class View(ABC):
     """One assumption about the data, with whatever it learnt without labels."""
@@ -29,6 +34,7 @@ class View(ABC):
     name: ClassVar[str]
     supervised: ClassVar[bool] = False  # whether it could do without the unlabelled rows
     edges: ClassVar[Edges | None] = None  # of the graph that it rests on, which propagation then follows
+    adapts: ClassVar[bool] = False  # to rows unlike the labels, by a model of the rows themselves
     slow: ClassVar[bool] = False  # to apply, so that it needs more weight to be kept
 
     @abstractmethod

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from ecb_dask.algorithms.evidence.calibration import inverse_temperature_for
+from ecb_dask.algorithms.evidence.estimate import inverse_temperature_for
 from ecb_dask.kernels.loss import share_offsets
 
 SCORES = np.random.default_rng(0).normal(size=(500, 4)).astype("f4")

@@ -8,6 +8,7 @@ from scipy.stats import binom
 from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.evidence import estimate
 from ecb_dask.algorithms.evidence.belief import source_shares
+from ecb_dask.algorithms.evidence.shares import estimated_offsets
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.errors import InputError, InputWarning
 
@@ -102,13 +103,13 @@ def test_the_last_few_unlabelled_rows_do_not_set_the_shares(n_unlabelled):
 
 def test_a_blunt_model_keeps_the_labels_shares():
     scores = np.log([0.6, 0.4]) + np.random.default_rng(0).normal(0, 0.1, (1000, 2))
-    assert np.abs(estimate.estimated_offsets(scores.astype("f4"), np.array([0.8, 0.2]), 100)).max() < 0.02
+    assert np.abs(estimated_offsets(scores.astype("f4"), np.array([0.8, 0.2]), 100)).max() < 0.02
 
 
 def test_a_class_that_the_sample_missed_keeps_its_rows():
     codes = np.arange(2500) % 2
     scores = 20 * np.eye(3, dtype="f4")
-    offsets = estimate.estimated_offsets(scores[codes], np.full(3, 1 / 3), 100)
+    offsets = estimated_offsets(scores[codes], np.full(3, 1 / 3), 100)
     assert np.ptp(offsets) <= np.log(len(codes))
     assert (scores + offsets).argmax(axis=1).tolist() == [0, 1, 2]
 
@@ -117,7 +118,7 @@ def test_a_class_that_the_sample_missed_keeps_its_rows():
 def test_a_rare_class_with_many_labels_keeps_the_rows_that_the_model_is_surest_of(margin):
     codes = np.repeat([0, 1, 2], [2000, 493, 7])
     scores = margin * np.eye(3, dtype="f4")[codes]
-    offsets = estimate.estimated_offsets(scores, np.array([0.2, 0.2, 0.6]), 100)
+    offsets = estimated_offsets(scores, np.array([0.2, 0.2, 0.6]), 100)
     assert offsets[0] - offsets[2] > margin / 2
     np.testing.assert_array_equal((scores + offsets).argmax(axis=1), codes)
 

@@ -29,6 +29,7 @@ def test_the_weights_and_the_held_out_probabilities_follow_the_formula(prepare, 
     scores = np.concatenate([fit.held_out for fit in fits], axis=1).swapaxes(0, 1).astype(float)
     priors = np.concatenate([view.prior(given) * fit.priors for view, fit in zip(views, fits, strict=True)])
     found = weigh(views, fits, given)
+    assert found.unseen_disagreement == 0
 
     weights, factors = by_the_formula(scores, priors, given.targets, np.ones(24, bool), 24 / size)
     kept = found.weights > 0

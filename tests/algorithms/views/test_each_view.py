@@ -47,6 +47,7 @@ CASES = {
     "mixture": (noisy_clusters, 20, 0.05),
     "smoothed": (topics, 40, 0.05),
     "self-training": (topics, 40, 0.05),
+    "gaussian": (topics, 40, 0.05),
     "cluster": (moons, 10, 0.01),
     "manifold": (moons, 10, 0.01),
     "path": (moons, 20, 0.03),
