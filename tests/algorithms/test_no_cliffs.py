@@ -3,8 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import make_moons
 
 from ecb_dask import ECBClassifier
+from ecb_dask.algorithms import labelled, settings
+from ecb_dask.algorithms.tuning import TUNING
+from ecb_dask.algorithms.views.view import MAX_BASIS
 
 N_ROWS, N_LABELS, DRAWS = 800, 100, range(3)
 
@@ -46,7 +50,7 @@ def error(X, truth):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("width", [5, 99, 101, 500])
+@pytest.mark.parametrize("width", [5, 70, 140, 500])
 @pytest.mark.parametrize(
     ("make", "changes"),
     [
@@ -64,7 +68,7 @@ def test_a_change_that_says_nothing_moves_the_error_by_under_a_point(make, chang
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("n_towns", [98, 99, 400])
+@pytest.mark.parametrize("n_towns", [68, 138, 400])
 def test_many_categories_do_not_make_a_table_counts(n_towns):
     errors = []
     for seed in DRAWS:
@@ -77,7 +81,7 @@ def test_many_categories_do_not_make_a_table_counts(n_towns):
 @pytest.mark.slow
 @pytest.mark.parametrize("fill", [-9999, 1e20, np.finfo("f4").min])
 @pytest.mark.parametrize("columns", [slice(None), slice(1)], ids=["row", "cell"])
-def test_fill_values_are_novel_and_move_no_other_row(fill, columns):
+def test_fill_values_are_novel_or_unanswered_and_move_no_other_row(fill, columns):
     rng = np.random.default_rng(0)
     truth = rng.integers(3, size=400)
     X = (rng.normal(size=(400, 4)) + 4 * np.eye(4)[truth]).astype("f4")
@@ -85,4 +89,33 @@ def test_fill_values_are_novel_and_move_no_other_row(fill, columns):
     X[-3:, columns] = fill
     model = fitted(X, truth)
     assert np.mean((model.transduction_ != before)[:-3]) < 0.01
-    assert model.novelty(X)[-3:].min() > 0.9
+    novelty = model.novelty(X)[-3:]
+    assert (
+        np.isnan(novelty).all() if columns == slice(None) else novelty.min() > 0.9
+    )  # such a row has no answer
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("n_rows", "n_labels", "one_more"),
+    [
+        (TUNING.exact_rows, 60, "row"),  # the graph views move from the rows to the landmarks
+        (2 * TUNING.exact_rows, 60, "row"),  # nodes begin to merge for the coarse steps
+        (6000, 60, "row"),  # the pool outgrows its sample
+        (4000, MAX_BASIS, "label"),  # the local view joins
+        (4000, 1800, "label"),  # the other views no longer see every label
+    ],
+)
+def test_fits_on_either_side_of_a_limit_have_the_same_error(n_rows, n_labels, one_more, monkeypatch):
+    monkeypatch.setattr(settings, "SAMPLED_POOL_ROWS", 6000)
+    monkeypatch.setattr(labelled, "MAX_FITTED_LABELS", 1800)
+    X, truth = make_moons(n_rows + 1, noise=0.15, random_state=0)
+
+    def error(n_rows, n_labels):
+        model = ECBClassifier(pool_size=None, n_estimators=0, n_landmarks=300, random_state=0)
+        model.fit(X[:n_rows], np.where(np.arange(n_rows) < n_labels, truth[:n_rows], -1))
+        return np.mean((model.transduction_ != truth[:n_rows])[n_labels:])
+
+    beyond = error(n_rows + (one_more == "row"), n_labels + (one_more == "label"))
+    assert beyond == pytest.approx(error(n_rows, n_labels), abs=0.005)
+    assert beyond < 0.03

@@ -15,6 +15,8 @@ from ecb_dask.blocks import Executor, tiles
 from ecb_dask.blocks import rows as row_blocks
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError
+from ecb_dask.inference.finish import as_new
+from ecb_dask.models.prediction import Prediction
 from ecb_dask.review.stratified import Reference, draw_stratified
 
 SHAPE = 90, 110
@@ -98,7 +100,9 @@ def test_any_tiling_gives_the_same_map(model, monkeypatch, lines, block_rows):
 def test_a_border_of_no_data_is_like_the_image_s_own(model):
     framed = model.predict_proba(cube(np.pad(BANDS, [(5, 5), (5, 5), (0, 0)], constant_values=np.nan)))
     inside = framed.reshape(SHAPE[0] + 10, SHAPE[1] + 10, 3)[5:-5, 5:-5].reshape(-1, 3)
-    np.testing.assert_allclose(inside, model.predict_proba(cube(BANDS)), atol=1e-4)
+    # The framed scene is new, so its unusual pixels lose confidence as they would in any new scene.
+    expected = Prediction(model.predict_proba(cube(BANDS)), model.novelty(cube(BANDS)))
+    np.testing.assert_allclose(inside, as_new(expected, BANDS.reshape(-1, 4), model.model_).proba, atol=1e-4)
     assert np.isnan(model.predict_proba(cube(np.full((3, 3, 4), np.nan)))).all()
 
 

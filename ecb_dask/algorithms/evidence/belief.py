@@ -42,6 +42,7 @@ class Belief:
     n_labels: float  # how many independent ones the held-out labels are worth
     lone: float = 0.0  # the share of the labels that are alone in their class
     inverse_temperature: float = 1.0  # that calibrated the scores
+    more_doubt: float = 0.0  # the part of the doubt that no held-out label showed, and that may be needless
 
     @classmethod
     def of(cls, held_out: Array, on_reference: Array, given: LabelledSet, more_doubt: float = 0) -> "Belief":
@@ -65,7 +66,10 @@ class Belief:
         if more_doubt:
             softer = inverse_temperature_for(scores, (1 - belief.doubt) * (1 - more_doubt))
             return replace(
-                belief, scores=np.float32(softer) * scores, inverse_temperature=softer * float(factor)
+                belief,
+                scores=np.float32(softer) * scores,
+                inverse_temperature=softer * float(factor),
+                more_doubt=more_doubt,
             )
         return belief
 
@@ -101,7 +105,7 @@ class Belief:
 
     def assessed(self, assessment: Assessment, settings: Settings) -> Assessment:
         if not self.n_labels:  # With no label to hold out, nothing is known.
-            return replace(assessment, estimated_error=0.5, error_interval=(0.0, 1.0))
+            return replace(assessment, estimated_error=np.nan, error_interval=(0.0, 1.0))
         proba, answers = self.answers(settings)
         error, precision = expected_errors(proba, answers, self.unseen, self.n_labels)
         counts, due = np.bincount(answers, minlength=len(precision)), len(answers) * self.label_shares
@@ -109,7 +113,11 @@ class Belief:
             assessment,
             estimated_error=error,
             error_interval=error_interval(
-                error, self.n_labels, self.unseen, assessment.unlike_share, self.lone - self.unseen
+                error,
+                self.n_labels,
+                self.unseen + self.more_doubt,
+                assessment.unlike_share,
+                self.lone - self.unseen,
             ),
             precision=precision,
             starved=tuple(np.flatnonzero((counts <= FEW_ROWS) & (due >= MANY_ROWS)).tolist()),

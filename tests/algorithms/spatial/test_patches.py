@@ -2,7 +2,7 @@ import numpy as np
 from scipy import ndimage
 from sklearn.metrics import adjusted_rand_score
 
-from ecb_dask.algorithms.spatial.patches import split_lone_patches, with_patches
+from ecb_dask.algorithms.spatial.patches import join_close_patches, split_lone_patches, with_patches
 from ecb_dask.io.labels.classes import as_labels
 
 
@@ -25,3 +25,20 @@ def test_only_a_class_s_single_patch_is_split_into_blocks():
     blocks = np.kron([[0, 1], [2, 3]], np.ones((2, 2), int))
     assert adjusted_rand_score(labels.groups[labels.codes == 0], blocks.ravel()) == 1
     assert len(set(labels.groups)) == 4 + 2 + 1
+
+
+def test_points_of_a_class_are_joined_only_where_they_crowd_together():
+    def n_groups(lines, columns):
+        raster = np.full((200, 200), -1)
+        raster[lines, columns] = np.arange(len(lines)) % 2
+        return len(
+            set(
+                join_close_patches(
+                    with_patches(as_labels(raster.ravel(), 200**2), 200), (200, 200), 15
+                ).groups
+            )
+        )
+
+    along_two_roads = np.repeat([20, 150], 12), np.tile(np.arange(12) * 2, 2) + np.tile([0, 50], 12)
+    assert n_groups(*along_two_roads) == 4
+    assert n_groups(*np.random.default_rng(0).integers(200, size=(2, 24))) == 24
