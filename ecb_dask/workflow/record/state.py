@@ -79,6 +79,7 @@ class State:
         self.keys: dict[str, int] = {}  # of each class's present name and earlier names
         self.n_keys = 0
         self.audits: dict[str, RecordedAudit] = {}  # by the name of the draw, the latest last
+        self.shown: list[str] = []  # the columns by which the page shows a row
         self.table: Table | None = None
         self.own_table: int | None = (
             None  # the checksum of a table of the user's in that place, when last read
@@ -100,6 +101,9 @@ class State:
 
     def _on_table(self, checksum: int | None, header: str) -> None:
         self.table = None if checksum is None else Table(checksum, header, self.order)
+
+    def _on_shown(self, columns: list[str]) -> None:
+        self.shown = columns
 
     def _on_own_table(self, checksum: int) -> None:
         self.own_table = checksum
