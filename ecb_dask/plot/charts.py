@@ -11,8 +11,8 @@ from scipy.stats import beta
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import Assessment, History
 from ecb_dask.models.labels import Labels
-from ecb_dask.plot.style import ACCENT, ALERT, FAINT, INK, MUTED, class_colours, plain_names, prepared
-from ecb_dask.review.held_out import confusion_counts
+from ecb_dask.plot.style import ACCENT, ALERT, INK, MUTED, class_colours, plain_names, prepared
+from ecb_dask.review.held_out import confusion_counts, tested_labels
 
 MAX_BARS = 60
 MAX_CONFUSED = 12
@@ -74,7 +74,7 @@ def draw_confusion(ax: Axes | None, assessment: Assessment) -> Axes:
     ax.set_yticks(middles, names)
     ax.tick_params(length=0, labelsize=8 if slanted else None)
     part = f"\n({len(shown)} most confused of {len(counts)})" if len(shown) < len(counts) else ""
-    ax.set(xlabel=f"predicted{part}", ylabel="given", ylim=(len(shown), 0), aspect="equal")
+    ax.set(xlabel=f"taken for{part}", ylabel="labelled as", ylim=(len(shown), 0), aspect="equal")
     return ax
 
 
@@ -86,25 +86,27 @@ def _most_confused(counts: Array) -> Array:
 
 
 def draw_calibration(ax: Axes | None, assessment: Assessment) -> Axes:
-    ax, confidence = prepared(ax), assessment.held_out.max(axis=1)
-    right = assessment.held_out.argmax(axis=1) == assessment.judged.codes
+    """Each band of confidence has a place of its own, since the bands that matter crowd together near 1."""
+    ax, tested = prepared(ax), tested_labels(assessment)
+    judged, proba = assessment.judged.subset(tested), assessment.held_out[tested]
+    confidence, right = proba.max(axis=1), proba.argmax(axis=1) == judged.codes
     places = np.digitize(confidence, CONFIDENCE_EDGES)
     bins = [np.flatnonzero(places == place) for place in np.unique(places)]
     stated = np.array([confidence[members].mean() for members in bins])
     hits, sizes = np.array([(right[members].sum(), len(members)) for members in bins]).T
     found = hits / sizes
-    groups = assessment.judged.groups  # The pixels of one polygon are right or wrong together.
+    groups = judged.groups  # The pixels of one polygon are right or wrong together.
     trials = sizes if groups is None else np.array([len(np.unique(groups[members])) for members in bins])
     low, high = beta.interval(0.9, found * trials + 0.5, (1 - found) * trials + 0.5)  # Jeffreys' interval
     spread = np.maximum([found - low, high - found], 0)
-    ax.axline((0, 0), slope=1, color=FAINT, linestyle="--", zorder=0)
-    ax.errorbar(stated, found, spread, fmt="o", color=ACCENT, elinewidth=0.8, clip_on=False)
-    for x, y, size in zip(stated, found, sizes, strict=True):
-        ax.annotate(f"n={size:,}", (x, y), (-5, -11), textcoords="offset points", ha="right", color=MUTED)
-    start = max(1 - 1.2 * (1.02 - min(stated.min(), low.min())), 0)
-    ax.set(xlabel="stated confidence", ylabel="share that was right", xlim=(start, 1), ylim=(start, 1))
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    x = np.arange(len(bins))
+    ax.hlines(stated, x - 0.3, x + 0.3, color=ALERT, linewidth=2, clip_on=False, label="claimed")
+    ax.errorbar(x, found, spread, fmt="o", color=ACCENT, elinewidth=0.8, clip_on=False, label="found")
+    ax.set_xticks(x, [f"{share:.0%}\n({size:,})" for share, size in zip(stated, sizes, strict=True)])
+    ax.set(xlim=(-0.6, len(x) - 0.4), ylim=(max(min(stated.min(), low.min()) - 0.05, 0), 1))
+    ax.set(xlabel="confidence (number of labels)", ylabel="share that was right")
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1.01), ncols=2, frameon=False)
     return ax
 
 

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ecb_dask.errors import InputError
 from ecb_dask.plot import charts, maps
+from ecb_dask.review.held_out import tested_labels
 from ecb_dask.review.regions import unreached_regions
 from ecb_dask.review.stratified import Reference, draw_stratified
 
@@ -48,8 +49,8 @@ def rounds(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def _held_out(model: Any) -> Any:
-    if not len((assessment := _part(model, "assessment")).judged.rows):
-        raise InputError("No trusted label was held out, so there is nothing to draw; give some in y.")
+    if not len(tested_labels(assessment := _part(model, "assessment"))):
+        raise InputError("No trusted label could be tested, so there is nothing to draw; give two a class.")
     return assessment
 
 

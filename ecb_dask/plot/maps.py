@@ -14,7 +14,6 @@ from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.distances import nearest
 from ecb_dask.models.colours import PALETTE
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.prediction import NOVEL
 from ecb_dask.models.space import Space
 from ecb_dask.plot.style import ALERT, INK, class_colours, plain_names, prepared
 from ecb_dask.review.regions import Region
@@ -50,7 +49,7 @@ def draw_map(
     places = _flatten(sample, space) if places is None else places
     codes, given = sample.proba.argmax(axis=1), sample.labelled
     codes[given] = labels.codes[np.searchsorted(labels.rows, sample.rows[given])]
-    novel = (sample.novelty > NOVEL) & ~given
+    novel = np.isin(np.arange(len(codes)), [place for region in regions for place in region.members])
     fills = np.where(novel[:, None], UNREACHED, colours[codes])
     size = np.clip(25_000 / len(places), 9, 30)
     _dots(ax, places[~given], s=size, c=fills[~given], alpha=0.7, linewidths=0)
@@ -71,7 +70,7 @@ def draw_image(
     ax, colours = prepared(ax, spines=()), class_colours(labels.n_classes, chosen)
     extent = (-0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5)
     ax.imshow(np.vstack([colours, [1, 1, 1]])[codes], interpolation="nearest", extent=extent)
-    marked = labels.subset(np.arange(0, len(labels.rows), -(-len(labels.rows) // MAX_MARKS)))
+    marked = labels.subset(np.arange(0, len(labels.rows), -(-len(labels.rows) // MAX_MARKS) or 1))
     _mark_labels(
         ax, np.column_stack(np.divmod(marked.rows, shape[1])[::-1]), colours[marked.codes], ring=True
     )
@@ -145,7 +144,7 @@ def _legend(ax: Axes, labels: Labels, colours: Array, list_classes: bool, novel:
 
     entries = [(dot("white", "D", "black"), "given label")]
     if novel:
-        entries.append((dot(UNREACHED), "far from the labels"))
+        entries.append((dot(UNREACHED), "no label reaches it"))
     place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 2}
     if list_classes:
         dots = map(dot, colours)

@@ -12,11 +12,29 @@ from matplotlib.figure import Figure
 
 from ecb_dask.plot import charts, maps
 from ecb_dask.report.findings import Findings
+from ecb_dask.review.held_out import tested_labels
+from ecb_dask.review.verdict import views_in_words
 from ecb_dask.workflow.run import Run
 
 FULL, HALF = 9.2, 4.5  # inches
 BAR = 0.26
 CLASSES_A_COLUMN = 20
+STAGES = {
+    "embed": "embedding the content",
+    "sample": "sampling the rows",
+    "landmarks": "placing every row",
+    "clusters": "finding clusters",
+    "spectrum": "describing the clusters",
+    "neighbours": "finding neighbours",
+    "graph": "linking neighbours",
+    "views": "studying unlabelled rows",
+    "evidence": "learning from the labels",
+    "propagation": "spreading the labels",
+    "rounds": "refining the answers",
+    "components": "summarising the bands",
+    "surroundings": "using the pixels around",
+    "predict": "answering every row",
+}
 # Text stays text, so the reader's own fonts draw any script.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9.5, "font.family": "sans-serif"}
 
@@ -53,14 +71,15 @@ def draw_figures(run: Run, found: Findings, colours: Sequence[str]) -> dict[str,
     if run.has_new_rows:  # The rest is about the fit.
         return figures
     if hasattr(model, "assessment"):
-        weights = model.assessment.view_weights
-        if len(model.assessment.judged.rows):  # A fit of weak labels may have none to hold out.
+        weights = views_in_words(model.assessment.view_weights)
+        if len(tested_labels(model.assessment)):
             figures["confusion"] = [_image(HALF, 4.2, charts.draw_confusion, model.assessment)]
             figures["calibration"] = [_image(HALF, 4.2, charts.draw_calibration, model.assessment)]
-        figures["views"] = [_image(HALF, 1.4 * _bars(len(weights)), charts.draw_view_weights, weights)]
+        if weights:
+            figures["views"] = [_image(HALF, 1.4 * _bars(len(weights)), charts.draw_view_weights, weights)]
     if hasattr(model, "history") and len(model.history.losses):
         figures["rounds"] = [_image(HALF, 2.6, charts.draw_rounds, model.history)]
-    stages = summary["stages"]
+    stages = {STAGES.get(name, name): stage for name, stage in summary["stages"].items()}
     figures["times"] = [_image(FULL, _bars(len(stages)), charts.draw_stage_times, stages)]
     return figures
 

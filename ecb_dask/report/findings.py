@@ -1,13 +1,14 @@
 """What the page says beyond the run's summary. None of it grows with the rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ecb_dask.blocks import Executor
+from ecb_dask.blocks import Executor, share, task
 from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.labels import Labels
@@ -56,6 +57,7 @@ def gather(run: Run, dataset: Dataset | None, executor: Executor, columns: dict[
         rows = run.fitted_rows(dataset, executor)
         sample = draw_stratified(rows, Reference.of(model), labels, MAP_ROWS, executor, seed=0)
         regions = unreached_regions(sample)
+        sample = replace(sample, proba=_exported_proba(run.predictions, sample.rows, executor))
         unreached = _unreached(sample, regions, run, dataset, executor, columns)
         umap = own_umap(dataset, sample.rows, executor)
         groups = _class_members(sample, labels) + [region.members for region in regions[:MAX_REGIONS]]
@@ -69,6 +71,18 @@ def gather(run: Run, dataset: Dataset | None, executor: Executor, columns: dict[
         step = -(-max(run.predictions.shape) // IMAGE_SIDE)
         image = run.predictions.arrays["label"][::step, ::step]
     return Findings(sample, regions, unreached, suspects, image, umap, genes, _batches(run.summary))
+
+
+def _exported_proba(predictions: Predictions, rows: Array, executor: Executor) -> Array:
+    """The run's own answers on some rows. Its model alone may give others, as it lacks the graph."""
+    source, bounds, order = share(predictions, "source"), predictions.bounds, np.argsort(rows)
+    pieces = np.split(rows[order], np.searchsorted(rows[order], bounds[1:-1]))
+    parts = executor.compute([task("answers", _proba_at, source, own) for own in pieces if len(own)])
+    return np.concatenate([np.empty((0, len(predictions.classes)), np.float32), *parts])[np.argsort(order)]
+
+
+def _proba_at(predictions: Predictions, rows: Array) -> Array:
+    return predictions.read("proba", rows[0], rows[-1] + 1)[rows - rows[0]]
 
 
 def _class_members(sample: StratifiedSample, labels: Labels) -> list[Array]:
@@ -108,7 +122,7 @@ def _unreached(
     shown = regions[:MAX_REGIONS]
     typical = np.array([region.typical for region in shown], np.int64)
     rows = sample.rows[typical]
-    places = row_identifiers(rows, dataset, executor) | shown_cells(rows, beside, executor)
+    places = _short_identifiers(rows, dataset, executor) | shown_cells(rows, beside, executor)
     columns: Columns = {
         "region": list(range(1, len(shown) + 1)),
         "rows": [f"{region.size:,} ({region.size / n_answered:.1%})" for region in shown],
@@ -121,20 +135,35 @@ def _unreached(
 def _suspects(
     assessment: Assessment, dataset: Dataset | None, executor: Executor, beside: dict[str, Column]
 ) -> Listing:
-    doubted = suspect_labels(assessment)
+    """A group of labels, such as a polygon, is doubted as a whole, so it gets one line: its firmest."""
+    doubted, groups = suspect_labels(assessment), assessment.judged.groups
+    _, firsts, sizes = np.unique(doubted if groups is None else groups[doubted], True, return_counts=True)
+    lines = np.argsort(firsts)[:MAX_SUSPECTS]
     shown, proba = (
-        assessment.judged.subset(doubted[:MAX_SUSPECTS]),
-        assessment.held_out[doubted[:MAX_SUSPECTS]],
+        assessment.judged.subset(doubted[firsts[lines]]),
+        assessment.held_out[doubted[firsts[lines]]],
     )
     columns = {
-        **row_identifiers(shown.rows, dataset, executor),
+        **_short_identifiers(shown.rows, dataset, executor),
         "given": shown.classes[shown.codes].tolist(),
         "looks like": shown.classes[proba.argmax(axis=1)].tolist(),
         "by odds of": [_odds(own.max(), own[code]) for own, code in zip(proba, shown.codes, strict=True)],
     }
+    if (sizes > 1).any():
+        columns["doubted in its group"] = [f"{size:,}" for size in sizes[lines]]
     cells = shown_cells(shown.rows, beside, executor)
     columns |= {f"data {name}" if name in columns else name: own for name, own in cells.items()}
-    return Listing(columns, len(doubted))
+    return Listing(columns, len(firsts))
+
+
+def _short_identifiers(rows: Array, dataset: Dataset | None, executor: Executor) -> Columns:
+    """Coordinates have eight digits, as on the labelling page."""
+    return {
+        name: [
+            f"{cell:.8g}" if name.startswith("pixel ") and isinstance(cell, float) else cell for cell in cells
+        ]
+        for name, cells in row_identifiers(rows, dataset, executor).items()
+    }
 
 
 def _odds(against: float, given: float) -> str:

@@ -19,12 +19,15 @@ from ecb_dask.report.figures import draw_figures
 from ecb_dask.report.findings import Listing, gather
 from ecb_dask.review.audit import wording
 from ecb_dask.review.audit.scores import Scores
-from ecb_dask.review.held_out import NO_ESTIMATE, cautions, gain_in_words, has_estimate
+from ecb_dask.review.held_out import NO_ESTIMATE, cautions, gain_in_words, suspect_labels, tested_labels
+from ecb_dask.review.verdict import Verdict, in_plain_words
 from ecb_dask.workflow import files
 from ecb_dask.workflow.identifiers import Columns
 from ecb_dask.workflow.run import Run
+from ecb_dask.workflow.summary import estimates
 
 GENERATOR = '<meta name="generator" content="ecb report, format 1">'
+AUDIT = "To measure the error, label the rows of `ecb suggest --audit`."
 MAX_MISTAKES = 12
 MAX_PRECISIONS = 20
 
@@ -55,7 +58,11 @@ def write_report(
         name=PurePosixPath(summary["inputs"]["data"]).name,  # a mailed page should not tell the whole path
         assessment=assessment,
         drift=summary.get("drift"),
-        no_estimate=assessment and not has_estimate(assessment) and NO_ESTIMATE,
+        verdict=_verdict(run, scores),
+        estimate=estimates(summary),
+        n_tested=assessment and len(tested_labels(assessment)),
+        n_mistakes=assessment and len(suspect_labels(assessment)),
+        sources=_sources(summary),
         gain=assessment and gain_in_words(assessment),
         cautions=cautions(assessment) if assessment else [],
         precision=None if scores else _precision(summary),
@@ -67,6 +74,65 @@ def write_report(
         figures=draw_figures(run, found, colours),
     )
     files.write(target, page.encode())
+
+
+def _verdict(run: Run, scores: Scores | None) -> Verdict:
+    """From the best evidence that there is: the truth, or else the fit's own estimate."""
+    if scores is not None:
+        return _verdict_of_truth(scores)
+    own = estimates(run.summary)
+    if own["estimated_error"] is None:
+        if run.summary["method"] != "ecb":
+            why = f"The method {run.summary['method']} does not estimate its own error."
+        elif run.has_new_rows or not run.summary["inputs"]["n_labels"]:
+            why = "No trusted label has tested the answers."
+        else:
+            why = f"There is no estimate, as {NO_ESTIMATE}. Label more rows (`ecb suggest`)."
+        return Verdict("The error is not known", f"{why} {AUDIT}")
+    if own["error_interval"] is None or (run.has_new_rows and run.summary["drift"]["differs"]):
+        return Verdict(
+            f"An estimated {own['estimated_error']:.1%} of the answers are wrong, or far more",
+            f"Label some of these rows (`ecb suggest`), and fit again. {AUDIT}",
+        )
+    return in_plain_words(own["estimated_error"], *own["error_interval"])
+
+
+def _verdict_of_truth(scores: Scores) -> Verdict:
+    audit, (error, low, high) = (
+        scores["audit"],
+        map(scores["audit"]["error"].get, ("estimate", "low", "high")),
+    )
+    if error is None:
+        return Verdict("None of the scored rows has an answer", AUDIT)
+    if audit["design"] == "complete":
+        advice = "If that is too many, label more rows (`ecb suggest`)."
+        return Verdict(f"{error:.1%} of the answers are wrong", advice)
+    if audit["level"]:
+        return in_plain_words(error, low, high, audited=True)
+    if audit["design"]:
+        return Verdict(f"An earlier audit suggests that {error:.1%} of the answers are wrong", AUDIT)
+    return Verdict(
+        f"{error:.1%} of the {scores['n_scored'] - scores['n_unanswered']:,} scored answers are wrong", AUDIT
+    )
+
+
+def _sources(summary: dict[str, Any]) -> Listing | None:
+    """The sources of weak labels, those that speak most first."""
+    if not (sources := summary.get("sources")):
+        return None
+    shown = sorted(sources, key=lambda source: -source["coverage"])[:MAX_BARS]
+
+    def shares(name: str) -> list[str]:
+        return ["unknown" if source[name] is None else f"{source[name]:.0%}" for source in shown]
+
+    columns = {
+        "source": [PurePosixPath(str(source["source"])).name for source in shown],
+        "rows that it labels": shares("coverage"),
+        "estimated share right": shares("estimated_accuracy"),
+        "agrees with the result": shares("agreement"),
+        "trusted labels that test it": [f"{source['n_trusted']:,}" for source in shown],
+    }
+    return Listing(columns, len(sources))
 
 
 def _count_lonely(labels: Labels) -> int:

@@ -5,7 +5,7 @@ import numpy as np
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import Assessment
 
-NO_ESTIMATE = "no label can be held out and tested until its class has a second label, in another group"
+NO_ESTIMATE = "no label can be tested against the others until its class has a second, in another group"
 
 
 def has_estimate(assessment: Assessment) -> bool:
@@ -14,26 +14,29 @@ def has_estimate(assessment: Assessment) -> bool:
     return bool(high - low < 1)
 
 
-def confusion_counts(assessment: Assessment) -> Array:
-    """Held-out labels by given class (rows) and predicted class (columns)."""
+def tested_labels(assessment: Assessment) -> Array:
+    """Positions in `assessment.judged`. A class's only label, or group, cannot be predicted once held out."""
     judged = assessment.judged
+    groups = np.arange(len(judged.rows)) if judged.groups is None else judged.groups
+    witnesses = np.bincount(np.unique([judged.codes, groups], axis=1)[0], minlength=judged.n_classes)
+    return np.flatnonzero(witnesses[judged.codes] > 1)
+
+
+def confusion_counts(assessment: Assessment) -> Array:
+    """The tested labels by given class (rows) and predicted class (columns)."""
+    judged, tested = assessment.judged, tested_labels(assessment)
     counts = np.zeros((judged.n_classes, judged.n_classes), np.int64)
-    np.add.at(counts, (judged.codes, assessment.held_out.argmax(axis=1)), 1)
+    np.add.at(counts, (judged.codes[tested], assessment.held_out[tested].argmax(axis=1)), 1)
     return counts
 
 
 def suspect_labels(assessment: Assessment) -> Array:
-    """Positions in `assessment.judged` of the labels that the others contradict, most strongly first.
-
-    A class's only label is no suspect: held out, it cannot be predicted.
-    """
-    judged, proba = assessment.judged, assessment.held_out
-    given = proba[np.arange(len(proba)), judged.codes]
-    odds = given / proba.max(axis=1)
-    groups = np.arange(len(proba)) if judged.groups is None else judged.groups
-    witnesses = np.bincount(np.unique([judged.codes, groups], axis=1)[0], minlength=judged.n_classes)
-    doubted = np.flatnonzero((odds < 1) & (witnesses[judged.codes] > 1))
-    return doubted[np.argsort(odds[doubted], kind="stable")]
+    """Positions in `assessment.judged` of the mistakes in `confusion_counts`, the firmest first."""
+    tested = tested_labels(assessment)
+    codes, proba = assessment.judged.codes[tested], assessment.held_out[tested]
+    odds = proba[np.arange(len(proba)), codes] / proba.max(axis=1)
+    doubted = np.flatnonzero(proba.argmax(axis=1) != codes)
+    return tested[doubted[np.argsort(odds[doubted], kind="stable")]]
 
 
 def cautions(assessment: Assessment) -> list[str]:

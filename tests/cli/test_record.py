@@ -317,7 +317,7 @@ def test_one_label_a_class_gives_no_estimate(command):
     write("labels.csv", dict(enumerate(NAMES)))
     fitted = command("fit", "data.csv", "--labels", "labels.csv", "--out", "run", "--quiet")
     for said in (fitted.out, command("evaluate", "run").out):
-        assert "unknown: no label can be held out" in said
+        assert "unknown: no label can be tested" in said
         assert "50.0%" not in said
     assert Run("run").summary["estimated_error"] is None
 

@@ -46,7 +46,7 @@ def test_confusion_puts_a_wrong_label_on_its_given_line(fitted):
 
 def test_calibration_accounts_for_every_label(fitted):
     ax = drawn(plot.calibration, fitted[0])
-    sizes = [int(text.get_text().removeprefix("n=")) for text in ax.texts]
+    sizes = [int(tick.get_text().split()[1].strip("()")) for tick in ax.get_xticklabels()]
     assert np.dot(sizes, ax.containers[0][0].get_ydata()) == pytest.approx(29)
 
 

@@ -28,7 +28,7 @@ def reported(tmp_path_factory):
     given = np.array(NAMES)[truth[rows]]
     given[0] = NAMES[1]
     pd.DataFrame({"id": ids[rows], "label": given}).to_csv(folder / "labels.csv", index=False)
-    fit = "fit", folder / "<u>.csv", "--labels", folder / "labels.csv", "--quiet", "--out"
+    fit = "fit", folder / "<u>.csv", "--labels", folder / "labels.csv", "--unlabelled=", "--quiet", "--out"
     assert ecb(*fit, folder / "run", "--set", "n_landmarks=90") == 0
     assert ecb("report", folder / "run") == 0
     page = folder / "run" / "report.html"

@@ -9,9 +9,15 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
+from ecb_dask.blocks import Executor
+from ecb_dask.plot.maps import UNREACHED, draw_map
 from ecb_dask.plot.style import class_colours
+from ecb_dask.report.findings import gather
+from ecb_dask.review.held_out import confusion_counts
+from ecb_dask.workflow.run import Run
 
 
 def table(page, name):
@@ -33,6 +39,42 @@ def test_the_verdict_comes_first_with_the_summary_s_figures(reported):
     assert f"labels alone</span><b>{summary['supervised_error']:.1%}" in verdict
     assert "No label reaches 1 region" in verdict
     assert "--audit" in verdict
+    assert verdict.index("What to do") < verdict.index("Estimated share wrong")
+
+
+def test_the_matrix_and_the_text_count_the_same_mistakes_with_a_line_a_group(reported, tmp_path):
+    """Class a has one group that lies among b, and c a single label, which cannot be tested."""
+    X = np.repeat([0.0, 9.0, 30.0], [60, 60, 5])[:, None] + np.random.default_rng(0).normal(size=(125, 2))
+    np.save(tmp_path / "X.npy", X)
+    lines = [f"{row},{'ab'[row // 60]},{row}" for row in range(0, 120, 4)] + ["120,c,far"]
+    lines += [f"{row},a,slip" for row in (61, 62, 63)]
+    (tmp_path / "labels.csv").write_text("\n".join(["row,label,group", *lines]))
+    run = tmp_path / "run"
+    assert reported.ecb("fit", tmp_path / "X.npy", "--labels", tmp_path / "labels.csv", "--out", run) == 0
+    assert reported.ecb("report", run) == 0
+    page, counts = (
+        (run / "report.html").read_text("utf-8"),
+        confusion_counts(Run(run).model.model_.assessment),
+    )
+    assert (
+        re.findall(r"(\d+) of (\d+)(?: labels)?\s+were taken", page)
+        == [(str(counts.sum() - counts.trace()), "33")] * 2
+    )
+    first, *others = table(page, "suspects")
+    assert (first["row"] in ("61", "62", "63"), first["doubted in its group"]) == (True, "3")
+    assert {"61", "62", "63", "120"}.isdisjoint(line["row"] for line in others)
+    assert "forest" not in {text.text for figure in figures(page) for text in figure.iterfind(".//{*}text")}
+
+
+def test_the_map_has_the_exported_answers_and_is_grey_only_in_a_region(reported):
+    run = Run(reported.page.parent)
+    found = gather(run, run.dataset(), Executor(), {})
+    np.testing.assert_array_equal(
+        found.sample.proba, run.predictions.read("proba", 0, 900)[found.sample.rows]
+    )
+    for regions, n_grey in (found.regions, len(found.regions[0].members)), ([], 0):
+        ax = draw_map(Figure().subplots(), found.sample, run.model.model_.space, run.model.labels_, regions)
+        assert np.isclose(ax.collections[0].get_facecolors()[:, :3], UNREACHED).all(axis=1).sum() == n_grey
 
 
 def test_the_far_blob_is_named(reported):

@@ -12,8 +12,8 @@ HELD_OUT = np.array([[0.9, 0.1, 0], [0.4, 0.6, 0], [0.99, 0.01, 0], [0.2, 0.8, 0
 ASSESSMENT = Assessment(0.2, (0.1, 0.3), 0.4, {}, JUDGED, HELD_OUT, 1.0)
 
 
-def test_confusion_has_given_classes_as_rows():
-    assert confusion_counts(ASSESSMENT).tolist() == [[1, 1, 0], [1, 1, 0], [1, 0, 0]]
+def test_confusion_has_given_classes_as_rows_and_leaves_out_a_lone_label():
+    assert confusion_counts(ASSESSMENT).tolist() == [[1, 1, 0], [1, 1, 0], [0, 0, 0]]
 
 
 def test_suspects_are_ranked_and_a_lone_label_is_none():

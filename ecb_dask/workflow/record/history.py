@@ -40,7 +40,7 @@ def class_table(record: Record) -> Columns:
 def history_table(record: Record) -> Columns:
     """A line for each label that was given, taken back or erased. Its row is the number that it had then."""
     state, lines = State(), list[list[Any]]()
-    entries = Journal(record.journal.url).read()
+    entries = list(Journal(record.journal.url).read())
     entries.append({"time": None, "events": record.unsaved})
     for entry in entries:
         time = entry["time"] and datetime.fromtimestamp(entry["time"], UTC).isoformat()

@@ -9,6 +9,7 @@ import fcntl
 import json
 import os
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ecb_dask.io.locations import is_url
 from ecb_dask.workflow import files
 
 FORMAT_VERSION = 1
+AT_A_TIME = 32
 
 
 class Damaged(InputError):
@@ -37,20 +39,22 @@ class Journal:
         self.url = url
         self.size = 0  # of the whole lines that this process has read or written
 
-    def read(self) -> list[Any]:
-        """The entries that this process has not seen yet."""
+    def read(self) -> Iterator[Any]:
+        """The entries, parsed a few at a time: all at once, they keep the garbage collector busy."""
         try:
-            unseen = files.read(self.url)[self.size :]
+            content = files.read(self.url)
         except (FileNotFoundError, NotADirectoryError):
-            return []
-        lines = unseen.split(b"\n")[:-1]
+            content = b""
+        lines = content.split(b"\n")[:-1]
         if any(line[:8] != _checksum(line[9:]) for line in lines):
             raise Damaged(self.url, "is damaged")
-        entries = json.loads(b"[" + b",".join(line[9:] for line in lines) + b"]")
-        if entries and not self.size and entries.pop(0)["format_version"] > FORMAT_VERSION:
+        if lines and json.loads(lines[0][9:])["format_version"] > FORMAT_VERSION:
             raise InputError(f"{self.url} was written by a later version; upgrade ecb-dask")
-        self.size += unseen.rfind(b"\n") + 1
-        return list(entries)
+        self.size = content.rfind(b"\n") + 1
+        for first in range(1, len(lines), AT_A_TIME):
+            yield from json.loads(
+                b"[%s]" % b",".join([line[9:] for line in lines[first : first + AT_A_TIME]])
+            )
 
     def append(self, entry: Any) -> None:
         """If it raises, the journal is as it was."""

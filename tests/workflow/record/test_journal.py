@@ -65,4 +65,4 @@ def test_an_object_store_holds_a_journal_too(tmp_path):
     journal = Journal(url := f"memory:/{tmp_path}/journal")
     journal.append("one")
     journal.append({"two": "é\n"})
-    assert Journal(url).read() == ["one", {"two": "é\n"}]
+    assert list(Journal(url).read()) == ["one", {"two": "é\n"}]
