@@ -6,6 +6,7 @@ The rows have ids. The labels come from one file, or each from a save of its own
 a save is a bare append and fsync on the same disk, and for opening it is pandas on the labels as a CSV.
 """
 
+import gc
 import os
 import time
 from collections.abc import Callable
@@ -59,11 +60,12 @@ def measure(folder: Path, data: str, rows: list[int], one_by_one: bool) -> tuple
     saves = [seconds(project.sheet.update, {row: "class 0"}) for row in rows[:SAVES]]
     corrections = [seconds(project.sheet.update, {row: "class 1"}) for row in rows[:5]]
     bare = np.median([seconds(bare_append, folder / "bare") for _ in range(SAVES)])
-    opening = seconds(Record, str(folder))
+    start = time.process_time()
+    opening = seconds(Record, str(folder)), time.process_time() - start
     assert len(Record(str(folder)).names()) == len(pd.read_csv(folder / "labels.csv")) == len(rows)
     milliseconds = 1000 * np.array([np.median(saves), max(saves), bare, np.median(corrections)])
     name = "one by one" if one_by_one else "one file"
-    return name, *milliseconds, opening, seconds(pd.read_csv, folder / "labels.csv")
+    return name, *milliseconds, *opening, seconds(pd.read_csv, folder / "labels.csv")
 
 
 def main() -> None:
@@ -71,6 +73,7 @@ def main() -> None:
     flags.add_argument("--rows", type=int, default=1_000_000)
     flags.add_argument("--labels", type=int, default=100_000)
     args = flags.parse_args()
+    gc.set_threshold(50_000)  # as the `ecb` command does
     rng = np.random.default_rng(0)
     rows = rng.choice(args.rows, args.labels + SAVES, replace=False).tolist()
     with TemporaryDirectory() as folder:
@@ -78,7 +81,16 @@ def main() -> None:
         frame.assign(id=[f"s{row}" for row in range(args.rows)]).to_parquet(data := f"{folder}/data.parquet")
         lines = [measure(Path(folder, str(way)), data, rows, way) for way in (False, True)]
     table(
-        ["labels from", "ms a save", "longest", "bare append", "ms a correction", "s to open", "pandas"],
+        [
+            "labels from",
+            "ms a save",
+            "longest",
+            "bare append",
+            "ms a correction",
+            "s to open",
+            "of CPU",
+            "pandas",
+        ],
         lines,
     )
 
