@@ -198,7 +198,7 @@ def labelled_set(
     reference = embedding.reference_inputs(smoothed_reference_points)
     for rows in (inputs, reference):
         rows.weights  # noqa: B018  Worked out here, once for all the views.
-        anchors.smooth(rows)
+        anchors.placed(rows), anchors.smooth(rows)
     reference_rows = embedding.rows[: len(reference.points)]
     unlabelled = ~np.isin(reference_rows, labels.rows)
     return LabelledSet(

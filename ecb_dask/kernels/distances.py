@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ecb_dask.kernels.arrays import Array, Matrix, dense, squared_norms, tile_products
+from ecb_dask.kernels.arrays import Array, Matrix, dense, squared_norms, tile_products, tiles
 
 MANY_POINTS = 2**14
 PIVOTS = 96
@@ -44,14 +44,35 @@ def _nearest(left: Array, norms: Array, centres: Array, k: int) -> tuple[Array, 
     # One product gives ‖c‖² − 2x·c, and k passes of argmin over a cached tile beat any partition.
     right = np.vstack([-2 * centres.T, squared_norms(centres)]).astype(left.dtype)
     for tile, products in tile_products(left, right, 2**18):
-        flat, offsets = products.ravel(), np.arange(len(products)) * len(centres)
-        for j in range(k):
-            index[tile, j] = best = products.argmin(axis=1)
-            best += offsets
-            d2[tile, j] = flat[best]
-            flat[best] = np.inf
+        index[tile], d2[tile] = _least(products, k)
     d2 += norms[:, None]
     return index, np.maximum(d2, 0, out=d2)
+
+
+def _least(values: Array, k: int) -> tuple[Array, Array]:
+    """The places and the values of each row's k least, in order. It overwrites them."""
+    index, least = np.empty((len(values), k), np.int32), np.empty((len(values), k), values.dtype)
+    flat, offsets = values.ravel(), np.arange(len(values)) * values.shape[1]
+    for j in range(k):
+        index[:, j] = best = values.argmin(axis=1)
+        best += offsets
+        least[:, j], flat[best] = flat[best], np.inf
+    return index, least
+
+
+def nearest_in_lists(points: Array, centres: Array, lists: Array, owners: Array, k: int) -> Array:
+    """Each point's k nearest among the centres that `lists[owner]` numbers."""
+    order, half_norms = np.argsort(owners, kind="stable"), squared_norms(centres) / 2
+    index = np.empty((len(points), k), np.int32)
+    for tile in tiles(len(points), lists.shape[1], 2**20):
+        rows = order[tile]
+        negated, products = -points[rows], np.empty((len(rows), lists.shape[1]), points.dtype)
+        used, starts = np.unique(owners[rows], return_index=True)
+        for listed, start, stop in zip(lists[used], starts, [*starts[1:], None], strict=True):
+            np.matmul(negated[start:stop], centres[listed].T, out=products[start:stop])
+            products[start:stop] += half_norms[listed]
+        index[rows] = lists[owners[rows, None], _least(products, k)[0]]
+    return index
 
 
 def _within_reach(owners: Array, d2: Array, pivots: Array, centres: Array, k: int) -> Array:

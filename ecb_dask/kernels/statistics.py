@@ -68,11 +68,16 @@ def remoteness(X: Matrix, sample: Matrix) -> Array:
             (np.abs(X.data - middle[X.indices]) / spread[X.indices], X.indices, X.indptr), X.shape
         )
         return dense(filled(cells, np.zeros(X.shape[1])).max(axis=1)).ravel()
-    far = np.empty(len(X))
+    exact = np.result_type(X.dtype, np.float32)
+    with np.errstate(over="ignore"):
+        far, middle, spread = np.empty(len(X)), middle.astype(exact), spread.astype(exact)
     for tile in tiles(*X.shape):
-        cells = np.abs(X[tile] - middle) / spread
-        far[tile] = np.max(cells, axis=1, where=np.isfinite(cells), initial=0)
-    return far
+        with np.errstate(over="ignore", invalid="ignore"):
+            cells = np.abs(X[tile] - middle) / spread
+        far[tile] = cells.max(axis=1)
+        if not np.isfinite(far[tile]).all():
+            far[tile] = np.max(cells, axis=1, where=np.isfinite(X[tile]) & ~np.isnan(cells), initial=0)
+    return np.minimum(far, np.finfo(exact).max)
 
 
 def principal_axes(X: Matrix, mean: Array, most: int, rng: np.random.Generator) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ecb_dask.kernels.arrays import Array, Matrix, unit_rows, weights_matrix
-from ecb_dask.kernels.distances import nearest
+from ecb_dask.kernels.distances import nearest, nearest_in_lists
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.scorers import RBFNetwork, Scorer
 from ecb_dask.models.stored import stored
@@ -24,10 +24,16 @@ class Anchors:
     def place(self, features: Matrix) -> Array:
         return unit_rows(features @ self.axes - self.mean @ self.axes, self.angular)
 
+    def placed(self, inputs: Inputs) -> Array:
+        """The same, worked out once for all the views."""
+        if inputs.placed is None:
+            inputs.placed = self.place(inputs.features)
+        return inputs.placed
+
     def smooth(self, inputs: Inputs) -> Array:
         """Each point, drawn towards its nearest anchors' smoothed ones. A new row needs no graph for that."""
         if inputs.smoothed is None:
-            points, k = self.place(inputs.features), self.n_neighbors
+            points, k = self.placed(inputs), self.n_neighbors
             index = self._neighbours(points)
             walk = weights_matrix(index, np.full(index.shape, 1 / k, np.float32), len(self.points))
             drawn = (1 - self.own_share) * (walk @ self.smoothed) + self.own_share * points
@@ -37,12 +43,8 @@ class Anchors:
     def _neighbours(self, points: Array) -> Array:
         if self.pivots is None or self.shortlists is None:
             return nearest(points, self.points, self.n_neighbors)[0]
-        index = np.empty((len(points), self.n_neighbors), np.int32)
         homes = nearest(points, self.pivots, 1)[0][:, 0]
-        for home in np.unique(homes):
-            own, shortlist = homes == home, self.shortlists[home]
-            index[own] = shortlist[nearest(points[own], self.points[shortlist], self.n_neighbors)[0]]
-        return index
+        return nearest_in_lists(points, self.points, self.shortlists, homes, self.n_neighbors)
 
 
 @stored("anchor-linear")
@@ -55,7 +57,7 @@ class AnchorLinear(Scorer):
     bias: Array
 
     def scores(self, inputs: Inputs) -> Array:
-        points = self.anchors.smooth(inputs) if self.smoothed else self.anchors.place(inputs.features)
+        points = self.anchors.smooth(inputs) if self.smoothed else self.anchors.placed(inputs)
         return points @ self.weights + self.bias
 
 
@@ -81,7 +83,7 @@ class CellNetworks(Scorer):
     bias: Array
 
     def scores(self, inputs: Inputs) -> Array:
-        points = self.anchors.place(inputs.features)
+        points = self.anchors.placed(inputs)
         homes = nearest(points, self.centres, 1)[0][:, 0]
         scores = np.zeros((len(points), len(self.weights)), np.float32)
         for number in np.unique(homes):

@@ -29,6 +29,7 @@ class Inputs:
     space: Space
     landmarks: Array
     smoothed: Array | None = field(default=None, init=False)  # kept by `Anchors.smooth`
+    placed: Array | None = field(default=None, init=False)  # and by `Anchors.placed`
 
     @_Once
     def coordinates(self) -> Array:
@@ -53,5 +54,7 @@ class Inputs:
         vars(part).update(
             coordinates=self.coordinates[chosen], points=self.points[chosen], among_landmarks=found
         )
-        part.smoothed = None if self.smoothed is None else self.smoothed[chosen]
+        part.smoothed, part.placed = (
+            None if own is None else own[chosen] for own in (self.smoothed, self.placed)
+        )
         return part

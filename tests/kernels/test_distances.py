@@ -3,7 +3,8 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from ecb_dask.kernels import distances
-from ecb_dask.kernels.distances import nearest
+from ecb_dask.kernels.distances import nearest_in_lists
+from ecb_dask.kernels.distances import nearest, nearest_in_lists
 from ecb_dask.kernels.kmeans import kmeans
 
 
@@ -34,3 +35,12 @@ def test_many_points_in_few_dimensions_skip_far_centres_and_miss_none(monkeypatc
     assert np.array_equal(index, expected_index)
     np.testing.assert_allclose(d2, expected**2, atol=1e-9)
     assert sum(compared) < 0.7 * len(points) * len(centres)
+
+
+def test_the_nearest_in_each_point_s_own_list():
+    rng = np.random.default_rng(0)
+    points, centres = (rng.normal(size=(n, 5)).astype("f4") for n in (300, 80))
+    lists, owners = np.array([rng.permutation(80)[:30] for _ in range(7)]), rng.integers(1, 7, size=300)
+    gaps = np.linalg.norm(points[:, None] - centres[lists[owners]], axis=2)
+    expected = np.take_along_axis(lists[owners], gaps.argsort(axis=1)[:, :4], 1)
+    assert np.array_equal(nearest_in_lists(points, centres, lists, owners, 4), expected)

@@ -13,7 +13,7 @@ from ecb_dask.kernels.kmeans import lloyd
 from ecb_dask.kernels.statistics import principal_axes
 from ecb_dask.models.anchors import Anchors
 
-PIVOTS = 64
+PIVOTS = 48
 SHORTLIST_NEIGHBOURS = 60  # the anchors that a row is compared with, at least, for each that it keeps
 
 

@@ -42,7 +42,7 @@ def extend_pool(
     parts = PoolParts(rows, embedding, sample, near, membership, initial.scorer, part_rows, stages.executor)
     if size <= min(sample.membership.size, block_rows):
         stages.keys.add("graph-")  # Other labels may want a stored graph again.
-        return WholePool(size, limit, parts, [task("neighbours", getattr, near, "region")])
+        return WholePool(size, limit, parts, [task("edges", getattr, near, "region")])
     return WholePool(
         size,
         limit,

@@ -99,14 +99,16 @@ class PoolParts:
             scorer,
             task("initial-scores", _no_points, sampled),
         )
-        read = self.data.map_runs("pool", _read, _joined, *shared, runs=[run for own in runs for run in own])
+        read = self.data.map_runs(
+            "initial-scores", _read, _joined, *shared, runs=[run for own in runs for run in own]
+        )
         waiting = iter(read)
-        parts = [tree_reduce("pool", _joined, [next(waiting) for _ in own]) for own in runs]
+        parts = [tree_reduce("initial-scores", _joined, [next(waiting) for _ in own]) for own in runs]
         return self.executor.part(0, 0.1).persist(parts, watch=read)
 
     def points(self) -> Rows:
-        sizes = self.executor.compute([task("pool", _size, part) for part in self.parts])
-        chunks = [task("pool", getattr, part, "points") for part in self.parts]
+        sizes = self.executor.compute([task("initial-scores", _size, part) for part in self.parts])
+        chunks = [task("initial-scores", getattr, part, "points") for part in self.parts]
         return Rows.from_chunks(chunks, np.cumsum([0, *sizes]), self.embedding.landmarks.shape[1])
 
     def attach(self, rows: Array, points: Array) -> Array:

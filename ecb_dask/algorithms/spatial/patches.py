@@ -17,16 +17,17 @@ SAMPLED_PIXELS = 2000  # a share of them, or their mean confidence, is then know
 
 
 def with_patches(labels: Labels, width: int) -> Labels:
-    """Unless groups were given, pixels of one class that touch, at a side or a corner, are one group."""
-    if labels.groups is not None:
-        return labels
+    """Pixels of one class that touch, at a side or a corner, are one group, unless they already have one."""
     n_labels, columns = len(labels.rows), labels.rows % width
-    patches = np.arange(n_labels, dtype=np.int32)
+    patches = (
+        np.arange(n_labels) if labels.groups is None else np.unique(labels.groups, return_inverse=True)[1]
+    )
+    alone = np.bincount(patches)[patches] == 1
     for down, across in DIRECTIONS:
         beside = labels.rows + down * width + across
         found = np.minimum(np.searchsorted(labels.rows, beside), n_labels - 1)
         touching = (labels.rows[found] == beside) & (labels.codes[found] == labels.codes)
-        touching &= columns[found] == columns + across
+        touching &= (columns[found] == columns + across) & alone & alone[found]
         ends = patches[touching], patches[found[touching]]
         links = sp.coo_array((np.ones(len(ends[0]), bool), ends), shape=(patches.max() + 1,) * 2)
         patches = connected_components(links, directed=False)[1][patches]

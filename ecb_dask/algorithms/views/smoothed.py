@@ -56,7 +56,7 @@ class SelfTrainingView(View):
 
     def fit(self, given: LabelledSet) -> Candidates:
         anchors, shares = given.anchors, np.array([1, 2]) / 3
-        points, unlabelled = anchors.place(given.inputs.features), anchors.points[: 2 * TUNING.reference_rows]
+        points, unlabelled = anchors.placed(given.inputs), anchors.points[: 2 * TUNING.reference_rows]
         smoothed = unit_rows(anchors.smoothed[: len(unlabelled)], anchors.angular)
 
         def train(kept: Array) -> tuple[Array, Array]:
@@ -82,8 +82,8 @@ class GaussianView(View):
 
     def fit(self, given: LabelledSet) -> Candidates:
         anchors, n = given.anchors, min(len(given.targets), MAX_BASIS)
-        points, rows = anchors.place(given.inputs.features), np.flatnonzero(given.unlabelled)
-        both = np.vstack([points[:n], anchors.place(given.reference.features)[rows]])
+        points, rows = anchors.placed(given.inputs), np.flatnonzero(given.unlabelled)
+        both = np.vstack([points[:n], anchors.placed(given.reference)[rows]])
         smoothed = np.vstack([given.smoothed_points[:n], given.smoothed_reference_points[rows]])
         Z, mean, whitening = whitened(both, GAUSSIAN_PENALTY)
 

@@ -18,6 +18,11 @@ def test_given_groups_stand():
     assert split_lone_patches(with_patches(labels, width=2), width=2).groups.tolist() == [0, 1, 0, 1]
 
 
+def test_one_given_group_does_not_part_the_other_patches():
+    labels = as_labels(np.array([0, 0, 1, 1, 1, 1]), 6, np.array([0, 0, 1, 2, 3, 4]))
+    assert with_patches(labels, width=2).groups.tolist() == [0, 0, 1, 1, 1, 1]
+
+
 def test_only_a_class_s_single_patch_is_split_into_blocks():
     raster = np.full((8, 12), -1)
     raster[:4, :4], raster[:2, 8:], raster[6:, 8:], raster[7, 0] = 0, 1, 1, 2
