@@ -3,7 +3,6 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from ecb_dask.kernels import distances
-from ecb_dask.kernels.distances import nearest_in_lists
 from ecb_dask.kernels.distances import nearest, nearest_in_lists
 from ecb_dask.kernels.kmeans import kmeans
 

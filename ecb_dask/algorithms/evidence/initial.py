@@ -100,16 +100,16 @@ def _blend(fits: Sequence[Candidates], weighing: Weighing, given: LabelledSet) -
     shares = tuple(weighing.weights[(weighing.views == i) & (weighing.weights > 0)] for i in used)
     on_graph = tuple((own := fits[i].on_graph) and _members(own, weighing, i) for i in used)
     on_reference = np.zeros((len(given.unlabelled), given.labels.n_classes), np.float32)
-    for own, table, weights in zip(scorers, on_graph, shares, strict=True):
+    for scorer, table, weights in zip(scorers, on_graph, shares, strict=True):
         # As the held-out labels were scored: on the graph, where a view has one.
         scores = (
             table.outputs(given.smoothed_reference)
             if isinstance(table, LandmarkTable)
-            else own.scores(given.reference)
+            else scorer.scores(given.reference)
         )
         on_reference += mixed(scores, weights)
-    scorer = PoolScorer(Blend(scorers, shares), on_graph, given.labels.n_classes)
-    return scorer, Belief.of(weighing.held_out, on_reference, given, weighing.unseen_disagreement)
+    blended = PoolScorer(Blend(scorers, shares), on_graph, given.labels.n_classes)
+    return blended, Belief.of(weighing.held_out, on_reference, given, weighing.unseen_disagreement)
 
 
 def _members(scorer: Scorer, weighing: Weighing, view: int) -> Scorer:

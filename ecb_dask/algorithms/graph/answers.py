@@ -32,8 +32,8 @@ BATCH_CLASSES = 80  # blocks × classes, whose scores pass through one task of a
 @stored("propagated")
 class Propagated:
     blocks: list[Lazy]  # an AnsweredRows for each of the pool's parts; none if the graph has no weight
-    before: Array | None = None  # the probabilities of a uniform sample of the pool's unlabelled rows
-    after: Array | None = None
+    before: Array  # the probabilities of a uniform sample of the pool's unlabelled rows
+    after: Array
 
 
 @stage("propagation", reads=("class_prior", "seed"), blocks=AnsweredRows)
@@ -47,7 +47,7 @@ def propagate_labels(
 ) -> Propagated:
     """Coarse to fine: far along a graph of groups of nodes, and then a few steps along the nodes' own."""
     if not initial.follows_graph:
-        return Propagated([])
+        return Propagated([], np.empty(0), np.empty(0))
     executor, embedding, parts, regions = stages.executor, structure.embedding, pool.parts, pool.regions
     batch = max(BATCH_CLASSES // max(labels.n_classes, 10), 1)  # ten edges weigh as ten scores do
     given = (

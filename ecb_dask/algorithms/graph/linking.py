@@ -116,7 +116,7 @@ def _link_region(region: Records, search: Search) -> LinkedRegion:
     members = np.r_[own[firsts], guests[first_guests[~np.isin(guest_names, own_names)]]]
 
     n_nodes, k = len(own_names), min(search.k, len(members) - 1)
-    found, distances = (np.empty((n_nodes, max(k, 0)), kind) for kind in (np.int32, np.float32))
+    found, distances = np.empty((n_nodes, max(k, 0)), np.int32), np.empty((n_nodes, max(k, 0)), np.float32)
     if found.size:
         index, asking = Index(points[members], search), np.arange(n_nodes)
         found, distances = closest([index.neighbors(index.points[:n_nodes], asking)], k, without=asking)

@@ -79,7 +79,7 @@ def _partition(labels: Labels, placed: list[Records], n_cells: int, given: Label
     centres = lloyd(sample, sample[:n_cells], 4)[1]
     pieces = np.array_split(points, n_cells)
     cells = np.concatenate([nearest(own.astype("f4"), centres, min(2, len(centres)))[0] for own in pieces])
-    return Partitioned(labels.subset(np.searchsorted(labels.rows, rows)), points, centres, cells)
+    return Partitioned(labels.subset(np.flatnonzero(np.isin(labels.rows, rows))), points, centres, cells)
 
 
 def _fit_cell(parts: Partitioned, number: int, given: LabelledSet) -> tuple[Cell, Array, Array]:
