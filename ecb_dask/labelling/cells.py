@@ -1,50 +1,40 @@
-"""A cell's top genes, and its place on the UMAP."""
+"""A cell's top genes, with their values."""
+
+from typing import TypeAlias
 
 import numpy as np
 
-from ecb_dask.blocks import Executor
-from ecb_dask.io.data.readers import Dataset
-from ecb_dask.kernels.arrays import Array
+from ecb_dask.blocks import Executor, Rows, task
+from ecb_dask.kernels.arrays import Array, Matrix, dense
 from ecb_dask.kernels.draws import sample_members
-from ecb_dask.labelling.findings import Findings
-from ecb_dask.labelling.pictures import Picture, image_url
-from ecb_dask.plot.style import class_colours
-from ecb_dask.workflow.cells import own_umap, top_genes
+from ecb_dask.workflow.cells import rank_genes
 
 REFERENCE_CELLS = 300
-UMAP_CELLS = 4000
-SIDE = 320  # of the UMAP, in pixels
-MARGIN = 0.04
-GREY = np.array([0.7, 0.72, 0.75])
+N_GENES = 10
+
+Bar: TypeAlias = tuple[str, str, float]  # a name, its value as text, and the bar's length from 0 to 1
 
 
-def cell_genes(dataset: Dataset, chosen: Array, executor: Executor) -> list[str] | None:
-    rows = np.union1d(chosen, sample_members(0, "genes", dataset.rows.n_rows, REFERENCE_CELLS)[1])
-    return top_genes(dataset, rows, list(np.searchsorted(rows, chosen)[:, None]), executor)
-
-
-def cell_pictures(
-    dataset: Dataset, chosen: Array, findings: Findings | None, executor: Executor
-) -> list[list[Picture]]:
-    """Each chosen cell among a sample of the others, which have their guesses' colours."""
-    if findings is None:
-        others, colours = sample_members(0, "umap", dataset.rows.n_rows, UMAP_CELLS)[1], GREY
-    else:
-        others = findings.sample.rows
-        colours = class_colours(findings.labels.n_classes, findings.palette)[
-            findings.sample.proba.argmax(axis=1)
-        ]
-    rows = np.union1d(chosen, others)
-    if (umap := own_umap(dataset, rows, executor)) is None:
-        return [[] for _ in chosen]
-    places = umap * [1, -1]  # An image's lines run downwards.
-    shares = (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-12)
-    shares = MARGIN + (1 - 2 * MARGIN) * shares
-    x, y = (SIDE * shares[np.searchsorted(rows, others)]).astype(int).T
-    image = np.ones((SIDE, SIDE, 3))
-    for down, right in np.ndindex(3, 3):
-        image[y + down - 1, x + right - 1] = colours
-    url = image_url(image)
+def cell_genes(genes: Rows, chosen: Array, executor: Executor) -> list[list[Bar]]:
+    """The genes in which each chosen cell most exceeds the mean cell. A full bar is the most seen of one."""
+    rows = np.union1d(chosen, sample_members(0, "genes", genes.n_rows, REFERENCE_CELLS)[1])
+    [found] = executor.compute(
+        [task("genes", _top, genes.take("genes", rows), np.searchsorted(rows, chosen))]
+    )
+    names = genes.feature_names or [f"gene {i}" for i in range(genes.n_features)]
     return [
-        [Picture("UMAP", url, (left, top))] for left, top in shares[np.searchsorted(rows, chosen)].tolist()
+        [
+            (names[gene], f"{value:.0f}" if value >= 100 else f"{value:.3g}", share)
+            for gene, value, share in own
+        ]
+        for own in found
     ]
+
+
+def _top(X: Matrix, places: Array) -> list[list[tuple[int, float, float]]]:
+    found = []
+    for place, best in zip(places, rank_genes(X, list(places[:, None]), N_GENES), strict=True):
+        values = np.nan_to_num(dense(X[:, best]).astype(float))
+        shares = (values[place] / np.maximum(values.max(axis=0), 1e-12)).clip(0, 1)
+        found.append(list(zip(best.tolist(), values[place].tolist(), shares.tolist(), strict=True)))
+    return found

@@ -1,35 +1,41 @@
 """What the last refit says of the rows and the labels."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ecb_dask.blocks import Executor, Rows, share, task
 from ecb_dask.inference.answers import Fitted
+from ecb_dask.inference.image import proba_at, surroundings_of
 from ecb_dask.io.values import as_text
+from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.models.labels import Labels
+from ecb_dask.models.weak import core_of
 from ecb_dask.review.held_out import NO_ESTIMATE, cautions, has_estimate, suspect_labels
 from ecb_dask.review.regions import unreached_regions
 from ecb_dask.review.stratified import StratifiedSample
-from ecb_dask.workflow.record.record import Record
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Findings:
+    rows: Rows  # as the model sees them
     fitted: Fitted
     labels: Labels
     sample: StratifiedSample
-    assessment: Any
     unreached: list[int]  # the sizes of the groups that no label reaches
-    palette: list[str]  # the run's colour for each of the classes
+    known: dict[int, Array] = field(default_factory=dict)  # the probabilities that `proba_of` has found
 
     @classmethod
-    def of(cls, fitted: Fitted, labels: Labels, sample: StratifiedSample, record: Record) -> "Findings":
-        model: Any = fitted.model
-        unreached = [own.size for own in unreached_regions(sample)]
-        palette = [own.colour for own in record.legend(labels.classes.tolist())]
-        return cls(fitted, labels, sample, model.assessment, unreached, palette)
+    def of(cls, rows: Rows, fitted: Fitted, labels: Labels, sample: StratifiedSample) -> "Findings":
+        return cls(rows, fitted, labels, sample, [own.size for own in unreached_regions(sample)])
+
+    @property
+    def assessment(self) -> Any:
+        model: Any = self.fitted.model
+        return model.assessment
 
     @property
     def no_estimate(self) -> str | None:
@@ -41,8 +47,10 @@ class Findings:
         return [as_text(name) for name in self.labels.classes.tolist()]
 
     @cached_property
-    def colours(self) -> dict[str, str]:
-        return dict(zip(self.names, self.palette, strict=True))
+    def given(self) -> dict[int, str]:
+        """The labels that were fitted."""
+        pairs = zip(self.labels.rows.tolist(), self.labels.codes.tolist(), strict=True)
+        return {row: self.names[code] for row, code in pairs}
 
     @cached_property
     def sizes(self) -> dict[str, float]:
@@ -63,13 +71,20 @@ class Findings:
         rows = self.assessment.judged.rows[doubted].tolist()
         return {row: self.names[code] for row, code in zip(rows, favoured, strict=True)}
 
-    def chances(self, row: int) -> dict[str, float]:
-        """For a labelled row, they are from the other labels. Empty for a row that the refit did not see."""
-        sources = (
-            (self.assessment.judged.rows, self.assessment.held_out),
-            (self.sample.rows, self.sample.proba),
-        )
-        for rows, proba in sources:
-            if len(places := np.flatnonzero(rows == row)):
-                return dict(zip(self.names, proba[places[0]].tolist(), strict=True))
-        return {}
+    def proba_of(self, rows: Iterable[int], executor: Executor) -> Array:
+        """The model's probabilities for any rows. Those that were not asked for before are read."""
+        rows, model = list(rows), self.fitted.model
+        if len(new := np.array(sorted({row for row in rows if row not in self.known}), np.int64)):
+            if (surroundings := surroundings_of(model, self.rows)) is not None:
+                found = proba_at(self.rows, model, surroundings, new)
+            else:
+                votes = self.rows.weak and self.rows.weak.take(new, self.rows.bounds)
+                found = task("guess", _proba, share(model), self.rows.take("guess", new), votes)
+            self.known.update(zip(new.tolist(), executor.compute([found])[0], strict=True))
+        return np.array([self.known[row] for row in rows], np.float32).reshape(len(rows), len(self.names))
+
+
+def _proba(model: Any, block: Matrix, votes: Matrix | None) -> Array:
+    if votes is None:
+        return model.predict(block).proba
+    return model.revise(core_of(model).predict(block), block, 0, votes).proba

@@ -1,15 +1,23 @@
 """Opens the labelling page, for the command line and for Jupyter."""
 
+import glob
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
 from html import escape
+from typing import TYPE_CHECKING
 
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.features import FreeText
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import locate, require
+from ecb_dask.workflow.folder import RunFolder
 from ecb_dask.workflow.job import InputFlags
+
+if TYPE_CHECKING:
+    from ecb_dask.labelling.project import Project
 
 _OPENED: dict[str, "Page"] = {}  # by `label`, for each run folder
 
@@ -28,7 +36,7 @@ class Page:
         fresh: bool = False,
     ) -> None:
         require("bokeh"), require("matplotlib")
-        from ecb_dask.labelling.project import Project, run_folder
+        from ecb_dask.labelling.project import run_folder
         from ecb_dask.labelling.server import serving
         from ecb_dask.labelling.session import Session
 
@@ -37,7 +45,7 @@ class Page:
         folder = run_folder(out)
         with ExitStack() as stack:
             stack.enter_context(folder.claim(""))
-            project = Project(folder, inputs, fresh)
+            project = _open_project(folder, inputs, show, fresh)
             executor = stack.enter_context(executor_for(project.dataset))
             self._session = Session(project, show, audit_rows, executor)
             stack.callback(self._session.close, wait=False)
@@ -50,8 +58,25 @@ class Page:
         self._stack.close()
 
     def _repr_html_(self) -> str:
-        style = "width: 100%; height: 680px; border: 0; background: white"
+        style = "width: 100%; height: 820px; border: 0; background: white"
         return f'<iframe src="{escape(self.url)}" style="{style}"></iframe>'
+
+
+def _open_project(folder: RunFolder, inputs: InputFlags, show: Sequence[str], fresh: bool) -> "Project":
+    """Free text that is named in `show` is there to be read, and is left out of the features."""
+    from ecb_dask.labelling.project import Project
+
+    try:
+        return Project(folder, inputs, fresh)
+    except FreeText as error:
+        if error.column not in show or error.column in (inputs.features or ()):
+            raise
+        features = [*(inputs.features or ()), f"!{glob.escape(error.column)}"]
+        try:
+            others = [name for name in show if name != error.column]
+            return _open_project(folder, replace(inputs, features=features), others, fresh)
+        except InputError as later:  # With no other column, the first error has the better remedy.
+            raise InputError(f"{error} Without it: {later}") from None
 
 
 def label(

@@ -17,9 +17,11 @@ from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPHeaders, HTTPServerRequest
 from tornado.ioloop import IOLoop
 from tornado.netutil import bind_sockets
-from tornado.web import OutputTransform, RequestHandler
+from tornado.web import OutputTransform, RequestHandler, StaticFileHandler
 
 from ecb_dask.errors import InputError
+from ecb_dask.labelling import exports
+from ecb_dask.labelling.maps import open_map
 from ecb_dask.labelling.session import Session
 from ecb_dask.labelling.view import View
 
@@ -67,15 +69,22 @@ def serving(session: Session, port: int) -> Iterator[str]:
         raise InputError(f"cannot serve on port {port} ({error}); choose another --port") from error
     token = secrets.token_hex(24)
     started: Future[Any] = Future()
+    shared_map = open_map(session)
+    downloads = (
+        r"/exports/(labelled\.\w+)",
+        StaticFileHandler,
+        {"path": str(session.project.path / exports.FOLDER)},
+    )
 
     def show(document: Any) -> None:
-        View(session, document)
+        View(session, shared_map, document)
 
     async def serve() -> None:
         try:
             application = GatedApplication(
                 {"/": Application(FunctionHandler(show))},
                 prefix=f"/{token}",
+                extra_patterns=[downloads],
                 extra_websocket_origins=[f"{host}:*" for host in LOOPBACK],
             )
             application.add_transform(WithHeaders)
@@ -97,3 +106,4 @@ def serving(session: Session, port: int) -> Iterator[str]:
     finally:
         stop()
         thread.join()
+        shared_map.close()

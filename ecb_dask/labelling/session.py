@@ -1,86 +1,44 @@
-"""One sitting: the rows that wait for a label, and the thread that does everything slow.
+"""One sitting: what all the tabs share, and the threads that do everything slow.
 
-The page's thread only changes the tables and takes cards that are ready, so a key never waits for a fit.
+The page's thread only saves single answers and takes what is ready, so a key never waits for a fit.
 """
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from ecb_dask.blocks import Executor
+import numpy as np
+
+from ecb_dask.blocks import Executor, Rows
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.draws import generator
 from ecb_dask.labelling.cards import Card, CardMaker
+from ecb_dask.labelling.deck import Deck
+from ecb_dask.labelling.exports import write_export
 from ecb_dask.labelling.findings import Findings
+from ecb_dask.labelling.guesses import Places, follow
+from ecb_dask.labelling.live import Live
 from ecb_dask.labelling.project import Project, Verdict
-from ecb_dask.labelling.sheet import AuditSheet, Sheet
-from ecb_dask.review.stratified import Reference, draw_stratified
+from ecb_dask.labelling.sheet import AuditSheet
+from ecb_dask.models.space import Space
+from ecb_dask.review.disagreement import with_disagreement
+from ecb_dask.review.stratified import Reference, StratifiedSample, draw_stratified
 from ecb_dask.review.suggestions import CANDIDATE_ROWS, choose
 
 BATCH = 20
 RENEW_AFTER = 15  # A batch starts with the picks that explore, so most of it is used before the next.
 SCANNED_ROWS = 250_000  # drawn anew for each batch, so that a refit's time hardly grows with the data
 RESERVE = 60  # random rows, for a person who outruns the refits
-N_SUSPECTS = 10  # whose cards are made ahead
-PAUSE_SECONDS = 2  # after which even one new label is worth a refit
+PAUSE_SECONDS = 0.5  # after which even one new label is worth a refit
+TICK_SECONDS = 0.02
 RESERVE_REASON = "drawn at random, while the next suggestions are being chosen"
-
-
-class Step(NamedTuple):
-    """One answer, and what it takes to undo it."""
-
-    card: Card
-    name: str | None  # None skipped the row
-    before: str | None
-
-
-@dataclass
-class Deck:
-    """Cards in line for the labels, or for an audit."""
-
-    sheet: Sheet
-    cards: list[Card] = field(default_factory=list)
-    skipped: set[int] = field(default_factory=set)
-    n_steps: int = 0
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-    @property
-    def first(self) -> Card | None:
-        return next(iter(self.cards), None)
-
-    def answer(self, card: Card, name: str | None) -> Step:
-        """None skips the row."""
-        with self.lock:
-            step = Step(card, name, self.sheet.own_answer(card.row))
-            if name is None:
-                self.skipped.add(card.row)
-            else:
-                self.sheet.update({card.row: name})
-            self.n_steps += 1
-            self.cards = [own for own in self.cards if own.row != card.row]
-            return step
-
-    def undo(self, step: Step) -> None:
-        row = step.card.row
-        with self.lock:
-            if step.name is not None:
-                self.sheet.update({row: step.before})
-            self.n_steps -= 1
-            self.skipped.discard(row)
-            if row not in self.sheet.labels:
-                self.cards = [step.card, *(own for own in self.cards if own.row != row)]
-
-    def renew(self, cards: list[Card]) -> None:
-        """The first card stays, so that a tab that is opened again shows the same row."""
-        with self.lock:
-            passed = self.skipped | self.sheet.labels.keys() | {own.row for own in self.cards[:1]}
-            self.cards = self.cards[:1] + [own for own in cards if own.row not in passed]
 
 
 class Session:
@@ -88,40 +46,68 @@ class Session:
         self, project: Project, show: Sequence[str], audit_rows: int | None, executor: Executor
     ) -> None:
         self.project, self.audit_rows, self.executor = project, audit_rows, executor
-        self.maker = CardMaker(project.dataset, show, executor)
-        self.deck = Deck(project.sheet)
+        shown = show or [name for name in project.record.shown if name in project.dataset.columns]
+        self.maker = CardMaker(project.dataset, shown, executor)
+        project.sheet.remember_shown(shown)
+        self.sheet, self.deck = project.sheet, Deck(project.sheet)
+        self.places = Places(lambda _: project.dataset.rows, executor)
         self.showing: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # each tab's row
         self.findings: Findings | None = None
+        self.live: Live | None = None
         self.errors: dict[int, float] = {}  # the estimate, by the number of labels
         self.doing, self.failure = "Choosing the first rows", ""
         self.last_key = 0.0
         self.n_batches = 0
         self.summary: dict[str, Any] | None = None
-        self._finished: dict[int, str] | None = None  # the labels that `summary` is of
-        self._fitted: dict[int, str] | None = None  # likewise for `findings`
+        self.reader = ThreadPoolExecutor(2, "ecb-reader")
+        self.writer = ThreadPoolExecutor(1, "ecb-writer")  # saves groups of labels, in order
+        self._finished: object = None  # the labels and groups that `summary` is of
+        self._fitted: object = None  # likewise for the last refit
         self._audit: tuple[str, Deck] | None = None  # with the key of its result
         self._verdict: tuple[dict[int, str], Verdict] | None = None  # with the audit's labels
-        self._steps_at_renewal = 0
-        self._requests: dict[str, Callable[[], None]] = {}
-        self._seen: dict[int, Card] = {}
-        self._reader = ThreadPoolExecutor(1)
+        self._renewal: tuple[int, set[str]] | None = None  # the answers and classes when the batch was chosen
+        self._requests: SimpleQueue[tuple[str, Callable[[], Any], Future[Any]]] = SimpleQueue()
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._work, name="ecb-refits", daemon=True)
-        self._thread.start()
+        self._threads = [threading.Thread(target=own, daemon=True) for own in (self._work, self._keep_live)]
+        for thread in self._threads:
+            thread.start()
 
     def close(self, wait: bool) -> None:
         self._closed.set()
-        self._reader.shutdown(wait, cancel_futures=True)
-        if wait:
-            self._thread.join()
+        self.writer.shutdown()  # A stroke that was drawn is always saved.
+        self.reader.shutdown(wait, cancel_futures=True)
+        for thread in self._threads if wait else ():
+            thread.join()
 
     @property
-    def classes(self) -> set[str]:
-        return set(self.deck.sheet.labels.values())
+    def labels(self) -> dict[int, str]:
+        return self.sheet.labels
+
+    @property
+    def groups(self) -> dict[int, str]:
+        return self.sheet.groups
+
+    @property
+    def colours(self) -> dict[str, str]:
+        return self.sheet.colours
+
+    @property
+    def rows(self) -> Rows:
+        """The features. Texts and pictures are embedded on the first call."""
+        return self.places.rows
+
+    @property
+    def space(self) -> Space:
+        """That of the points which `Live.revise` takes. It is learnt on the first call."""
+        return self.places.reference.space
+
+    @property
+    def can_fit(self) -> bool:
+        return len(self.sheet.counts) > 1
 
     @property
     def is_finished(self) -> bool:
-        return self._finished == self.deck.sheet.labels
+        return self._finished == (self.labels, self.groups)
 
     @property
     def audit(self) -> Deck | None:
@@ -140,106 +126,150 @@ class Session:
         audit, known = self.audit, self._verdict
         return known[1] if audit and known and known[0] is audit.sheet.labels else None
 
-    def ask_to_finish(self) -> None:
-        self._ask("Fitting every row", self._finish)
+    def is_audited(self, row: int) -> bool:
+        """Whether the row waits in the audit, so that its guess must not be shown."""
+        return (audit := self.audit) is not None and any(own.row == row for own in audit.cards)
 
-    def ask_for_audit(self) -> None:
-        self.ask_to_finish()
-        self._ask("Drawing the audit", self._draw_audit)
+    def chances(self, row: int) -> dict[str, float]:
+        """The present guess for a row whose card has been made. It reads nothing, and may be empty."""
+        live, point = self.live, self.places.known.get(row)
+        if live is None or live.findings is None or point is None or row not in live.findings.known:
+            return {}
+        [proba] = live.revise(point[None], live.findings.known[row][None])
+        return {} if np.isnan(proba).any() else dict(zip(live.names, proba.tolist(), strict=True))
 
-    def ask_for_verdict(self) -> None:
-        self._ask("Scoring the audit", self._score_audit)
+    def cards(self, rows: Iterable[int] | dict[int, str]) -> list[Card]:
+        """Read all that it takes to show, guess and label the rows. A dict has the reason for each."""
+        reasons = rows if isinstance(rows, dict) else dict.fromkeys(rows, "")
+        cards = self.maker.cards(reasons)
+        self.project.identify(reasons, self.executor)
+        self.places.of(reasons)
+        if findings := self.findings:
+            findings.proba_of(reasons, self.executor)
+        return cards
 
-    def known_card(self, row: int) -> Card | None:
-        return self._seen.get(row)
+    def ask_to_finish(self) -> Future[None]:
+        return self._ask("Fitting every row", self._finish)
 
-    def read_card(self, row: int) -> Future[Card]:
-        return self._reader.submit(
-            lambda: self._seen.get(row) or self.maker.cards({row: ""}, self.findings)[0]
-        )
+    def ask_for_audit(self) -> Future[None]:
+        return self._ask("Fitting every row, and drawing the audit", self._draw_audit)
 
-    def _ask(self, doing: str, work: Callable[[], None]) -> None:
-        if len(self.classes) < 2:
+    def ask_for_verdict(self) -> Future[None]:
+        return self._ask("Scoring the audit", self._score_audit)
+
+    def ask_for_export(self, suffix: str) -> Future[Path]:
+        return self._ask("Fitting every row, and writing the file", partial(self._export, suffix))
+
+    def _ask(self, doing: str, work: Callable[[], Any]) -> Future[Any]:
+        if not self.can_fit:
             raise InputError("A fit needs labels of two classes or more; label some more rows first.")
-        self._requests[doing] = work
+        self._requests.put((doing, work, outcome := Future[Any]()))
+        return outcome
 
     def _work(self) -> None:
-        while not self._closed.wait(0.02):
-            if self._requests:
-                doing, *_ = self._requests.copy()  # The page's thread may be adding one.
-                self._do(doing, self._requests.pop(doing))
+        while not self._closed.wait(TICK_SECONDS):
+            if not self._requests.empty():
+                self._do(*self._requests.get())
             elif self._wants_refit():
-                self._do("Refitting" if self.n_batches else "Choosing the first rows", self._refit)
+                self._do("Refitting" if self.n_batches else "Choosing the first rows", self._refit, Future())
 
-    def _do(self, doing: str, work: Callable[[], None]) -> None:
+    def _do(self, doing: str, work: Callable[[], Any], outcome: Future[Any]) -> None:
         self.doing = doing
         try:
-            work()
-            self.failure = ""
-        except Exception as error:  # The labels are safe, and the person may go on giving them.
-            if not (isinstance(error, InputError) or self._closed.is_set()):
-                logging.getLogger(__name__).exception("%s failed", doing)
-            self.failure = f"{doing} failed: {error}"
+            _ = self.rows  # Only one thread may embed them.
+            result, self.failure = work(), ""
+            outcome.set_result(result)
+        except Exception as error:
+            self._fail(doing, error)
+            outcome.set_exception(error)
         self.doing = ""
 
-    def _wants_refit(self) -> bool:
-        if self._fitted is None or self._is_batch_used() or self.classes != set(self._fitted.values()):
-            return True
-        has_paused = time.monotonic() - self.last_key > PAUSE_SECONDS
-        return has_paused and len(self.classes) > 1 and self._fitted != self.deck.sheet.labels
+    def _fail(self, doing: str, error: Exception) -> None:
+        """The labels are safe, and the person may go on giving them."""
+        if not (isinstance(error, InputError) or self._closed.is_set()):
+            logging.getLogger(__name__).exception("%s failed", doing)
+        self.failure = f"{doing} failed: {error}"
 
-    def _is_batch_used(self) -> bool:
-        return self.deck.n_steps - self._steps_at_renewal >= RENEW_AFTER
+    def _keep_live(self) -> None:
+        followed = None
+        while not self._closed.wait(TICK_SECONDS):
+            with self.sheet.lock:
+                now = self.findings, self.labels, list(self.sheet.classes)
+            try:
+                if now != followed:
+                    followed = now
+                    self.live = follow(*now, self.project.record.present_name, self.places)
+                if findings := self.findings:  # A tab may have opened a row while the refit ran.
+                    findings.proba_of(self._shown_rows(), self.executor)
+            except Exception as error:
+                self._fail("Updating the guesses", error)
+                self._closed.wait(PAUSE_SECONDS)
+
+    def _shown_rows(self) -> list[int]:
+        with self.sheet.lock:
+            return list(self.showing.values())
+
+    def _wants_refit(self) -> bool:
+        has_paused = time.monotonic() - self.last_key > PAUSE_SECONDS
+        return self._wants_batch() or (has_paused and self._fitted != (self.labels, self.groups))
+
+    def _wants_batch(self) -> bool:
+        if self._renewal is None:
+            return True
+        n_answers, classes = self._renewal
+        return self.deck.n_answers - n_answers >= RENEW_AFTER or classes != set(self.sheet.counts)
 
     def _refit(self) -> None:
-        given, rows, seed = self.deck.sheet.labels, self.project.dataset.rows, self.n_batches
-        renew = self._fitted is None or self._is_batch_used() or self.classes != set(self._fitted.values())
-        self._fitted = given
+        self._fitted, renew = (self.labels, self.groups), self._wants_batch()
         if renew:
-            self._steps_at_renewal = self.deck.n_steps
+            self._renewal = self.deck.n_answers, set(self.sheet.counts)
         draw = partial(
-            draw_stratified, size=CANDIDATE_ROWS, executor=self.executor, seed=seed, among=SCANNED_ROWS
+            draw_stratified,
+            size=CANDIDATE_ROWS,
+            executor=self.executor,
+            seed=self.n_batches,
+            among=SCANNED_ROWS,
         )
-        if len(set(given.values())) < 2:
-            self.findings = labels = None
-            sample = draw(rows, self._unlabelled, None)
-        else:
-            rows, fitted, labels = self.project.quick_fit(self.executor)
-            sample = draw(rows, Reference.of(fitted.model), labels)
-            self.findings = Findings.of(fitted, labels, sample, self.project.record)
-            earlier = {n: error for n, error in self.errors.items() if n < len(labels.rows)}
-            now = {len(labels.rows): self.findings.assessment.estimated_error}
-            self.errors = earlier if self.findings.no_estimate else earlier | now
-        if not renew:
+        if not self.can_fit:
+            self.findings = None
+            if renew:
+                self._renew(draw(self.rows, self.places.reference, None))
             return
-        found = choose(sample, labels, BATCH)
+        rows, fitted, labels = self.project.quick_fit(self.executor)
+        self.sheet.take_classes()  # Weak labels and class names bring classes of their own.
+        sample = draw(rows, Reference.of(fitted.model), labels)
+        findings = Findings.of(rows, fitted, labels, sample)
+        findings.proba_of([*self._shown_rows(), *(card.row for card in self.deck.cards)], self.executor)
+        earlier = {n: error for n, error in self.errors.items() if n < len(labels.rows)}
+        now = {len(labels.rows): findings.assessment.estimated_error}
+        self.findings, self.errors = findings, earlier if findings.no_estimate else earlier | now
+        if renew:
+            self._renew(with_disagreement(sample, rows, fitted.model, self.executor))
+
+    def _renew(self, sample: StratifiedSample) -> None:
+        found = choose(sample, self.findings.labels if self.findings else None, BATCH)
         reasons = dict(zip(found.rows.tolist(), found.reasons, strict=True))
-        reserve = generator(seed, "reserve").permutation(sample.rows[~sample.labelled])[:RESERVE]
-        suspects = list(self.findings.suspects)[:N_SUSPECTS] if self.findings else []
-        reasons |= {row: RESERVE_REASON for row in [*reserve.tolist(), *suspects] if row not in reasons}
-        cards = self.maker.cards(reasons, self.findings)
-        self.project.identify(reasons, self.executor)
-        self.deck.renew(cards)
-        labelled = {row: card for row, card in self._seen.items() if row in self.deck.sheet.labels}
-        self._seen = labelled | {card.row: card for card in [*self.deck.cards, *cards]}
+        reserve = generator(self.n_batches, "reserve").permutation(sample.rows[~sample.labelled])[:RESERVE]
+        reasons |= {row: RESERVE_REASON for row in reserve.tolist() if row not in reasons}
+        self.deck.renew(self.cards(reasons))
         self.n_batches += 1
 
-    @cached_property
-    def _unlabelled(self) -> Reference:
-        dataset = self.project.dataset
-        return Reference.learn(dataset.rows, "auto", self.executor, 0)
-
     def _finish(self) -> None:
+        self.writer.submit(lambda: None).result()  # Strokes that are still being saved count too.
         if not self.is_finished:
-            given = self.deck.sheet.labels
+            given = self.labels, self.groups
             self.summary, self._finished = self.project.finish(self.executor), given
+
+    def _export(self, suffix: str) -> Path:
+        self._finish()
+        return write_export(self.project, suffix, self.maker.shown)
 
     def _draw_audit(self) -> None:
         self._finish()
         if self.audit is None and self.summary is not None:
             deck = Deck(sheet := self.project.open_audit(self.audit_rows, self.executor))
             blank = [row for row in sheet.tags if row not in sheet.labels]
-            deck.renew(self.maker.cards(dict.fromkeys(blank, "drawn for the audit"), None))
+            deck.renew(self.maker.cards(dict.fromkeys(blank, "drawn for the audit")))
             self._audit = self.summary["key"], deck
         if (audit := self.audit) and audit.first is None:
             self._score_audit()

@@ -3,7 +3,8 @@
 import csv
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from threading import RLock
 
 import numpy as np
@@ -11,13 +12,16 @@ import numpy as np
 from ecb_dask.errors import InputError
 from ecb_dask.io.labels.tables import CELL_ERRORS
 from ecb_dask.io.results.export import as_cell
-from ecb_dask.io.values import as_text
+from ecb_dask.io.values import as_text, spelling_key
 from ecb_dask.workflow import files
 from ecb_dask.workflow.record import audits, table
 from ecb_dask.workflow.record.record import Record
-from ecb_dask.workflow.record.state import PAGE, Identity
+from ecb_dask.workflow.record.state import PAGE, Class, Identity
 
 AUDIT_HEADER = "\ufeffrow,label,audit\n"
+TAKEN_BACK = ""  # the answer that leaves a row with no label, whichever source gave it one
+
+Groups = Mapping[int, str | None]
 
 
 class Sheet(ABC):
@@ -27,17 +31,20 @@ class Sheet(ABC):
 
     def __init__(self, record: Record, lock: RLock) -> None:
         self.record, self.lock = record, lock
+        self.groups: dict[int, str] = {}
 
     @abstractmethod
-    def update(self, changes: Mapping[int, str | None]) -> None:
+    def update(self, changes: Mapping[int, str | None], groups: Groups | None = None) -> None:
         """None erases the page's answer. If it raises, nothing has changed."""
 
     def as_read_back(self, name: str) -> str:
-        """What a new class will be called, such as 1 for 1.0."""
+        """What a typed class will be called: 1 for 1.0, or a known class that is spelled like it."""
         text = " ".join(name.split())
         if text in CELL_ERRORS or (value := self.record.as_classes([text])[0]) is None:
             raise InputError(f"In a table, “{name}” means no label; choose another name.")
-        return as_text(value)
+        with self.lock:
+            known = [as_text(own.name) for own in self.record.classes.values()]
+        return next((own for own in known if spelling_key(own) == spelling_key(value)), as_text(value))
 
     def own_answer(self, row: int) -> str | None:
         """What `update` would take to put the row back as it is now."""
@@ -51,26 +58,73 @@ class LabelSheet(Sheet):
         self, record: Record, lock: RLock, identify: Callable[[Iterable[int]], Mapping[int, Identity]]
     ) -> None:
         super().__init__(record, lock)
-        self.identify, self.labels = identify, record.names()
+        self.identify = identify
+        self.classes: dict[str, Class] = {}
+        self._take_labels()
+        self.take_classes()
 
-    def update(self, changes: Mapping[int, str | None]) -> None:
+    def update(self, changes: Mapping[int, str | None], groups: Groups | None = None) -> None:
         record, given = self.record, {row: name for row, name in changes.items() if name is not None}
-        identities = self.identify(given.keys() - record.identities.keys())
+        identities = self.identify([row for row in given if row not in record.identities])
         with self.lock:
             only_adds = table.is_written(record) and all(
-                row in given and row not in self.labels for row in changes
+                given.get(row) and row not in record.standing for row in changes
             )
             record.identify(identities)
             record.withdraw(PAGE, [row for row in changes if row not in given and self._is_ours(row)])
-            record.give(PAGE, dict(zip(given, record.as_classes(given.values()), strict=True)))
+            record.give(PAGE, dict(zip(given, record.as_classes(given.values()), strict=True)), groups)
             table.save(record, added=list(given) if only_adds else ())
-            if only_adds:
-                self.labels = self.labels | {row: record.name_of(row) for row in given}
+            self.take_classes()
+            if only_adds and not any((groups or {}).values()):
+                added = {row: record.name_of(row) for row in given}
+                self.labels, self.counts = self.labels | added, self.counts + Counter(added.values())
             else:
-                self.labels = record.names()
+                self._take_labels()
+
+    def add_class(self, name: str) -> None:
+        self._edit(lambda: self.record.keys_for(self.record.as_classes([name]), by_old_names=False))
+
+    def recolour(self, name: str, colour: str) -> None:
+        self._edit(lambda: self.record.recolour(name, colour))
+
+    def rename(self, old: str, new: str) -> None:
+        """If another class is called `new`, the two are merged."""
+        with self.lock:
+            self._edit(lambda: self.record.rename(old, new))
+            self._take_labels()
+
+    def remember_shown(self, columns: Sequence[str]) -> None:
+        """A later sitting then needs no --show."""
+        if list(columns) != self.record.shown:
+            self._edit(lambda: self.record.stage("shown", columns=list(columns)))
+
+    def take_classes(self) -> None:
+        """Bring `classes` and `colours` up to date with the record. They too are replaced whole."""
+        with self.lock:
+            classes = {as_text(own.name): own for _, own in sorted(self.record.classes.items())}
+            if not classes or classes != self.classes:
+                self.classes, self.colours = classes, {name: own.colour for name, own in classes.items()}
 
     def own_answer(self, row: int) -> str | None:
-        return self.labels.get(row) if self._is_ours(row) else None
+        return self.labels.get(row, TAKEN_BACK) if self._is_ours(row) else None
+
+    def removal(self, row: int) -> str | None:
+        """The answer that leaves the row with no label."""
+        with self.lock:
+            others = any(row in own.labels for name, own in self.record.sources.items() if name != PAGE)
+        return TAKEN_BACK if others else None
+
+    def _edit(self, edit: Callable[[], object]) -> None:
+        with self.lock:
+            edit()
+            table.save(self.record)
+            self.take_classes()
+
+    def _take_labels(self) -> None:
+        standing = self.record.standing.items()
+        self.groups = {row: own.group for row, own in standing if own.group and own.key}
+        self.labels = self.record.names()
+        self.counts = Counter(self.labels.values())
 
     def _is_ours(self, row: int) -> bool:
         return row in self.record.standing and self.record.standing[row].source == PAGE
@@ -87,7 +141,8 @@ class AuditSheet(Sheet):
         truth = audits.truth_of(record, name)
         self.labels = dict(zip(truth.rows.tolist(), np.asarray(truth.names).tolist(), strict=True))
 
-    def update(self, changes: Mapping[int, str | None]) -> None:
+    def update(self, changes: Mapping[int, str | None], groups: Groups | None = None) -> None:
+        assert not any((groups or {}).values()), "an audit's rows are judged one by one"
         labels = {row: name for row, name in {**self.labels, **changes}.items() if name is not None}
         if self.file:  # First, as the record later takes in whatever the file has and it lacks.
             lines = [[row, as_cell(labels.get(row, "")), tag] for row, tag in self.tags.items()]

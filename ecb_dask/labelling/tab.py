@@ -1,32 +1,75 @@
-"""What one browser tab is showing, and what each key does there."""
+"""What one browser tab is showing, and what each of the person's actions does there."""
 
 import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 from ecb_dask.errors import InputError
-from ecb_dask.io.values import folded, spelling_key
-from ecb_dask.labelling.cards import Card
-from ecb_dask.labelling.session import Deck, Session, Step
-from ecb_dask.workflow.record.state import Class
+from ecb_dask.labelling import grid
+from ecb_dask.labelling.cards import Card, Facts
+from ecb_dask.labelling.deck import Deck, Step
+from ecb_dask.labelling.exports import formats_for
+from ecb_dask.labelling.listing import Filter, Listing, list_labels
+from ecb_dask.labelling.session import Session
 
-DIGITS = "123456789"
-LISTED = 14
+SCREENS = ("label", "grid", "labels", "classes", "audit", "export")
+WARNING_SECONDS = 6  # A warning outlasts the next keys, or a quick hand would never see it.
+
+
+class Offer(NamedTuple):
+    """Rows that the next class labels as one group."""
+
+    rows: list[int]
+    title: str
+    facts: Facts
+    examples: Future[list[Card]]
+
+
+class Question(NamedTuple):
+    """An action that is only carried out when it is repeated."""
+
+    text: str
+    action: str
+    arguments: dict[str, Any]
+
+
+class Unconfirmed(Exception):
+    pass
+
+
+def ready(future: Future[Any] | None) -> Any:
+    """The result, or None while there is none."""
+    return future.result() if future and future.done() and not future.exception() else None
 
 
 class Tab:
-    """`screen` is label, list, correct, audit or result."""
+    """The browser calls `act`, which runs the method `_on_<action>`. The map calls the other public ones."""
 
     def __init__(self, session: Session) -> None:
         self.session, self.screen = session, "label"
-        self.query, self.cursor, self.message = "", 0, ""
-        self.listed: list[int] = []  # fixed while the list is open, so that a refit moves nothing
-        self.place = 0
-        self._corrected: Future[Card] | None = None
-        self._held: tuple[Deck, Card] | None = None  # It changes only by this tab's own keys.
-        self._steps: list[tuple[Deck, Step]] = []
-        self._may_end_audit = False
+        self.message = ""
+        self.question: Question | None = None
+        self.painting = False
+        self.offered: Offer | None = None
+        self.opened: Future[list[Card]] | None = None  # a row of the person's own choosing
+        self.grid: grid.Grid | None = None
+        self.filter = Filter()
+        self.listing: Future[Listing] | None = None
+        self.download: Future[Path] | None = None
+        self.n_downloads = self._n_opened = 0
+        self._brush: str | None = None
+        self._warning = "", 0.0
+        self._back = "label"  # the screen from which the row or the group was opened
+        self._held: tuple[Deck, Card] | None = None  # It changes only by this tab's own actions.
+        self._steps: list[tuple[int, Step]] = []  # each with the number of its action
+        self._saving: list[tuple[int, Future[Step], str]] = []
+        self._serial, self._is_confirmed = 0, False
         if session.is_auditing:  # as after a reload
-            self._command("a")
+            self.act("audit")
 
     @property
     def deck(self) -> Deck | None:
@@ -34,8 +77,8 @@ class Tab:
 
     @property
     def card(self) -> Card | None:
-        if self.screen == "correct" and self._corrected is not None:
-            return self._corrected.result() if self._corrected.done() else None
+        if self.screen == "label" and self.opened is not None:
+            return self._show(cards[0]) if (cards := ready(self.opened)) else None
         if (deck := self.deck) is None or self.screen not in ("label", "audit"):
             return None
         if self._held is None or self._held[0] is not deck:
@@ -43,160 +86,333 @@ class Tab:
             taken = {row for tab, row in self.session.showing.items() if tab is not self and self._steps}
             if (card := next((own for own in deck.cards if own.row not in taken), deck.first)) is None:
                 return None
-            self._hold(deck, card)
-            return card
-        return self._held[1]
-
-    def style_of(self, name: str) -> Class | None:
-        """A class's key and colour, which never change by themselves."""
-        record = self.session.project.record
-        return record.classes.get(record.keys.get(name, 0))
+            self._held = deck, card
+        return self._show(self._held[1])
 
     @property
-    def classes(self) -> list[str]:
-        """The likeliest first. With no guess, as in an audit, they go by name."""
-        audited = self.deck.sheet.labels.values() if self.deck else ()
-        chances = self.card.chances if self.card else {}
-        return sorted(
-            {*self.session.classes, *audited}, key=lambda name: (-chances.get(name, 0), folded(name), name)
-        )
+    def brush(self) -> str | None:
+        return self._brush and self.session.project.record.present_name(self._brush)
 
     @property
-    def choices(self) -> list[str]:
-        """The classes that match the search, its exact match first."""
-        query = folded(self.query)
-        found = [
-            name for name in self.classes if all(folded(word) in folded(name) for word in self.query.split())
-        ]
-        return sorted(found, key=lambda name: folded(name) != query)[: len(DIGITS)]
+    def subject(self) -> str:
+        """What a class is chosen for. The browser sends it back, so a key answers for nothing else."""
+        if self.screen == "grid":
+            is_ticked = self.grid is not None and not self.grid.proposes
+            return f"ticks {self.grid.number}" if self.grid and is_ticked else "review"
+        if self.screen == "label" and self.painting:
+            return "brush"
+        if self.screen == "label" and self.offered:
+            return f"group {self._n_opened}"
+        return f"row {card.row}" if (card := self.card) else ""
 
     @property
-    def new_class(self) -> str | None:
-        name = self.query.strip()
-        return name if name and folded(name) not in map(folded, self.classes) else None
+    def chances(self) -> dict[str, float]:
+        if self.screen != "label" or not self.subject.startswith("row") or (card := self.card) is None:
+            return {}
+        return {} if self.session.is_audited(card.row) else self.session.chances(card.row)
 
-    def search(self, query: str) -> None:
-        if query != self.query:
-            self.query, self.cursor = query, 0
+    @property
+    def warning(self) -> str:
+        text, since = self._warning
+        return text if time.monotonic() - since < WARNING_SECONDS else ""
 
-    def press(self, key: str, row: int | None, shown: list[str]) -> None:
-        """`row` and the classes `shown` were on the screen at the time: a key answers for nothing else."""
-        self.session.last_key, self.message = time.monotonic(), ""
+    def act(self, action: str, serial: int = 0, **arguments: Any) -> None:
+        """`serial` counts the browser's actions."""
+        self.settle()
+        asked, self.question = self.question, None
+        self._is_confirmed = asked is not None and asked[1:] == (action, arguments)
+        self.session.last_key, self.message, self._serial = time.monotonic(), "", serial
         try:
-            if key in ("ArrowDown", "ArrowUp"):
-                self._move(1 if key == "ArrowDown" else -1)
-            elif self.screen == "list" and (key == "Enter" or key.startswith("place ")):
-                self._open(self.place if key == "Enter" else int(key.removeprefix("place ")))
-            elif key == "double":
-                self.message = "Not saved: the second click of a double click answers nothing."
-            elif key in (*DIGITS, "Enter", "new", "s") or key.startswith("choice "):
-                if (card := self.card) is not None and card.row == row:
-                    self._answer(card, key, shown)
-                elif row is not None:
-                    self.message = f"Not saved: that key was for row {row}, which is no longer showing."
-                else:
-                    self.message = "Not saved: no row was showing."
-            else:
-                self._command(key)
-        except InputError as error:
-            self.message = str(error)
-        except OSError as error:
-            self.message = f"Not saved: {error.strerror}. Put that right, and press the key again."
+            with self._reporting():
+                getattr(self, f"_on_{action}")(**arguments)
+        except Unconfirmed as doubt:
+            self.question = Question(str(doubt), action, arguments)
+        self._is_confirmed = False
 
-    def _hold(self, deck: Deck, card: Card) -> None:
-        self._held, self.session.showing[self] = (deck, card), card.row
+    def settle(self) -> None:
+        """Take in the groups that have been saved in the background."""
+        while self._saving and self._saving[0][1].done():
+            serial, saved, message = self._saving.pop(0)
+            with self._reporting():
+                self._note(saved.result(), message, serial)
 
-    def _move(self, step: int) -> None:
-        if self.screen == "list":
-            self.place = max(min(self.place + step, len(self.listed) - 1), 0)
+    def say(self, text: str) -> None:
+        self.message = text
+
+    def open_row(self, row: int) -> None:
+        self._open()
+        self.painting, self.opened = False, self.session.reader.submit(self.session.cards, [int(row)])
+
+    def offer(self, rows: Iterable[int], title: str, facts: Facts, examples: Iterable[int]) -> None:
+        self._open()
+        cards = self.session.reader.submit(self.session.maker.cards, dict.fromkeys(map(int, examples), ""))
+        self.painting, self.offered = False, Offer(list(map(int, rows)), title, facts, cards)
+
+    def paint(self, rows: Iterable[int], note: str = "") -> None:
+        """Label the rows as one group, with the brush's class. `note` is added to the message."""
+        self.act("paint", self._serial, rows=list(map(int, rows)), note=note)
+
+    def erase(self, rows: Iterable[int]) -> None:
+        self.act("erase", self._serial, rows=list(map(int, rows)))
+
+    def _on_choose(self, subject: str, name: str, is_new: bool = False, ticked: Sequence[int] = ()) -> None:
+        """A class was chosen, or typed if it `is_new`, while `subject` was showing."""
+        self._check_subject(subject)
+        sheet, kind = self.session.sheet, subject.partition(" ")[0]
+        name = sheet.as_read_back(name) if is_new else sheet.record.present_name(name)
+        if kind == "brush":
+            sheet.add_class(name)
+            self._brush, self.message = name, f"The brush paints {name}."
+        elif kind == "review":
+            sheet.add_class(name)
+            self.grid = grid.of_class(self.session, name)
+        elif kind == "ticks":
+            self._label_tiles(dict.fromkeys(ticked, name))
+        elif self.offered and kind == "group":
+            self._save_group(self.offered.rows, name)
+            self._close()
         else:
-            self.cursor = max(min(self.cursor + step, len(self.choices) - (self.new_class is None)), 0)
+            self._label_card(name)
 
-    def _open(self, place: int) -> None:
-        if place < len(self.listed):
-            self.place = place
-            self.screen, self._corrected = "correct", self.session.read_card(self.listed[place])
+    def _on_skip(self, subject: str) -> None:
+        self._check_subject(subject)
+        if self.screen == "label" and (self.opened or self.offered):
+            self._close()
+        elif (deck := self.deck) and (card := self.card) and subject != "brush":
+            self._note(deck.skip(card), f"Skipped row {card.row}.", self._serial)
 
-    def _answer(self, card: Card, key: str, shown: list[str]) -> None:
-        deck = self.deck
-        assert deck is not None
-        if key == "s":
-            name = None
-        elif key in DIGITS:
-            keyed = [own for own in self.classes if (style := self.style_of(own)) and style.key == int(key)]
-            if not keyed:
-                raise InputError(f"Not saved: no class has the key {key}.")
-            name = keyed[0]
-        elif key.startswith("choice "):
-            name = shown[int(key.removeprefix("choice "))]
-        elif key == "Enter" and self.cursor < len(self.choices):
-            name = self.choices[self.cursor]
-        elif self.query.strip():
-            name = deck.sheet.as_read_back(self.query)
-            name = next((own for own in self.classes if spelling_key(own) == spelling_key(name)), name)
-        else:
-            return
-        if (
-            name is not None
-            and self.screen != "audit"
-            and self.session.is_auditing
-            and not self._may_end_audit
-        ):
-            self._may_end_audit = True
-            raise InputError(
-                "Not saved: a new label ends the audit that is under way. Press a to go on with the audit, "
-                "or give the label again to end it."
-            )
-        if name is not None or self.screen != "correct":
-            other = None if self.screen == "correct" else deck.sheet.labels.get(card.row)
-            self._steps.append((deck, deck.answer(card, name)))
-            self._may_end_audit = False
-            self.message = f"Skipped row {card.row}." if name is None else f"Saved: row {card.row} is {name}."
-            if name is not None and other not in (None, name):
-                self.message += f" Another tab had said {other}; u puts that back."
-            if self._held and self._held[1].row == card.row:
-                self._held = None
-        self.query, self.cursor = "", 0
-        if self.screen == "correct":
-            self.screen = "list"
-        elif self.screen == "audit" and deck.first is None:
-            self.session.ask_for_verdict()
-
-    def _undo(self, deck: Deck) -> None:
-        """Only this tab's own last step, and only while its answer stands."""
-        places = [place for place, (own, _) in enumerate(self._steps) if own is deck]
-        if not places:
+    def _on_undo(self) -> None:
+        """Only this tab's own last step, and only where its answers stand."""
+        if self._saving:
+            raise InputError("Not undone: the last group is still being saved. Try again in a moment.")
+        if not (places := [i for i, (_, step) in enumerate(self._steps) if step.deck is self.deck]):
             raise InputError("There is nothing to undo in this tab.")
-        step = self._steps[places[-1]][1]
-        row = step.card.row
-        if step.name not in (None, deck.sheet.labels.get(row)):
-            self.message = f"Not undone: another tab has since changed row {row}."
-        else:
-            deck.undo(step)
-            self.message = f"Undone: row {row}."
-            if row not in deck.sheet.labels:
-                self._hold(deck, step.card)
+        if (step := self._steps[places[-1]][1]).answers and step.deck is self.session.deck:
+            self._check_audit()
+        n_changed = step.deck.undo(step)
         del self._steps[places[-1]]
+        if step.card and step.card.row not in step.deck.sheet.labels:
+            self._held, self.opened, self.offered = (step.deck, step.card), None, None
+        if n_changed:
+            raise InputError(f"Not undone: {_count(n_changed)}, which another tab has changed since.")
+        self.message = f"Undone: {f'row {step.card.row}' if step.card else _count(len(step.answers))}."
 
-    def _command(self, key: str) -> None:
+    def _on_retract(self, since: int) -> None:
+        """The digits from action `since` on were the start of a word, and no answers."""
+        for _, saved, _ in self._saving:
+            saved.exception()
+        self.settle()
+        self._is_confirmed = True
+        for _ in [step for serial, step in self._steps if serial >= since]:
+            self._on_undo()
+            self.message = "That digit began a word, so it gave no label."
+
+    def _on_go(self, screen: str) -> None:
+        if screen not in SCREENS:
+            raise InputError(f"The page has no screen {screen}.")
+        self.screen, self.opened, self.offered, self._back = screen, None, None, "label"
+        if screen == "labels":
+            self._on_list()
+
+    def _on_back(self) -> None:
+        if self.screen == "label" and self.painting:
+            self.painting = False
+        elif self.screen == "label":
+            self._close()
+        else:
+            self._on_go("label")
+
+    def _on_cancel(self) -> None:
+        """Any other action drops the question; this one does nothing else."""
+
+    def _on_warn(self, text: str) -> None:
+        raise InputError(text)
+
+    def _on_open(self, row: int) -> None:
+        self.open_row(row)
+
+    def _on_paint(self, rows: list[int], note: str) -> None:
+        if self.brush is None:
+            raise InputError("Not saved: choose the class to paint first.")
+        self._save_group(rows, self.brush, note)
+
+    def _on_erase(self, rows: list[int]) -> None:
+        self._check_audit()
         session = self.session
-        self.query, self.cursor = "", 0
-        if key == "u" and self.deck is not None:
-            self._undo(self.deck)
-            self.listed = [row for row in self.listed if row in session.deck.sheet.labels]
-            self._move(0)
-        elif key == "l":
-            labels, suspects = (
-                session.deck.sheet.labels,
-                session.findings.suspects if session.findings else {},
-            )
-            self.listed = [row for row in dict.fromkeys([*suspects, *reversed(labels)]) if row in labels]
-            self.screen, self.place = "list", 0
-        elif key == "f":
-            session.ask_to_finish()
-            self.screen = "result"
-        elif key == "a":
-            session.ask_for_audit()
-            self.screen = "audit"
-        elif key == "Escape":
-            self.screen = "list" if self.screen == "correct" else "label"
+
+        def erase() -> Step:  # It runs after any stroke that is still being saved.
+            if not (ours := [row for row in rows if session.sheet.own_answer(row)]):
+                raise InputError("Nothing was erased: no label of the page's lies there.")
+            return session.deck.answer(dict.fromkeys(ours))
+
+        self._saving.append((self._serial, session.writer.submit(erase), "Erased: {}."))
+
+    def _on_search(self, query: str) -> None:
+        if query.strip():
+            self._show_grid(grid.of_text(self.session, query.strip()))
+
+    def _on_like(self, row: int) -> None:
+        self._show_grid(grid.of_neighbours(self.session, row))
+
+    def _on_review(self) -> None:
+        self._show_grid(self.grid if self.grid and self.grid.proposes else None)
+
+    def _on_doubts(self) -> None:
+        self._show_grid(grid.of_doubtful_weak_labels(self.session))
+
+    def _on_turn(self) -> None:
+        if self.grid and self.grid.page.done():
+            self.grid.turn()
+
+    def _on_accept(self, page: int, ticked: Sequence[int]) -> None:
+        if self.grid is None or page != self.grid.number:
+            raise InputError("Not saved: those rows are no longer showing.")
+        present, labels = self.session.project.record.present_name, self.session.labels
+        # A row that was opened from the grid, and labelled there, keeps that label.
+        tiles = [
+            own for own in ready(self.grid.page) if own.card.row in ticked and own.card.row not in labels
+        ]
+        self._label_tiles({card.row: present(note.proposed) for card, note in tiles})
+        self.grid.turn()
+
+    def _on_list(self, **wanted: Any) -> None:
+        self.filter = self.filter._replace(**({"page": 0} | wanted if wanted else {}))
+        self.listing = self.session.reader.submit(list_labels, self.session, self.filter)
+
+    def _on_change(self, row: int) -> None:
+        if len(rows := self._listed(row)) == 1:
+            self.open_row(row)
+        else:
+            self.offer(rows, f"A group of {_count(len(rows))}", {}, rows[:: len(rows) // 6 + 1])
+
+    def _on_remove(self, row: int) -> None:
+        self._check_audit()
+        rows, session = self._listed(row), self.session
+        self._save(lambda: {own: session.sheet.removal(own) for own in rows}, None, "Removed: {}.")
+
+    def _on_add_class(self, name: str) -> None:
+        self.session.sheet.add_class(name := self.session.sheet.as_read_back(name))
+        self.message = f"{name} is a class."
+
+    def _on_rename(self, old: str, name: str) -> None:
+        sheet = self.session.sheet
+        is_merge = (known := sheet.as_read_back(name)) in sheet.classes and known != old
+        if is_merge and not self._is_confirmed:
+            ends = " It also ends the audit." * self.session.is_auditing
+            raise Unconfirmed(f"Merge {old} into {known}? That cannot be undone.{ends}")
+        if (name := " ".join(name.split())) != old:
+            self._check_audit()
+            sheet.rename(old, name)
+            self.message = f"{old} is now {'part of ' * is_merge}{sheet.record.present_name(old)}."
+            self.filter = self.filter._replace(name="")
+
+    def _on_recolour(self, name: str, colour: str) -> None:
+        self.session.sheet.recolour(name, colour)
+
+    def _on_audit(self) -> None:
+        self.session.ask_for_audit()
+        self._on_go("audit")
+
+    def _on_finish(self) -> None:
+        self.session.ask_to_finish()
+
+    def _on_export(self, suffix: str) -> None:
+        if suffix not in formats_for(self.session.project.dataset):
+            raise InputError(f"This data cannot be exported as .{suffix}.")
+        self.download, self.n_downloads = self.session.ask_for_export(suffix), self.n_downloads + 1
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._warning = str(error), time.monotonic()
+        except OSError as error:
+            self._warning = f"Not saved: {error.strerror}. Put that right, and try again.", time.monotonic()
+
+    def _check_subject(self, subject: str) -> None:
+        if not subject:
+            raise InputError("Not saved: no row was showing.")
+        if subject != self.subject:
+            what = subject if subject.startswith("row") else "something"
+            raise InputError(f"Not saved: that key was for {what}, which is no longer showing.")
+
+    def _check_audit(self) -> None:
+        if self.session.is_auditing and not self._is_confirmed:
+            raise Unconfirmed("Not saved yet: changing the labels ends the audit that is under way. Go on?")
+
+    def _show(self, card: Card) -> Card:
+        if self.session.showing.get(self) != card.row:
+            with self.session.sheet.lock:
+                self.session.showing[self] = card.row
+        return card
+
+    def _show_grid(self, shown: grid.Grid | None) -> None:
+        self._on_go("grid")
+        self.grid = shown
+
+    def _open(self) -> None:
+        self._n_opened += 1
+        self._back = self._back if self.screen == "label" else self.screen
+        self.screen, self.opened, self.offered = "label", None, None
+
+    def _close(self) -> None:
+        self.screen, self.opened, self.offered, self._back = self._back, None, None, "label"
+
+    def _listed(self, row: int) -> list[int]:
+        listing = ready(self.listing)
+        for line in listing.lines if listing else ():
+            if line.card.row == row:
+                return list(line.rows)
+        raise InputError("Not saved: that line is no longer showing.")
+
+    def _label_card(self, name: str) -> None:
+        deck, card = self.deck, self.card
+        assert deck is not None
+        assert card is not None
+        if self.screen != "audit":
+            self._check_audit()
+        message = f"Saved: row {card.row} is {name}."
+        if not self.opened and (other := deck.sheet.labels.get(card.row, name)) != name:
+            message += f" Another tab had said {other}; Undo puts that back."
+        self._note(deck.answer({card.row: name}, card=card), message, self._serial)
+        if self.opened:
+            self._close()
+
+    def _label_tiles(self, answers: dict[int, str]) -> None:
+        if not answers:
+            raise InputError("Not saved: no row is ticked.")
+        self._check_audit()
+        self._note(self.session.deck.answer(answers), "Saved: {}.", self._serial)
+
+    def _save_group(self, rows: list[int], name: str, note: str = "") -> None:
+        if not rows:
+            raise InputError("Not saved: no row there is without a label.")
+        self._check_audit()
+        message = f"Saved: {{}} as {name}, in one group. {note}"
+        self._save(lambda: dict.fromkeys(rows, name), f"page-{uuid4().hex[:8]}", message)
+
+    def _save(self, answers: Callable[[], dict[int, Any]], group: str | None, message: str) -> None:
+        """Rows that have no card must be read first, so this is done in the background."""
+        session = self.session
+
+        def save() -> Step:
+            session.project.identify(own := answers(), session.executor)
+            return session.deck.answer(own, group)
+
+        self._saving.append((self._serial, session.writer.submit(save), message))
+
+    def _note(self, step: Step, message: str, serial: int) -> None:
+        """A step has been saved. In the `message` of one with no card, {} stands for its number of rows."""
+        self._steps.append((serial, step))
+        self.message = message if step.card else message.replace("{}", _count(len(step.answers)), 1)
+        if self._held and (self._held[1].row in step.answers or self._held[1] is step.card):
+            self._held = None
+        if step.deck is not self.session.deck:
+            self.session.sheet.take_classes()
+            if step.deck.first is None:
+                self.session.ask_for_verdict()
+
+
+def _count(n_rows: int) -> str:
+    return "1 row" if n_rows == 1 else f"{n_rows:,} rows"

@@ -1,83 +1,70 @@
-"""A tab as a Bokeh document: its widgets, and the keys that come back from them."""
+"""A tab as a Bokeh document: plain HTML around the map, and the channel between the two sides."""
 
+import json
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 from bokeh.document import Document
-from bokeh.layouts import column, row
-from bokeh.models import CustomJS, InlineStyleSheet
-from bokeh.models.widgets import Button, Div, TextInput
+from bokeh.layouts import column
+from bokeh.models import CustomJS, Spacer
 
+from ecb_dask.labelling.exports import formats_for
 from ecb_dask.labelling.session import Session
-from ecb_dask.labelling.tab import LISTED, Tab
+from ecb_dask.labelling.tab import Tab, ready
+from ecb_dask.review.verdict import in_plain_words, is_too_wide
 
 ASSETS = files(__package__)
-PARTS: Any = (
-    jinja2.Environment(autoescape=True).from_string((ASSETS / "parts.html").read_text("utf-8")).module
+PAGE, STYLE, SCRIPT = ((ASSETS / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
+MACROS: Any = (
+    jinja2.Environment(autoescape=True)
+    .from_string(
+        (ASSETS / "parts.html").read_text("utf-8"),
+        {own.__name__: own for own in (ready, formats_for, is_too_wide, in_plain_words)},
+    )
+    .module
 )
-COMMANDS = {
-    "n": "New class",
-    "s": "Skip",
-    "u": "Undo",
-    "l": "Labels",
-    "a": "Audit",
-    "f": "Finish",
-    "Escape": "Back",
-}
-POLL_MILLISECONDS = 200
+PARTS = ("title", "nav", "card", "prompt", "choices", "progress", "filters", "main", "status")
+POLL_MILLISECONDS = 100
+
+
+def parts_of(tab: Tab) -> dict[str, str]:
+    """The HTML of each part of the page, with the screen that they make up and its subject."""
+    tab.settle()
+    subject = tab.subject  # first: if a row arrives meanwhile, a key is refused rather than misplaced
+    parts = {name: str(getattr(MACROS, name)(tab, tab.session)) for name in PARTS}
+    return parts | {"screen": tab.screen, "subject": subject}
 
 
 class View:
-    def __init__(self, session: Session, document: Document) -> None:
-        self.tab, self.document = Tab(session), document
-        style = InlineStyleSheet(css=(ASSETS / "page.css").read_text("utf-8"))
-        self.parts = {
-            name: Div(css_classes=[name], stylesheets=[style], disable_math=True, sizing_mode="stretch_width")
-            for name in ("header", "main", "choices", "message", "progress")
-        }
-        self.search = TextInput(placeholder="/ to search, n for a new class", sizing_mode="stretch_width")
-        self.search.on_change("value_input", self._on_search)
-        self.search.on_change("tags", self._on_key)  # They carry each key from the browser.
+    def __init__(self, session: Session, shared_map: Any, document: Document) -> None:
+        self.tab = Tab(session)
+        self.panel = shared_map.panel(self.tab)
+        self.sent: dict[str, str] | None = None  # None until the browser listens
+        # Their tags carry the actions from the browser, and the changed parts to it.
+        self.inbox, self.outbox = Spacer(), Spacer()
+        self.inbox.on_change("tags", self._on_action)
 
-        buttons = {key: Button(label=f"{name} ({key[:3].lower()})") for key, name in COMMANDS.items()}
-        for key, button in buttons.items():
-            button.js_on_click(CustomJS(args={"key": key}, code="window.press(key)"))
-        header, main, choices, message, progress = self.parts.values()
-        self.picker = column(self.search, choices, width=330)
-        work = row(
-            column(main, sizing_mode="stretch_width", styles={"min-width": "0"}),
-            self.picker,
-            column(progress, width=280),
-            sizing_mode="stretch_width",
-            spacing=12,
-        )
-        document.title = "ecb label"
-        document.add_root(column(header, row(*buttons.values()), message, work, sizing_mode="stretch_width"))
-        arguments = {"search": self.search, "choices": choices}
-        document.js_on_event(
-            "document_ready", CustomJS(args=arguments, code=(ASSETS / "keys.js").read_text("utf-8"))
-        )
-        lost = "message.text = '<b class=alert>The server has stopped; every label is saved.</b>'"
-        document.js_on_event("connection_lost", CustomJS(args={"message": message}, code=lost))
+        document.title, document.template = "ecb label", PAGE
+        document.template_variables["style"] = STYLE
+        document.add_root(column(self.panel.layout, name="map", sizing_mode="stretch_both"))
+        document.add_root(column(self.inbox, self.outbox, name="channel", visible=False))
+        channel = {"inbox": self.inbox, "outbox": self.outbox}
+        document.js_on_event("document_ready", CustomJS(args=channel, code=SCRIPT))
+        document.js_on_event("connection_lost", CustomJS(code="document.body.dataset.stopped = true"))
         document.add_periodic_callback(self.draw, POLL_MILLISECONDS)
-        self.draw()
 
     def draw(self) -> None:
-        """Bokeh sends only the parts that have changed."""
-        tab, card = self.tab, self.tab.card
-        texts = {name: str(getattr(PARTS, name)(tab, tab.session, card, LISTED)) for name in self.parts}
-        # First, since each change travels alone, and a hidden search box cannot take the keys.
-        self.picker.visible = card is not None
-        for name, text in texts.items():
-            self.parts[name].text = text
+        """The changed parts travel together, so that a row never shows beside another's guesses."""
+        if self.sent is not None:
+            parts = parts_of(self.tab)
+            if changed := {name: text for name, text in parts.items() if self.sent.get(name) != text}:
+                self.sent, self.outbox.tags = parts, [json.dumps(changed)]
+        self.panel.refresh()
 
-    def _on_search(self, name: str, old: str, query: str) -> None:
-        self.tab.search(query or "")
-        self.draw()
-
-    def _on_key(self, name: str, old: list[Any], new: list[Any]) -> None:
-        _, key, query, row, shown = new
-        self.tab.search(query)
-        self.tab.press(key, row, shown)
+    def _on_action(self, name: str, old: list[str], new: list[str]) -> None:
+        if (message := json.loads(new[0]))["action"] == "hello":
+            self.sent = {}
+        else:
+            self.tab.act(**message)
         self.draw()

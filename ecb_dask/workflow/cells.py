@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from ecb_dask.blocks import Executor, task
+from ecb_dask.blocks import Executor, Rows, task
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.kernels.arrays import Array, Matrix, scale_rows
 from ecb_dask.kernels.cells import filled
@@ -23,20 +23,24 @@ def own_umap(dataset: Dataset, rows: Array, executor: Executor) -> Array | None:
     return places[:, :2] if is_map else None
 
 
-def top_genes(dataset: Dataset, rows: Array, groups: Sequence[Array], executor: Executor) -> list[str] | None:
-    """For each group, which is some places in the sorted `rows`, the genes that it has more of than the rest.
-
-    As in scanpy, they come from `raw` if it is there. None if the data has no genes.
-    """
+def gene_rows(dataset: Dataset) -> Rows | None:
+    """The cells' genes. As in scanpy, they come from `raw` if it is there. None if the data has no genes."""
     matrix = next((name for name in ("raw/X", "X") if name in dataset.cell_matrices), None)
-    if matrix is None or not len(rows):
+    if matrix is None:
         return None
-    genes = dataset.rows if dataset.features == (matrix,) else open_data(dataset.path, [matrix]).rows
-    [ranked] = executor.compute([task("genes", _rank_genes, genes.take("genes", rows), tuple(groups))])
+    return dataset.rows if dataset.features == (matrix,) else open_data(dataset.path, [matrix]).rows
+
+
+def top_genes(dataset: Dataset, rows: Array, groups: Sequence[Array], executor: Executor) -> list[str] | None:
+    """For each group, which is some places in the sorted `rows`, the genes that it has most in excess."""
+    if not len(rows) or (genes := gene_rows(dataset)) is None:
+        return None
+    [ranked] = executor.compute([task("genes", rank_genes, genes.take("genes", rows), tuple(groups))])
     return [", ".join((genes.feature_names or ())[i] for i in own) for own in ranked]
 
 
-def _rank_genes(X: Matrix, groups: Sequence[Array]) -> list[Array]:
+def rank_genes(X: Matrix, groups: Sequence[Array], n: int = N_GENES) -> list[Array]:
+    """For each group of the rows of `X`, the `n` genes that it has most in excess of the mean."""
     X = filled(X.astype(np.float32), np.zeros(X.shape[1]))
     values = X.data if sp.issparse(X) else X
     if (values >= 0).all() and not (values % 1).any():  # raw counts
@@ -52,6 +56,6 @@ def _rank_genes(X: Matrix, groups: Sequence[Array]) -> list[Array]:
         excess = X[members].mean(axis=0) - means if 0 < len(members) < n_rows else 0 * means
         # In one cell, chance takes some quiet gene many spreads out, which no marker can match.
         scores = excess if len(members) == 1 else excess / spreads
-        best = np.argsort(-scores, kind="stable")[:N_GENES]
+        best = np.argsort(-scores, kind="stable")[:n]
         ranked.append(best[excess[best] > 0])
     return ranked

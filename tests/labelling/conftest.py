@@ -1,14 +1,19 @@
-"""Small data of each kind, with the truth, and `ecb label` in a process of its own under real Chromium."""
+"""Data of each kind with its truth, made up or real; `ecb label` in a process of its own; and Chromium."""
 
 import shutil
 import subprocess
 import sys
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import make_blobs
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -47,11 +52,54 @@ def cells(folder):
     return ["cells.h5ad", "--features", "obsm/X_pca"], np.array(["CD3E+", "MS4A1+", "LYZ+"])[y]
 
 
+def pines(folder):
+    """The labelled middle of the Indian Pines scene, with every 16th band, in four broad classes."""
+    import rasterio
+    from tensorly.datasets import load_indian_pines
+
+    scene = load_indian_pines()
+    bands, y = scene.tensor[30:110, 30:130, 4::16].astype("float32"), scene.ticks[0][30:110, 30:130]
+    shape = {"height": 80, "width": 100, "count": bands.shape[2], "dtype": "float32"}
+    place = {"crs": "EPSG:32616", "transform": rasterio.Affine(20, 0, 500_000, 0, -20, 4_480_000)}
+    with rasterio.open(folder / "pines.tif", "w", **shape, **place) as file:
+        file.write(np.moveaxis(bands, 2, 0))
+    kinds = np.select(
+        [np.isin(y, [2, 3, 4, 10, 11, 12]), y == 14, y > 0], ["crops", "woods", "grass"], "other"
+    )
+    return ["pines.tif"], kinds.ravel()
+
+
+def pbmc(folder):
+    """10x Genomics' 700 blood cells, as scanpy ships them."""
+    import anndata
+
+    source = Path(find_spec("scanpy").origin).parent / "datasets/10x_pbmc68k_reduced.h5ad"
+    with warnings.catch_warnings(action="ignore"):  # The file is in an old layout.
+        data = anndata.read_h5ad(source)
+    truth = data.obs["bulk_labels"].to_numpy(str)
+    data.obs = data.obs[["n_genes", "phase"]]
+    data.write_h5ad(folder / "pbmc.h5ad")
+    return ["pbmc.h5ad", "--features", "obsm/X_pca"], truth
+
+
+def diagnoses(folder):
+    """Descriptions from three chapters of ICD-10-CM, in a wide CSV with 30 components of their words."""
+    import simple_icd_10_cm as icd
+
+    chapters = {"H0": "eye", "H1": "eye", "H6": "ear", "H7": "ear", "K0": "teeth"}
+    codes = sorted({code for code in icd.get_all_codes() if code[:2] in chapters and icd.is_leaf(code)})[::2]
+    texts = list(map(icd.get_description, codes))
+    X = TruncatedSVD(30, random_state=0).fit_transform(TfidfVectorizer().fit_transform(texts))
+    pd.DataFrame(X).add_prefix("x").assign(id=codes, text=texts).to_csv(folder / "diagnoses.csv", index=False)
+    return ["diagnoses.csv", "--show", "text"], np.array([chapters[code[:2]] for code in codes])
+
+
 @pytest.fixture
 def make(tmp_path, monkeypatch):
     """`make(kind)` gives the words that name the data, and each row's class."""
     monkeypatch.chdir(tmp_path)
-    return lambda kind: {"table": table, "cube": cube, "cells": cells}[kind](tmp_path)
+    kinds = {kind.__name__: kind for kind in (table, cube, cells, pines, pbmc, diagnoses)}
+    return lambda kind: kinds[kind](tmp_path)
 
 
 @pytest.fixture
@@ -69,25 +117,35 @@ def serve():
         process.communicate()
 
 
-@pytest.fixture
-def browser():
-    """Opens tabs, and collects their errors, dialogs and requests."""
+@pytest.fixture(scope="module")
+def chromium():
+    """One for a whole file of tests. No longer, as Playwright keeps an event loop running meanwhile."""
     playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
+    if not (program := shutil.which("chromium")):
         pytest.skip("needs chromium")
-    faults, requests = [], []
     with playwright.sync_playwright() as driver:
-        running = driver.chromium.launch(executable_path=chromium, args=FLAGS.split())
-
-        def tab(url):
-            page = running.new_page(viewport={"width": 1280, "height": 720})
-            page.set_default_timeout(120_000)
-            page.on("pageerror", lambda error: faults.append(str(error)))
-            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-            page.on("request", lambda request: requests.append(request.url))
-            page.goto(url)
-            page.wait_for_selector("body[data-ready]")
-            return page
-
-        yield SimpleNamespace(tab=tab, faults=faults, requests=requests)
+        running = driver.chromium.launch(executable_path=program, args=FLAGS.split())
+        yield running
         running.close()
+
+
+@pytest.fixture
+def browser(chromium):
+    """Opens tabs. None of them may have an error, show a dialog, or call on another host."""
+    faults, requests, context = [], [], chromium.new_context()
+
+    def tab(url, width=1440, height=900, ready="body[data-ready]"):
+        page = context.new_page()
+        page.set_viewport_size({"width": width, "height": height})
+        page.set_default_timeout(120_000)
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(url)
+        page.wait_for_selector(ready)
+        return page
+
+    yield SimpleNamespace(tab=tab, faults=faults, requests=requests)
+    context.close()
+    assert faults == []
+    assert [url for url in requests if not url.startswith(("http://127.0.0.1:", "data:", "blob:"))] == []

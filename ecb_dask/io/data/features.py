@@ -18,6 +18,14 @@ FEW_CODES = 8  # fewer whole numbers beside a word, as in 2, 3, 4 and "more", ar
 PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
+class FreeText(InputError):
+    """A column whose text makes no categories."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
 def without_counters(names: list[str], read: Callable[[list[str]], Iterable[pd.DataFrame]]) -> list[str]:
     """The columns but those that only count the rows. `read(names)` gives those columns, in pieces."""
     head = next((frame for frame in read(names) if len(frame) > 1), pd.DataFrame())
@@ -48,9 +56,11 @@ def check_text(column: ColumnEncoding, n_rows: int, leave_out: str, insist: str 
     odd = [text for text in texts if not PLAIN_NUMBER.fullmatch(text)]
     is_varied = len(texts) > FEW_CATEGORIES
     if is_varied and len(texts) > n_rows / 5 and sum(text.count(" ") for text in texts) >= 3 * len(texts):
-        raise InputError(f"Column {name!r} holds sentences; embed them, or {leave_out}.")
+        raise FreeText(f"Column {name!r} holds sentences; embed them, or {leave_out}.", name)
     if is_varied and len(texts) == n_rows:
-        raise InputError(f"Column {name!r} has other text on every row, as {some(texts, 2)}; {leave_out}.")
+        raise FreeText(
+            f"Column {name!r} has other text on every row, as {some(texts, 2)}; {leave_out}.", name
+        )
     plain = set(texts) - set(odd)
     are_amounts = is_varied or len(plain) >= FEW_CODES or "." in "".join(plain)
     if insist and odd and are_amounts and sum(bool(FIGURE.fullmatch(own)) for own in texts) > len(texts) / 2:

@@ -1,0 +1,75 @@
+"""The rows that wait for an answer, and answers that can be undone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ecb_dask.labelling.cards import Card
+from ecb_dask.labelling.sheet import Sheet
+
+
+class Step(NamedTuple):
+    """One action of the person's, and what it takes to undo it. A skip has a card and no answers."""
+
+    deck: "Deck"
+    answers: Mapping[int, str | None]
+    before: Mapping[int, str | None]
+    groups_before: Mapping[int, str | None]
+    card: Card | None = None
+
+
+@dataclass(eq=False)
+class Deck:
+    """Cards in line for the labels, or for an audit. `cards` is replaced, and never changed in place."""
+
+    sheet: Sheet
+    cards: list[Card] = field(default_factory=list)
+    skipped: set[int] = field(default_factory=set)
+    n_answers: int = 0
+
+    @property
+    def first(self) -> Card | None:
+        return next(iter(self.cards), None)
+
+    def answer(
+        self, answers: Mapping[int, str | None], group: str | None = None, card: Card | None = None
+    ) -> Step:
+        """Save the answers, as `Sheet.update` takes them."""
+        sheet = self.sheet
+        with sheet.lock:
+            before = {row: sheet.own_answer(row) for row in answers}
+            step = Step(self, answers, before, {row: sheet.groups.get(row) for row in answers}, card)
+            sheet.update(answers, dict.fromkeys(answers, group))
+            self.n_answers += len(answers)
+            self.cards = [own for own in self.cards if own.row not in sheet.labels]
+        return step
+
+    def skip(self, card: Card) -> Step:
+        with self.sheet.lock:
+            self.skipped.add(card.row)
+            self.n_answers += 1
+            self.cards = [own for own in self.cards if own.row != card.row]
+        return Step(self, {}, {}, {}, card)
+
+    def undo(self, step: Step) -> int:
+        """Put back the rows whose answer still stands. Returns how many others have been changed since."""
+        sheet = self.sheet
+
+        def renamed(name: str | None) -> str | None:
+            return name and sheet.record.present_name(name)
+
+        with sheet.lock:
+            rows = [row for row, name in step.answers.items() if sheet.own_answer(row) == renamed(name)]
+            if rows:
+                sheet.update({row: renamed(step.before[row]) for row in rows}, step.groups_before)
+            if (card := step.card) is not None and card.row not in sheet.labels:
+                self.skipped.discard(card.row)
+                self.cards = [card, *(own for own in self.cards if own.row != card.row)]
+        return len(step.answers) - len(rows)
+
+    def renew(self, cards: list[Card]) -> None:
+        """The first card stays, so that a tab that is opened again shows the same row."""
+        with self.sheet.lock:
+            passed, labels = self.skipped | {own.row for own in self.cards[:1]}, self.sheet.labels
+            fresh = [own for own in cards if own.row not in passed and own.row not in labels]
+            self.cards = self.cards[:1] + fresh
