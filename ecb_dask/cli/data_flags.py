@@ -15,6 +15,26 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add_encoding_argument(parser)
 
 
+def add_embed_arguments(parser: argparse.ArgumentParser) -> None:
+    about = "embed this column's texts, or the pictures at its paths; for a folder of pictures, `path`"
+    parser.add_argument("--embed", metavar="COLUMN", help=about)
+    about = (
+        "a model on the Hugging Face hub, or a folder (all-MiniLM-L6-v2 for texts, dinov2-small for pictures)"
+    )
+    parser.add_argument("--embed-model", metavar="NAME", help=about)
+
+
+def add_hint_arguments(parser: argparse.ArgumentParser) -> None:
+    about = "imperfect labels, each in any form of --labels, as FILE:COLUMN, or as a pattern of columns"
+    add_weak_argument(parser, about)
+    about = "the classes' names, one a line, each perhaps with `: a description`"
+    parser.add_argument("--classes", metavar="FILE", help=about)
+
+
+def add_weak_argument(parser: argparse.ArgumentParser, about: str) -> None:
+    parser.add_argument("--weak", nargs="+", action="extend", metavar="SOURCE", help=about)
+
+
 def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="of text files that are not UTF-8, such as cp1252")
 

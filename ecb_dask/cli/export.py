@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="RUN", help="the --out of a finished `ecb fit` or `ecb predict`")
     add("--out", metavar="FILE", required=True, help="ends in .csv, .tsv, .parquet, .h5ad or .tif")
+    add("--issues", action="store_true", help="write the doubtful labels instead, likeliest mistake first")
     add_show_argument(parser)
     look = parser.add_mutually_exclusive_group().add_argument
     look("--palette", action="store_true", help="give a .tif colours and class names, as QGIS shows them")
@@ -58,6 +59,8 @@ def run(args: argparse.Namespace) -> None:
     from ecb_dask.workflow.run import NEW_SUMMARY
 
     _check_flags(args)
+    if args.issues:
+        return _write_issues(args)
     folder, out, promise = locate(args.folder), locate(args.out), None
     if exists(f"{folder}/zarr.json") and not exists(f"{folder}/{NEW_SUMMARY}"):
         if args.show or args.max_error is not None:
@@ -67,7 +70,9 @@ def run(args: argparse.Namespace) -> None:
         fitted, record = open_run(args.folder, args)
         export, inputs = Export(fitted.predictions, args.min_confidence), fitted.summary["inputs"]
         export.legend = [(own.key - 1, own.colour) for own in record.legend(export.predictions.classes)]
-        if realpath(out) in map(realpath, (inputs["data"], *inputs["labels"], *record.sources)):
+        if realpath(out) in map(
+            realpath, (inputs["data"], *inputs["labels"], *inputs.get("weak", ()), *record.sources)
+        ):
             raise InputError(f"{out} is one of the run's inputs; choose another --out.")
         if out.lower().endswith(".h5ad"):
             export.data, export.summary = fitted.dataset(), fitted.summary
@@ -86,7 +91,25 @@ def run(args: argparse.Namespace) -> None:
         print(promise)
 
 
+def _write_issues(args: argparse.Namespace) -> None:
+    from ecb_dask.cli.text import count
+    from ecb_dask.io.locations import locate
+    from ecb_dask.workflow.issues import write_issues
+
+    fitted = open_run(args.folder, args)[0]
+    dataset = fitted.dataset()
+    with cluster_flags.executor(args, [dataset.path, fitted.path], rows=dataset.rows) as executor:
+        n_issues = write_issues(fitted, dataset, locate(args.out), args.show, executor)
+    print(f"Wrote {count(n_issues, 'doubtful label')} to {args.out}, the likeliest mistake first.")
+
+
 def _check_flags(args: argparse.Namespace) -> None:
+    if args.issues and (
+        args.palette or args.band != "label" or args.min_confidence or args.max_error is not None
+    ):
+        raise InputError(
+            "--issues writes no answers; drop --palette, --band, --min-confidence and --max-error"
+        )
     if args.truth and args.max_error is None:
         raise InputError("--max-error and --truth go together: the audit is there to prove that error")
     if args.max_error is not None and args.min_confidence:

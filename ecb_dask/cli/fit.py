@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ecb_dask.cli import cluster_flags, data_flags
 from ecb_dask.cli.config import apply_config, setting
+from ecb_dask.errors import InputError
 
 if TYPE_CHECKING:
     from ecb_dask.workflow.job import Job
@@ -27,6 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an array as long as DATA, a name inside it, or a table `row,label` or `id,label`;"
         " later ones correct earlier ones",
     )
+    data_flags.add_hint_arguments(parser)
+    data_flags.add_embed_arguments(parser)
     data_flags.add_label_column_argument(parser)
     data_flags.add_batch_argument(parser)
     add("--out", metavar="RUN", help="the run folder: new, or an earlier run's")
@@ -58,7 +61,11 @@ def seed(text: str) -> int:
 def run(args: argparse.Namespace) -> None:
     if args.config:
         apply_config(args, args.parser)
-    needed = {"DATA": args.data, "--labels": args.labels, "--out": args.out or args.dry_run}
+    needed = {
+        "DATA": args.data,
+        "--labels": args.labels or args.weak or args.classes,
+        "--out": args.out or args.dry_run,
+    }
     if absent := [name for name, value in needed.items() if not value]:
         args.parser.error(f"give {' and '.join(absent)}")
     if args.dry_run:
@@ -75,13 +82,17 @@ def _open_job(args: argparse.Namespace, scratch: str | None = None) -> "Job":
 
     given = InputFlags(
         args.data,
-        args.labels,
+        args.labels or (),
         args.features,
         args.id,
         args.unlabelled,
         args.encoding,
         args.label_column,
         args.batch,
+        args.weak or (),
+        args.classes,
+        args.embed,
+        args.embed_model,
     )
     how = args.method or "ecb", dict(args.set or ()), args.seed or 0
     return open_job(given, *how, args.out and RunFolder(locate(args.out)), bool(args.fresh), scratch)
@@ -96,6 +107,8 @@ def _dry_run(args: argparse.Namespace) -> None:
     from ecb_dask.workflow.folder import RunFolder
     from ecb_dask.workflow.sizing import estimate_needs
 
+    if args.embed:
+        raise InputError("--dry-run cannot size data that has yet to be embedded; drop one of the two flags")
     job = _open_job(args)
     if args.out:
         RunFolder(locate(args.out)).check(job.key)

@@ -21,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--port", type=int, default=0, metavar="N", help="the page's port, on 127.0.0.1 (any free one)")
     add("--audit-rows", type=int, metavar="N", help="how many rows an audit draws (as last time, or 300)")
     data_flags.add_data_arguments(parser)
+    data_flags.add_hint_arguments(parser)
+    data_flags.add_embed_arguments(parser)
     data_flags.add_batch_argument(parser)
     cluster_flags.add_arguments(parser)
 
@@ -31,7 +33,18 @@ def run(args: argparse.Namespace) -> None:
     from ecb_dask.workflow.job import InputFlags
 
     page = Page(
-        InputFlags(args.data, (), args.features, args.id, encoding=args.encoding, batch=args.batch),
+        InputFlags(
+            args.data,
+            (),
+            args.features,
+            args.id,
+            encoding=args.encoding,
+            batch=args.batch,
+            weak=args.weak or (),
+            classes=args.classes,
+            embed=args.embed,
+            embed_model=args.embed_model,
+        ),
         args.out,
         args.show,
         args.audit_rows,

@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder that report, suggest, evaluate and export take; or a .csv, .parquet, .h5ad or .tif",
     )
     parser.add_argument("--batch", metavar="COLUMN", help="each row's batch (the column that was fitted)")
+    data_flags.add_weak_argument(parser, "what the fitted sources say of these rows (those that are columns)")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
     data_flags.add_data_arguments(parser)
     cluster_flags.add_arguments(parser)
@@ -36,7 +37,7 @@ def _predict(args: argparse.Namespace) -> None:
     dataset = fitted.open_like(args.data, args.features, args.id, args.encoding, scratch_for(out))
     flags = {"encoding": args.encoding, "chosen_features": args.features}
     legend = record.legend(fitted.summary["classes"])
-    output = Output(fitted, legend, dataset, out, listing, args.batch, flags)
+    output = Output(fitted, legend, dataset, out, listing, args.batch, flags, args.weak or ())
     with (
         output.claim(),
         cluster_flags.executor(args, [dataset.path], output.folder, dataset.rows) as executor,

@@ -5,8 +5,11 @@ Once filled in, the table is one more --labels file. Before there is any label, 
 """
 
 import argparse
+import os
 import sys
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, nullcontext
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 from ecb_dask.cli import cluster_flags, data_flags
 from ecb_dask.cli.fit import seed
@@ -29,6 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     draw = parser.add_mutually_exclusive_group().add_argument
     draw("--audit", action="store_true", help="draw an audit, stratified by answer and confidence")
     draw("--random", action="store_true", help="draw rows uniformly; from a run, that is an audit too")
+    draw("--like", metavar="CLASS", help="find more rows like those that are labelled CLASS")
+    add(
+        "--labels",
+        nargs="+",
+        action="extend",
+        help="with DATA and --like: the labels, which may be of one class",
+    )
     add_show_argument(parser)
     add(
         "--out",
@@ -37,10 +47,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--seed", type=seed, default=0, metavar="N", help="fixes the choice (0)")
     data_flags.add_data_arguments(parser)
+    data_flags.add_embed_arguments(parser)
     cluster_flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    from ecb_dask.algorithms.stages import Stages
+    from ecb_dask.estimators.progress import live_progress
     from ecb_dask.io.data.readers import open_data
     from ecb_dask.io.locations import locate
     from ecb_dask.review.audit.audits import AUDIT_ROWS
@@ -54,23 +67,45 @@ def run(args: argparse.Namespace) -> None:
     if args.out:
         _check_out(args.out)
     if not suggest.is_run(args.source):
-        dataset, fitted = open_data(args.source, args.features, args.id, args.encoding), None
+        if bool(args.like) != bool(args.labels):
+            raise InputError("with DATA, --like and --labels go together: the labels show what to look for")
+        if args.embed_model and not args.embed:
+            raise InputError("--embed-model has nothing to embed; give --embed COLUMN")
+        dataset = open_data(
+            args.source, args.features, args.id, args.encoding, labels=args.labels or (), embed=args.embed
+        )
+        fitted, labels = (
+            None,
+            args.like and suggest.labels_to_match(args.labels, dataset, args.like, args.encoding),
+        )
+    elif args.labels or args.embed or args.embed_model:
+        raise InputError(f"the run in {args.source} has its labels and vectors; drop --labels and --embed")
     elif args.features or args.id or args.encoding:
         raise InputError(
             f"the run in {args.source} knows how to read its data; drop --features, --id and --encoding"
         )
     else:
         fitted = open_run(args.source, args)[0]
-        dataset = fitted.dataset()
+        dataset, labels = fitted.dataset(), fitted.model.labels_
     if args.audit and fitted is None:
         raise InputError(f"{args.source} is not a run, so it has no answers to audit; run `ecb fit` first")
     shown, is_audit = shown_columns(dataset, args.show), fitted is not None and (args.audit or args.random)
     layer = PointLayer(dataset) if args.out and args.out.lower().endswith(".gpkg") else None
-    with cluster_flags.executor(args, [dataset.path], rows=dataset.rows) as executor:
+    with (
+        _scratch(args) as scratch,
+        cluster_flags.executor(args, [dataset.path], scratch, dataset.rows) as executor,
+    ):
         if fitted is not None and is_audit:
             rows, about = suggest.audit_rows(fitted, n, args.audit, executor, args.seed)
         else:
-            rows, about = suggest.suggested_rows(dataset, fitted, n, args.random, executor, args.seed)
+            with live_progress(bool(args.embed), executor.client) as progress:
+                among = suggest.features_of(
+                    dataset, fitted, args.embed_model, Stages(executor, progress=progress), scratch
+                )
+            if args.like:
+                rows, about = suggest.rows_like(among, labels, fitted, args.like, n, executor, args.seed)
+            else:
+                rows, about = suggest.suggested_rows(among, fitted, n, args.random, executor, args.seed)
         contents = suggest.row_contents(rows, dataset, shown, executor)
         table = suggest.table_to_fill(rows, about, contents, dataset, executor)
     if fitted is not None and fitted.has_new_rows:
@@ -87,6 +122,11 @@ def run(args: argparse.Namespace) -> None:
     if fitted is not None and is_audit and len(rows):
         suggest.keep_audit(fitted, table, args.out and locate(args.out))
     print(_next_step(args, is_audit, fitted is not None and fitted.has_new_rows), file=sys.stderr)
+
+
+def _scratch(args: argparse.Namespace) -> AbstractContextManager[Any]:
+    """For the vectors of data that has no run yet. Workers on other hosts share the working folder."""
+    return TemporaryDirectory(prefix=".ecb-", dir=os.getcwd()) if args.embed else nullcontext()
 
 
 def _check_out(out: str) -> None:
@@ -134,6 +174,8 @@ def _next_step(args: argparse.Namespace, is_audit: bool, are_new: bool) -> str:
             f"Fill in every label, keep the audit column, and run `ecb evaluate {args.source} --truth` with "
             f"{table}. A refit before then ends the guarantee."
         )
+    if args.labels:
+        return f"Fill in the labels, the wrong rows too, and add {table} to --labels to search again."
     step = f"Fill in the labels, and add {table} to the --labels of `ecb fit`."
     if are_new:
         step += " As its DATA, give a pattern, such as 'day-*.csv', of the old files and the new."

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from ecb_dask.workflow.job import Job
     from ecb_dask.workflow.sizing import Needs
 
-MOST_CLASSES = MOST_BATCHES = 6
+MOST_CLASSES = MOST_BATCHES = MOST_SOURCES = 6
+NO_TRUTH = "only trusted labels or an audit can measure it; see `ecb suggest`"
 
 Line = tuple[str, str]
 
@@ -25,6 +26,7 @@ def summary_text(summary: dict[str, Any], out: str) -> str:
     lines += _answers(
         summary["classes"], summary["class_counts"], summary["n_unanswered"], summary["n_novel"]
     )
+    lines += _sources(summary.get("sources", []))
     lines += _batches(summary["classes"], summary.get("batches", []))
     if inputs["n_corrected"]:
         lines.append(
@@ -36,6 +38,8 @@ def summary_text(summary: dict[str, Any], out: str) -> str:
         lines.append(("reused", ", ".join(reused)))
     lines.append(("result", f"{out.rstrip('/')}/predictions.zarr"))
     title = f"Labelled {sum(summary['class_counts']):,} rows from {inputs['n_labels']:,} labels"
+    hints = [count(len(summary.get("sources", ())), "weak source")] * bool(summary.get("sources"))
+    title = " and ".join([title, *hints, *["the classes' names"] * bool(inputs.get("classes"))])
     return block(f"{title} in {summary['seconds']:.1f} s", lines)
 
 
@@ -90,7 +94,12 @@ def _estimates(summary: dict[str, Any]) -> list[Line]:
             ("estimated error", f"{summary['estimated_error']:.1%} (90% interval {low:.1%} to {high:.1%})")
         )
     elif summary["view_weights"]:
-        lines.append(("estimated error", f"unknown: {NO_ESTIMATE}"))
+        lines.append(
+            (
+                "estimated error",
+                f"unknown: {NO_ESTIMATE if sum(summary.get('label_counts', [1])) else NO_TRUTH}",
+            )
+        )
     if summary["supervised_error"] is not None:
         lines.append(
             (
@@ -111,6 +120,18 @@ def _answers(classes: Sequence[Any], counts: Sequence[int], unanswered: int, nov
     if unanswered:
         lines.append(("no answer", f"{count(unanswered, 'row')} with missing cells"))
     return lines
+
+
+def _sources(sources: list[dict[str, Any]]) -> list[Line]:
+    """Those that speak most come first."""
+    lines = []
+    for source in sorted(sources, key=lambda source: -source["coverage"])[:MOST_SOURCES]:
+        accuracy = source["estimated_accuracy"]
+        quality = "accuracy unknown" if accuracy is None else f"about {accuracy:.0%} right"
+        lines.append(("source", f"{source['source']}: on {source['coverage']:.0%} of the rows, {quality}"))
+    return lines + [("source", f"{len(sources) - len(lines)} more in summary.json")] * (
+        len(sources) > len(lines)
+    )
 
 
 def _batches(classes: Sequence[Any], batches: list[dict[str, Any]]) -> list[Line]:

@@ -11,8 +11,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ecb_dask.encoders.pictures import SUFFIXES, place_of, read_picture
+from ecb_dask.encoders.pictures import place_of, read_picture
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.readers.raw import PICTURES
 from ecb_dask.io.locations import require
 from ecb_dask.kernels.arrays import Array
 
@@ -42,7 +43,7 @@ class Encoder:
     def choose(cls, cells: Sequence[str], model: str | os.PathLike[str] | None = None) -> "Encoder":
         """Load `model`, or the default, for cells like these. They are pictures if most are named so."""
         filled = [cell for cell in cells if cell]
-        are_paths = 2 * sum(cell.lower().endswith(SUFFIXES) for cell in filled) > len(filled)
+        are_paths = 2 * sum(cell.lower().endswith(PICTURES) for cell in filled) > len(filled)
         kind: Kind = "image" if are_paths else "text"
         name = model_name(model) or DEFAULT_MODELS[kind]
         if os.path.isdir(name):  # it may have new weights

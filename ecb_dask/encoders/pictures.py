@@ -8,8 +8,6 @@ import numpy as np
 
 from ecb_dask.io.locations import filesystem, is_url, reading, require, version_of
 
-SUFFIXES = (".avif", ".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
-
 
 def place_of(path: str, root: str) -> str:
     """A relative path starts from the folder `root`."""

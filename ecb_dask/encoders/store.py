@@ -91,6 +91,17 @@ def embed_column(
     return Embedded(rows, encoder, n_skipped, all(reused))
 
 
+def stored_rows(folder: str) -> Rows | None:
+    """The vectors of a whole store, with the fingerprint that `embed_column` gave them. It writes nothing."""
+    if stored_encoder(folder) is None:
+        return None
+    group: Any = zarr.open_group(zarr_store(folder), mode="r")
+    if not group.attrs["complete"]:
+        return None
+    checksums = tuple(line[len(line) // 2 :].tobytes() for line in group["checksums"][:])
+    return replace(zarr_rows(group["X"]), fingerprint=digest(checksums))
+
+
 def stored_encoder(folder: str) -> Encoder | None:
     """The model of the store at `folder`, or None if nothing is there."""
     found: dict[str, Any] = {}

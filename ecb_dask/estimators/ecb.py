@@ -26,7 +26,7 @@ from ecb_dask.inference.answers import Fitted
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.in_python import as_rows, encoded_rows, row_values
 from ecb_dask.io.labels.classes import given_labels, values_at
-from ecb_dask.io.labels.weak import read_weak, read_weak_like
+from ecb_dask.io.labels.weak import checked_prototypes, read_weak, read_weak_like, with_prototypes
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.ecb import ECBModel
 from ecb_dask.models.labels import Labels
@@ -295,7 +295,9 @@ class ECBClassifier(SemiSupervisedClassifier):
         if groups is not None:
             of_groups = values_at(row_values(groups, X, "groups"), numbers, rows.n_rows, "groups")
         given = numbers, values, of_groups
-        return *read_weak(weak, prototypes, rows, given, self._executor(rows), self.unlabelled, X), encoding
+        vectors = checked_prototypes(prototypes, rows.n_features)
+        rows, labels = read_weak(weak, list(vectors), rows, given, self._executor(rows), self.unlabelled, X)
+        return with_prototypes(rows, labels, vectors), labels, encoding
 
     def _with_sources(self, rows: Rows, weak: Any, X: Any = None) -> Rows:
         if weak is None:

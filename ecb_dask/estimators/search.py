@@ -2,19 +2,15 @@
 
 from typing import Any
 
-import numpy as np
-
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.input_checks import check_order
 from ecb_dask.estimators.parameters import as_seed, whole
 from ecb_dask.io.data.in_python import as_rows, row_values
-from ecb_dask.io.labels.classes import UNLABELLED, factorize, given_labels
-from ecb_dask.io.values import spelling_key
+from ecb_dask.io.labels.classes import UNLABELLED, given_labels
 from ecb_dask.kernels.arrays import Array
-from ecb_dask.models.labels import Labels
-from ecb_dask.review.search import code_of, find_like
+from ecb_dask.review.search import find_like, like_or_not
 
 
 def search(
@@ -43,10 +39,6 @@ def search(
         raise InputError(f"n is {n!r}, but must be {whole(1).description}.")
     check_order(y, X, "y")
     rows = as_rows(X)
-    numbers, values = given_labels(row_values(y, X, "y"), rows.n_rows, unlabelled)
-    codes, spellings = factorize(values)
-    code_of(like, spellings)
-    is_other = np.array([spelling_key(name) != spelling_key(like) for name in spellings])[codes]
-    labels = Labels(numbers, is_other.astype(np.int32), np.array([like, None], object))
+    labels = like_or_not(*given_labels(row_values(y, X, "y"), rows.n_rows, unlabelled), like)
     settings = Settings(seed=as_seed(random_state))
     return find_like(rows, labels, like, int(n), Executor.choose(rows.in_memory), settings)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows
+from ecb_dask.encoders.store import Embedded
 from ecb_dask.errors import InputError
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.io.labels.tables import read_table
@@ -22,12 +23,16 @@ from ecb_dask.review.audit.scores import score_table
 from ecb_dask.workflow import files
 from ecb_dask.workflow.batches import with_batch
 from ecb_dask.workflow.checkpoints import CheckpointFolder
+from ecb_dask.workflow.embedding import embed
 from ecb_dask.workflow.evaluate import result_of
 from ecb_dask.workflow.fit import fit
 from ecb_dask.workflow.folder import RunFolder
 from ecb_dask.workflow.job import (
     InputFlags,
     Job,
+    check_hints,
+    defaults_for,
+    hint_files,
     label_sources,
     make_job,
     open_inputs,
@@ -35,6 +40,7 @@ from ecb_dask.workflow.job import (
     remembered_flags,
     remembered_settings,
     take_inputs,
+    with_lasting_paths,
 )
 from ecb_dask.workflow.methods import make_estimator
 from ecb_dask.workflow.record import audits, table
@@ -46,8 +52,10 @@ from ecb_dask.workflow.record.state import Identity
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import Listing
 from ecb_dask.workflow.suggest import audit_rows
+from ecb_dask.workflow.weak import read_hints, with_hints
 
 AUDIT = "audit.csv"
+HINTS = ("weak", "classes", "embed", "embed_model")
 QUICK = {"pool_size": 20_000, "n_estimators": 3}  # the most that a refit in the background takes
 MAX_ERROR = 0.05
 
@@ -78,18 +86,23 @@ class Project:
         if (method := record.inputs.get("method", "ecb")) != "ecb":
             raise InputError(f"the page fits ECB, but {self.path} is a {method} run; choose a new --out")
         # A later sitting need not repeat the flags that read the data.
-        given = {name: value for name in READING if (value := getattr(asked, name))}
+        given = {name: value for name in (*READING, *HINTS) if (value := getattr(asked, name))}
         self.inputs = replace(remembered_flags(record, asked.data), **given)
         self.settings, self.seed = remembered_settings(record), record.inputs.get("seed", 0)
-        self._listing = Listing(asked.data, label_sources(record))
+        self._listing = Listing(asked.data, [*label_sources(record), *hint_files(self.inputs)])
+        check_hints(self.inputs, method)
         self.dataset = take_inputs(record, self.inputs)
+        self.inputs = with_lasting_paths(self.inputs, self.dataset)
         remember(record, self.inputs, method, self.settings, self.seed)
+        if self.has_hints:  # Their classes join the record, and a slip in them is told at once.
+            read_hints(record, self.dataset, self.inputs.weak, self.inputs.classes, self.inputs.encoding)
         identify_new_rows(record, self.dataset, Executor())
         if fresh:
             keep_aside(folder)
         table.save(record, start=True)
         self.sheet = LabelSheet(record, self.lock, self.identify)
         self._identities: dict[int, Identity] = {}
+        self._embedded: Embedded | None = None
         self._lasting = set(files.names_in(folder.checkpoints))
 
     def identify(self, rows: Iterable[int], executor: Executor | None = None) -> dict[int, Identity]:
@@ -102,6 +115,16 @@ class Project:
         return {row: self._identities[row] for row in rows}
 
     @property
+    def has_hints(self) -> bool:
+        return bool(self.inputs.weak or self.inputs.classes)
+
+    @property
+    def can_fit(self) -> bool:
+        """Weak labels or the classes' names need no label. Without them, it takes labels of two classes."""
+        with self.lock:
+            return self.has_hints or len(set(self.record.names().values())) > 1
+
+    @property
     def is_auditing(self) -> bool:
         """Whether the page has begun an audit of the present labels' result, and has rows of it left."""
         audit = next(reversed(self.record.audits.values()), None)
@@ -109,19 +132,28 @@ class Project:
             return False
         return audit.labels_version == self.record.labels_version and 0 < len(audit.answers) < len(audit.tags)
 
+    def features(self, executor: Executor) -> Rows:
+        """The data's rows, or its vectors, which are made when they are first needed."""
+        if self.dataset.embed and self._embedded is None:
+            self._embedded = embed(self.dataset, self.folder.url, self.inputs.embed_model, Stages(executor))
+        return self._embedded.rows if self._embedded else self.dataset.rows
+
     def quick_fit(self, executor: Executor) -> tuple[Rows, Fitted, Labels]:
         """On the stored structure, and without writing a result. The rows are as the model sees them."""
         inputs, dataset = self.inputs, self.dataset
         with self.lock:
-            labels = self.record.labels(dataset.rows.n_rows)
+            labels, hints = read_hints(self.record, dataset, inputs.weak, inputs.classes, inputs.encoding)
         # In steps, so that one more class seldom needs new clusters.
         n_clusters = self.settings.get("n_clusters") or 1 << (2 * labels.n_classes - 1).bit_length()
         settings = self.settings | QUICK | {"n_clusters": n_clusters}
-        estimator = make_estimator("ecb", settings, {"random_state": self.seed})
+        estimator = make_estimator("ecb", settings, defaults_for(self.seed, dataset))
         estimator._caution = lambda _: None  # The page shows them; a warning at each refit would pile up.
         checkpoints = CheckpointFolder(self.folder.checkpoints)
         stages = Stages(executor, checkpoints if dataset.rows.fingerprint else None)
-        rows = with_batch(dataset, inputs.batch, executor)
+        rows = replace(self.features(executor), batch=with_batch(dataset, inputs.batch, executor).batch)
+        rows = with_hints(
+            rows, labels, hints, self._embedded.encoder if self._embedded else inputs.embed_model, stages
+        )
         rows, fitted = estimator._fit_rows(rows, labels, stages, dataset.encoding)
         checkpoints.prune(stages.keys | self._lasting)
         return rows, fitted, labels
@@ -171,7 +203,10 @@ class Project:
 
     def _job(self) -> Job:
         inputs = replace(self.inputs, labels=label_sources(self.record))
-        listing, dataset = Listing(inputs.data, inputs.labels), open_inputs(inputs, self.folder.scratch)
+        listing, dataset = (
+            Listing(inputs.data, [*inputs.labels, *hint_files(inputs)]),
+            open_inputs(inputs, self.folder.scratch),
+        )
         with self.lock:
             return make_job(self.record, self.inputs, dataset, listing, self._job)
 

@@ -14,6 +14,7 @@ from ecb_dask.algorithms.weak.student import with_more_axes
 from ecb_dask.blocks import Executor, Rows, share, task, tree_reduce
 from ecb_dask.errors import InputError
 from ecb_dask.inference.finish import predict_blocks
+from ecb_dask.io.labels.classes import factorize
 from ecb_dask.io.values import some, spelling_key
 from ecb_dask.kernels.arrays import Array, Matrix, stack_rows
 from ecb_dask.kernels.draws import generator
@@ -36,6 +37,14 @@ def code_of(like: Any, classes: Array) -> int:
             f"like is {like!r}, but the classes are {some(classes, 12) or 'none'}; name one of them."
         )
     return keys.index(spelling_key(like))
+
+
+def like_or_not(rows: Array, values: Array, like: Any) -> Labels:
+    """Labels of any classes, even of one alone, as that class and the others."""
+    codes, spellings = factorize(values)
+    code_of(like, spellings)
+    is_other = np.array([spelling_key(name) != spelling_key(like) for name in spellings])[codes]
+    return Labels(rows, is_other.astype(np.int32), np.array([like, None], object))
 
 
 def find_like(

@@ -35,6 +35,7 @@ from ecb_dask.workflow.record.release import stored_record
 from ecb_dask.workflow.record.sources import source_name
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import Listing
+from ecb_dask.workflow.weak import is_among
 
 
 def result_of(run: Run, executor: Executor) -> Result:
@@ -97,6 +98,12 @@ class Evaluation:
         if not self.truth or self.dataset is None:
             return None
         column = label_column(self.truth, self.dataset)
+        sources = self.run.summary["inputs"].get("weak", ())
+        if is_among(self.truth, self.table_column, sources, self.dataset):
+            raise InputError(
+                f"the fit had {self.truth} as weak labels, so its error against that is unknown; draw rows"
+                " to label with `ecb suggest --audit`"
+            )
         check_unseen(self.truth, column, self.dataset, self.table_column)
         return column
 

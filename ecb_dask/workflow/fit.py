@@ -18,7 +18,7 @@ from ecb_dask.workflow import files
 from ecb_dask.workflow.batches import summarise_batches, with_batch
 from ecb_dask.workflow.checkpoints import CheckpointFolder
 from ecb_dask.workflow.folder import DATA_KEY, MODEL, PREDICTIONS, SUMMARY, RunFolder
-from ecb_dask.workflow.job import Job
+from ecb_dask.workflow.job import Job, rows_to_fit
 from ecb_dask.workflow.record import table
 from ecb_dask.workflow.record.afresh import keep_aside
 from ecb_dask.workflow.record.identities import PassingRows
@@ -71,9 +71,8 @@ def _draft_result(
     unknown = () if job.record is None else job.record.standing.keys() - job.record.identities.keys()
     new_rows = PassingRows(unknown, job.dataset.rows, checkpoints, checksums.key)
     rows = with_batch(job.dataset, job.inputs.batch, executor)
-    rows, fitted = estimator._fit_rows(
-        WatchedRows.of(rows, checksums, new_rows), job.labels, stages, job.dataset.encoding
-    )
+    rows, facts = rows_to_fit(job, WatchedRows.of(rows, checksums, new_rows), folder, stages)
+    rows, fitted = estimator._fit_rows(rows, job.labels, stages, job.dataset.encoding)
     dataset = replace(job.dataset, rows=rows)
 
     if job.record is not None:
@@ -81,7 +80,11 @@ def _draft_result(
     # The model is part of the key: on another kind of CPU, the same job may end in a slightly different one.
     numbers = checksums.total(job.dataset.rows, executor)
     key = checkpoint_key(
-        "result", job.key, numbers, estimator.model_, *([rows.fingerprint] if rows.batch else [])
+        "result",
+        job.key,
+        numbers,
+        estimator.model_,
+        *([rows.fingerprint] if rows.batch or job.dataset.embed else []),
     )
     published = _is_published(folder, key)
     if published:
@@ -101,7 +104,7 @@ def _draft_result(
         raise DataChanged
 
     summary = summarise(job, key, stages, tally, start)
-    summary["inputs"]["checksum"] = numbers
+    summary["inputs"] |= facts | {"checksum": numbers}
     if rows.batch is not None:
         summary["inputs"] |= {"batch": job.inputs.batch, "batch_checksum": rows.batch.checksum}
         summary["batches"] = summarise_batches(rows, Predictions(place(PREDICTIONS)), estimator, executor)

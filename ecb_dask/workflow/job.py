@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from ecb_dask.algorithms.stages import checkpoint_key
-from ecb_dask.blocks import Executor
+from ecb_dask.algorithms.stages import Stages, checkpoint_key
+from ecb_dask.blocks import Executor, Rows
+from ecb_dask.encoders.encoder import model_name
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.labels.classes import UNLABELLED
@@ -17,6 +18,7 @@ from ecb_dask.io.labels.sources import read_source
 from ecb_dask.io.locations import is_url, listing, locate
 from ecb_dask.io.values import folded
 from ecb_dask.models.labels import Labels
+from ecb_dask.workflow import embedding
 from ecb_dask.workflow.batches import batch_column
 from ecb_dask.workflow.folder import RunFolder
 from ecb_dask.workflow.methods import make_estimator, parameters
@@ -29,6 +31,7 @@ from ecb_dask.workflow.record.sources import source_name, take_sources
 from ecb_dask.workflow.record.state import OLD_PAGE, PAGE
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import Listing
+from ecb_dask.workflow.weak import Hints, lasting_spec, read_hints, with_hints
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class InputFlags:
     encoding: str | None = None
     label_column: str | None = None
     batch: str | None = None
+    weak: Sequence[str] = ()
+    classes: str | None = None
+    embed: str | None = None
+    embed_model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,7 @@ class Job:
     key: str  # equal for jobs that must give the same result
     listing: Listing  # of the data, from before it was opened
     reopen: Callable[[], "Job"]
+    hints: Hints
 
 
 def open_job(
@@ -76,9 +84,11 @@ def open_job(
         record = Record("", read=False)
     else:
         record = fresh_record(folder) if fresh else stored_record(folder, inputs.data)
-    listing = Listing(inputs.data, [*inputs.labels, *label_sources(record)])
+    listing = Listing(inputs.data, [*inputs.labels, *label_sources(record), *hint_files(inputs)])
     make_estimator(method, settings, {})  # A slip in the settings is told before the data is read.
+    check_hints(inputs, method)
     dataset = take_inputs(record, inputs, scratch)
+    inputs = with_lasting_paths(inputs, dataset)
     remember(record, inputs, method, settings, seed)
     reopen = partial(open_job, inputs, method, settings, seed, folder, fresh, scratch)
     return replace(make_job(record, inputs, dataset, listing, reopen), record=record)
@@ -107,28 +117,88 @@ def make_job(
     record: Record, inputs: InputFlags, dataset: Dataset, listing: Listing, reopen: Callable[[], Job]
 ) -> Job:
     """A fit of the labels that stand in `record`, by the method and settings that it remembers."""
-    method, labels = record.inputs["method"], record.labels(dataset.rows.n_rows)
-    estimator = make_estimator(method, remembered_settings(record), {"random_state": record.inputs["seed"]})
+    method = record.inputs["method"]
+    labels, hints = read_hints(record, dataset, inputs.weak, inputs.classes, inputs.encoding)
+    estimator = make_estimator(
+        method, remembered_settings(record), defaults_for(record.inputs["seed"], dataset)
+    )
     if inputs.unlabelled and "unlabelled" in estimator.get_params():
         # The saved model gives the first marker to a row with no answer, and -1 may be a class here.
         estimator.set_params(unlabelled=[_marker(text, labels) for text in inputs.unlabelled])
     data = dataset.rows.fingerprint or uuid4().hex
     key = checkpoint_key("fit", data, dataset.id, labels, method, parameters(estimator))
     key = checkpoint_key("fit", key, inputs.batch) if inputs.batch else key
+    if hints.weak or inputs.embed:
+        key = checkpoint_key("fit", key, hints.weak and hints.weak.checksum, hints.texts, inputs.embed_model)
     named = [source_name(str(spec), dataset) for spec in inputs.labels]
     state = record.state() | record.tally(named)
     if not inputs.labels:
         inputs = replace(
             inputs, labels=label_sources(record) + [table.table_path(record)] * bool(record.table)
         )
-    return Job(inputs, dataset, labels, state, None, method, estimator, key, listing, reopen)
+    return Job(inputs, dataset, labels, state, None, method, estimator, key, listing, reopen, hints)
+
+
+def rows_to_fit(job: Job, rows: Rows, folder: RunFolder, stages: Stages) -> tuple[Rows, dict[str, Any]]:
+    """The data's `rows`, or its vectors, with any hints; and what the summary's inputs say of those."""
+    model: Any = job.inputs.embed_model
+    facts: dict[str, Any] = {}
+    if job.dataset.embed:
+        done = embedding.embed(job.dataset, folder.url, model, stages)
+        rows, model, facts = (
+            replace(done.rows, batch=rows.batch),
+            done.encoder,
+            embedding.describe(job.dataset, done),
+        )
+    if job.hints.weak:
+        facts |= {
+            "weak": job.inputs.weak,
+            "weak_checksum": job.hints.weak.checksum,
+            "classes": job.inputs.classes,
+        }
+    return with_hints(rows, job.labels, job.hints, model, stages), facts
+
+
+def defaults_for(seed: int, dataset: Dataset) -> dict[str, Any]:
+    """An empty text or a damaged picture has no vector, and has been named already."""
+    return {"random_state": seed, "missing": dataset.embed and "skip"}
+
+
+def hint_files(inputs: InputFlags) -> list[str]:
+    """They may lie in the data's folder, and are no part of the data."""
+    return [*inputs.weak, *filter(None, [inputs.classes])]
+
+
+def check_hints(inputs: InputFlags, method: str) -> None:
+    if (inputs.weak or inputs.classes) and method != "ecb":
+        raise InputError(f"the method {method} takes no --weak or --classes; drop --method")
+    if both := sorted(set(inputs.weak) & set(inputs.labels)):
+        raise InputError(f"{both[0]} is in both --labels and --weak; give it only where it belongs")
+    if inputs.classes and not (inputs.embed or inputs.embed_model):
+        raise InputError(
+            "--classes embeds the names as the rows are; give --embed COLUMN, or for rows that are vectors"
+            " already, name their model with --embed-model"
+        )
+    if inputs.embed_model and not (inputs.embed or inputs.classes):
+        raise InputError("--embed-model has nothing to embed; give --embed COLUMN or --classes FILE")
+
+
+def with_lasting_paths(inputs: InputFlags, dataset: Dataset) -> InputFlags:
+    """Paths that hold from any working folder."""
+    weak, classes = (
+        [lasting_spec(spec, dataset) for spec in inputs.weak],
+        inputs.classes and locate(inputs.classes),
+    )
+    return replace(inputs, weak=weak, classes=classes, embed_model=model_name(inputs.embed_model))
 
 
 def take_inputs(record: Record, inputs: InputFlags, scratch: str | None = None) -> Dataset:
     """Open the data, find the record's rows in it, and take the labels of `inputs` into the record."""
     specs, executor = list(map(str, inputs.labels)), Executor.choose(in_memory=False)
     # A column that once gave labels never becomes a feature.
-    dataset = open_inputs(replace(inputs, labels=[*specs, *label_sources(record)]), scratch)
+    dataset = open_inputs(
+        replace(inputs, labels=[*specs, *label_sources(record), *record.inputs.get("weak", ())]), scratch
+    )
     our_table, was_ours = table.table_path(record), record.table is not None and not record.replaces
     added = table.take_edits(record)
     table.take_added(record, added, dataset.rows.n_rows, follow(record, dataset, executor))
@@ -180,11 +250,17 @@ def _data_path(record: Record, run: Run | None) -> str:
 
 def open_inputs(inputs: InputFlags, scratch: str | None = None) -> Dataset:
     """The data, whose columns of labels and batches are no features."""
-    names = [*inputs.labels, *filter(None, [inputs.label_column, inputs.batch])]
+    names = [*inputs.labels, *hint_files(inputs), *filter(None, [inputs.label_column, inputs.batch])]
     if inputs.batch in (inputs.features or ()):
         raise InputError(f"{inputs.batch!r} is the batch, which is no feature; take it out of --features.")
     dataset = open_data(
-        inputs.data, inputs.features, inputs.id, inputs.encoding, labels=names, scratch=scratch
+        inputs.data,
+        inputs.features,
+        inputs.id,
+        inputs.encoding,
+        labels=names,
+        scratch=scratch,
+        embed=inputs.embed,
     )
     if inputs.batch:
         batch_column(dataset, inputs.batch)

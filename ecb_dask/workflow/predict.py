@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from os.path import realpath
 from pathlib import Path
@@ -16,20 +16,22 @@ from ecb_dask.errors import InputError
 from ecb_dask.estimators.new_rows import as_fitted, check_basis
 from ecb_dask.estimators.storage import save
 from ecb_dask.io.data.readers import Dataset
-from ecb_dask.io.locations import exists, is_url, remove
+from ecb_dask.io.locations import exists, filesystem, is_url, remove
 from ecb_dask.io.results import checksums
 from ecb_dask.io.results.export import SUFFIXES, Export, is_export
 from ecb_dask.io.results.predictions import Predictions, write_predictions
 from ecb_dask.models.weak import core_of
-from ecb_dask.workflow import files
+from ecb_dask.workflow import embedding, files
 from ecb_dask.workflow.batches import batch_column, summarise_batches, with_batch
 from ecb_dask.workflow.drift import examine, summarise_new_rows
+from ecb_dask.workflow.embedding import EMBEDDINGS
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, UNFINISHED, replace
 from ecb_dask.workflow.lock import locked
 from ecb_dask.workflow.record.state import Class
 from ecb_dask.workflow.run import PredictFolder, Run
 from ecb_dask.workflow.same_data import DataChanged, Listing
 from ecb_dask.workflow.summary import summary_checksum
+from ecb_dask.workflow.weak import columns_of, lasting_spec, with_sources
 
 
 def scratch_for(url: str) -> str:
@@ -50,6 +52,7 @@ class Output:
     listing: Listing
     batch: str | None = None  # the column; by default the fit's, if the data has it
     flags: dict[str, Any] = dataclasses.field(default_factory=dict)  # for reading the data again
+    weak: Sequence[str] = ()  # by default those of the fit's columns that the data has
 
     def __post_init__(self) -> None:
         inputs = self.run.summary["inputs"]
@@ -58,9 +61,24 @@ class Output:
             batch_column(self.dataset, self.batch)
         elif self.fitted_batch in self.dataset.columns:
             self.batch = self.fitted_batch
+        fitted_weak = inputs.get("fitted_weak", inputs.get("weak", []))
+        asked = self.weak or [spec for spec in fitted_weak if columns_of(spec, self.dataset)]
+        self.weak = [lasting_spec(spec, self.dataset) for spec in asked]
+        how = self.run.model, self.flags.get("encoding"), Executor.choose(in_memory=False)
+        self.votes = with_sources(self.dataset.rows, self.dataset, self.weak, *how).weak
+        if fitted_weak:
+            self.flags |= {"fitted_weak": fitted_weak, "weak": self.weak}
+            self.flags["weak_checksum"] = self.votes and self.votes.checksum
         self._check_pixel_size()
         data = self.dataset.rows.fingerprint or uuid4().hex
-        self.key = checkpoint_key("predict", self.run.summary["key"], data, self.dataset.id, self.batch)
+        self.key = checkpoint_key(
+            "predict",
+            self.run.summary["key"],
+            data,
+            self.dataset.id,
+            self.batch,
+            self.flags.get("weak_checksum"),
+        )
         self.is_export = any(map(self.url.lower().endswith, SUFFIXES.values()))
         self.in_place = is_url(self.url) and not self.is_export
         self.folder = self.url if self.in_place else f"{self.url}.{UNFINISHED}"
@@ -87,13 +105,24 @@ class Output:
         """Answer the rows, and return their summary."""
         model, start = self.run.model, time.time()
         try:
-            rows = as_fitted(model, with_batch(self.dataset, self.batch, executor), executor)
-            executor.compute(check_basis(model, self.dataset.rows))
-            placed = dataclasses.replace(self.dataset, rows=rows)
-            with Stages(executor, progress=progress).stage("predict"):
-                tally = write_predictions(
-                    self.draft, placed, model.model_, model.classes_, executor, key=self.key
+            rows, key, stages = (
+                with_batch(self.dataset, self.batch, executor),
+                self.key,
+                Stages(executor, progress=progress),
+            )
+            if self.dataset.embed:
+                done = embedding.embed(
+                    self.dataset, scratch_for(self.url), embedding.encoder_of(self.run.summary), stages
                 )
+                rows = dataclasses.replace(done.rows, batch=rows.batch)
+                self.flags |= embedding.describe(self.dataset, done)
+                key = f"{key}-{rows.fingerprint}"  # Pictures may change under their names.
+            else:
+                executor.compute(check_basis(model, self.dataset.rows))
+            rows = as_fitted(model, dataclasses.replace(rows, weak=self.votes), executor)
+            placed = dataclasses.replace(self.dataset, rows=rows)
+            with stages.stage("predict"):
+                tally = write_predictions(self.draft, placed, model.model_, model.classes_, executor, key=key)
             found = examine(model, placed, executor)
             summary = summarise_new_rows(self.run, self.dataset, tally, found, start, executor)
         finally:
@@ -103,7 +132,7 @@ class Output:
                     " command again once nothing writes to it"
                 )
         summary["inputs"] |= self.flags | {"fitted_batch": self.fitted_batch}
-        summary |= {"key": self.key, "folder": self.url} | self._batches(summary, rows, executor)
+        summary |= {"key": key, "folder": self.url} | self._batches(summary, rows, executor)
         summary["legend"] = [
             own._replace(name=name)._asdict()
             for own, name in zip(self.legend, summary["classes"], strict=True)
@@ -129,9 +158,15 @@ class Output:
         folder, recorded = PredictFolder(self.draft), checksums.read_checksums(self.draft)
         remove(folder.current(MODEL))
         save(self.run.model, folder.current(MODEL))
-        of_model = checksums.take_checksums(folder.current(MODEL), executor)
-        recorded = {name: own for name, own in recorded.items() if not name.startswith(f"{MODEL}/")}
-        checksums.write_checksums(self.draft, recorded | {f"{MODEL}/{n}": own for n, own in of_model.items()})
+        if self.dataset.embed:
+            remove(folder.current(EMBEDDINGS))
+            fs, source = filesystem(f"{scratch_for(self.url)}/{EMBEDDINGS}")
+            fs.mv(source, filesystem(folder.current(EMBEDDINGS))[1], recursive=True)
+        for part in (MODEL, EMBEDDINGS) if self.dataset.embed else (MODEL,):
+            found = checksums.take_checksums(folder.current(part), executor)
+            recorded = {name: own for name, own in recorded.items() if not name.startswith(f"{part}/")}
+            recorded |= {f"{part}/{name}": own for name, own in found.items()}
+        checksums.write_checksums(self.draft, recorded)
         summary["model_checksum"] = checksums.group_checksum(folder.current(MODEL))
         summary["checksum"] = summary_checksum(summary)
         files.write(folder.current(SUMMARY), json.dumps(summary, indent=2, allow_nan=False).encode())
@@ -168,7 +203,7 @@ class Output:
             raise InputError(
                 f"{self.url} holds something that `ecb predict` did not write; choose a new --out"
             )
-        if is_url(self.url) and key != self.key:
+        if is_url(self.url) and not key.startswith(self.key):
             raise InputError(
                 f"{self.url} holds other predictions, and is in an object store; choose a new --out"
             )

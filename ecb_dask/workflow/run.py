@@ -89,12 +89,15 @@ class Run:
         return dataset
 
     def fitted_rows(self, dataset: Dataset, executor: Executor) -> Rows:
-        """The rows of `dataset()` as the model saw them: with batches, shifted."""
+        """The rows of `dataset()` as the model saw them: embedded, and with batches, shifted."""
         from ecb_dask.algorithms.batches import shifted
         from ecb_dask.estimators.new_rows import as_fitted
         from ecb_dask.workflow.batches import with_batch
+        from ecb_dask.workflow.embedding import kept_vectors
 
         rows = with_batch(dataset, name := self.summary["inputs"].get("batch"), executor)
+        if dataset.embed:
+            rows = replace(kept_vectors(self.path, self.summary, self._redo), batch=rows.batch)
         if rows.batch is not None and rows.batch.checksum != self.summary["inputs"]["batch_checksum"]:
             raise InputError(
                 f"{name!r} of {dataset.path} has changed since it was {self._done}; {self._redo}"
@@ -102,6 +105,16 @@ class Run:
         if self.has_new_rows:
             return as_fitted(self.model, rows, executor)
         return rows if rows.batch is None else shifted(rows, self.model.batch_shifts_)
+
+    def with_sources(self, rows: Rows, dataset: Dataset, executor: Executor) -> Rows:
+        """The rows with the weak labels that their answers rest on. Others in their place are refused."""
+        from ecb_dask.workflow.weak import with_sources
+
+        inputs = self.summary["inputs"]
+        rows = with_sources(rows, dataset, inputs.get("weak", ()), self.model, inputs["encoding"], executor)
+        if rows.weak is not None and rows.weak.checksum != inputs["weak_checksum"]:
+            raise InputError(f"the weak labels have changed since they were {self._done}; {self._redo}")
+        return rows
 
     def open_like(
         self,
@@ -117,6 +130,10 @@ class Run:
         inputs = self.summary["inputs"]
 
         def read(id: str | None) -> Dataset:
+            if "embed" in inputs:
+                if len(columns := features or [inputs["embed"]["column"]]) > 1:
+                    raise InputError("the run embeds one column; name only that in --features")
+                return open_data(path, None, id, encoding, scratch=scratch, embed=columns[0])
             options = {"like_features": inputs["features"], "encoding": encoding, "scratch": scratch}
             return with_fitted_columns(
                 self.model, lambda like: open_data(path, features, id, like=like, **options), path

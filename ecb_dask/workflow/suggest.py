@@ -5,24 +5,35 @@ import io
 import posixpath
 import re
 from bisect import bisect_right
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
-from ecb_dask.blocks import Executor
+import numpy as np
+
+from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.stages import Stages
+from ecb_dask.blocks import Executor, Rows
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.labels.classes import UNLABELLED
+from ecb_dask.io.labels.sources import read_source
 from ecb_dask.io.locations import exists, locate
 from ecb_dask.io.results.export import as_cell
 from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.kernels.arrays import Array
+from ecb_dask.models.labels import Labels
 from ecb_dask.review.audit import tags
 from ecb_dask.review.audit.audits import draw_audit
 from ecb_dask.review.features import telling_features
+from ecb_dask.review.search import find_like, like_or_not
 from ecb_dask.review.stratified import Reference
 from ecb_dask.review.suggestions import suggest, suggest_at_random
+from ecb_dask.workflow.embedding import embed
 from ecb_dask.workflow.evaluate import result_of
 from ecb_dask.workflow.folder import MARKER, RECORD, SUMMARY
-from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells
+from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells, shown_columns
 from ecb_dask.workflow.record.audits import note_draw, save_if_writable
 from ecb_dask.workflow.record.release import stored_record
 from ecb_dask.workflow.run import Run
@@ -48,17 +59,43 @@ def keep_audit(run: Run, table: Columns, file: str | None) -> None:
     save_if_writable(record)
 
 
+def features_of(dataset: Dataset, run: Run | None, model: str | None, stages: Stages, scratch: str) -> Rows:
+    """The rows to choose among. With no run to keep them, any vectors are made in the folder `scratch`."""
+    if run is not None:
+        return run.with_sources(run.fitted_rows(dataset, stages.executor), dataset, stages.executor)
+    return embed(dataset, scratch, model, stages).rows if dataset.embed else dataset.rows
+
+
 def suggested_rows(
-    dataset: Dataset, run: Run | None, n: int, at_random: bool, executor: Executor, seed: int
+    rows: Rows, run: Run | None, n: int, at_random: bool, executor: Executor, seed: int
 ) -> tuple[Array, Columns]:
     """The rows, and the reason for each."""
-    rows = dataset.rows if run is None else run.fitted_rows(dataset, executor)
     if run is None:
-        reference, labels = Reference.learn(dataset.rows, "auto", executor, seed), None
+        reference, labels = Reference.learn(rows, "auto", executor, seed), None
     else:
         reference, labels = Reference.of(run.model.model_), run.model.labels_
     found = (suggest_at_random if at_random else suggest)(rows, reference, labels, n, executor, seed)
     return found.rows, {"reason": found.reasons}
+
+
+def labels_to_match(specs: Sequence[str], dataset: Dataset, like: str, encoding: str | None) -> Labels:
+    """With no run: a later source corrects an earlier one, and the labels may be of one class."""
+    given: dict[int, Any] = {}
+    for spec in specs:
+        source = read_source(spec, dataset, UNLABELLED, encoding, Executor.choose(in_memory=False), None)
+        given |= dict(zip(source.rows.tolist(), source.values.tolist(), strict=True))
+    rows = sorted(row for row, value in given.items() if value is not None)
+    return like_or_not(np.array(rows, np.int64), np.array([given[row] for row in rows], object), like)
+
+
+def rows_like(
+    rows: Rows, labels: Labels, run: Run | None, like: str, n: int, executor: Executor, seed: int
+) -> tuple[Array, Columns]:
+    """The rows that are most like those of one class, and the reason."""
+    own = {} if run is None else run.summary["parameters"]
+    settings = Settings(seed=seed, **{name: own[name] for name in ("metric", "missing") if name in own})
+    found = find_like(rows, labels, like, n, executor, settings, run and run.model.model_)
+    return found, {"reason": [f"like {like}"] * len(found)}
 
 
 def audit_rows(run: Run, n: int, stratified: bool, executor: Executor, seed: int) -> tuple[Array, Columns]:
@@ -70,8 +107,8 @@ def audit_rows(run: Run, n: int, stratified: bool, executor: Executor, seed: int
 
 def row_contents(rows: Array, dataset: Dataset, shown: dict[str, Column], executor: Executor) -> Columns:
     """What a person labels the rows by: the `shown` columns, or else the features that set each apart."""
-    if shown:
-        return shown_cells(rows, shown, executor)
+    if shown or dataset.embed:
+        return shown_cells(rows, shown or shown_columns(dataset, [str(dataset.embed)]), executor)
     described = telling_features(dataset.rows, rows, executor)
     return {"features": described} if any(described) else {}
 

@@ -25,6 +25,8 @@ LIBRARIES = ("ecb-dask", "dask", "distributed", "numpy", "scipy", "scikit-learn"
 
 
 def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: float) -> dict[str, Any]:
+    from ecb_dask.review.issues import source_quality  # slow to import, and readers of a summary need none
+
     estimator, labels, client = job.estimator, job.labels, stages.executor.client
     history = getattr(estimator.model_, "history", None)
     coverage = getattr(getattr(estimator.model_, "space", None), "scaling", None)
@@ -46,6 +48,7 @@ def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: flo
         "n_novel": tally.novel,
         "mean_confidence": tally.mean_confidence,
         **{name: getattr(estimator, f"{name}_", None) for name in (*ESTIMATES, "estimated_precision")},
+        "sources": source_quality(estimator.model_).to_dict("records"),
         "n_estimators": getattr(estimator, "n_estimators_", 0),
         "stop_reason": getattr(history, "stop_reason", None),
         "n_linked": getattr(history, "n_linked", None),

@@ -11,7 +11,7 @@ def test_a_rows_own_target_has_no_say_in_its_held_out_score():
     rng = np.random.default_rng(0)
     X, targets = rng.normal(size=(200, 5)), rng.random((200, 3), np.float32)
     space = embed(Stages(Executor()), Rows.from_matrix(X), Settings(n_landmarks=2)).space
-    basis, points = learn_basis(space.scaling.features(X)[0], space, 0)
+    basis, points = learn_basis(space.scaling.features(X)[0], space, 3, 0)
     student = Student(basis, points, np.arange(200) < 150)
     held_out, weights = student.learn(targets, 2)
     np.testing.assert_allclose(basis.outputs(points, weights)[150:], held_out[150:], atol=1e-3)

@@ -10,7 +10,7 @@ from ecb_dask.blocks import Executor, Rows, task, tree_reduce
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import keyed_integers, sample_members
 
-TAUGHT_ROWS = 12_000  # at least 30 for each of a student's weights
+TAUGHT_ROWS = 12_000  # 10 to 100 for each of a student's weights
 UNIFORM_ROWS = 5000  # their mean confidence is then known to within a point
 MOST_SCORES = 2**20  # rows × classes, on which the time of each step depends
 ROWS_A_CLASS = 10  # at the least

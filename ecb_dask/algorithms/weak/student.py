@@ -15,7 +15,7 @@ from ecb_dask.models.space import Space
 from ecb_dask.models.weak import Basis
 
 AXES = 256  # many classes differ in directions that the first few axes lose
-CENTRES = 128  # every row of the data pays for each
+CENTRES_A_CLASS, LEAST_CENTRES, MOST_CENTRES = 8, 128, 800  # every row of the data pays for each
 REACHED = 6  # centres
 AXIS_ROWS = 5000
 PENALTIES = (0.003, 0.03, 0.3, 1, 3, 10, 30, 100)  # relative to a row's variance
@@ -27,13 +27,14 @@ def with_more_axes(space: Space, features: Matrix, seed: int) -> Space:
     return replace(space, axes=axes, gains=None)
 
 
-def learn_basis(features: Matrix, space: Space, seed: int) -> tuple[Basis, Array]:
+def learn_basis(features: Matrix, space: Space, n_classes: int, seed: int) -> tuple[Basis, Array]:
     """The basis, and the rows' points in it. `space` lends its scaling."""
     rng = generator(seed, "student")
     order = rng.permutation(features.shape[0])
     space = with_more_axes(space, features[order[:AXIS_ROWS]], seed)
     points = space.place(space.coordinates(features))
-    centres = points[order[distinct_rows(points[order[:AXIS_ROWS]])[0][:CENTRES]]]
+    n_centres = np.clip(CENTRES_A_CLASS * n_classes, LEAST_CENTRES, MOST_CENTRES)
+    centres = points[order[distinct_rows(points[order[:AXIS_ROWS]])[0][:n_centres]]]
     # A Gaussian reaches a few other centres: it is broad in many true dimensions, and narrow in few.
     reach = np.median(nearest(centres, centres, min(REACHED + 1, len(centres)))[1][:, -1])
     return Basis(space, centres, 1 / max(float(reach), 1e-12)), points

@@ -65,7 +65,7 @@ def prepare(
 ) -> WeakSample:
     """`vectors` has each class's prototype or None, and `raw` has the rows as they were read."""
     features, answered = space.scaling.features(raw)
-    basis, points = learn_basis(features, space, seed)
+    basis, points = learn_basis(features, space, len(vectors), seed)
     prototypes = of_names = of_sources = None
     if (given := np.array([vector is not None for vector in vectors])).any():
         placed = np.zeros((len(vectors), points.shape[1]), np.float32)

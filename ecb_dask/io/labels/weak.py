@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from ecb_dask.io.labels.classes import (
     is_labelled,
     make_labels,
 )
+from ecb_dask.io.labels.tables import label_values
 from ecb_dask.io.labels.weak_tables import Table, open_tables
 from ecb_dask.io.limits import Limit
 from ecb_dask.io.locations import digest
@@ -59,37 +60,46 @@ class Found(NamedTuple):
 
 def read_weak(
     weak: Any,
-    prototypes: Mapping[Any, Any] | None,
+    names: list[Any],
     rows: Rows,
     given: tuple[Array, Array, Array | None],
     executor: Executor,
     unlabelled: Any = UNLABELLED,
     X: Any = None,
+    renamed: Callable[[Any], Any] = lambda word: word,
 ) -> tuple[Rows, Labels]:
     """The rows with their `weak` field, and the trusted labels, whose classes now include those with none.
 
-    `given` is the trusted labels' rows, values and groups, and may be empty. `weak_tables.open_tables`
-    says what `weak` may be.
+    `weak_tables.open_tables` says what `weak` may be. `names` are the classes that will get a prototype.
+    `given` is the trusted labels' rows, values and groups, and may be empty. `renamed` gives the present
+    name of a class that a source may know by an earlier one.
     """
-    vectors = _checked_prototypes(prototypes, rows.n_features)
-    labels = _with_classes(given, list(vectors), rows.n_rows, unlabelled)
+    labels = _with_classes(given, names, rows.n_rows, unlabelled)
     tables = [] if weak is None else open_tables(weak, rows, X)
     found, n_votes = _read(
         tables, rows, executor, unlabelled, [] if labels is None else labels.classes.tolist()
     )
-    if not (len(found.words) or vectors):
+    if not (len(found.words) or names):
         if labels is None:
             raise InputError("Neither y nor weak has labels of two classes; label some rows of each class.")
-        warn("The weak labels say nothing of any row, so only y is fitted; check `unlabelled`.")
+        warn(
+            "The weak labels say nothing of any row, so only the trusted ones are fitted; check `unlabelled`."
+        )
         return rows, labels
-    if not vectors and (more := _new_classes(found, n_votes, labels, rows, executor)):
+    present = replace(found, words=np.array(list(map(renamed, found.words)), object))
+    if not names and (more := _new_classes(present, n_votes, labels, rows, executor)):
         labels = _with_classes(given, more, rows.n_rows, unlabelled)
     if labels is None:
-        raise InputError("y, weak and prototypes name only one class between them; give another.")
+        raise InputError("The labels, the sources and the prototypes name only one class; give another.")
+    return replace(rows, weak=replace(found, classes=_codes_of(present.words, labels))), labels
+
+
+def with_prototypes(rows: Rows, labels: Labels, vectors: Mapping[Any, Array]) -> Rows:
+    """`rows` and `labels` are from `read_weak`, which was given the keys of `vectors`."""
+    if rows.weak is None:
+        return rows
     by_code = dict(zip(_codes_of(list(vectors), labels).tolist(), vectors.values(), strict=True))
-    checksum = digest([found.checksum, [(code, vector.tolist()) for code, vector in by_code.items()]])
-    found = replace(found, classes=_codes_of(found.words, labels), prototypes=by_code, checksum=checksum)
-    return replace(rows, weak=found), labels
+    return replace(rows, weak=replace(rows.weak, prototypes=by_code))
 
 
 def read_weak_like(
@@ -174,7 +184,7 @@ def _probabilities(columns: list[Any]) -> Array | None:
         return None
     try:
         numbers = [
-            np.ma.filled(own.astype("f4"), np.nan) if np.ma.isMaskedArray(own) else own for own in columns
+            np.where(own.mask, np.nan, own.data) if np.ma.isMaskedArray(own) else own for own in columns
         ]
         proba = np.column_stack([pd.Series(own).to_numpy(np.float32, na_value=np.nan) for own in numbers])
     except (TypeError, ValueError):
@@ -285,7 +295,7 @@ def _probability_votes(columns: list[Any], lookups: list[dict[str, int]], n_word
     )
 
 
-def _checked_prototypes(prototypes: Any, n_features: int) -> dict[Any, Array]:
+def checked_prototypes(prototypes: Any, n_features: int) -> dict[Any, Array]:
     if prototypes is None:
         return {}
     if not isinstance(prototypes, Mapping) or not prototypes:
@@ -315,6 +325,8 @@ def _with_classes(
     rows, values, groups = given
     classes = {spelling_key(value): value for value in factorize(values)[1]}
     are_text = any(isinstance(value, str) for value in classes.values())
+    if classes and not are_text:  # A table's text may stand for numbers.
+        more = label_values(np.array(more, object), None).tolist()
     new = {
         key: as_text(name) if are_text else name
         for name in more

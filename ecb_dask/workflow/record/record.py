@@ -14,6 +14,7 @@ from ecb_dask.io.labels.classes import UNLABELLED, make_labels, markers
 from ecb_dask.io.labels.tables import label_values
 from ecb_dask.io.locations import digest
 from ecb_dask.io.values import as_text, some, spelling_key
+from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.colours import class_colour
 from ecb_dask.models.labels import Labels
 from ecb_dask.workflow.folder import RECORD
@@ -162,6 +163,11 @@ class Record(State):
 
     def labels(self, n_rows: int) -> Labels:
         """The labels that stand, checked, as a fit takes them."""
+        rows, values, groups, marks = self.given()
+        return make_labels(rows, values, n_rows, groups, marks)
+
+    def given(self) -> tuple[Array, Array, Array | None, Any]:
+        """Their rows, values and any groups, and the values that mean no label."""
         given = {row: label for row, label in self.standing.items() if label.key is not None}
         names = {key: self.classes[key or 0].name for key in {label.key for label in given.values()}}
         dtypes = {self.sources[source].dtype for source in {label.source for label in given.values()}}
@@ -177,12 +183,14 @@ class Record(State):
         rows = np.fromiter(given, np.int64, len(given))
         # An empty marker says that the classes are meant as they are written.
         marks = self.markers if self.has_new_classes else [*markers(self.markers), ""]
-        return make_labels(rows, np.array(values, kind), n_rows, groups if has_groups else None, marks)
+        return rows, np.array(values, kind), groups if has_groups else None, marks
 
     def state(self) -> dict[str, Any]:
         """What a result says of the record that it was fitted on. Equal labels have an equal checksum."""
         rows, standing = self.names(), self.standing
         facts = sorted((row, name, standing[row].group or "") for row, name in rows.items())
+        if self.inputs.get("weak") or self.inputs.get("classes"):  # These name classes that have no label.
+            facts += sorted((-1, old, new) for old in self.keys if (new := self.present_name(old)) != old)
         return {"order": self.order, "checksum": digest([facts])}
 
     def tally(self, named: Sequence[str]) -> dict[str, Any]:

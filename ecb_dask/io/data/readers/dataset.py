@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from ecb_dask.blocks import Rows, Source
@@ -26,6 +27,7 @@ class Request:
     like: Encoding | None = None
     scratch: str | None = None
     like_features: tuple[str, ...] = ()
+    embed: str | None = None  # the column of texts, or of pictures' paths
 
     def rows(self, source: Source, *choices: Any, encoding: Encoding | None = None) -> Rows:
         """`choices` are what else, besides the files and the encoding, decides the numbers."""
@@ -36,7 +38,8 @@ class Request:
 
     def is_feature(self, name: str) -> bool:
         """Whether a column or variable is one, when `features` does not say."""
-        return name != self.id and name not in self.labels and name.casefold() not in RESERVED
+        is_label = name in self.labels or any(fnmatchcase(name, pattern) for pattern in self.labels)
+        return name not in (self.id, self.embed) and not is_label and name.casefold() not in RESERVED
 
     def id_column(self, columns: Mapping[str, Column], index: str | None = None) -> Column | None:
         """The column that was asked for, or else the one named id, or else the format's own `index`."""
@@ -79,6 +82,7 @@ class Dataset:
     cell_matrices: tuple[str, ...] = ()  # all that single-cell data offers as `features`
     shards: Sequence[tuple[str, range]] = ()  # each file of a table, and its rows
     has_gaps: bool = False  # whether lines of bare separators, which some count as rows, lie among them
+    embed: str | None = None  # the column that is to be embedded; `rows` are then only its cells' hashes
 
     def __post_init__(self) -> None:
         kinds = None if self.encoding is None else self.encoding.kinds

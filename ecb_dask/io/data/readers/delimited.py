@@ -30,9 +30,16 @@ class DelimitedTable(Table):
     def __init__(self, request: Request) -> None:
         like = request.like.columns if request.like else ()
         asked = {*request.features, *(column.name for column in like)}
-        known = {*RESERVED, *map(folded, [*request.labels, *asked, request.id or "id"])}
+        known = {
+            *RESERVED,
+            *map(folded, [*request.labels, *asked, request.id or "id", request.embed or "id"]),
+        }
         paths = list(filter(_has_bytes, request.files)) or list(request.files)
-        self.sheets = [find_sheet(path, request.text_encoding, known) for path in paths]
+        # Texts that are the only column would otherwise be split at their spaces or commas.
+        self.sheets = [
+            find_sheet(path, request.text_encoding, known, lambda cells: list(cells) == [request.embed])
+            for path in paths
+        ]
         names = self.sheets[0].names
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"Several columns of {paths[0]} are named {some(repeated)}; rename them.")

@@ -12,6 +12,7 @@ from ecb_dask.io import limits
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.delta import delta_files
+from ecb_dask.io.data.readers.raw import PICTURES, as_raw
 from ecb_dask.io.data.readers.stacked import STACKED, open_stacked
 from ecb_dask.io.data.readers.workbook import WORKBOOKS
 from ecb_dask.io.locations import below, exists, listing, locate, reading
@@ -51,16 +52,18 @@ def open_data(
     labels: Sequence[str] = (),
     scratch: str | None = None,
     like_features: Sequence[str] | None = None,
+    embed: str | None = None,
 ) -> Dataset:
     """Open a file, a zarr store, or shards: a folder, a pattern or a list.
 
     Columns named in `labels` stay out of the features. `like` and `like_features` are the `encoding` and
     `features` of the data that a model was fitted on. `scratch` is a folder that the workers share and the
-    caller removes; without one, this machine's temporary folder serves.
+    caller removes; without one, this machine's temporary folder serves. With `embed`, the data is that
+    column's texts or pictures, and its rows are only their hashes.
     """
     paths = [locate(own) for own in ([path] if isinstance(path, str | os.PathLike) else path)]
     with reading(paths[0]):
-        found = [find_files(own, labels) for own in paths]
+        found = [find_files(own, labels, embed == "path") for own in paths]
         reader = found[0][0]
         if len(found) > 1 and {own for own, _ in found} != {reader} - {"zarr"}:
             raise InputError(f"{some(paths)} are not shards of one table; give files of one format.")
@@ -68,11 +71,16 @@ def open_data(
         # Labels may also be given by the path of an array inside the data.
         inside = [locate(spec).removeprefix(f"{paths[0]}/") for spec in labels]
         asked, fitted = tuple(features or ()), tuple(like_features or ())
-        request = Request(paths[0], files, asked, id, (*labels, *inside), encoding, like, scratch, fitted)
+        request = Request(
+            paths[0], files, asked, id, (*labels, *inside), encoding, like, scratch, fitted, embed
+        )
         if leaked := sorted(set(request.features) & set(labels)):
             raise InputError(f"{some(leaked)} holds the labels; take it out of --features.")
+        if embed is not None and asked:
+            raise InputError("With --embed, the vectors are the only features; drop --features.")
         read = partial(read_with, reader)
         dataset = open_stacked(request, read) if reader in STACKED else read(request)
+        dataset = dataset if embed is None else as_raw(dataset, request)
     limits.check_shape(dataset.rows.n_rows, dataset.rows.n_features, paths[0])
     return dataset
 
@@ -81,7 +89,7 @@ def read_with(reader: str, request: Request) -> Dataset:
     return import_module(f"{__package__}.{reader}").open_dataset(request)
 
 
-def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
+def find_files(path: str, labels: Sequence[str], as_pictures: bool = False) -> tuple[str, Files]:
     """The reader's name, and the files for it. Shards are in the order of their numbers, as Dask has them."""
     files = listing(path)
     if not files:
@@ -96,6 +104,9 @@ def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
     shards = [name for name in _live_files(path, files) if name not in beside]
     if reader_for(path) != "json_lines":  # in a folder, a .json describes the data
         shards = [name for name in shards if not name.lower().endswith(".json")]
+    pictures = {name: files[name] for name in shards if name != path and name.lower().endswith(PICTURES)}
+    if as_pictures and pictures:
+        return "pictures", pictures
     for reader in READERS:
         own = [name for name in shards if reader_for(name) == reader]
         if own := _scene_files(own, shards) if reader == "raster" and shards != [path] else own:
@@ -109,6 +120,8 @@ def find_files(path: str, labels: Sequence[str]) -> tuple[str, Files]:
             return reader, {name: files[name] for name in own}
     if shards == [path] and is_raster(path):
         return "raster", files
+    if pictures:
+        return "pictures", pictures
     suffixes = ", ".join(own[0] for own in READERS.values())
     raise InputError(
         f"{path} is in no known format; give a zarr store, a file ending in {suffixes}, "

@@ -16,6 +16,7 @@ from ecb_dask.io.data.columns import Column, masked, overlaps, window
 from ecb_dask.io.data.encoding import ColumnEncoding, Encoding, learn_encoding
 from ecb_dask.io.data.features import check_text, without_counters
 from ecb_dask.io.data.readers.dataset import Dataset, Request, named
+from ecb_dask.io.data.readers.raw import hashed_rows
 from ecb_dask.io.data.readers.streams import Stream, batch_rows
 from ecb_dask.io.data.readers.workbook import UNCALCULATED
 from ecb_dask.io.locations import below, reading
@@ -119,7 +120,8 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     if several := [name for name in request.labels if name in table.nested]:
         raise InputError(f"Column {some(several)} holds several labels a row; give each row one class.")
     ids = request.id_column(columns, next(iter(table.indexes), None))
-    if request.like is None:
+    encoding = None
+    if request.embed is None and request.like is None:
         encoding = table.learn_encoding(feature_columns(table, request))
         for column in encoding.columns:
             name = column.name
@@ -127,13 +129,18 @@ def table_dataset(table: Table, request: Request) -> Dataset:
                 raise InputError(
                     f"Column {name!r} has formulas with no saved value; save the workbook again."
                 )
-            leave_out = f"name it with --id, or leave it out with --features '!{name}'"
+            leave_out = (
+                f"embed it with --embed {name}, name it with --id, or leave it out with --features '!{name}'"
+            )
             insist = None if name in request.features else "name it in --features"
             check_text(column, int(table.bounds[-1]), leave_out, insist)
-    else:
+    elif request.like is not None:
         encoding = request.like
         encoding.locate(table.names)
-    rows = request.rows(TableStream(table, encoding), encoding=encoding)
+    if encoding is None:
+        rows = hashed_rows(request, columns)
+    else:
+        rows = request.rows(TableStream(table, encoding), encoding=encoding)
     dataset = Dataset(
         request.path, rows, encoding, ids, columns, None, request.features, named(columns, "group")
     )

@@ -1,0 +1,50 @@
+"""`--embed`: the vectors of a run's texts or pictures, which are kept in its folder."""
+
+import posixpath
+import re
+from dataclasses import asdict, replace
+from typing import Any
+
+from ecb_dask.algorithms.stages import Stages
+from ecb_dask.blocks import Rows
+from ecb_dask.encoders.encoder import Encoder
+from ecb_dask.encoders.store import Embedded, embed_column, stored_rows
+from ecb_dask.errors import InputError
+from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.locations import filesystem
+
+EMBEDDINGS = "embeddings.zarr"
+
+
+def root_of(dataset: Dataset) -> str:
+    """Where the paths of pictures start: in the data's folder, or in that of its file."""
+    fs, path = filesystem(dataset.path)
+    return dataset.path if fs.isdir(path) else posixpath.dirname(re.split(r"[*?]", dataset.path)[0])
+
+
+def embed(dataset: Dataset, folder: str, model: Encoder | str | None, stages: Stages) -> Embedded:
+    """Only the blocks that `folder` does not have yet go through the model."""
+    assert dataset.embed is not None
+    with stages.stage("embed") as record:
+        column, store = dataset.columns[dataset.embed], f"{folder}/{EMBEDDINGS}"
+        done = embed_column(column, store, stages.executor, model, root_of(dataset), dataset.ids)
+        record.reused = done.reused
+    return done
+
+
+def describe(dataset: Dataset, done: Embedded) -> dict[str, Any]:
+    """What a summary's inputs say of the embedding."""
+    embedding = {"column": dataset.embed, "encoder": asdict(done.encoder), "vectors": done.rows.fingerprint}
+    return {"embed": embedding, "n_features": done.rows.n_features}
+
+
+def encoder_of(summary: dict[str, Any]) -> Encoder:
+    encoder = Encoder(**summary["inputs"]["embed"]["encoder"])
+    return replace(encoder, signature=tuple(encoder.signature))
+
+
+def kept_vectors(folder: str, summary: dict[str, Any], redo: str) -> Rows:
+    rows = stored_rows(f"{folder}/{EMBEDDINGS}")
+    if rows is None or rows.fingerprint != summary["inputs"]["embed"]["vectors"]:
+        raise InputError(f"{folder}/{EMBEDDINGS} is gone, or is of other data than the result; {redo}")
+    return rows
