@@ -59,6 +59,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         With "auto", the labels weigh several views of the data. "lsc" is the thesis's own structure.
     n_estimators : int
         T, the most learners to train. With "auto", the rounds stop once they no longer help.
+        The learners, and so their parameters, bear on new rows and on any outside the graph.
     learning_rate : float
         η, the share of each learner's Newton step that is taken.
     unlabelled_weight : float, optional
@@ -67,7 +68,7 @@ class ECBClassifier(SemiSupervisedClassifier):
     n_neighbors : int, optional
         V. By default 10 with "auto", and 30 with "lsc".
     n_clusters : int, optional
-        K. By default twice the number of classes.
+        K. By default twice the number of classes. With "auto", it sets the sizes of the mixtures.
     n_landmarks : int, optional
         P, at most half the rows. By default 1,000 with "auto", and 200 with "lsc".
     sample_size : int
@@ -103,7 +104,7 @@ class ECBClassifier(SemiSupervisedClassifier):
     Attributes
     ----------
     classes_ : the classes, as they were given
-    transduction_ : each fitted row's class; with a pool of over 100,000 rows, more often right than `predict`
+    transduction_ : each fitted row's class; it is the graph's own answer, so it may differ from `predict`
     label_distributions_ : each fitted row's probabilities
 
     Examples

@@ -117,8 +117,8 @@ def _assess(core: CoreFit, proba: Array, answers: Array, held_out: Array, weight
         return replace(found, estimated_error=np.nan, error_interval=(0.0, 1.0))
     # Classes that the labels missed (Good and Turing) are lost as far as the answers rest on the core.
     unseen = min(float(np.mean(~_testable(trusted))), TUNING.most_unseen) * float(weights[0])
-    error, precision = expected_errors(proba, answers, unseen)
     n_labels = independent_labels(np.bincount(_groups(trusted)))
+    error, precision = expected_errors(proba, answers, unseen, n_labels)
     # The held-out mistakes are a second witness, though a biased one if the labels were sought out.
     counted = float(np.mean(held_out.argmax(axis=1) != trusted.codes))
     estimates = error, max((error + counted) / 2, unseen)
