@@ -130,7 +130,7 @@ def table_dataset(table: Table, request: Request) -> Dataset:
                     f"Column {name!r} has formulas with no saved value; save the workbook again."
                 )
             leave_out = (
-                f"embed it with --embed {name}, name it with --id, or leave it out with --features '!{name}'"
+                f"name it with --id, or leave it out with --features '!{name}' (--embed {name} embeds it)"
             )
             insist = None if name in request.features else "name it in --features"
             check_text(column, int(table.bounds[-1]), leave_out, insist)
