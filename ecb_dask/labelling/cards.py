@@ -1,6 +1,5 @@
 """Rows as a person would recognise them. They are made ahead, so that showing one reads nothing."""
 
-import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +15,7 @@ from ecb_dask.labelling.cells import Bar, cell_genes
 from ecb_dask.labelling.pictures import Picture, file_picture
 from ecb_dask.labelling.pixels import pixel_pictures
 from ecb_dask.workflow.cells import gene_rows
+from ecb_dask.workflow.embedding import root_of
 from ecb_dask.workflow.identifiers import row_identifiers, shown_cells, shown_columns
 from ecb_dask.workflow.suggest import row_contents
 
@@ -34,9 +34,9 @@ class Card:
 
     @property
     def summary(self) -> str:
-        """The facts in one line."""
+        """The facts in one line, with only the first few of any list."""
         return " · ".join(
-            own if isinstance(own, str) else ", ".join(f"{name} {value}" for name, value, _ in own)
+            own if isinstance(own, str) else ", ".join(f"{name} {value}" for name, value, _ in own[:5])
             for own in self.facts.values()
         )
 
@@ -44,8 +44,8 @@ class Card:
 class CardMaker:
     def __init__(self, dataset: Dataset, show: Sequence[str], executor: Executor) -> None:
         """The embedded column is always shown, and first. A cell that is a picture's path shows as it."""
-        self.dataset, self.root, self.executor = dataset, posixpath.dirname(dataset.path), executor
-        self.shown = shown_columns(dataset, show)
+        self.dataset, self.root, self.executor = dataset, root_of(dataset), executor
+        self.shown = shown_columns(dataset, [*filter(None, [dataset.embed]), *show])
 
     def cards(self, reasons: dict[int, str]) -> list[Card]:
         """One for each row in `reasons`."""

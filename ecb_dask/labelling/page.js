@@ -3,7 +3,7 @@
 const page = document.body.dataset
 const one = (selector) => document.querySelector(selector)
 const all = (selector) => [...document.querySelectorAll(selector)].filter((element) => element.offsetParent)
-const [find, newClass] = [one("#find"), one("#new")]
+const [find, newClass, screen] = [one("#find"), one("#new"), one("#screen")]
 const WORD_GAP = 350 // milliseconds; a character that follows a digit so soon makes it the start of a word
 const READING_TIME = 400 // a guess that has shown for less has not been read
 
@@ -22,7 +22,7 @@ const downloaded = new Set()
 
 function draw() {
   if (isPressing) return
-  const before = page.subject
+  const [before, screenBefore] = [page.subject, page.screen]
   for (const [name, html] of Object.entries(waiting)) {
     const part = one(`[data-part=${name}]`)
     const focused = part?.contains(document.activeElement) ? document.activeElement : null
@@ -34,6 +34,10 @@ function draw() {
   if (page.subject !== before) {
     if (before) moved = null
     one("#card").scrollTop = 0
+  }
+  if (page.screen !== screenBefore || seen.page !== one(".tiles")?.dataset.page) {
+    seen = {page: one(".tiles")?.dataset.page, bottom: 0}
+    screen.scrollTop = 0
   }
   const name = one(".choice[data-guess]")?.dataset.name
   if (guess.subject !== page.subject) guess = {subject: page.subject, name, changed: -Infinity}
@@ -55,6 +59,23 @@ function redraw(part, html, focused) {
   if (focused?.id) document.getElementById(focused.id)?.focus()
 }
 const ticked = () => all(".tile input:checked").map((box) => Number(box.value))
+
+// Rows come ticked, so none is accepted until it has been on the screen.
+let seen = {page: undefined, bottom: 0}
+function noteSeen() {
+  seen.bottom = Math.max(seen.bottom, screen.scrollTop + screen.clientHeight)
+}
+screen.addEventListener("scroll", noteSeen)
+
+function accept(values) {
+  noteSeen()
+  const top = screen.getBoundingClientRect().top - screen.scrollTop
+  const middle = (box) => (box.top + box.bottom) / 2 - top
+  const isUnseen = (tile) => middle(tile.getBoundingClientRect()) > seen.bottom
+  if (!all(".tile:has(:checked)").some(isUnseen)) return send("accept", {...values, ticked: ticked()})
+  screen.scrollBy(0, screen.clientHeight - one(".heading").offsetHeight - 40)
+  send("say", {text: "Here are more ticked rows. Check these too, and accept again."})
+}
 
 outbox.properties.tags.change.connect(() => {
   Object.assign(waiting, JSON.parse(outbox.tags[0]))
@@ -116,7 +137,7 @@ function nameClass() {
 
 function enter() {
   const [marked] = all(".choice.marked")
-  const [button] = all("[data-enter]")
+  const button = all("[data-enter]").at(-1) // A question comes last.
   const isOwnChoice = find.value.trim() || moved
   if (!isOwnChoice && button) return button.click()
   if (!marked && all("#new").length) {
@@ -209,14 +230,16 @@ document.addEventListener("click", (event) => {
   if (!button) return
   if (event.detail) button.blur() // so that Enter goes on giving the guess
   const {action, values} = button.dataset
-  const answers = button.matches(".choice, #skip, #question *, [data-action=accept], [data-action=remove]")
+  if (button.closest("#question")) return event.detail > 1 || send(action, JSON.parse(values))
+  const answers = button.matches(".choice, #skip, [data-action=accept], [data-action=remove]")
   // By a second click, another row is showing, which nobody has read.
   if (answers && event.detail > 1) return warn("The second click of a double click answers nothing.")
   if (button.matches(".choice")) choose(button)
   else if (button.id === "add") nameClass()
   else if (button.id === "skip") send("skip", {subject: page.subject})
   else if (action === "tick") for (const box of all(".tile input")) ticks.set(box.id, (box.checked = values === "true"))
-  else if (action) send(action, {...JSON.parse(values ?? "{}"), ...(action === "accept" && {ticked: ticked()})})
+  else if (action === "accept") accept(JSON.parse(values))
+  else if (action) send(action, JSON.parse(values ?? "{}"))
 })
 
 function submit(form) {

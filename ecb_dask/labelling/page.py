@@ -86,6 +86,10 @@ def label(
     show: str | Sequence[str] = (),
     features: str | Sequence[str] | None = None,
     batch: str | None = None,
+    weak: str | Sequence[str] = (),
+    classes: str | os.PathLike[str] | None = None,
+    embed: str | None = None,
+    embed_model: str | None = None,
     audit_rows: int | None = None,
     port: int = 0,
     fresh: bool = False,
@@ -99,7 +103,14 @@ def label(
     if folder in _OPENED:
         _OPENED[folder].close()
     inputs = InputFlags(
-        os.fspath(data), (), [features] if isinstance(features, str) else features, batch=batch
+        os.fspath(data),
+        (),
+        [features] if isinstance(features, str) else features,
+        batch=batch,
+        weak=[weak] if isinstance(weak, str) else weak,
+        classes=None if classes is None else os.fspath(classes),
+        embed=embed,
+        embed_model=embed_model,
     )
     shown = [show] if isinstance(show, str) else show
     page = Page(inputs, folder, shown, audit_rows, port, lambda _: nullcontext(Executor.choose(False)), fresh)

@@ -3,6 +3,7 @@
 import shlex
 import threading
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -20,6 +21,7 @@ from ecb_dask.models.labels import Labels
 from ecb_dask.review.audit import tags, wording
 from ecb_dask.review.audit.audits import AUDIT_ROWS, Truth, proven_threshold
 from ecb_dask.review.audit.scores import score_table
+from ecb_dask.review.verdict import in_plain_words
 from ecb_dask.workflow import files
 from ecb_dask.workflow.batches import with_batch
 from ecb_dask.workflow.checkpoints import CheckpointFolder
@@ -47,6 +49,7 @@ from ecb_dask.workflow.record import audits, table
 from ecb_dask.workflow.record.afresh import fresh_record, keep_aside
 from ecb_dask.workflow.record.follow import identify_new_rows
 from ecb_dask.workflow.record.identities import identities_at
+from ecb_dask.workflow.record.record import Record
 from ecb_dask.workflow.record.release import READING, stored_record
 from ecb_dask.workflow.record.state import Identity
 from ecb_dask.workflow.run import Run
@@ -63,10 +66,11 @@ MAX_ERROR = 0.05
 class Verdict(NamedTuple):
     """An audit's outcome, in words."""
 
+    headline: str
     error: str
     basis: str
     promise: str
-    command: str
+    command: str  # that keeps only the surest answers; empty if none can be kept
 
 
 def run_folder(out: str) -> RunFolder:
@@ -121,8 +125,7 @@ class Project:
     @property
     def can_fit(self) -> bool:
         """Weak labels or the classes' names need no label. Without them, it takes labels of two classes."""
-        with self.lock:
-            return self.has_hints or len(set(self.record.names().values())) > 1
+        return self.has_hints or len(self.sheet.counts) > 1
 
     @property
     def is_auditing(self) -> bool:
@@ -141,8 +144,7 @@ class Project:
     def quick_fit(self, executor: Executor) -> tuple[Rows, Fitted, Labels]:
         """On the stored structure, and without writing a result. The rows are as the model sees them."""
         inputs, dataset = self.inputs, self.dataset
-        with self.lock:
-            labels, hints = read_hints(self.record, dataset, inputs.weak, inputs.classes, inputs.encoding)
+        labels, hints = read_hints(self._snapshot(), dataset, inputs.weak, inputs.classes, inputs.encoding)
         # In steps, so that one more class seldom needs new clusters.
         n_clusters = self.settings.get("n_clusters") or 1 << (2 * labels.n_classes - 1).bit_length()
         settings = self.settings | QUICK | {"n_clusters": n_clusters}
@@ -192,13 +194,14 @@ class Project:
         result = result_of(Run(self.folder.url), executor)
         scores = score_table(result, truth, None)
         threshold = proven_threshold(result, truth, MAX_ERROR)
+        error = map(scores["audit"]["error"].get, ("estimate", "low", "high"))
+        command = ["ecb", "export", self.folder.url, "--out", "kept.csv", "--max-error", str(MAX_ERROR)]
         return Verdict(
+            in_plain_words(*error, audited=True).headline,
             wording.with_interval(scores["audit"]["error"], "{:.1%}".format),
             " ".join([wording.basis(scores), *scores["audit"]["notes"]]),
             wording.promise(threshold, scores["audit"]["n_answered"], MAX_ERROR),
-            shlex.join(
-                ["ecb", "export", self.folder.url, "--out", "kept.csv", "--max-error", str(MAX_ERROR)]
-            ),
+            shlex.join(command) if threshold.n_kept else "",
         )
 
     def _job(self) -> Job:
@@ -207,8 +210,16 @@ class Project:
             Listing(inputs.data, [*inputs.labels, *hint_files(inputs)]),
             open_inputs(inputs, self.folder.scratch),
         )
+        return make_job(self._snapshot(), self.inputs, dataset, listing, self._job)
+
+    def _snapshot(self) -> Record:
+        """A copy of the record's labels and classes, so that no key waits while a fit reads them."""
         with self.lock:
-            return make_job(self.record, self.inputs, dataset, listing, self._job)
+            own = copy(self.record)
+            own.standing, own.classes, own.keys = dict(own.standing), dict(own.classes), dict(own.keys)
+            own.sources = {name: replace(one, labels=dict(one.labels)) for name, one in own.sources.items()}
+            own.unsaved = []
+        return own
 
     def _check_data(self) -> None:
         if self._listing.has_changed(self.folder.url):

@@ -50,12 +50,12 @@ class Session:
         self.maker = CardMaker(project.dataset, shown, executor)
         project.sheet.remember_shown(shown)
         self.sheet, self.deck = project.sheet, Deck(project.sheet)
-        self.places = Places(lambda _: project.dataset.rows, executor)
+        self.places = Places(project.features, executor)
         self.showing: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # each tab's row
         self.findings: Findings | None = None
         self.live: Live | None = None
         self.errors: dict[int, float] = {}  # the estimate, by the number of labels
-        self.doing, self.failure = "Choosing the first rows", ""
+        self.doing, self.failure = self._first_work, ""
         self.last_key = 0.0
         self.n_batches = 0
         self.summary: dict[str, Any] | None = None
@@ -100,10 +100,6 @@ class Session:
     def space(self) -> Space:
         """That of the points which `Live.revise` takes. It is learnt on the first call."""
         return self.places.reference.space
-
-    @property
-    def can_fit(self) -> bool:
-        return len(self.sheet.counts) > 1
 
     @property
     def is_finished(self) -> bool:
@@ -160,8 +156,16 @@ class Session:
     def ask_for_export(self, suffix: str) -> Future[Path]:
         return self._ask("Fitting every row, and writing the file", partial(self._export, suffix))
 
+    @property
+    def _first_work(self) -> str:
+        return (
+            "Embedding the rows, and choosing the first"
+            if self.project.dataset.embed
+            else "Choosing the first rows"
+        )
+
     def _ask(self, doing: str, work: Callable[[], Any]) -> Future[Any]:
-        if not self.can_fit:
+        if not self.project.can_fit:
             raise InputError("A fit needs labels of two classes or more; label some more rows first.")
         self._requests.put((doing, work, outcome := Future[Any]()))
         return outcome
@@ -171,12 +175,11 @@ class Session:
             if not self._requests.empty():
                 self._do(*self._requests.get())
             elif self._wants_refit():
-                self._do("Refitting" if self.n_batches else "Choosing the first rows", self._refit, Future())
+                self._do("Refitting" if self.n_batches else self._first_work, self._refit, Future())
 
     def _do(self, doing: str, work: Callable[[], Any], outcome: Future[Any]) -> None:
         self.doing = doing
         try:
-            _ = self.rows  # Only one thread may embed them.
             result, self.failure = work(), ""
             outcome.set_result(result)
         except Exception as error:
@@ -230,13 +233,13 @@ class Session:
             seed=self.n_batches,
             among=SCANNED_ROWS,
         )
-        if not self.can_fit:
+        rows = self.rows
+        if not self.project.can_fit:
             self.findings = None
             if renew:
-                self._renew(draw(self.rows, self.places.reference, None))
+                self._renew(draw(rows, self.places.reference, None))
             return
         rows, fitted, labels = self.project.quick_fit(self.executor)
-        self.sheet.take_classes()  # Weak labels and class names bring classes of their own.
         sample = draw(rows, Reference.of(fitted.model), labels)
         findings = Findings.of(rows, fitted, labels, sample)
         findings.proba_of([*self._shown_rows(), *(card.row for card in self.deck.cards)], self.executor)
@@ -257,6 +260,7 @@ class Session:
     def _finish(self) -> None:
         self.writer.submit(lambda: None).result()  # Strokes that are still being saved count too.
         if not self.is_finished:
+            _ = self.rows  # Another thread may still be embedding them.
             given = self.labels, self.groups
             self.summary, self._finished = self.project.finish(self.executor), given
 

@@ -82,7 +82,8 @@ class LabelSheet(Sheet):
                 self._take_labels()
 
     def add_class(self, name: str) -> None:
-        self._edit(lambda: self.record.keys_for(self.record.as_classes([name]), by_old_names=False))
+        if name not in self.classes:
+            self._edit(lambda: self.record.keys_for(self.record.as_classes([name]), by_old_names=False))
 
     def recolour(self, name: str, colour: str) -> None:
         self._edit(lambda: self.record.recolour(name, colour))

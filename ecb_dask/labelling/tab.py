@@ -225,6 +225,9 @@ class Tab:
     def _on_cancel(self) -> None:
         """Any other action drops the question; this one does nothing else."""
 
+    def _on_say(self, text: str) -> None:
+        self.message = text
+
     def _on_warn(self, text: str) -> None:
         raise InputError(text)
 

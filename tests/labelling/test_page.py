@@ -419,10 +419,12 @@ def test_an_audit_with_batches_goes_on_in_the_next_sitting(make):
         assert "ends the audit" in reloaded.question.text
         session, waiting = audit(page, 4)
         assert waiting == drawn[2:]
-        assert "90% confidence" in until(lambda: session.verdict).basis
+        verdict = until(lambda: session.verdict)
+        assert "90% confidence" in verdict.basis
     assert pd.read_csv("run/audit.csv")["label"].tolist() == truth[drawn].tolist()
     assert main(["report", "run"]) == 0
-    assert "The audit finds" in Path("run/report.html").read_text()
+    report = Path("run/report.html").read_text()
+    assert (verdict.headline in report, "Wrong, by the audit" in report) == (True, True)
     inputs = Run("run").summary["inputs"]
     assert (inputs["batch"], inputs["n_features"], inputs["n_labels"]) == ("site", 4, 12)
 
