@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from ecb_dask.encoders.pictures import SUFFIXES, place_of, read_picture
+from ecb_dask.encoders.pictures import place_of, read_picture
+from ecb_dask.io.data.readers.raw import PICTURES
 from ecb_dask.io.locations import is_url
 from ecb_dask.kernels.arrays import Array
 
@@ -28,7 +29,7 @@ def image_url(colours: Array) -> str:
 def file_picture(cell: str, root: str) -> Picture | None:
     """The picture that a cell names, if it names one. No cell makes the page call on another host."""
     is_elsewhere = is_url(cell) and not (is_url(root) and cell.startswith(f"{root.rstrip('/')}/"))
-    if is_elsewhere or not cell.lower().endswith(SUFFIXES) or len(cell) > 255 or not cell.isprintable():
+    if is_elsewhere or not cell.lower().endswith(PICTURES) or len(cell) > 255 or not cell.isprintable():
         return None
     if (image := read_picture(place_of(cell, root))) is None:
         return None
