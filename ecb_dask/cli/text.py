@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ecb_dask.workflow.sizing import Needs
 
 MOST_CLASSES = MOST_BATCHES = MOST_SOURCES = 6
+MOST_VIEWS = 3
 NO_TRUTH = "only trusted labels or an audit can measure it; see `ecb suggest`"
 
 Line = tuple[str, str]
@@ -18,11 +19,11 @@ Line = tuple[str, str]
 def summary_text(summary: dict[str, Any], out: str) -> str:
     inputs, stages = summary["inputs"], summary["stages"]
     lines = _estimates(summary)
-    if summary["n_estimators"] or summary["stop_reason"]:
-        reason = f" ({summary['stop_reason']})" if summary["stop_reason"] else ""
-        lines.append(("learners", f"{summary['n_estimators']}{reason}"))
-    if summary.get("n_linked"):
-        lines.append(("linked", f"{summary['n_linked']:,} rows ({summary['pool_limit']})"))
+    if summary["n_estimators"]:
+        lines.append(("refined", f"in {count(summary['n_estimators'], 'round')} of boosting"))
+    if (summary.get("n_linked") or inputs["n_rows"]) < inputs["n_rows"] - summary["n_unanswered"]:
+        linked = f"labels spread among {summary['n_linked']:,} of the rows ({summary['pool_limit']})"
+        lines.append(("neighbours", linked))
     lines += _answers(
         summary["classes"], summary["class_counts"], summary["n_unanswered"], summary["n_novel"]
     )
@@ -35,7 +36,7 @@ def summary_text(summary: dict[str, Any], out: str) -> str:
     for source, n in summary["record"]["kept"].items():
         lines.append(("kept", f"{count(n, 'label')} from {source} (--fresh starts without them)"))
     if reused := [name for name, stage in stages.items() if stage["reused"]]:
-        lines.append(("reused", ", ".join(reused)))
+        lines.append(("reused", f"{', '.join(reused)} (stages kept from an earlier fit)"))
     lines.append(("result", f"{out.rstrip('/')}/predictions.zarr"))
     title = f"Labelled {sum(summary['class_counts']):,} rows from {inputs['n_labels']:,} labels"
     hints = [count(len(summary.get("sources", ())), "weak source")] * bool(summary.get("sources"))
@@ -44,7 +45,7 @@ def summary_text(summary: dict[str, Any], out: str) -> str:
 
 
 def evaluation_text(scores: dict[str, Any]) -> str:
-    return block("From the given labels, each held out in turn", _estimates(scores))
+    return block("The fit's own estimate, from hiding each label in turn", _estimates(scores))
 
 
 def needs_text(job: "Job", needs: "Needs") -> str:
@@ -86,6 +87,7 @@ def count(n: int, thing: str) -> str:
 
 def _estimates(summary: dict[str, Any]) -> list[Line]:
     from ecb_dask.review.held_out import NO_ESTIMATE
+    from ecb_dask.review.verdict import is_too_wide, views_in_words
 
     lines = []
     if summary["estimated_error"] is not None:
@@ -93,6 +95,8 @@ def _estimates(summary: dict[str, Any]) -> list[Line]:
         lines.append(
             ("estimated error", f"{summary['estimated_error']:.1%} (90% interval {low:.1%} to {high:.1%})")
         )
+        if is_too_wide(low, high):
+            lines.append(("", "that is too wide to use; label more rows, or draw an audit (`ecb suggest`)"))
     elif summary["view_weights"]:
         lines.append(
             (
@@ -104,11 +108,11 @@ def _estimates(summary: dict[str, Any]) -> list[Line]:
         lines.append(
             (
                 "labels alone",
-                f"{summary['supervised_error']:.1%} (the same estimate, with no unlabelled rows)",
+                f"{summary['supervised_error']:.1%} (the same, if only the labelled rows are learnt)",
             )
         )
-    if summary["view_weights"]:
-        lines.append(("views", _shares(summary["view_weights"].items(), len(summary["view_weights"]))))
+    if views := views_in_words(summary["view_weights"] or {}):
+        lines.append(("rests on", _shares(views.items(), MOST_VIEWS)))
     return lines
 
 
@@ -116,7 +120,7 @@ def _answers(classes: Sequence[Any], counts: Sequence[int], unanswered: int, nov
     total = max(sum(counts), 1)
     lines = [("classes", _shares(zip(classes, (n / total for n in counts), strict=True), MOST_CLASSES))]
     if novel:
-        lines.append(("novel", f"{count(novel, 'row')} far from anything that a label reaches"))
+        lines.append(("novel", f"{count(novel, 'row')} unlike any labelled row, whose answers are guesses"))
     if unanswered:
         lines.append(("no answer", f"{count(unanswered, 'row')} with missing cells"))
     return lines

@@ -33,6 +33,8 @@ STAGES = {
     "rounds": "refining the answers",
     "components": "summarising the bands",
     "surroundings": "using the pixels around",
+    "weak labels": "reading the weak labels",
+    "blend": "weighing the sources",
     "predict": "answering every row",
 }
 # Text stays text, so the reader's own fonts draw any script.
@@ -77,7 +79,7 @@ def draw_figures(run: Run, found: Findings, colours: Sequence[str]) -> dict[str,
             figures["calibration"] = [_image(HALF, 4.2, charts.draw_calibration, model.assessment)]
         if weights:
             figures["views"] = [_image(HALF, 1.4 * _bars(len(weights)), charts.draw_view_weights, weights)]
-    if hasattr(model, "history") and len(model.history.losses):
+    if hasattr(model, "history") and len(model.history.losses) > 1:
         figures["rounds"] = [_image(HALF, 2.6, charts.draw_rounds, model.history)]
     stages = {STAGES.get(name, name): stage for name, stage in summary["stages"].items()}
     figures["times"] = [_image(FULL, _bars(len(stages)), charts.draw_stage_times, stages)]

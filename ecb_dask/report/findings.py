@@ -14,10 +14,12 @@ from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import NOVEL
 from ecb_dask.plot.maps import MAP_ROWS, MAX_REGIONS
+from ecb_dask.report.thumbnails import thumbnail
 from ecb_dask.review.held_out import suspect_labels
 from ecb_dask.review.regions import Region, unreached_regions
 from ecb_dask.review.stratified import Reference, StratifiedSample, draw_stratified
 from ecb_dask.workflow.cells import own_umap, top_genes
+from ecb_dask.workflow.embedding import encoder_of, root_of
 from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells
 from ecb_dask.workflow.run import Run
 
@@ -67,10 +69,21 @@ def gather(run: Run, dataset: Dataset | None, executor: Executor, columns: dict[
             unreached.columns["top genes"] = top[n:]
     if hasattr(model, "assessment") and not run.has_new_rows:
         suspects = _suspects(model.assessment, dataset, executor, columns)
+    if dataset is not None and dataset.embed:
+        _add_pictures(unreached, "typical row", run, dataset, executor)
+        _add_pictures(suspects, "row", run, dataset, executor)
     if len(run.predictions.shape) == 2:
         step = -(-max(run.predictions.shape) // IMAGE_SIDE)
         image = run.predictions.arrays["label"][::step, ::step]
     return Findings(sample, regions, unreached, suspects, image, umap, genes, _batches(run.summary))
+
+
+def _add_pictures(listing: Listing | None, rows: str, run: Run, dataset: Dataset, executor: Executor) -> None:
+    """Add each row's picture, if the run embedded pictures. `rows` names the column of numbers."""
+    if listing is not None and encoder_of(run.summary).kind == "image":
+        column = {"path": dataset.columns[dataset.embed or ""]}
+        paths = shown_cells(np.array(listing.columns[rows], np.int64), column, executor)["path"]
+        listing.columns["picture"] = [thumbnail(path, root_of(dataset)) for path in paths]
 
 
 def _exported_proba(predictions: Predictions, rows: Array, executor: Executor) -> Array:

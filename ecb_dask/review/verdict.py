@@ -17,6 +17,8 @@ VIEWS = {
     "mixture": "bell-shaped clusters",
     "cluster": "broad clusters",
     "manifold": "links between neighbours",
+    "sources": "the weak labels",
+    "student": "a model of the weak labels",
     "surroundings": "the pixels around",
     "path": "thin chains of rows",
 }

@@ -58,7 +58,8 @@ def test_the_same_command_again_reuses_everything_and_says_so(blobs, finished, c
     assert blobs.reused(finished) == set(blobs.summary(finished)["stages"])
     blobs.assert_unbroken(finished)
     assert re.search(
-        r"estimated error +[\d.]+% \(90% interval .*\n +labels alone .*\n +views .*\n +learners +7 \(n_est",
+        r"estimated error +[\d.]+% \(90% interval .*\n(?:.*too wide.*\n)?"
+        r" +labels alone .*\n +rests on .*\n +refined +in 7 ",
         out,
     )
     assert re.fullmatch(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \w+: (started|reused)\n)+", err)

@@ -79,7 +79,9 @@ def test_with_no_trusted_label_the_run_says_so_and_takes_labels_later(done, refu
     assert "unknown: only trusted labels" in said
     assert summary()["estimated_error"] is None
     assert [own["source"] for own in summary()["sources"]] == ["crowd.csv:ann", "crowd.csv:bo"]
-    done("report", "run")
+    page = Path(done("report", "run").strip()).read_text()
+    assert "The error is not known" in page
+    assert "<td>crowd.csv:ann</td><td>92%</td><td>unknown</td>" in page
     done("evaluate", "run")
     assert len(done("suggest", "run", "-n", 5).splitlines()) == 6
 
@@ -185,4 +187,9 @@ def test_a_folder_of_pictures_is_a_table(command, done, refused):
     done("export", "run", "--show", "folder", "--out", "all.csv")
     found = pd.read_csv("all.csv").dropna()
     assert (len(found), found["label"].tolist()) == (12, found["folder"].tolist())
+    lines = ["noise/3.png,noise", "noise/5.png,noise", "stripes/2.png,stripes", "noise/7.png,stripes"]
+    Path("more.csv").write_text("\n".join(["path,label", "stripes/4.png,stripes", *lines]))
+    done("fit", "photos", "--embed", "path", "--labels", "more.csv", "--out", "run")
+    suspects = Path(done("report", "run").strip()).read_text().partition('id="suspects"')[2]
+    assert '<td><img src="data:image/jpeg;base64,' in suspects
     assert "give --embed path" in refused("fit", "photos", "--labels", "photos/notes.csv", "--out", "other")
