@@ -17,6 +17,7 @@ VIEWS = {
     "mixture": "bell-shaped clusters",
     "cluster": "broad clusters",
     "manifold": "links between neighbours",
+    "names": "the classes' names",
     "sources": "the weak labels",
     "student": "a model of the weak labels",
     "surroundings": "the pixels around",

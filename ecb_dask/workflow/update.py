@@ -52,7 +52,7 @@ def current_run(path: str, executor_for: ExecutorFor, say: Callable[[str], None]
                 say(f"the {len(job.labels.rows):,} labels of {path} {cause}, so they are fitted first")
                 fit(job, folder, executor, None)
         except InputError as error:
-            remedy = "If its page is open, press f there, or stop it"
+            remedy = "If its page is open, use Export there, or stop it"
             raise InputError(f"the labels of {path} {cause}, but {error}. {remedy}") from error
         run = Run(path)
     return run, job.record

@@ -91,7 +91,7 @@ def test_a_run_that_only_the_page_has_seen_is_exported(given, refused):
     assert "only one class" in refused("export", "run", "--out", "out.csv")
     with page() as sheet:
         sheet.update({1: "birch", 3: "ash"})
-        assert "press f" in refused("export", "run", "--out", "out.csv")
+        assert "use Export" in refused("export", "run", "--out", "out.csv")
     assert given() == {"s0": "ash", "s1": "birch", "s3": "ash"}
 
 
