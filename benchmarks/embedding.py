@@ -2,10 +2,12 @@
 
 python benchmarks/embedding.py [--texts 8192] [--pictures 256]
 
-Every contender has its model loaded before the clock starts. The library gets all the rows in one call.
+Every contender has its model loaded before the clock starts. The library gets all the rows in one call. On a
+busy machine, only the ratios by CPU time mean anything.
 """
 
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -42,18 +44,13 @@ def compare(cells: list[str], folder: Path, client) -> list:
     library.encode(cells[:8])
     client.run(encoder.encode, cells[:8])
     own = timed(library.encode, cells, normalize_embeddings=True)
-    threads, workers = (
-        timed(embed_column, column, tempfile.mkdtemp(dir=folder), executor, encoder)
-        for executor in (Executor(), Executor(client))
-    )
-    ratios = own.seconds / threads.seconds, own.seconds / workers.seconds
-    return [
-        encoder.kind,
-        len(cells),
-        len(cells) / own.seconds,
-        *ratios,
-        own.core_seconds / threads.core_seconds,
-    ]
+    row = [encoder.kind, len(cells), len(cells) / own.seconds]
+    for executor in Executor(), Executor(client):
+        before = sum(client.run(time.process_time).values())
+        ours = timed(embed_column, column, tempfile.mkdtemp(dir=folder), executor, encoder)
+        on_workers = sum(client.run(time.process_time).values()) - before if executor.client else 0
+        row += [own.seconds / ours.seconds, own.core_seconds / (ours.core_seconds + on_workers)]
+    return row
 
 
 def main() -> None:
@@ -63,16 +60,12 @@ def main() -> None:
     args = flags.parse_args()
     with tempfile.TemporaryDirectory() as name, connect() as client:
         inputs = texts(args.texts), pictures(args.pictures, Path(name))
+        ratios = [
+            f"{where} ÷ library, by {how}" for where in ("threads", "workers") for how in ("clock", "CPU")
+        ]
         table(
-            [
-                "input",
-                "rows",
-                "library, rows/s",
-                "threads ÷ library",
-                "workers ÷ library",
-                "threads, by CPU time",
-            ],
-            (compare(cells, Path(name), client) for cells in inputs),
+            ["input", "rows", "library, rows/s", *ratios],
+            (compare(own, Path(name), client) for own in inputs),
         )
 
 

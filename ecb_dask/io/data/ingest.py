@@ -12,21 +12,22 @@ import zarr
 from ecb_dask.blocks import Executor
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.data.readers.ingested import CSR_PARTS, FORMAT_VERSION, count_chunks
-from ecb_dask.io.locations import digest, listing, remove
+from ecb_dask.io.locations import listing, remove
 from ecb_dask.io.stores import ALL_CHUNKS, INGESTED, create_column, seal, write_column, zarr_store
 from ecb_dask.kernels.arrays import Matrix
 from ecb_dask.models.stored import pack
 
-SCRATCH = "unpacked"
+SCRATCH, VECTORS = "unpacked", "embedded"  # folders that the store has only until it is whole
 
 
-def key_of(dataset: Dataset) -> str:
-    return digest([dataset.rows.fingerprint, dataset.id])
-
-
-def begin(path: str, dataset: Dataset) -> None:
-    facts = {"format": INGESTED, "format_version": FORMAT_VERSION, "key": key_of(dataset), "complete": False}
+def begin(path: str, key: str) -> None:
+    """`key` is equal for stores that are made of the same data in the same way."""
+    facts = {"format": INGESTED, "format_version": FORMAT_VERSION, "key": key, "complete": False}
     zarr.create_group(zarr_store(path), attributes=facts)
+
+
+def shape_of(path: str) -> Any:
+    return zarr.open_group(zarr_store(path), mode="r").attrs["shape"]
 
 
 def ingest(dataset: Dataset, path: str, executor: Executor) -> None:
@@ -61,7 +62,8 @@ def ingest(dataset: Dataset, path: str, executor: Executor) -> None:
         }
     )
     executor.compute([*blocks, *writes], watch=blocks)
-    remove(f"{path}/{SCRATCH}")
+    for name in SCRATCH, VECTORS:
+        remove(f"{path}/{name}")
     group.attrs["chunks"] = count_chunks(path, listing(path))
     seal(path, True)
 
