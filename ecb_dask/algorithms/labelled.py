@@ -25,6 +25,7 @@ from ecb_dask.models.labels import Labels
 
 MAX_JUDGED = 2000  # labels that are held out in turn
 MAX_JUDGED_SCORES = 200_000  # those labels × classes, for each candidate
+LARGE_GROUP = 3  # times the median size, beyond which a group's further labels add no weight to a loss
 LEAST_OF_A_GROUP = 100  # labels; a group's own are held out in one solve, which is cubic in them
 
 
@@ -79,7 +80,15 @@ class LabelledSet:
     def n_independent(self) -> float:
         if self.by_batch:
             return float(self.testable.sum())
-        return independent_labels(np.bincount(self.units[: self.n_judged], self.testable))
+        return independent_labels(np.bincount(self.units[: self.n_judged], self.weights))
+
+    @property
+    def weights(self) -> Array:
+        """Each judged label's weight in a held-out loss, which is 0 if it cannot be tested."""
+        weights = self.testable.astype(np.float64)
+        if not self.by_batch:
+            weights[self.testable] = weights_by_group(self.units[: self.n_judged][self.testable])
+        return weights
 
     def ridges(self, spectrum: Spectrum, design: Array, reference: Array) -> Ridges:
         several = np.intersect1d(self.units[: self.n_judged], np.flatnonzero(np.bincount(self.units) > 1))
@@ -109,6 +118,19 @@ class LabelledSet:
         even = 0.1 + expit(-n * np.log(n_classes) - any_shares) / 2  # people often label classes evenly
         priors = np.where(ridges.standardised, even, 1 - even)
         return priors / priors.sum()
+
+
+def weights_by_group(groups: Array) -> Array:
+    """Weights with a mean of 1, under which no group counts for more than `LARGE_GROUP` usual ones.
+
+    A group's labels are right or wrong together. A stroke that corrects the map is wrong when held out, and
+    by its pixels' number it would outvote all the other labels.
+    """
+    if not len(groups):
+        return np.empty(0)
+    _, owners, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    weights = np.minimum(LARGE_GROUP * np.median(sizes) / sizes[owners], 1)
+    return weights / weights.mean()
 
 
 def independent_labels(sizes: Array) -> float:

@@ -18,16 +18,15 @@ LOG_FACTORS = np.log([0.1, 10])  # the bounds of an inverse temperature's search
 TELLING_LABELS = 3  # random labels miss a set of rows that holds this many on average 5% of the time
 
 
-def held_out_factor(held_out: Array, codes: Array) -> np.float32:
+def held_out_factor(held_out: Array, codes: Array, weights: Array | float = 1) -> np.float32:
     """The inverse temperature of least log loss, under a prior that keeps a few labels from deciding it."""
     if not len(codes):
         return np.float32(1)
     scores, own = log_scores(held_out), (np.arange(len(codes)), codes)
 
     def loss(log_factor: float) -> float:
-        return log_factor**2 - np.log(softmax(np.float32(np.exp(log_factor)) * scores)[own]).sum(
-            dtype=np.float64
-        )
+        right = softmax(np.float32(np.exp(log_factor)) * scores)[own]
+        return log_factor**2 - (weights * np.log(right)).sum(dtype=np.float64)
 
     return np.float32(np.exp(minimize_scalar(loss, bounds=LOG_FACTORS).x))
 

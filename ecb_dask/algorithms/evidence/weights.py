@@ -35,7 +35,7 @@ def weigh(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet)
     scores = [own for fit in fits for own in fit.held_out.swapaxes(0, 1)]  # each is labels × classes
     units = np.unique(given.units[: given.n_judged], return_inverse=True)[1]
 
-    losses = _brier_scores(scores, given.targets[: given.n_judged], units, given.testable)
+    losses = _brier_scores(scores, given.targets[: given.n_judged], units, given.weights)
     inverse_temperatures = INVERSE_TEMPERATURES[losses.argmin(axis=2)]  # (units + 1) × candidates
     if not given.testable.any():
         inverse_temperatures[:] = TUNING.untested_sharpness
@@ -74,25 +74,28 @@ def _disagreement(
     taken = np.isin(owners, used)
     weights, factors = panel[taken] / panel.sum(), inverse_temperatures[taken]
 
-    def rate(scores: Array) -> float:
+    def rate(scores: Array, of_rows: Array | None = None) -> float:
         proba = sum(weights[i] * softmax(factors[i] * scores[:, i]) for i in np.flatnonzero(weights))
-        return float(((scores.argmax(axis=2) != np.argmax(proba, axis=1)[:, None]) @ weights).mean())
+        differing = (scores.argmax(axis=2) != np.argmax(proba, axis=1)[:, None]) @ weights
+        return float(np.average(differing, weights=of_rows))
 
     among_rows = rate(on_rows.reshape(len(rows), -1, given.labels.n_classes))
-    among_labels = rate(np.hstack([fits[i].held_out[given.testable] for i in used]))
+    among_labels = rate(
+        np.hstack([fits[i].held_out[given.testable] for i in used]), given.weights[given.testable]
+    )
     # About a third of the panel differs on a row in dispute, which sets the variance of a rate.
     chance = 2 * np.sqrt(among_rows / 3 * (1 / given.n_independent + 1 / len(rows)))
     return among_rows, max(among_rows - among_labels - chance, 0)
 
 
-def _brier_scores(scores: list[Array], targets: Array, units: Array, testable: Array) -> Array:
+def _brier_scores(scores: list[Array], targets: Array, units: Array, weights: Array) -> Array:
     """(Units + 1) × candidates × temperatures: row u leaves unit u out, and the last leaves none out."""
     sums = np.zeros((units.max() + 2, len(scores), len(INVERSE_TEMPERATURES)))
     for i, own in enumerate(scores):
         proba = softmax((INVERSE_TEMPERATURES[:, None, None] * own).reshape(-1, own.shape[1]))
         errors = proba.reshape(-1, *own.shape) - targets
-        np.add.at(sums[:, i], units, testable[:, None] * np.einsum("tnc,tnc->nt", errors, errors))
-    sizes = np.bincount(units, testable, len(sums))
+        np.add.at(sums[:, i], units, weights[:, None] * np.einsum("tnc,tnc->nt", errors, errors))
+    sizes = np.bincount(units, weights, len(sums))
     others = np.maximum(sizes.sum() - sizes, 1)
     return (sums.sum(axis=0) - sums) / others[:, None, None]
 

@@ -24,6 +24,7 @@ class HeldOutLabels(NamedTuple):
     codes: Array
     units: Array  # from 0; labels with the same number are held out together
     n_independent: float  # how many independent labels they are worth
+    weights: Array  # of each in a loss
 
 
 def pixel_scores_around(near: Stencils, held_out: Array) -> Array:
@@ -65,8 +66,8 @@ def weigh(proba: Array, tested: HeldOutLabels, n_units: int) -> Weights:
     n_candidates, n_classes = proba.shape[1], proba.shape[4]
     briers = ((proba - one_hot(tested.codes, n_classes)[:, None, None, None]) ** 2).sum(axis=4)
     by_unit = np.zeros((n_units + 1, *briers.shape[1:]))
-    np.add.at(by_unit, tested.units, briers)
-    remaining = len(briers) - np.bincount(tested.units, minlength=n_units + 1)
+    np.add.at(by_unit, tested.units, tested.weights[:, None, None, None] * briers)
+    remaining = len(briers) - np.bincount(tested.units, tested.weights, n_units + 1)
     loss = (by_unit.sum(axis=0) - by_unit) / np.maximum(remaining, 1)[:, None, None, None]
 
     evidence = TUNING.image_strength * np.sqrt(min(tested.n_independent, TUNING.most_evidence))

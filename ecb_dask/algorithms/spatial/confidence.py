@@ -17,7 +17,7 @@ def map_inverse_temperature(held_out: Array, tested: HeldOutLabels) -> float:
     targets = (n * one_hot(tested.codes, n_classes) + 1 / n_classes) / (n + 1)
 
     def loss(log_factor: float) -> float:
-        brier = ((tempered(held_out, np.exp(log_factor)) - targets) ** 2).sum(axis=1).mean()
-        return float(brier + log_factor**2 / n)
+        briers = ((tempered(held_out, np.exp(log_factor)) - targets) ** 2).sum(axis=1)
+        return float(np.average(briers, weights=tested.weights) + log_factor**2 / n)
 
     return float(np.exp(minimize_scalar(loss, bounds=LOG_FACTORS).x))

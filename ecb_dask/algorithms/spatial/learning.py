@@ -6,7 +6,7 @@ import numpy as np
 
 from ecb_dask.algorithms.evidence.belief import Belief
 from ecb_dask.algorithms.evidence.shares import sample_shares, with_even_labels
-from ecb_dask.algorithms.labelled import independent_labels
+from ecb_dask.algorithms.labelled import independent_labels, weights_by_group
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.spatial import blend
 from ecb_dask.algorithms.spatial.confidence import map_inverse_temperature
@@ -49,8 +49,9 @@ def learn_surroundings(
     candidates = blend.smoothed_candidates(scores, around.affinities[judged])
 
     units, testable = _units(labels, judged)
-    n_independent = independent_labels(np.unique(patches[testable], return_counts=True)[1])
-    tested = blend.HeldOutLabels(labels.codes[judged][testable], units[testable], n_independent)
+    by_patch = weights_by_group(patches[testable])
+    n_independent = independent_labels(np.bincount(patches[testable], by_patch))
+    tested = blend.HeldOutLabels(labels.codes[judged][testable], units[testable], n_independent, by_patch)
     weights = blend.weigh(candidates[testable], tested, units.max() + 1)
     surroundings = blend.as_surroundings(weights, fits, filters)
 
