@@ -57,13 +57,15 @@ def measure(folder: Path, data: str, rows: list[int], one_by_one: bool) -> tuple
         (folder / "labels.csv").unlink()
         run_table.save(record, start=True)
     project.sheet.labels = record.names()
+    start = time.process_time()
     saves = [seconds(project.sheet.update, {row: "class 0"}) for row in rows[:SAVES]]
+    busy = (time.process_time() - start) / SAVES
     corrections = [seconds(project.sheet.update, {row: "class 1"}) for row in rows[:5]]
     bare = np.median([seconds(bare_append, folder / "bare") for _ in range(SAVES)])
     start = time.process_time()
     opening = seconds(Record, str(folder)), time.process_time() - start
     assert len(Record(str(folder)).names()) == len(pd.read_csv(folder / "labels.csv")) == len(rows)
-    milliseconds = 1000 * np.array([np.median(saves), max(saves), bare, np.median(corrections)])
+    milliseconds = 1000 * np.array([np.median(saves), max(saves), busy, bare, np.median(corrections)])
     name = "one by one" if one_by_one else "one file"
     return name, *milliseconds, *opening, seconds(pd.read_csv, folder / "labels.csv")
 
@@ -85,6 +87,7 @@ def main() -> None:
             "labels from",
             "ms a save",
             "longest",
+            "mean CPU",
             "bare append",
             "ms a correction",
             "s to open",
