@@ -10,6 +10,7 @@ from ecb_dask.kernels.distances import nearest, squared_distances
 
 # Of the rows' spread. Along a curve, chance leaves gaps between labels that are long only beside the others.
 NEAR = 1 / 6
+SKEW = 0.75  # of the false alarms are asked for, since distances have a longer tail than Student's t
 
 
 def label_distances(given: LabelledSet) -> Array | None:
@@ -33,9 +34,8 @@ def label_distances(given: LabelledSet) -> Array | None:
     )
     held_out = np.bincount(around.row, around.data * without_it / looseness[around.col], len(judged))
     n = given.n_independent
-    limit = held_out.mean() + held_out.std(ddof=1) * t.isf(TUNING.false_alarms, max(n - 1, 1)) * np.sqrt(
-        1 + 1 / n
-    )
+    deviations = t.isf(SKEW * TUNING.false_alarms, max(n - 1, 1)) * np.sqrt(1 + 1 / n)
+    limit = held_out.mean() + deviations * held_out.std(ddof=1)
     near = NEAR * np.sqrt(points.var(axis=0).sum()) + 1e-30
     return (members @ (to_label / np.maximum(limit * looseness, near))).astype(np.float32)
 
