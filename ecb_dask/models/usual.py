@@ -19,6 +19,7 @@ FALSE_ALARMS = 0.025  # the share of usual rows that are called novel for their 
 SLOPE = 2.5
 MEDIAN = float(expit(-SLOPE))  # the novelty of the median fitted row
 LEAST_ROWS = 20  # fewer say nothing of what is usual
+DIRECTED_AXES = 4  # in fewer, a chance gap between directions is a ray that cuts across the rows
 CELLS, ROWS_A_CELL = 100, 7
 NEGLIGIBLE = 0.01  # of the rows' spread; it is added to distances, so that repeated rows have a logarithm
 
@@ -99,6 +100,7 @@ class UsualRows:
         apart = np.sqrt(nearest(points, self.points, NEIGHBOURS)[1]).mean(axis=1)
         index, d2 = nearest(unit_rows(points), unit_rows(self.points), NEIGHBOURS)
         turned = (np.sqrt(d2).mean(axis=1) + NEGLIGIBLE) / (self.radii[index].mean(axis=1) + NEGLIGIBLE)
+        turned = turned if points.shape[1] >= DIRECTED_AXES else np.ones_like(turned)
         lengths = squared_norms(features) - 2 * (features @ self.mean) + self.mean @ self.mean
         outside = np.sqrt(np.maximum(lengths - squared_norms(points), 0) + NEGLIGIBLE * variance)
         return np.log(np.column_stack([apart + NEGLIGIBLE * np.sqrt(variance), turned, outside]))

@@ -9,7 +9,7 @@ from ecb_dask.kernels.arrays import Array, stochastic_rows, tiles
 from ecb_dask.kernels.distances import nearest, squared_distances
 
 # Of the rows' spread. Along a curve, chance leaves gaps between labels that are long only beside the others.
-NEAR = 1 / 6
+NEAR = 0.2
 SKEW = 0.75  # of the false alarms are asked for, since distances have a longer tail than Student's t
 
 
