@@ -1,6 +1,6 @@
 """How long a key takes in the labelling page during a refit, and how soon 20 labels reach its suggestions.
 
-    python benchmarks/label_page.py --peer FOLDER [--set FILE.npz | --rows N]
+    python benchmarks/label_page.py [--peer FOLDER] [--set FILE.npz | --rows N]
 
 FOLDER is a checkout of another version, whose `ecb fit` and `ecb suggest` take the same 20 labels on the
 structure that they stored. FILE.npz holds X and y; without it, the rows are blobs. It needs Chromium.
@@ -28,8 +28,8 @@ NO_FLAGS = Namespace(
     workers=None, memory_per_worker=None, scheduler=None, cluster=None, worker_wait=None, dashboard=False
 )
 # From the key to the first frame that holds another row.
-TIMED_KEY = """async (panel) => {
-    const root = panel.getRootNode(), row = () => root.querySelector("[data-row]")?.dataset.row
+TIMED_KEY = """async () => {
+    const row = () => document.querySelector("[data-row]")?.dataset.row
     const before = row(), start = performance.now()
     document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "1", bubbles: true}))
     do await new Promise(requestAnimationFrame); while ([before, undefined].includes(row()))
@@ -58,8 +58,7 @@ def time_page(folder: Path, first: dict[int, str], more: dict[int, str]) -> tupl
         session = page._session
         until(session, lambda: session.n_batches == 1)
         start = time.perf_counter()
-        session.deck.sheet.update(more)
-        session.deck.n_steps += len(more)
+        session.deck.answer(more)
         until(session, lambda: session.n_batches == 2)
         turn = time.perf_counter() - start
         assert len(session.findings.labels.rows) == len(first) + len(more)
@@ -67,11 +66,11 @@ def time_page(folder: Path, first: dict[int, str], more: dict[int, str]) -> tupl
         flags = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
         tab = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
         tab.goto(page.url)
-        tab.wait_for_selector("body[data-ready]")
+        tab.wait_for_selector("[data-row]")
         keys: list[float] = []
         while len(keys) < 30:
             is_refitting = bool(session.doing)
-            seconds = tab.locator("[data-row]").evaluate(TIMED_KEY)
+            seconds = tab.evaluate(TIMED_KEY)
             keys += [seconds] * is_refitting
             time.sleep(0.1)
     return turn, keys
@@ -87,7 +86,7 @@ def time_commands(version: Path, folder: Path, first: dict[int, str], more: dict
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.add_argument("--peer", type=Path, required=True)
+    flags.add_argument("--peer", type=Path)
     flags.add_argument("--set", type=Path)
     flags.add_argument("--rows", type=int, default=1_000_000)
     args = flags.parse_args()
@@ -102,6 +101,8 @@ def main() -> None:
         turn, keys = time_page(Path(folder), first, more)
         table(["seconds a key, during a refit", "95%", "most"], [np.percentile(keys, [50, 95, 100])])
         print(f"The page's turn took {turn:.1f} s.", flush=True)
+        if args.peer is None:
+            return
         peer = time_commands(args.peer, Path(folder), first, more)
     table(["seconds for 20 labels: page", "peer's commands", "share"], [(turn, peer, turn / peer)])
 

@@ -9,7 +9,7 @@ const READING_TIME = 400 // a guess that has shown for less has not been read
 
 let serial = 0
 function send(action, values = {}) {
-  inbox.tags = [JSON.stringify({action, serial: ++serial, ...values})]
+  if (!page.stopped) inbox.tags = [JSON.stringify({action, serial: ++serial, ...values})]
 }
 const warn = (text) => send("warn", {text})
 

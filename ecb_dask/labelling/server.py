@@ -39,6 +39,19 @@ class Refusal(RequestHandler):
         self.finish("Open the whole address that ecb label printed. It changes at each start.")
 
 
+class Download(StaticFileHandler):
+    """An export keeps its name as the labels change, so no copy of it may be taken for the present one."""
+
+    def compute_etag(self) -> None:
+        return None
+
+    def should_return_304(self) -> bool:
+        return False
+
+    def set_extra_headers(self, path: str) -> None:
+        self.set_header("Cache-Control", "no-store")
+
+
 class WithHeaders(OutputTransform):
     def transform_first_chunk(
         self, status_code: int, headers: HTTPHeaders, chunk: bytes, finishing: bool
@@ -72,7 +85,7 @@ def serving(session: Session, port: int) -> Iterator[str]:
     shared_map = open_map(session)
     downloads = (
         r"/exports/(labelled\.\w+)",
-        StaticFileHandler,
+        Download,
         {"path": str(session.project.path / exports.FOLDER)},
     )
 

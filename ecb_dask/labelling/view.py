@@ -46,6 +46,8 @@ class View:
         self.inbox.on_change("tags", self._on_action)
 
         document.title, document.template = "ecb label", PAGE
+        # A key that was pressed while the line was down must not count later, so the person reloads.
+        document.config.update(reconnect_session=False, notify_connection_status=False)
         document.template_variables["style"] = STYLE
         document.add_root(column(self.panel.layout, name="map", sizing_mode="stretch_both"))
         document.add_root(column(self.inbox, self.outbox, name="channel", visible=False))

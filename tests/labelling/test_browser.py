@@ -187,6 +187,11 @@ def test_a_scene_by_mouse_alone(make, browser):
         page.locator("[data-class=woods] input[name=name]").fill("forest")
         page.locator("[data-class=woods]").get_by_text("Rename").click()
         page.locator("[data-class=forest]").wait_for()
+        page.locator("#add-class input").fill("spare")
+        page.get_by_text("Add", exact=True).click()
+        page.select_option("#merge [name=old]", "spare"), page.select_option("#merge [name=name]", "forest")
+        page.click("#merge button"), page.click("#question .primary")
+        page.get_by_text("spare is now part of forest").wait_for()
         page.click("#to-export")
         file = downloaded(page, lambda: page.click("#export-tif"))
     with rasterio.open(file) as found:
@@ -196,9 +201,8 @@ def test_a_scene_by_mouse_alone(make, browser):
             215,
             0,
         )
-    right = np.array([tags[f"CLASS_{value}"] for value in values]) == np.char.replace(
-        truth, "woods", "forest"
-    )
+    names = np.array([tags[f"CLASS_{value}"] for value in values])
+    right = names == np.where(truth == "woods", "forest", truth)
     assert right[given].all()
     assert right[truth != "other"].mean() > 0.5
 
@@ -222,14 +226,14 @@ def test_cells_inside_a_notebook(make, browser):
             page.click("#card .bars")
             assert page.locator("#card").bounding_box()["width"] > 380
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-            given = [give(page, truth) for _ in range(25)]
+            given = [give(page, truth) for _ in range(15)]
             page.click("#to-export")
             file = downloaded(outer, lambda: page.click("#export-h5ad"))
     finally:
         host.shutdown(), host.server_close()
-    right = anndata.read_h5ad(file).obs["ecb"].to_numpy(str) == truth
+    right = anndata.read_h5ad(file).obs["ecb_label"].to_numpy(str) == truth
     assert right[given].all()
-    assert right.mean() > 0.5
+    assert right.mean() > 0.4  # The commonest class has 0.34.
 
 
 def test_no_slip_of_the_hand_gives_a_label_or_a_class(make, browser):

@@ -335,6 +335,12 @@ def test_a_download_is_the_export_of_the_latest_labels(fitted):
     assert pd.read_csv(file)["label"][99] == "yew"
 
 
+def test_a_browser_never_gets_an_earlier_download(page):
+    Path("run/exports").mkdir(), Path("run/exports/labelled.csv").write_text("new")
+    cached = {"If-Modified-Since": "Fri, 01 Jan 2100 00:00:00 GMT"}
+    assert get(page.url, f"{urlsplit(page.url).path}exports/labelled.csv", **cached) == (200, "new")
+
+
 def test_doubtful_weak_labels_come_with_the_likelier_class(make):
     truth = make("table")[1]
     rule = np.where(np.arange(400) % 40 == 39, np.where(truth == "ash", "birch", "ash"), truth)
