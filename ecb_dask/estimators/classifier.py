@@ -21,6 +21,7 @@ from ecb_dask.estimators.parameters import as_seed, whole
 from ecb_dask.estimators.recognition import FittedData, keep_labelled
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.finish import predict_blocks
+from ecb_dask.inference.fitted_rows import fitted_proba
 from ecb_dask.io.data.batches import read_batch
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.in_python import encoded_rows, row_values
@@ -173,7 +174,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         with self._stages(rows) as stages:
             given = _with_batch(rows, batch, X, stages.executor)
             linked, fitted = self._fit_rows(given, labels, stages, encoding)
-            parts = [task("proba", getattr, part, "proba") for part in predict_blocks(linked, fitted, labels)]
+            parts = fitted_proba(linked, fitted, labels)
             proba: Any
             if rows.in_memory:
                 with stages.stage("predict"):

@@ -25,6 +25,7 @@ class AnsweredRows:
 class GraphAnswers:
     blocks: list[Lazy]  # of AnsweredRows
     bounds: Array  # of the data's rows that each covers
+    complete: bool = False  # whether it is known that they answer every row
 
     @classmethod
     def of(cls, blocks: Sequence[AnsweredRows], n_rows: int) -> "GraphAnswers | None":

@@ -40,9 +40,11 @@ def calibrate(
             scores = belief.scores / belief.inverse_temperature
         of_answers, factor, offsets = _rescaled(belief, scores, doubt, settings)
         blocks = [task("answers", _calibrated, block, factor, offsets) for block in propagated.blocks]
-        if len(pool.regions) == 1:  # They are few, and can then outlive the cluster.
-            blocks = [share(block) for block in pool.parts.executor.compute(blocks)]
         answers, found = GraphAnswers(blocks, pool.parts.bounds), of_answers.assessed(assessment, settings)
+        if len(pool.regions) == 1:  # They are few, and can then outlive the cluster.
+            at_hand = pool.parts.executor.compute(blocks)
+            complete = sum(len(own.rows) for own in at_hand) == answers.bounds[-1]
+            answers = replace(answers, blocks=list(map(share, at_hand)), complete=bool(complete))
         # No label was held out of the graph, so its gain may not be real.
         bounds = *found.error_interval, *assessment.error_interval
         assessment = replace(found, error_interval=(min(bounds), max(bounds)))

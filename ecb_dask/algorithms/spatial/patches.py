@@ -7,7 +7,6 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.draws import sample_members
 from ecb_dask.kernels.images import DIRECTIONS
@@ -51,10 +50,8 @@ def join_close_patches(labels: Labels, grid: tuple[int, int], most: float) -> La
         from_pixels, between, "right"
     ) / len(pixels)
     excess[between > most] = 0
-    if excess.max() < np.sqrt(
-        -np.log(TUNING.false_alarms**2) / (2 * min(len(between), TUNING.most_evidence))
-    ):
-        return labels  # Chance gives as much.
+    if excess.max() < 0.5:  # Labels that keep to half of the scene come near this, and do not crowd.
+        return labels
     ends = tree.query_pairs(between[excess.argmax()] + 1e-6, output_type="ndarray")
     ends = ends[np.equal(*labels.codes[firsts][ends.T])].T
     links = sp.coo_array((np.ones(len(ends[0]), bool), tuple(ends)), shape=(len(centres),) * 2)
