@@ -72,7 +72,7 @@ def test_a_fit_reads_the_data_at_most_five_times_with_its_results():
     lazy = ecb().fit(counted, Y)
     before = len(reads)
     dask.compute(lazy.transduction_, lazy.label_distributions_)
-    assert 0 < before == len(reads) - 1 < 5
+    assert 0 < before == len(reads) < 5  # The graph has answered every row.
 
 
 def test_only_labelled_rows_are_scored(model):
