@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.io.values import as_text
 from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.labelling.findings import Findings
+from ecb_dask.labelling.guesses import points_in
+from ecb_dask.labelling.live import Live
 from ecb_dask.labelling.maps.background import Background
 from ecb_dask.labelling.maps.subsets import Subset, subset_of
+from ecb_dask.labelling.session import Session
 from ecb_dask.models.prediction import NO_ANSWER, best_codes
 from ecb_dask.models.space import Space
 from ecb_dask.workflow.run import Run
-
-if TYPE_CHECKING:
-    from ecb_dask.labelling.session import Session
 
 FLOOR = 1e-6  # the probability of a class that a stand-in does not know
 
@@ -33,6 +34,7 @@ class Answers:
     codes: Array  # places in `names`, or NO_ANSWER
     doubt: Array  # 1 less the confidence
     novelty: Array
+    labels: dict[int, str]  # those that they follow
     is_finished: bool
 
 
@@ -47,7 +49,6 @@ class Guesses(NamedTuple):
     """What one refit says of a subset."""
 
     subset: Subset
-    findings: Any
     names: list[str]
     proba: Array
     novelty: Array
@@ -65,9 +66,9 @@ def finished_result(path: str) -> Result | None:
         return None
 
 
-def points_of(session: "Session", subset: Subset) -> Array:
+def points_of(session: Session, subset: Subset) -> Array:
     """Where the rows lie in the space that the sitting has learnt. NaN on a row with no answer."""
-    rows = subset_of(session.project.dataset.rows, subset)
+    rows = subset_of(session.rows, subset)
     return np.concatenate(session.executor.compute(rows.map("points", _points, session.space)))
 
 
@@ -78,7 +79,7 @@ class Follower:
     to the answers that are at hand, in a job of its own.
     """
 
-    def __init__(self, session: "Session", background: Background) -> None:
+    def __init__(self, session: Session, background: Background) -> None:
         self.session = session
         self._result = background.job("Opening the result", lambda _: finished_result(session.project.path))
         self._is_current = background.job("Opening the result", lambda own, labels: own.labels == labels)
@@ -124,25 +125,28 @@ class Follower:
     def _read(self, result: Result, subset: Subset) -> Answers:
         codes, confidence, novelty = stored_at(result.predictions, subset.rows, self.session.executor)
         names = list(map(as_text, result.predictions.classes))
-        return Answers(subset, names, codes, 1 - confidence, novelty, is_finished=True)
+        return Answers(subset, names, codes, 1 - confidence, novelty, result.labels, is_finished=True)
 
-    def _predict(self, subset: Subset, findings: Any) -> Guesses:
+    def _predict(self, subset: Subset, findings: Findings) -> Guesses:
         if len(subset.rows) == findings.rows.n_rows:
             parts = predict_blocks(findings.rows, findings.fitted, findings.labels)
         else:
             parts = predict_blocks(subset_of(findings.rows, subset), findings.fitted.model)
         proba, novelty = map(np.concatenate, zip(*self.session.executor.compute(parts), strict=True))
-        return Guesses(subset, findings, findings.names, proba, novelty)
+        return Guesses(subset, findings.names, proba, novelty)
 
-    def _revise(self, subset: Subset, points: Array, live: Any, base: Guesses | None) -> Answers | None:
+    def _revise(self, subset: Subset, points: Array, live: Live, base: Guesses | None) -> Answers | None:
         if not live.names:
             return None
-        proba = live.revise(points, None if base is None else _over(live.findings.names, base))
-        novelty = np.full(len(points), np.nan, np.float32) if base is None else base.novelty
-        self._last = Guesses(subset, live.findings, live.names, proba, novelty)
-        codes, doubt = best_codes(proba), 1 - proba.max(axis=1)
-        _keep_labels(codes, doubt, subset.rows, self.session.labels, live.names)
-        return Answers(subset, live.names, codes, doubt, novelty, is_finished=False)
+        unknown = np.full(len(points), np.nan, np.float32)
+        if base is None or live.findings is None:  # Only the nearest label is known, and not how sure it is.
+            codes, doubt, novelty = best_codes(live.revise(points, None)), unknown, unknown.copy()
+        else:
+            proba, novelty = live.revise(points, _over(live.findings.names, base)), base.novelty
+            codes, doubt = best_codes(proba), 1 - proba.max(axis=1)
+            self._last = Guesses(subset, live.names, proba, novelty)
+        _keep_labels(codes, doubt, subset.rows, live.labels, live.names)
+        return Answers(subset, live.names, codes, doubt, novelty, live.labels, is_finished=False)
 
 
 def stored_at(predictions: Predictions, rows: Array, executor: Executor) -> list[Array]:
@@ -160,9 +164,7 @@ def _stored(predictions: Predictions, start: int, stop: int, rows: Array) -> lis
 
 
 def _points(block: Matrix, first_row: int, space: Space) -> Array:
-    points = space.points(block, first_row).astype(np.float32)
-    points[~space.scaling.answered(block)] = np.nan
-    return points
+    return points_in(space, block)
 
 
 def _is_of(guesses: Guesses | None, subset: Subset) -> bool:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from bokeh import events
@@ -29,10 +29,8 @@ from ecb_dask.labelling.maps.features import Features, named_features
 from ecb_dask.labelling.maps.frame import INK, Frame
 from ecb_dask.labelling.maps.layout import Layout, file_layout, own_layout
 from ecb_dask.labelling.maps.subsets import Sample
-
-if TYPE_CHECKING:
-    from ecb_dask.labelling.session import Session
-    from ecb_dask.labelling.tab import Tab
+from ecb_dask.labelling.session import Session
+from ecb_dask.labelling.tab import Tab
 
 MAP_ROWS = 30_000  # as many dots as a browser pans smoothly; they already cover one another
 MAX_MARKS = 1000  # the latest labels
@@ -49,7 +47,7 @@ CHOOSE_TOOL = "lasso.active = cb_obj.active === 1; pan.active = !lasso.active"
 class DataMap:
     """What the tabs share: the sample, where its rows lie, and their genes. No method waits."""
 
-    def __init__(self, session: "Session") -> None:
+    def __init__(self, session: Session) -> None:
         self.session, dataset = session, session.project.dataset
         self.sample = Sample(sample_members(0, "map", dataset.rows.n_rows, MAP_ROWS)[1])
         # Dots are drawn in a random order, or the file's last class would cover the others.
@@ -61,7 +59,7 @@ class DataMap:
         self._names = jobs.job("Reading the names", lambda: named_features(dataset))
         self._features = jobs.job("Reading the values", Features.read)
 
-    def panel(self, tab: "Tab") -> "DataPanel":
+    def panel(self, tab: Tab) -> "DataPanel":
         return DataPanel(self, tab)
 
     def close(self) -> None:
@@ -89,18 +87,21 @@ class DataMap:
 class DataPanel:
     """One tab's map. What it is coloured by is the model's word, `column/NAME` or `feature/NAME`."""
 
-    def __init__(self, shared: DataMap, tab: "Tab") -> None:
+    def __init__(self, shared: DataMap, tab: Tab) -> None:
         self.shared, self.tab, self.news = shared, tab, News()
         self.background = jobs = Background(shared.background.closed)
         self._follower = Follower(shared.session, jobs)
-        self._colouring = jobs.job("Colouring the map", self._colour)
-        self._dots = jobs.job("Colouring the map", self._coloured_dots)
+        self._column = jobs.job("Reading the column", self._read_column)
+        self._feature = jobs.job("Reading the values", lambda own, name: of_numbers(own.values(name)))
+        self._names = jobs.job("Naming the groups", names_in_place)
         self._marks = jobs.job("Drawing the labels", self._marked)
         self._offer = jobs.job("Looking at the lasso", self._describe)
         self._elsewhere: dict[int, Array] = {}  # the places of marked rows that are not in the sample
         self._caught: Array | None = None  # whether each of the sample's rows is in a lasso yet to be offered
         self._is_offered = False
         self._layout: Layout | None = None
+        self.answers: Answers | None = None  # the last that coloured the dots
+        self._of_answers: Colouring | None = None
 
         dataset = shared.session.project.dataset
         self.frame = Frame(padding=0.08, output_backend="webgl", lod_threshold=None)
@@ -130,10 +131,7 @@ class DataPanel:
             self.search.update(completions=sorted(names), visible=True)
         if self.news.of("layout", layout := shared.layout()) and layout is not None:
             x, y = layout.places[shared.order].astype(np.float32).T
-            self._layout, self.dots.data = (
-                layout,
-                {"x": x, "y": y, "colour": _as_numbers(as_bytes([GREY])[[0] * len(x)])},
-            )
+            self._layout, self.dots.data = layout, {"x": x, "y": y, "colour": self._colours_of_dots(None)}
         if layout is not None:
             answers = self._follower.answers(shared.sample, shared.sample)
             colouring = self._draw_colours(layout, answers)
@@ -239,35 +237,34 @@ class DataPanel:
         return lasso.offer(rows, inside, points, features, colourings, session.labels, session.groups)
 
     def _draw_colours(self, layout: Layout, answers: Answers | None) -> Colouring | None:
+        """Until a column or a gene has been read, the dots are grey, and never in another's colours."""
         kind, _, name = self.shown.value.partition("/")
-        if kind in OF_THE_MODEL:
-            colouring = self._colouring.latest(kind, name, answers, self.shared.session.colours)
+        colours = self.shared.session.colours
+        if kind == "column":
+            colouring = self._column.exact(name)
+        elif kind == "feature":
+            colouring = self._feature.exact(features, name) if (features := self.shared.features()) else None
         else:
-            colouring = self._colouring.exact(
-                kind, name, self.shared.features() if kind == "feature" else None
-            )
-        if self.news.of("dots", dots := self._dots.latest(layout, colouring)) and dots is not None:
-            self.dots.data.update(colour=dots[0])
-            self.names.data = dots[1]
+            if self.news.of("answers", (answers, kind, colours)):
+                self.answers, self._of_answers = answers, answers and of_answers(answers, kind, colours)
+            colouring = self._of_answers
+        if self.news.of("dots", colouring):
+            self.dots.data.update(colour=self._colours_of_dots(colouring))
+        names = self._names.latest(layout.places, colouring)
+        if self.news.of("names in place", names) and names is not None:
+            self.names.data = names
         return colouring
 
-    def _colour(self, kind: str, name: str, source: Any, colours: Any = None) -> Colouring | None:
-        """`source` is the answers or the features, or None while they are not ready."""
+    def _read_column(self, name: str) -> Colouring:
         session = self.shared.session
-        if kind == "column":
-            return of_cells(
-                session.project.dataset.columns[name].take(self.shared.sample.rows, session.executor)
-            )
-        if source is None:
-            return None
-        return of_numbers(source.values(name)) if kind == "feature" else of_answers(source, kind, colours)
+        return of_cells(session.project.dataset.columns[name].take(self.shared.sample.rows, session.executor))
 
-    def _coloured_dots(self, layout: Layout, colouring: Colouring | None) -> tuple[Array, dict[str, Any]]:
-        rgba = as_bytes([GREY])[np.zeros(len(layout.places), int)]
-        if colouring is None:
-            return _as_numbers(rgba), _no_names()
-        rgba = np.where(colouring.rgba[:, 3:] > 0, colouring.rgba, rgba)
-        return _as_numbers(rgba[self.shared.order]), names_in_place(layout.places, colouring)
+    def _colours_of_dots(self, colouring: Colouring | None) -> Array:
+        """Bokeh takes a colour as the number 0xRRGGBBAA."""
+        rgba = np.tile(as_bytes([GREY])[0], (len(self.shared.order), 1))
+        if colouring is not None:
+            rgba = np.where(colouring.rgba[:, 3:] > 0, colouring.rgba, rgba)
+        return rgba[self.shared.order].view(">u4").ravel().astype(np.uint32)
 
     def _marked(
         self, layout: Layout, labels: Mapping[int, str], colours: Mapping[str, str], asked: int | None
@@ -295,10 +292,10 @@ class DataPanel:
         return [what, unit, "◆ has a label", HINTS[TOOLS[self.tool.active]]]
 
 
-def names_in_place(places: Array, colouring: Colouring) -> dict[str, Any]:
+def names_in_place(places: Array, colouring: Colouring | None) -> dict[str, Any]:
     """Each category's name, where it is densest. The largest go first, and none covers another."""
     names, taken = _no_names(), []
-    if not len(colouring.names):
+    if colouring is None or not len(colouring.names):
         return names
     codes = np.where(np.isnan(places[:, 0]), -1, colouring.codes)
     sizes, side = np.bincount(codes[codes >= 0], minlength=1), np.nanmax(places) - np.nanmin(places)
@@ -316,8 +313,3 @@ def names_in_place(places: Array, colouring: Colouring) -> dict[str, Any]:
 
 def _no_names() -> dict[str, Any]:
     return {"x": [], "y": [], "text": []}
-
-
-def _as_numbers(rgba: Array) -> Array:
-    """Bokeh takes a colour as the number 0xRRGGBBAA."""
-    return np.ascontiguousarray(rgba).view(">u4").ravel().astype(np.uint32)

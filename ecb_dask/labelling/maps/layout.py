@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.manifold import TSNE
@@ -13,10 +12,8 @@ from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import generator
 from ecb_dask.labelling.maps.answers import points_of
 from ecb_dask.labelling.maps.subsets import Sample
+from ecb_dask.labelling.session import Session
 from ecb_dask.workflow.cells import own_umap
-
-if TYPE_CHECKING:
-    from ecb_dask.labelling.session import Session
 
 ANCHORS = 2000  # rows that t-SNE lays out, in a few seconds; the others are placed among them
 NEIGHBOURS = 10
@@ -35,7 +32,7 @@ class Layout:
     locate: Callable[[Array], Array]
 
 
-def file_layout(session: "Session", sample: Sample) -> Layout | None:
+def file_layout(session: Session, sample: Sample) -> Layout | None:
     def locate(rows: Array) -> Array:
         places = own_umap(session.project.dataset, rows, session.executor)
         return np.full((len(rows), 2), np.nan) if places is None else places
@@ -44,7 +41,7 @@ def file_layout(session: "Session", sample: Sample) -> Layout | None:
     return None if np.isnan(places).any() else Layout("The file's UMAP", places, locate)
 
 
-def own_layout(session: "Session", points: Array) -> Layout:
+def own_layout(session: Session, points: Array) -> Layout:
     """`points` are the sample's, from `points_of`."""
     name, place = flat_map(points)
     return Layout(name, place(points), lambda rows: place(points_of(session, Sample(rows))))

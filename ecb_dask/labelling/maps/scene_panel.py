@@ -2,7 +2,7 @@
 
 import threading
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from bokeh import events
@@ -18,10 +18,8 @@ from ecb_dask.labelling.maps.colouring import OF_THE_MODEL, of_answers
 from ecb_dask.labelling.maps.frame import INK, Frame
 from ecb_dask.labelling.maps.scene_layers import centres, image, marks, no_image, photo
 from ecb_dask.labelling.maps.subsets import View, Window
-
-if TYPE_CHECKING:
-    from ecb_dask.labelling.session import Session
-    from ecb_dask.labelling.tab import Tab
+from ecb_dask.labelling.session import Session
+from ecb_dask.labelling.tab import Tab
 
 SHOWN_PIXELS = 2**20  # about as many as a screen has room for
 GUESSED_PIXELS = 100_000  # as many as a model answers in a few seconds
@@ -48,7 +46,7 @@ LEAST_LABEL_OPACITY = 0.45
 class Scene:
     """What the tabs share: the whole scene in its usual bands, which is read once."""
 
-    def __init__(self, session: "Session") -> None:
+    def __init__(self, session: Session) -> None:
         rows = session.project.dataset.rows
         assert rows.grid is not None
         self.session, self.grid = session, rows.grid
@@ -58,7 +56,7 @@ class Scene:
         self.background = Background(threading.Event())
         self.overview = self.background.job("Reading the scene", self.photo)
 
-    def panel(self, tab: "Tab") -> "ScenePanel":
+    def panel(self, tab: Tab) -> "ScenePanel":
         return ScenePanel(self, tab)
 
     def close(self) -> None:
@@ -68,14 +66,15 @@ class Scene:
 class ScenePanel:
     """One tab's picture. The overview lies under everything, so a pan never uncovers a blank."""
 
-    def __init__(self, scene: Scene, tab: "Tab") -> None:
+    def __init__(self, scene: Scene, tab: Tab) -> None:
         self.scene, self.tab, self.news = scene, tab, News()
         self.background = jobs = Background(scene.background.closed)
         self._overview = jobs.job("Reading the scene", scene.photo)
         self._detail = jobs.job("Reading the scene", scene.photo)
         self._marks = jobs.job("Drawing the labels", marks)
         self._follower = Follower(scene.session, jobs)
-        self._map = jobs.job("Updating the map", _coloured)
+        self.answers: Answers | None = None  # those that are drawn
+        self._legend = ""
         self.fine, self.coarse = scene.whole, Window.whole(scene.grid, GUESSED_PIXELS)
         self.corners: list[tuple[float, float]] = []  # of the polygon under way, as (line, column)
 
@@ -105,16 +104,17 @@ class ScenePanel:
             self.tool.active = 0
         self._follow_view()
         self._draw_scene(bands)
-        if self.news.of("marks", found := self._marks.latest(self.fine, session.labels, session.colours)):
-            self.sources["labels"].data, self.sources["dots"].data = found or (no_image(), {})
+        found = self._marks.latest(self.fine, session.labels, session.colours)
+        if self.news.of("marks", found) and found is not None:
+            self.sources["labels"].data, self.sources["dots"].data = found
         if self.news.of("card", card and card.row):
             self.sources["card"].data = centres(np.array([card.row] if card else []), self.scene.grid[1])
         answers = self._follower.answers(self.fine, self.coarse)
-        layer, legend = self._map.latest(answers, self.shown.value, session.colours) or (None, "")
-        if self.news.of("map", layer):
-            self.sources["map"].data = layer
+        if self.news.of("map", (answers, self.shown.value, session.colours)):
+            self.sources["map"].data, self._legend = _coloured(answers, self.shown.value, session.colours)
+            self.answers = answers
         notes = [caption(self.scene.names, bands), _kind_of_map(answers), HINTS[TOOLS[self.tool.active]]]
-        self.frame.say(legend, notes, self.scene.background, self.background)
+        self.frame.say(self._legend, notes, self.scene.background, self.background)
 
     def _follow_view(self) -> None:
         """Nothing is loaded while the view is still moving."""

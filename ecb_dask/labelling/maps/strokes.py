@@ -21,7 +21,7 @@ def brushed(path: Array, width: float, grid: tuple[int, int]) -> tuple[Array, in
     area = min((along[-1] + width) * width, math.prod(grid))
     step = math.ceil(math.sqrt(area / MAX_PIXELS))
     stops = np.linspace(0, along[-1], math.ceil(along[-1] / max(step / 2, width / 8)) + 1)
-    dabs = np.column_stack([np.interp(stops, along, axis) for axis in path.T])
+    dabs = np.column_stack([np.interp(np.union1d(stops, along), along, axis) for axis in path.T])
     reach = math.ceil(width / 2 / step) + 1
     offsets = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T
     near = ((dabs // step).astype(np.int64)[:, None] + offsets) * step
