@@ -42,6 +42,8 @@ class Frame:
             sizing_mode="stretch_both",
             **options,
         )
+        self._width = USUAL_WIDTH
+        self.plot.on_change("inner_width", lambda name, old, new: setattr(self, "_width", new or USUAL_WIDTH))
         self.caption = Div(sizing_mode="stretch_width", disable_math=True, css_classes=["caption"], margin=0)
 
     def fit_to(self, renderer: Any) -> None:
@@ -70,9 +72,7 @@ class Frame:
 
     def tap_radius(self) -> float:
         """How far from a click something may lie and still be meant, in the plot's units."""
-        edges, width = self.edges(), self.plot.properties_with_values(include_undefined=True)["inner_width"]
-        width = width if isinstance(width, int) and width else USUAL_WIDTH
-        return TAP_RADIUS * (edges[1] - edges[0]) / width if edges else 0.5
+        return TAP_RADIUS * (edges[1] - edges[0]) / self._width if (edges := self.edges()) else 0.5
 
     def say(self, legend: str, notes: list[str], *backgrounds: Background) -> None:
         """`legend` is safe HTML, and `notes` are plain text."""
