@@ -18,6 +18,12 @@ ZOOM = """for (const range of [plot.x_range, plot.y_range]) {
     range.have_updated_interactively = true
     range.setv({start: middle - half, end: middle + half})
 }"""
+# Bokeh keeps pixels square only until the first pan or zoom.
+KEEP_SHAPE = """const {x_range: x, y_range: y, inner_width: width, inner_height: height} = cb_obj
+if (x.have_updated_interactively && width > 0 && height > 0) {
+    const middle = (y.start + y.end) / 2, half = (x.end - x.start) / 2 * height / width
+    y.setv({start: middle - half, end: middle + half})
+}"""
 TAP_RADIUS = 10  # screen pixels
 USUAL_WIDTH = 700  # of the plot, until the browser has told it
 
@@ -42,6 +48,8 @@ class Frame:
             sizing_mode="stretch_both",
             **options,
         )
+        for side in ("inner_width", "inner_height"):
+            self.plot.js_on_change(side, CustomJS(code=KEEP_SHAPE))
         self._width = USUAL_WIDTH
         self.plot.on_change("inner_width", lambda name, old, new: setattr(self, "_width", new or USUAL_WIDTH))
         self.caption = Div(sizing_mode="stretch_width", disable_math=True, css_classes=["caption"], margin=0)
