@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
-from matplotlib.colors import to_hex, to_rgba_array
+from matplotlib.colors import ListedColormap, to_hex, to_rgba_array
 
 from ecb_dask.io.values import as_text
 from ecb_dask.kernels.arrays import Array
@@ -16,6 +16,7 @@ from ecb_dask.models.colours import class_colour
 
 OF_THE_MODEL = {"class": "Class", "doubt": "Doubt", "novelty": "Novelty"}
 GREY = "#cbd5e1"
+SCALE = ListedColormap(colormaps["magma"](np.linspace(0.92, 0.1, 256)))  # from pale to dark, but not white
 MAX_CATEGORIES = 40  # the commonest get a colour, and the others are grey
 MAX_LISTED = 12  # in a legend
 FEW_NUMBERS = 20  # a column with no more whole numbers than this names categories, such as clusters
@@ -63,18 +64,17 @@ def of_cells(cells: Array) -> Colouring:
 
 def of_numbers(values: Array) -> Colouring:
     """A few extreme values do not set the scale. That of a rare gene goes by the cells that have it."""
-    known = values[np.isfinite(values)]
-    if not len(known):
-        return Colouring(np.zeros((len(values), 4), np.uint8), "no values")
+    known = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
     low = np.percentile(known, 1, method="lower")
     high = np.percentile(known[known > low], 99) if known.max() > low else low
     return graded(values, low, high, f"{low:.3g}", f"{high:.3g}")
 
 
 def graded(values: Array, low: float, high: float, low_text: str, high_text: str) -> Colouring:
-    scale = colormaps["viridis"].reversed()
-    rgba = scale((values - low) / (high - low or 1), bytes=True)
-    stops = ",".join(to_hex(scale(share)) for share in np.linspace(0, 1, 6))
+    if not np.isfinite(values).any():
+        return Colouring(np.zeros((len(values), 4), np.uint8), "No values are known.")
+    rgba = SCALE((values - low) / (high - low or 1), bytes=True)
+    stops = ",".join(to_hex(SCALE(share)) for share in np.linspace(0, 1, 6))
     bar = f'<i class="scale" style="background:linear-gradient(to right,{stops})"></i>'
     return Colouring(rgba, f'<span class="entry">{low_text} {bar} {high_text}</span>')
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from bokeh import events
+from bokeh.core.properties import value
 from bokeh.models import ColumnDataSource, CustomJS, LassoSelectTool
 from bokeh.models.widgets import AutocompleteInput, RadioButtonGroup, Select
 
@@ -172,7 +173,7 @@ class DataPanel:
         plot.text(
             source=self.names,
             anchor="center",
-            text_font="system-ui",
+            text_font=value("system-ui"),
             text_font_size="11px",
             text_color=INK,
             background_fill_color="white",
@@ -306,8 +307,8 @@ def names_in_place(places: Array, colouring: Colouring | None) -> dict[str, Any]
         half = side * LETTER_WIDTH * len(text) / 2
         if all(abs(x - a) > half + width or abs(y - b) > side * LINE_HEIGHT for a, b, width in taken):
             taken.append((x, y, half))
-            for column, value in zip(names.values(), (x, y, text), strict=True):
-                column.append(value)
+            for column, cell in zip(names.values(), (x, y, text), strict=True):
+                column.append(cell)
     return names
 
 

@@ -50,7 +50,7 @@ def offer(
     note = f"A lasso is rough, so a class goes to {len(chosen)} typical ones, and the model decides the rest."
     if kept := int((is_labelled & ~is_lassoed).sum()):
         note += f" The labels that {kept:,} of them have already are kept."
-    facts["If you label them"] = note
+    facts[note] = []  # a heading alone
     examples = [*typical, *rows[is_labelled].tolist()][:N_EXAMPLES]
     return Offer(chosen, f"{inside.sum():,} in the lasso", facts, examples)
 

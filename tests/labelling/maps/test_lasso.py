@@ -39,7 +39,7 @@ def test_a_lasso_replaces_earlier_lassos_but_keeps_other_labels():
     assert set(lassoed) <= set(again.rows)
     assert not set(by_key) & set(again.rows)
     assert len(again.rows) == MAX_LABELS
-    assert "5 of them" in again.facts["If you label them"]
+    assert "5 of them" in list(again.facts)[-1]
 
 
 def test_equal_rows_and_rows_with_no_answer_can_be_lassoed():
