@@ -13,7 +13,7 @@ from ecb_dask.io.values import as_text
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.labelling.cells import Bar, cell_genes
 from ecb_dask.labelling.pictures import Picture, file_picture
-from ecb_dask.labelling.pixels import pixel_pictures
+from ecb_dask.labelling.pixels import Look, look_of, pixel_pictures
 from ecb_dask.workflow.cells import gene_rows
 from ecb_dask.workflow.embedding import root_of
 from ecb_dask.workflow.identifiers import row_identifiers, shown_cells, shown_columns
@@ -54,7 +54,7 @@ class CardMaker:
         rows = np.array(list(reasons))
         names = row_identifiers(rows, self.dataset, self.executor)
         facts = self._facts(rows)
-        pixels = pixel_pictures(self.dataset.rows, rows, self.executor) if self.dataset.grid else None
+        pixels = pixel_pictures(self.dataset.rows, rows, self._look, self.executor) if self._look else None
         cards = []
         for i, (row, reason) in enumerate(reasons.items()):
             own = {name: cells[i] for name, cells in facts.items()}
@@ -67,6 +67,10 @@ class CardMaker:
                 Card(row, title, {k: v for k, v in own.items() if not files.get(k)}, pictures, reason)
             )
         return cards
+
+    @cached_property
+    def _look(self) -> Look | None:
+        return None if self.dataset.grid is None else look_of(self.dataset.rows, self.executor)
 
     @cached_property
     def _genes(self) -> Rows | None:

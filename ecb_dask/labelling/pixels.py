@@ -1,5 +1,7 @@
 """A pixel in its surroundings."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ecb_dask.blocks import Executor, Rows
@@ -8,21 +10,38 @@ from ecb_dask.labelling.maps.bands import brightness, contrast_limits, shown_ban
 from ecb_dask.labelling.pictures import Picture, image_url
 
 RADIUS = 20
+CONTRAST_BLOCKS = 16
 
 
-def pixel_pictures(rows: Rows, chosen: Array, executor: Executor) -> list[Picture]:
+class Look(NamedTuple):
+    """How a scene's pixels are drawn. It is the same on every card, so that colours can be compared."""
+
+    bands: list[int]
+    caption: str
+    limits: Array
+
+
+def look_of(rows: Rows, executor: Executor) -> Look:
     bands, caption = shown_bands(rows.feature_names or [f"band {i + 1}" for i in range(rows.n_features)])
+    sizes = np.diff(rows.bounds)
+    blocks = np.unique(np.linspace(0, len(sizes) - 1, CONTRAST_BLOCKS).astype(int)).tolist()
+    places = [np.arange(0, sizes[i], 7) for i in blocks]
+    parts = executor.compute(rows.map("contrast", _bands_at, bands, blocks=blocks, each=places))
+    return Look(bands, caption, contrast_limits(np.concatenate(parts)))
+
+
+def pixel_pictures(rows: Rows, chosen: Array, look: Look, executor: Executor) -> list[Picture]:
     windows = _windows(rows, chosen)
     wanted = np.unique(windows[windows >= 0])
     cuts = np.searchsorted(wanted, rows.bounds)
     blocks = np.flatnonzero(np.diff(cuts)).tolist()
     places = [wanted[cuts[i] : cuts[i + 1]] - rows.bounds[i] for i in blocks]
-    parts = executor.compute(rows.map("surroundings", _bands_at, list(bands), blocks=blocks, each=places))
+    parts = executor.compute(rows.map("surroundings", _bands_at, look.bands, blocks=blocks, each=places))
     values = np.where(
         windows[..., None] >= 0, np.concatenate(parts)[np.searchsorted(wanted, windows)], np.nan
     )
-    scenes = brightness(values, contrast_limits(values))
-    return [Picture(caption, image_url(scene), is_marked=True) for scene in scenes]
+    scenes = brightness(values, look.limits)
+    return [Picture(look.caption, image_url(scene), is_marked=True) for scene in scenes]
 
 
 def _windows(rows: Rows, chosen: Array) -> Array:

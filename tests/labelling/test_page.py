@@ -317,6 +317,14 @@ def test_a_picture_shows_in_place_of_its_path(make):
     assert [(card.pictures, card.summary) for card in others] == [([], paths[1]), ([], paths[2])]
 
 
+def test_a_pixel_looks_the_same_whichever_others_are_read_with_it(make):
+    make("cube")
+    with closing(label("cube.nc", "run")) as page:
+        [alone], [together, _] = page._session.cards([0]), page._session.cards([0, 479])
+    assert alone.pictures == together.pictures
+    assert alone.pictures[0].caption.startswith("True colour")
+
+
 def test_a_cell_shows_its_genes_with_their_values(make):
     truth = make("cells")[1]
     with closing(label("cells.h5ad", "run", features="obsm/X_pca")) as page:
