@@ -194,11 +194,11 @@ class Project:
         result = result_of(Run(self.folder.url), executor)
         scores = score_table(result, truth, None)
         threshold = proven_threshold(result, truth, MAX_ERROR)
-        error = map(scores["audit"]["error"].get, ("estimate", "low", "high"))
+        error = scores["audit"]["error"]
         command = ["ecb", "export", self.folder.url, "--out", "kept.csv", "--max-error", str(MAX_ERROR)]
         return Verdict(
-            in_plain_words(*error, audited=True).headline,
-            wording.with_interval(scores["audit"]["error"], "{:.1%}".format),
+            in_plain_words(error["estimate"], error["low"], error["high"], audited=True).headline,
+            wording.with_interval(error, "{:.1%}".format),
             " ".join([wording.basis(scores), *scores["audit"]["notes"]]),
             wording.promise(threshold, scores["audit"]["n_answered"], MAX_ERROR),
             shlex.join(command) if threshold.n_kept else "",

@@ -60,6 +60,7 @@ class LabelSheet(Sheet):
         super().__init__(record, lock)
         self.identify = identify
         self.classes: dict[str, Class] = {}
+        self.counts = Counter[str]()
         self._take_labels()
         self.take_classes()
 

@@ -279,7 +279,8 @@ class Tab:
         self.grid.turn()
 
     def _on_list(self, **wanted: Any) -> None:
-        self.filter = self.filter._replace(**({"page": 0} | wanted if wanted else {}))
+        if wanted:  # Another search starts at the first page.
+            self.filter = self.filter._replace(page=0)._replace(**wanted)
         self.listing = self.session.reader.submit(list_labels, self.session, self.filter)
 
     def _on_change(self, row: int) -> None:

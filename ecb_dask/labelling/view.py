@@ -45,7 +45,8 @@ class View:
         self.inbox, self.outbox = Spacer(), Spacer()
         self.inbox.on_change("tags", self._on_action)
 
-        document.title, document.template = "ecb label", PAGE
+        document.title = "ecb label"
+        document.template = PAGE  # type: ignore[assignment]  # As text, it extends Bokeh's own.
         # A key that was pressed while the line was down must not count later, so the person reloads.
         document.config.update(reconnect_session=False, notify_connection_status=False)
         document.template_variables["style"] = STYLE
