@@ -4,6 +4,17 @@ use_directory_urls: false  # the site also opens from disk
 exclude_docs: "*.py"
 hooks: [docs/hooks.py]
 
+nav:
+  - index.md
+  - Guides:
+      - guides/embeddings.md
+      - guides/single-cells.md
+      - guides/land-cover.md
+      - guides/tables.md
+      - guides/new-rows.md
+  - Use: [labelling.md, checking.md, data.md, cli.md, python.md]
+  - Understand: [method.md, benchmarks.md, architecture.md]
+
 theme:
   name: material
   font: false
@@ -14,6 +25,7 @@ theme:
 
 validation:
   anchors: warn
+  omitted_files: warn
   unrecognized_links: warn
 
 markdown_extensions:

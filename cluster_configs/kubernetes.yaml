@@ -1,6 +1,6 @@
 # A DaskCluster for the Kubernetes operator, joined with --scheduler.
 # It needs the TLS secret `ecb-keys`, and an image with the driver's version of ecb-dask.
-# docs/clusters.md has the commands.
+# docs/cli.md has the commands.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskCluster
 metadata:

@@ -1,1 +1,1 @@
-"""The papers' studies: `python -m pipelines.studies STUDY --data FOLDER`. See docs/studies.md."""
+"""The papers' studies: `python -m pipelines.studies STUDY --data FOLDER`. See docs/benchmarks.md."""
