@@ -74,9 +74,10 @@ class Run:
     def dataset(self) -> Dataset:
         """The data that was fitted, opened as it was then. Other data in its place is refused."""
         inputs = self.summary["inputs"]
-        dataset = self.open_like(
-            self._data_path(), inputs.get("chosen_features"), inputs["id"], inputs["encoding"]
-        )
+        # Versions up to 0.2.0, which kept no record, read zarr's absent chunks as the fill value.
+        is_whole = not self.has_new_rows and "record" not in self.summary
+        how = inputs.get("chosen_features"), inputs["id"], inputs["encoding"]
+        dataset = self.open_like(self._data_path(), *how, is_whole=is_whole)
         if dataset.rows.n_rows != inputs["n_rows"]:
             raise InputError(
                 f"{dataset.path} has {dataset.rows.n_rows:,} rows, but had {inputs['n_rows']:,} when it was"
@@ -123,6 +124,7 @@ class Run:
         id: str | None = None,
         encoding: str | None = None,
         scratch: str | None = None,
+        is_whole: bool = False,
     ) -> Dataset:
         """Any data, with its columns matched and encoded as the fitted data's were."""
         from ecb_dask.estimators.new_rows import with_fitted_columns
@@ -136,7 +138,9 @@ class Run:
                 return open_data(path, None, id, encoding, scratch=scratch, embed=columns[0])
             options = {"like_features": inputs["features"], "encoding": encoding, "scratch": scratch}
             return with_fitted_columns(
-                self.model, lambda like: open_data(path, features, id, like=like, **options), path
+                self.model,
+                lambda like: open_data(path, features, id, like=like, is_whole=is_whole, **options),
+                path,
             )
 
         if id is None and inputs["id"] is not None:

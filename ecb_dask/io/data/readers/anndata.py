@@ -38,8 +38,10 @@ def opened(path: str) -> Iterator[Any]:
 class AnnMatrix(Source):
     """A dense or CSR matrix, or a data frame of numbers, of which `places` are the columns to take."""
 
-    def __init__(self, path: str, name: str, shape: tuple[int, int], places: Array | None) -> None:
-        self.path, self.name, self.places = path, name, places
+    def __init__(
+        self, path: str, name: str, shape: tuple[int, int], places: Array | None, is_whole: bool
+    ) -> None:
+        self.path, self.name, self.places, self.is_whole = path, name, places, is_whole
         self.n_rows, self.n_features = shape[0], shape[1] if places is None else len(places)
         with opened(path) as root:
             self.kind, chunks = _kind(root[name]), getattr(root[name], "chunks", None)
@@ -56,15 +58,18 @@ class AnnMatrix(Source):
                 block = np.column_stack([element[name][start:stop] for name in _column_names(element)])
             else:
                 block = element[start:stop]
-                block = without_absent(block, element, start) if isinstance(element, zarr.Array) else block
+                if isinstance(element, zarr.Array) and not self.is_whole:
+                    block = without_absent(block, element, start)
         return block if self.places is None else block[:, self.places]
 
 
 class AnnByColumn(AnnMatrix, Stream):
     """A CSC matrix. It is turned into rows through a temporary file, a few columns at a time."""
 
-    def __init__(self, path: str, name: str, shape: tuple[int, int], places: Array | None) -> None:
-        super().__init__(path, name, shape, places)
+    def __init__(
+        self, path: str, name: str, shape: tuple[int, int], places: Array | None, is_whole: bool
+    ) -> None:
+        super().__init__(path, name, shape, places, is_whole)
         with opened(path) as root:
             starts = root[name]["indptr"][:]
         self.bounds, self.row_bytes = np.array([0, self.n_rows]), 12 * int(starts[-1]) / max(self.n_rows, 1)
@@ -127,7 +132,8 @@ def open_dataset(request: Request) -> Dataset:
     }
     columns |= {f"obs/{own}": column for own, column in columns.items()}
     encoding, places = match_columns(names, request.like) if names else (None, None)
-    rows = request.rows(reader(path, name, (n_rows, int(shape[1])), places), name, encoding=encoding)
+    source = reader(path, name, (n_rows, int(shape[1])), places, request.is_whole)
+    rows = request.rows(source, name, encoding=encoding)
     # Results go back into `obs` by its index, so a column that happens to be named id is not preferred.
     ids = request.id_column(columns) if request.id else columns[index_name]
     return Dataset(path, rows, encoding, ids, columns, features=(name,), cell_matrices=tuple(present))

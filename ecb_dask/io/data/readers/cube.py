@@ -51,7 +51,7 @@ class Layer(ABC):
 
 
 class CubeSource(Source):
-    def __init__(self, layers: Sequence[Layer], places: Array) -> None:
+    def __init__(self, layers: Sequence[Layer], places: Array, is_whole: bool) -> None:
         self.height, self.width = layers[0].grid.shape
         self.n_rows, self.n_features = self.height * self.width, len(places)
         starts = np.cumsum([0, *(len(layer.bands) for layer in layers)])
@@ -59,7 +59,7 @@ class CubeSource(Source):
         self.parts = [
             (layers[i], owners == i, (places[owners == i] - starts[i]).tolist()) for i in np.unique(owners)
         ]
-        self.fill = np.array([layers[i].fill for i in owners])
+        self.fill = np.array([np.nan if is_whole else layers[i].fill for i in owners])
         self.tile = np.max([(layer.tile_lines, layer.tile_columns) for layer in layers], axis=0)
         tile = min(int(self.tile[0]), self.height)
         most = max(STRIP_VALUES // (self.width * self.n_features), 1)
@@ -119,7 +119,7 @@ def cube_dataset(
         more = set() if request.features else set(encoding.feature_names).intersection(names)
         offered = [*chosen, *sorted(more.difference(chosen))]
         chosen = fitted_bands(request.path, offered, encoding, request.features, request.like_features)
-    source = CubeSource(layers, Encoding.numeric(chosen).locate(names))
+    source = CubeSource(layers, Encoding.numeric(chosen).locate(names), request.is_whole)
     if request.id:
         raise InputError(f"{request.path} is a cube, whose pixels have coordinates; leave out --id.")
     rows = request.rows(source, chosen, encoding=encoding)

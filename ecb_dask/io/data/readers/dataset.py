@@ -28,6 +28,7 @@ class Request:
     scratch: str | None = None
     like_features: tuple[str, ...] = ()
     embed: str | None = None  # the column of texts, or of pictures' paths
+    is_whole: bool = False  # whether zarr's absent chunks hold the fill value, and so are not missing
 
     def rows(self, source: Source, *choices: Any, encoding: Encoding | None = None) -> Rows:
         """`choices` are what else, besides the files and the encoding, decides the numbers."""

@@ -53,13 +53,15 @@ def open_data(
     scratch: str | None = None,
     like_features: Sequence[str] | None = None,
     embed: str | None = None,
+    is_whole: bool = False,
 ) -> Dataset:
     """Open a file, a zarr store, or shards: a folder, a pattern or a list.
 
     Columns named in `labels` stay out of the features. `like` and `like_features` are the `encoding` and
     `features` of the data that a model was fitted on. `scratch` is a folder that the workers share and the
     caller removes; without one, this machine's temporary folder serves. With `embed`, the data is that
-    column's texts or pictures, and its rows are only their hashes.
+    column's texts or pictures, and its rows are only their hashes. With `is_whole`, rows in zarr's absent
+    chunks hold the fill value, and are not missing.
     """
     paths = [locate(own) for own in ([path] if isinstance(path, str | os.PathLike) else path)]
     with reading(paths[0]):
@@ -72,7 +74,7 @@ def open_data(
         inside = [locate(spec).removeprefix(f"{paths[0]}/") for spec in labels]
         asked, fitted = tuple(features or ()), tuple(like_features or ())
         request = Request(
-            paths[0], files, asked, id, (*labels, *inside), encoding, like, scratch, fitted, embed
+            paths[0], files, asked, id, (*labels, *inside), encoding, like, scratch, fitted, embed, is_whole
         )
         if leaked := sorted(set(request.features) & set(labels)):
             raise InputError(f"{some(leaked)} holds the labels; take it out of --features.")

@@ -21,7 +21,7 @@ def open_dataset(request: Request) -> Dataset:
         if is_variable(node, parent):
             return read_with("xarray_cube", replace(request, path=parent, features=(name,)))
         request.check_unnamed()
-        return Dataset(request.path, zarr_rows(node))
+        return Dataset(request.path, zarr_rows(node, request.is_whole))
     if node.attrs.get("encoding-type") == "anndata":
         return read_with("anndata", request)
     if node.attrs.get("format") == INGESTED:
@@ -30,7 +30,7 @@ def open_dataset(request: Request) -> Dataset:
     if any(_is_layer(arrays[name]) for name in arrays.keys() & (request.features or arrays)):
         return read_with("xarray_cube", request)
     name = request.one_of([name for name, array in arrays.items() if array.ndim == 2], "X")
-    rows, axes = zarr_rows(arrays[name]), dimensions(arrays[name])
+    rows, axes = zarr_rows(arrays[name], request.is_whole), dimensions(arrays[name])
     columns: dict[str, Column] = {
         own: ArrayColumn(own, array, stored_attributes(array).get("_FillValue"))
         for own, array in arrays.items()
