@@ -3,11 +3,15 @@
 import argparse
 import json
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ecb_dask.cli import cluster_flags
 from ecb_dask.cli.review_flags import add_truth_arguments, check_truth_arguments, open_run, read_truth
+from ecb_dask.cli.streams import say
 from ecb_dask.errors import InputError
+
+if TYPE_CHECKING:
+    from ecb_dask.workflow.evaluate import Evaluation
 
 MOST_MISTAKES = 12
 
@@ -42,8 +46,25 @@ def run(args: argparse.Namespace) -> None:
         drift = {"drift": fitted.summary["drift"]}
         print(json.dumps(scores | drift, indent=2) if args.json else drift_text(fitted.summary))
         return
+    elif record.audits:
+        say(_why_no_audit(evaluation))
     text = scores_text if evaluation.has_truth else evaluation_text
     print(json.dumps(scores, indent=2) if args.json else text(scores))
+
+
+def _why_no_audit(evaluation: "Evaluation") -> str:
+    from ecb_dask.review.audit.tags import Draw
+    from ecb_dask.workflow.record.audits import file_of
+
+    *_, name = evaluation.record.audits
+    file = file_of(evaluation.record, name)
+    audit = f"the audit in {file}" if file else "the run's audit"
+    if Draw.named(name).digest == evaluation.result.population.digest:
+        return f"{audit} has no label yet; fill it in, or give a filled-in copy with --truth"
+    return (
+        f"{audit} is not used, as a refit has changed the answers since it was drawn; draw a new one"
+        + ", or give it with --truth for figures with no guarantee" * bool(file)
+    )
 
 
 def scores_text(scores: dict[str, Any]) -> str:

@@ -1,8 +1,8 @@
 """`ecb export --issues`: a run's doubtful labels as a table, likeliest mistake first."""
 
-import io
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
 
@@ -11,10 +11,10 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, open_file, require
 from ecb_dask.io.results.predictions import Predictions
+from ecb_dask.io.results.replacing import replacing
 from ecb_dask.io.values import as_text
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.review.issues import TRUSTED, label_issues
-from ecb_dask.workflow import files
 from ecb_dask.workflow.identifiers import row_identifiers, shown_cells, shown_columns
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.suggest import as_csv
@@ -35,7 +35,7 @@ class Probabilities(Source):
 
 
 def write_issues(run: Run, dataset: Dataset, out: str, show: Sequence[str], executor: Executor) -> int:
-    """Return how many there are."""
+    """Return how many there are. With its `label` column filled in, the table serves as --labels."""
     if not out.lower().endswith((".csv", ".parquet")):
         raise InputError(f"end --out {out} in .csv or .parquet, since --issues writes a table")
     if exists(out) and _columns_in(out)[-len(LAST_COLUMNS) :] != LAST_COLUMNS:
@@ -54,16 +54,17 @@ def write_issues(run: Run, dataset: Dataset, out: str, show: Sequence[str], exec
         f"data {name}" if name in LAST_COLUMNS else name: cells
         for name, cells in shown_cells(rows, shown, executor).items()
     }
+    table["label"] = [""] * len(rows)
     table |= {name: found[name].tolist() for name in LAST_COLUMNS[:-1]}
     table["score"] = found["score"].astype(float).round(4).tolist()
-    if out.lower().endswith(".csv"):
-        files.write(out, as_csv(table, for_spreadsheet=True).encode("utf-8-sig"))
-    else:
-        require("pyarrow")
-        if len(set(map(type, table["given"]))) > 1:  # Sources may have legends of different types.
-            table["given"] = list(map(as_text, table["given"]))
-        pd.DataFrame(table).to_parquet(content := io.BytesIO())
-        files.write(out, content.getvalue())
+    with replacing(out) as draft:
+        if out.lower().endswith(".csv"):
+            Path(draft).write_bytes(as_csv(table, for_spreadsheet=True).encode("utf-8-sig"))
+        else:
+            require("pyarrow")
+            if len(set(map(type, table["given"]))) > 1:  # Sources may have legends of different types.
+                table["given"] = list(map(as_text, table["given"]))
+            pd.DataFrame(table).to_parquet(draft)
     return len(rows)
 
 

@@ -14,9 +14,10 @@ from ecb_dask.encoders.encoder import model_name
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.labels.classes import UNLABELLED
-from ecb_dask.io.labels.sources import read_source
+from ecb_dask.io.labels.sources import LabelSource, read_source
 from ecb_dask.io.locations import is_url, listing, locate
-from ecb_dask.io.values import folded
+from ecb_dask.io.results.export import is_export
+from ecb_dask.io.values import folded, warn
 from ecb_dask.models.labels import Labels
 from ecb_dask.workflow import embedding
 from ecb_dask.workflow.batches import batch_column
@@ -89,6 +90,7 @@ def open_job(
     check_hints(inputs, method)
     dataset = take_inputs(record, inputs, scratch)
     inputs = with_lasting_paths(inputs, dataset)
+    warn_of_dropped_flags(record, inputs)
     remember(record, inputs, method, settings, seed)
     reopen = partial(open_job, inputs, method, settings, seed, folder, fresh, scratch)
     return replace(make_job(record, inputs, dataset, listing, reopen), record=record)
@@ -215,9 +217,36 @@ def take_inputs(record: Record, inputs: InputFlags, scratch: str | None = None) 
     used = {folded(source.label_column or "") for _, source in named}
     if inputs.label_column and inputs.labels and folded(inputs.label_column) not in used:
         raise InputError(f"No label table has a column {inputs.label_column!r}; check --label-column.")
+    for name, source in named:
+        check_exported(record, name, source, dataset)
     take_sources(record, named)
     check_placed(record, dataset)
     return dataset
+
+
+def check_exported(record: Record, name: str, source: LabelSource, dataset: Dataset) -> None:
+    """An export with a few corrections would turn all the model's other guesses into trusted labels."""
+    n_new = len(set(source.rows.tolist()) - record.standing.keys())
+    if not n_new or name in dataset.columns or folded(source.label_column or "label") != "label":
+        return
+    if not is_export(name):
+        return
+    if record.standing and 2 * n_new > dataset.rows.n_rows:
+        raise InputError(
+            f"{name} is an export, so {n_new:,} of a model's guesses would become trusted labels; give only"
+            " the rows that you have checked, in a table `id,label` or `row,label`, or give it as --weak"
+        )
+    warn(
+        f"{name} is an export, and its labels are taken as true. If some are a model's unchecked guesses,"
+        " the estimated error is too low; delete those, or give them as --weak."
+    )
+
+
+def warn_of_dropped_flags(record: Record, inputs: InputFlags) -> None:
+    """A run keeps its labels from one fit to the next, which can suggest that it keeps its flags too."""
+    flags = "features", "batch", "weak", "classes"
+    if dropped := [f"--{name}" for name in flags if record.inputs.get(name) and not getattr(inputs, name)]:
+        warn(f"The last fit had {' and '.join(dropped)}, and this one does not; repeat a flag to keep it.")
 
 
 def label_sources(record: Record) -> list[str]:

@@ -59,7 +59,7 @@ def test_a_column_is_weighed_and_its_mistakes_are_exported(done, refused, table)
     for _ in range(2):
         done("export", "run", "--issues", "--show", "a", "--out", "issues.csv")
     issues = pd.read_csv("issues.csv")
-    assert issues.columns.tolist() == ["row", "id", "a", "source", "given", "suggested", "score"]
+    assert issues.columns.tolist() == ["row", "id", "a", "label", "source", "given", "suggested", "score"]
     assert IS_WRONG[issues.query("source == 'llm'")["row"][:40]].mean() > 0.85
     assert "other than a table of issues" in refused("export", "run", "--issues", "--out", "labels.csv")
     assert "as weak labels" in refused("evaluate", "run", "--truth", "llm")

@@ -13,10 +13,16 @@ def basis(scores: Scores) -> str:
     """What the figures rest on, and so how far they hold."""
     audit = scores["audit"]
     answers = f"{audit['n_answered']:,} answers"
+    if audit["design"] == "complete" and audit["error"]["estimate"] == 0:
+        return (
+            f"The truth repeats all {answers}. If it was copied from an export, it proves nothing; "
+            "otherwise these figures are exact."
+        )
     if audit["design"] == "complete":
         return f"The truth covers all {answers}, so these figures are exact."
     if audit["design"] is None:
-        return (
+        copied = "The truth repeats the run's answers. If it was copied from an export, it proves nothing. "
+        return copied * (audit["error"]["estimate"] == 0) + (
             "These figures describe only the scored rows, which carry no audit's design; "
             "`ecb suggest --audit` draws rows that speak for all."
         )
