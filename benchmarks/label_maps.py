@@ -50,7 +50,7 @@ N_CLASSES, N_LABELS = 6, 60
 N_GENES, GENES_A_CELL = 2000, 50
 SOURCE = "Bokeh.documents[0].get_model_by_name"
 HAS = f"([name, column]) => window.Bokeh?.documents[0] && {SOURCE}(name)?.data[column].length > 0"
-IS_COLOURED = f"() => new Set({SOURCE}('dots').data.colour).size > 1"
+IS_COLOURED = f"() => new Set({SOURCE}('dots').data.image[0]).size > 2"  # more than clear and grey
 COUNT_FRAMES = """() => {
     window.frames_at = []
     const note = (time) => { frames_at.push(time); requestAnimationFrame(note) }
@@ -133,7 +133,7 @@ def open_large(make: Callable, size: int) -> Iterator[tuple[str, float]]:
     with TemporaryDirectory() as name, sync_playwright() as driver:
         data = in_new_process(make_run, Path(name), make, size)
         yield "the peer: a plain read, s", timed(read_plainly, data[0]).seconds
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.set_default_timeout(300_000)
         command = [sys.executable, "-m", "ecb_dask", "label", *data, "--out", f"{name}/run"]
@@ -145,7 +145,7 @@ def open_large(make: Callable, size: int) -> Iterator[tuple[str, float]]:
                 yield "from the command to its address, s", (ready := time.perf_counter()) - started
                 page.goto(url)
                 page.wait_for_function(
-                    HAS, arg=["overview", "image"] if is_scene else ["dots", "x"], polling=50
+                    HAS, arg=["overview", "image"] if is_scene else ["dots", "image"], polling=50
                 )
                 yield "from there to the overview, s", time.perf_counter() - ready
                 condition = (HAS, ["map", "image"]) if is_scene else (IS_COLOURED, None)
@@ -191,7 +191,7 @@ def pan(page) -> Iterator[tuple[str, float]]:
     page.mouse.move(x - 150, y)
     page.mouse.down()
     page.evaluate(COUNT_FRAMES)
-    page.mouse.move(x + 150, y + 60, steps=60)
+    page.mouse.move(x + 150, y + 60, steps=30)
     gaps = np.diff(page.evaluate("frames_at"))
     page.mouse.up()
     yield "a frame of a pan: median, ms", float(np.median(gaps))

@@ -9,6 +9,7 @@ from bokeh import events
 from bokeh.core.properties import value
 from bokeh.models import ColumnDataSource, CustomJS, LassoSelectTool
 from bokeh.models.widgets import AutocompleteInput, RadioButtonGroup, Select
+from matplotlib.path import Path
 
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.distances import nearest
@@ -20,20 +21,21 @@ from ecb_dask.labelling.maps.colouring import (
     GREY,
     OF_THE_MODEL,
     Colouring,
-    as_bytes,
     of_answers,
     of_cells,
     of_numbers,
     shortened,
 )
+from ecb_dask.labelling.maps.dots import draw_dots, no_shapes
 from ecb_dask.labelling.maps.features import Features, named_features
 from ecb_dask.labelling.maps.frame import INK, Frame
 from ecb_dask.labelling.maps.layout import Layout, file_layout, own_layout
+from ecb_dask.labelling.maps.scene_layers import no_image
 from ecb_dask.labelling.maps.subsets import Sample
 from ecb_dask.labelling.session import Session
 from ecb_dask.labelling.tab import Tab
 
-MAP_ROWS = 30_000  # as many dots as a browser pans smoothly; they already cover one another
+MAP_ROWS = 30_000  # a model answers so many in about a second, and their dots already cover one another
 MAX_MARKS = 1000  # the latest labels
 MAX_NAMED = 25  # categories whose names are written on the map
 LETTER_WIDTH, LINE_HEIGHT = 0.012, 0.04  # of a name, as shares of the whole map
@@ -98,14 +100,15 @@ class DataPanel:
         self._marks = jobs.job("Drawing the labels", self._marked)
         self._offer = jobs.job("Looking at the lasso", self._describe)
         self._elsewhere: dict[int, Array] = {}  # the places of marked rows that are not in the sample
-        self._caught: Array | None = None  # whether each of the sample's rows is in a lasso yet to be offered
+        self.inside: Array | None = None  # whether each of the sample's rows is in the lasso
         self._is_offered = False
         self._layout: Layout | None = None
+        self._edges = (0.0, 1.0, 0.0, 1.0)  # of the view, when it last stood still
         self.answers: Answers | None = None  # the last that coloured the dots
         self._of_answers: Colouring | None = None
 
         dataset = shared.session.project.dataset
-        self.frame = Frame(padding=0.08, output_backend="webgl", lod_threshold=None)
+        self.frame = Frame(padding=0.08, lod_threshold=None)
         self.tool = RadioButtonGroup(labels=TOOLS, active=0)
         self.options = [
             *OF_THE_MODEL.items(),
@@ -131,11 +134,16 @@ class DataPanel:
         if self.news.of("names", names := shared.feature_names()) and names:
             self.search.update(completions=sorted(names), visible=True)
         if self.news.of("layout", layout := shared.layout()) and layout is not None:
-            x, y = layout.places[shared.order].astype(np.float32).T
-            self._layout, self.dots.data = layout, {"x": x, "y": y, "colour": self._colours_of_dots(None)}
+            (left, bottom), (right, top) = (
+                np.nanmin(layout.places, axis=0) - 1e-6,
+                np.nanmax(layout.places, axis=0) + 1e-6,
+            )
+            self.extent.data = {"x": [left, right], "y": [bottom, top]}
+            self._layout, self._edges = layout, (left, right, bottom, top)
         if layout is not None:
             answers = self._follower.answers(shared.sample, shared.sample)
-            colouring = self._draw_colours(layout, answers)
+            colouring = self._colouring(answers)
+            self._draw_dots(layout, colouring)
             card = self.tab.card
             marks = self._marks.latest(layout, session.labels, session.colours, card and card.row)
             if self.news.of("marks", marks) and marks is not None:
@@ -159,16 +167,25 @@ class DataPanel:
             if (distances <= reach).any():
                 return self.tab.open_row(int(rows[np.nanargmin(distances)]))
 
+    def catch(self, outline: Array) -> None:
+        """A lasso has been drawn through these places. Its rows are offered once they have been looked at."""
+        if self._layout is None or len(outline) < 3:
+            return
+        inside = Path(outline).contains_points(self._layout.places)
+        if not inside.any():
+            return self.tab.say("There is no dot in that lasso.")
+        if self.tab.offered:  # Or a key could label the last lasso while this one shows.
+            self.tab.act("back")
+        self.inside, self._is_offered = inside, False
+
     def _add_layers(self) -> None:
-        plot, n_dots = self.frame.plot, len(self.shared.order)
-        self.dots = ColumnDataSource({"x": [], "y": [], "colour": []}, name="dots")
+        plot, self.extent = self.frame.plot, ColumnDataSource({"x": [], "y": []}, name="extent")
+        self.dots, self.image = ColumnDataSource(no_shapes()), ColumnDataSource(no_image(), name="dots")
         self.labels = ColumnDataSource({"x": [], "y": [], "colour": [], "row": []})
         self.card, self.names = ColumnDataSource({"x": [], "y": []}), ColumnDataSource(_no_names())
-        size = float(np.clip(400 / np.sqrt(n_dots), 3, 8))
-        dots = plot.scatter(
-            source=self.dots, size=size, fill_color="colour", line_color=None, nonselection_fill_alpha=0.12
-        )
-        self.frame.fit_to(dots)
+        self.frame.fit_to(plot.scatter(source=self.extent, color=None))
+        plot.image_rgba(source=self.image)
+        plot.scatter(source=self.dots, size="size", fill_color="colour", line_color=None)
         plot.scatter(source=self.labels, marker="diamond", size=12, fill_color="colour", line_color=INK)
         plot.text(
             source=self.names,
@@ -183,11 +200,11 @@ class DataPanel:
         )
         for colour, line_width in (("white", 6), (INK, 2.5)):
             plot.scatter(source=self.card, size=20, fill_color=None, line_color=colour, line_width=line_width)
-        plot.add_tools(tool := LassoSelectTool(renderers=[dots], continuous=False))
+        plot.add_tools(tool := LassoSelectTool(renderers=[], continuous=False))
         self.tool.js_on_change(
             "active", CustomJS(args={"pan": self.frame.pan, "lasso": tool}, code=CHOOSE_TOOL)
         )
-        self.dots.selected.on_change("indices", self._on_lasso)
+        plot.on_event(events.SelectionGeometry, self._on_lasso)
         plot.on_event(events.Tap, lambda event: self.click(event.x, event.y))
 
     def _on_search(self, name: str, old: str, text: str) -> None:
@@ -200,24 +217,22 @@ class DataPanel:
             self.tab.say(f"The data has no {self.search.placeholder.split()[-1]} called “{text}”.")
         self.search.value = ""
 
-    def _on_lasso(self, name: str, old: list[int], indices: list[int]) -> None:
-        self._caught, self._is_offered = None, False
-        if len(indices):
-            self._caught = np.zeros(len(self.shared.order), bool)
-            self._caught[self.shared.order[indices]] = True
+    def _on_lasso(self, event: Any) -> None:
+        if event.final:
+            self.catch(np.column_stack([event.geometry["x"], event.geometry["y"]]))
 
     def _follow_lasso(self, answers: Answers | None, colouring: Colouring | None) -> None:
         if self._is_offered and self.tab.offered is None:
-            self.dots.selected.indices = []
-        if self._caught is None or (points := self.shared.points()) is None:
+            self.inside, self._is_offered = None, False
+        if self.inside is None or self._is_offered or (points := self.shared.points()) is None:
             return
         features = self.shared.features() if self.shared.feature_names() else None
         if features is None and self.shared.background.doing:
             return
-        if self.news.of("lasso", self._caught):  # Later guesses must not start the work again.
-            self._question = self._caught, points, features, answers, self.shown.value, colouring
+        if self.news.of("lasso", self.inside):  # Later guesses must not start the work again.
+            self._question = self.inside, points, features, answers, self.shown.value, colouring
         if (offer := self._offer.exact(*self._question)) is not None:
-            self._caught, self._is_offered = None, True
+            self._is_offered = True
             self.tab.offer(*offer)
 
     def _describe(
@@ -237,7 +252,7 @@ class DataPanel:
         rows = self.shared.sample.rows
         return lasso.offer(rows, inside, points, features, colourings, session.labels, session.groups)
 
-    def _draw_colours(self, layout: Layout, answers: Answers | None) -> Colouring | None:
+    def _colouring(self, answers: Answers | None) -> Colouring | None:
         """Until a column or a gene has been read, the dots are grey, and never in another's colours."""
         kind, _, name = self.shown.value.partition("/")
         colours = self.shared.session.colours
@@ -249,23 +264,20 @@ class DataPanel:
             if self.news.of("answers", (answers, kind, colours)):
                 self.answers, self._of_answers = answers, answers and of_answers(answers, kind, colours)
             colouring = self._of_answers
-        if self.news.of("dots", colouring):
-            self.dots.data.update(colour=self._colours_of_dots(colouring))
+        return colouring
+
+    def _draw_dots(self, layout: Layout, colouring: Colouring | None) -> None:
+        if not self.news.of("view", edges := self.frame.edges()) and edges is not None:
+            self._edges = edges
+        if self.news.of("dots", drawn := (colouring, self.inside, self._edges, self.frame.width)):
+            self.dots.data, self.image.data = draw_dots(layout.places, self.shared.order, *drawn)
         names = self._names.latest(layout.places, colouring)
         if self.news.of("names in place", names) and names is not None:
             self.names.data = names
-        return colouring
 
     def _read_column(self, name: str) -> Colouring:
         session = self.shared.session
         return of_cells(session.project.dataset.columns[name].take(self.shared.sample.rows, session.executor))
-
-    def _colours_of_dots(self, colouring: Colouring | None) -> Array:
-        """Bokeh takes a colour as the number 0xRRGGBBAA."""
-        rgba = np.tile(as_bytes([GREY])[0], (len(self.shared.order), 1))
-        if colouring is not None:
-            rgba = np.where(colouring.rgba[:, 3:] > 0, colouring.rgba, rgba)
-        return rgba[self.shared.order].view(">u4").ravel().astype(np.uint32)
 
     def _marked(
         self, layout: Layout, labels: Mapping[int, str], colours: Mapping[str, str], asked: int | None

@@ -50,8 +50,8 @@ class Frame:
         )
         for side in ("inner_width", "inner_height"):
             self.plot.js_on_change(side, CustomJS(code=KEEP_SHAPE))
-        self._width = USUAL_WIDTH
-        self.plot.on_change("inner_width", lambda name, old, new: setattr(self, "_width", new or USUAL_WIDTH))
+        self.width = USUAL_WIDTH
+        self.plot.on_change("inner_width", lambda name, old, new: setattr(self, "width", new or USUAL_WIDTH))
         self.caption = Div(sizing_mode="stretch_width", disable_math=True, css_classes=["caption"], margin=0)
 
     def fit_to(self, renderer: Any) -> None:
@@ -80,7 +80,7 @@ class Frame:
 
     def tap_radius(self) -> float:
         """How far from a click something may lie and still be meant, in the plot's units."""
-        return TAP_RADIUS * (edges[1] - edges[0]) / self._width if (edges := self.edges()) else 0.5
+        return TAP_RADIUS * (edges[1] - edges[0]) / self.width if (edges := self.edges()) else 0.5
 
     def say(self, legend: str, notes: list[str], *backgrounds: Background) -> None:
         """`legend` is safe HTML, and `notes` are plain text."""

@@ -19,7 +19,7 @@ class Driver:
 
     def until(self, condition):
         """Refreshes the map, as the page does, until the condition holds."""
-        deadline = time.monotonic() + 200
+        deadline = time.monotonic() + 120
         while self.tab.settle() or self.panel.refresh() or not (found := condition()):
             assert "failed" not in self.panel.frame.caption.text + self.session.failure
             assert time.monotonic() < deadline

@@ -1,15 +1,19 @@
 import numpy as np
 import pandas as pd
+import shapely
 
 from ecb_dask.cli import main
 from ecb_dask.labelling.maps import data_panel, layout
+from ecb_dask.labelling.maps.colouring import of_cells
+from ecb_dask.labelling.maps.dots import MAX_SHAPES, draw_dots
 from ecb_dask.labelling.maps.lasso import MAX_LABELS
 
 
 def lasso(driver, inside):
-    """As the browser reports one. `inside` has a value for each row of the data."""
+    """Around the dots of the rows that are `inside`, which lie apart from the others."""
     shared = driver.panel.shared
-    driver.panel.dots.selected.indices = np.flatnonzero(inside[shared.sample.rows[shared.order]]).tolist()
+    places = shared.layout().places[inside[shared.sample.rows]]
+    driver.panel.catch(np.array(shapely.MultiPoint(places).convex_hull.buffer(1e-3).exterior.coords))
     return driver.until(lambda: driver.tab.offered)
 
 
@@ -34,7 +38,7 @@ def test_three_lassos_name_the_cells(make, drive):
         offered = lasso(driver, truth == name)
         assert next(iter(offered.facts.values()))[0][0] == name.removesuffix("+")
         driver.choose(name)
-        driver.until(lambda name=name: name in session.labels.values() and not panel.dots.selected.indices)
+        driver.until(lambda name=name: name in session.labels.values() and panel.inside is None)
     assert len(session.labels) <= 3 * MAX_LABELS
     assert len(set(session.groups.values())) == 3
 
@@ -75,3 +79,18 @@ def test_a_sample_of_a_table_has_our_own_map(make, drive, monkeypatch):
     offered = lasso(driver, truth == "ash")
     assert offered.facts["The model's guesses"][0][0] == "ash"
     assert {truth[card.row] for card in offered.examples.result()} == {"ash"}
+
+
+def test_many_dots_are_an_image_until_few_are_in_view():
+    places = np.random.default_rng(0).uniform([0, 0], [10, 5], (2 * MAX_SHAPES, 2))
+    order, colouring = np.arange(len(places)), of_cells((places[:, 0] > 7) & (places[:, 1] > 4))
+    shapes, drawn = draw_dots(places, order, colouring, None, (0, 10, 0, 5), 500)
+    [image], [x], [y], [width] = (drawn[name] for name in ("image", "x", "y", "dw"))
+    rare = colouring.rgba[colouring.codes == 1].view(np.uint32)[0, 0]
+    found = np.argwhere(image == rare)[:, ::-1] * width / image.shape[1] + [x, y]
+    np.testing.assert_allclose([found.min(axis=0), found.max(axis=0)], [[7, 4], [10, 5]], atol=0.15)
+    assert not len(shapes["x"])
+
+    shapes, drawn = draw_dots(places, order, colouring, None, (0, 1, 0, 1), 500)
+    assert set(places[(places < 1).all(axis=1), 0]) <= set(shapes["x"])
+    assert not drawn["image"]
