@@ -81,7 +81,9 @@ class Follower:
 
     def __init__(self, session: Session, background: Background) -> None:
         self.session = session
-        self._result = background.job("Opening the result", lambda _: finished_result(session.project.path))
+        self._result = background.job(
+            "Opening the result", lambda _: finished_result(session.project.folder.url)
+        )
         self._is_current = background.job("Opening the result", lambda own, labels: own.labels == labels)
         self._stored = background.job("Reading the result", self._read)
         self._points = background.job("Reading the rows", lambda subset: points_of(session, subset))

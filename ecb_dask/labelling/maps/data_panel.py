@@ -8,7 +8,7 @@ import numpy as np
 from bokeh import events
 from bokeh.core.properties import value
 from bokeh.models import ColumnDataSource, CustomJS, LassoSelectTool
-from bokeh.models.widgets import AutocompleteInput, RadioButtonGroup, Select
+from bokeh.models.widgets import AutocompleteInput, RadioButtonGroup
 from matplotlib.path import Path
 
 from ecb_dask.kernels.arrays import Array
@@ -28,7 +28,7 @@ from ecb_dask.labelling.maps.colouring import (
 )
 from ecb_dask.labelling.maps.dots import draw_dots, no_shapes
 from ecb_dask.labelling.maps.features import Features, named_features
-from ecb_dask.labelling.maps.frame import INK, Frame
+from ecb_dask.labelling.maps.frame import INK, Frame, menu
 from ecb_dask.labelling.maps.layout import Layout, file_layout, own_layout
 from ecb_dask.labelling.maps.scene_layers import no_image
 from ecb_dask.labelling.maps.subsets import Sample
@@ -72,8 +72,10 @@ class DataMap:
         return None if self.session.live is None else self._points.exact()
 
     def layout(self) -> Layout | None:
-        if (found := self._file_layout.exact()) is None or found[0] is not None:
-            return found and found[0]
+        if (found := self._file_layout.exact()) is None:
+            return None
+        if found[0] is not None:
+            return found[0]
         return None if (points := self.points()) is None else self._own_layout.exact(points)
 
     def feature_names(self) -> dict[str, int] | None:
@@ -114,7 +116,7 @@ class DataPanel:
             *OF_THE_MODEL.items(),
             *((f"column/{name}", shortened(name)) for name in dataset.column_names if name != dataset.id),
         ]
-        self.shown = Select(options=self.options, value="class", width=130)
+        self.shown = menu(self.options, "class", 130)
         self.search = AutocompleteInput(
             placeholder="Colour by a gene" if dataset.cell_matrices else "Colour by a feature",
             case_sensitive=False,
@@ -165,7 +167,7 @@ class DataPanel:
         ):
             distances = np.hypot(*(places - [x, y]).T)
             if (distances <= reach).any():
-                return self.tab.open_row(int(rows[np.nanargmin(distances)]))
+                return self.tab.open_row(int(rows[int(np.nanargmin(distances))]))
 
     def catch(self, outline: Array) -> None:
         """A lasso has been drawn through these places. Its rows are offered once they have been looked at."""
@@ -262,7 +264,8 @@ class DataPanel:
             colouring = self._feature.exact(features, name) if (features := self.shared.features()) else None
         else:
             if self.news.of("answers", (answers, kind, colours)):
-                self.answers, self._of_answers = answers, answers and of_answers(answers, kind, colours)
+                self.answers = answers
+                self._of_answers = None if answers is None else of_answers(answers, kind, colours)
             colouring = self._of_answers
         return colouring
 
@@ -302,12 +305,12 @@ class DataPanel:
         )
         features = self.shared.features() if self.shown.value.startswith("feature/") else None
         unit = "Values are log(1 + count per 10,000)" if features and features.are_counts else ""
-        return [what, unit, "◆ has a label", HINTS[TOOLS[self.tool.active]]]
+        return [what, unit, "◆ has a label", HINTS[TOOLS[self.tool.active or 0]]]
 
 
 def names_in_place(places: Array, colouring: Colouring | None) -> dict[str, Any]:
     """Each category's name, where it is densest. The largest go first, and none covers another."""
-    names, taken = _no_names(), []
+    names, taken = _no_names(), list[tuple[float, float, float]]()
     if colouring is None or not len(colouring.names):
         return names
     codes = np.where(np.isnan(places[:, 0]), -1, colouring.codes)

@@ -14,7 +14,7 @@ from ecb_dask.labelling.maps.scene_layers import no_image
 MAX_SHAPES = 3000  # the most dots that the browser draws one by one
 SLACK = 0.15  # of the view, drawn on each side, so that a pan does not begin with a blank
 LONGEST_SIDE = 1400  # of the image, in pixels
-FADED = 0.2  # the colour that is left to the dots outside a lasso
+FADED = 0.3  # the colour that is left to the dots outside a lasso
 
 
 class Dots(NamedTuple):

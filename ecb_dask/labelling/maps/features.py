@@ -1,6 +1,7 @@
 """The genes or named features of the rows on the map: the values of one, and the markers of a group."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ def named_features(dataset: Dataset) -> tuple[Rows, dict[str, int]]:
     )
     if matrix is not None and dataset.features != (matrix,):
         rows = open_data(dataset.path, [matrix]).rows
-    names = rows.feature_names or ()
+    names = () if dataset.embed else rows.feature_names or ()
     kinds = [span.kind for span in rows.kinds or () for _ in range(span.width)] or ["number"] * len(names)
     return rows, {name: i for i, name in enumerate(names) if kinds[i] != "vector"}
 
@@ -71,7 +72,8 @@ class Features:
         if inside.all() or not self.columns:
             return []
         members = zip(self.parts, np.split(inside, self.bounds[1:-1]), strict=True)
-        counts, *totals = sum(self.executor.compute([task("genes", _totals, *own) for own in members]))
+        parts = self.executor.compute([task("genes", _totals, *own) for own in members])
+        counts, *totals = reduce(np.add, parts)
         means, squares, present = totals / np.maximum(counts, 1)
         variances = np.maximum(squares - means**2, 0).mean(axis=0)
         # Without a common floor, a single count of a very rare gene would come first.

@@ -1,12 +1,13 @@
 """What both pictures look like: a bar of controls, the plot, and a caption."""
 
+from collections.abc import Iterable
 from html import escape
 from importlib.resources import files
 from typing import Any
 
 from bokeh.layouts import column, row
 from bokeh.models import CustomJS, DataRange1d, InlineStyleSheet, PanTool, WheelZoomTool
-from bokeh.models.widgets import Button, Div
+from bokeh.models.widgets import Button, Div, Select
 from bokeh.plotting import figure
 
 from ecb_dask.labelling.maps.background import Background
@@ -28,10 +29,16 @@ TAP_RADIUS = 10  # screen pixels
 USUAL_WIDTH = 700  # of the plot, until the browser has told it
 
 
+def menu(options: Iterable[tuple[str, str]], value: str, width: int) -> Select:
+    """Each option is a value and the text that stands for it."""
+    return Select(options=list[Any](options), value=value, width=width)
+
+
 class Frame:
     def __init__(self, padding: float, **options: Any) -> None:
         self.pan, zoom = PanTool(), WheelZoomTool(zoom_on_axis=False, speed=1 / 400)
-        self.plot = figure(
+        # Bokeh's type hints leave out many of its arguments.
+        self.plot: Any = figure(
             x_range=DataRange1d(range_padding=padding),
             y_range=DataRange1d(range_padding=padding),
             x_axis_type=None,

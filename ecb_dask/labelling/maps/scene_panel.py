@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from bokeh import events
 from bokeh.models import ColumnDataSource, CustomJS, FreehandDrawTool
-from bokeh.models.widgets import RadioButtonGroup, Select, Slider
+from bokeh.models.widgets import RadioButtonGroup, Slider
 
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.labelling.maps import strokes
@@ -15,7 +15,7 @@ from ecb_dask.labelling.maps.answers import Answers, Follower
 from ecb_dask.labelling.maps.background import Background, News
 from ecb_dask.labelling.maps.bands import band_name, caption, shown_bands
 from ecb_dask.labelling.maps.colouring import OF_THE_MODEL, of_answers
-from ecb_dask.labelling.maps.frame import INK, Frame
+from ecb_dask.labelling.maps.frame import INK, Frame, menu
 from ecb_dask.labelling.maps.scene_layers import centres, image, marks, no_image, photo
 from ecb_dask.labelling.maps.subsets import View, Window
 from ecb_dask.labelling.session import Session
@@ -81,21 +81,25 @@ class ScenePanel:
         self.frame = Frame(padding=0, background_fill_color="#f1f5f9", lod_threshold=None)
         self.tool = RadioButtonGroup(labels=TOOLS, active=0)
         self.size = Slider(title="Width", start=1, end=51, step=1, value=5, width=90)
-        self.shown = Select(options=list(OF_THE_MODEL.items()), value="class", width=95)
+        self.shown = menu(OF_THE_MODEL.items(), "class", 95)
         self.opacity = Slider(
             title="Opacity", start=0, end=1, step=0.05, value=OPACITY, format="0%", width=90
         )
         self.bands = [
-            Select(
-                options=[(str(i), f"{colour}: {band_name(name)}") for i, name in enumerate(scene.names)],
-                value=str(band),
-                width=100,
+            menu(
+                ((str(i), f"{colour}: {band_name(name)}") for i, name in enumerate(scene.names)),
+                str(band),
+                100,
             )
             for colour, band in zip("RGB", scene.bands, strict=True)
         ]
         self._add_layers()
         self._add_tools()
         self.layout = self.frame.layout([self.tool, self.size], [self.shown, self.opacity, *self.bands])
+
+    @property
+    def tool_name(self) -> str:
+        return TOOLS[self.tool.active or 0]
 
     def refresh(self) -> None:
         """Ask for what is in view, and draw what is ready."""
@@ -113,7 +117,7 @@ class ScenePanel:
         if self.news.of("map", (answers, self.shown.value, session.colours)):
             self.sources["map"].data, self._legend = _coloured(answers, self.shown.value, session.colours)
             self.answers = answers
-        notes = [caption(self.scene.names, bands), _kind_of_map(answers), HINTS[TOOLS[self.tool.active]]]
+        notes = [caption(self.scene.names, bands), _kind_of_map(answers), HINTS[self.tool_name]]
         self.frame.say(self._legend, notes, self.scene.background, self.background)
 
     def _follow_view(self) -> None:
@@ -170,7 +174,7 @@ class ScenePanel:
         plot.on_event(events.DoubleTap, lambda event: self.click(-event.y, event.x, is_double=True))
 
     def click(self, line: float, column: float, is_double: bool = False) -> None:
-        tool, (height, width) = TOOLS[self.tool.active], self.scene.grid
+        tool, (height, width) = self.tool_name, self.scene.grid
         if tool == "Polygon":
             self._add_corner((line, column), is_double)
         elif is_double or not (0 <= line < height and 0 <= column < width):
@@ -184,7 +188,7 @@ class ScenePanel:
 
     def drag(self, path: Array) -> None:
         """`path` has a line and a column for each place that the pointer passed."""
-        tool, grid = TOOLS[self.tool.active], self.scene.grid
+        tool, grid = self.tool_name, self.scene.grid
         if tool == "Brush":
             self._paint(*strokes.brushed(path, self.size.value, grid))
         elif tool == "Eraser":

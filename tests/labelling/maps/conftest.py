@@ -4,7 +4,9 @@ import time
 from contextlib import ExitStack, closing
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.datasets import make_blobs
 
 import ecb_dask
 from ecb_dask.labelling.maps import open_map
@@ -78,3 +80,17 @@ def scene(tmp_path):
         file.write(np.moveaxis(values, 2, 0))
         file.descriptions = "red", "green", "blue"
     return truth
+
+
+@pytest.fixture
+def blood(tmp_path):
+    """Three kinds of cells that lie apart on the UMAP, each with a marker gene. It gives each cell's kind."""
+    import anndata
+
+    X, kinds = make_blobs(400, centers=10 * np.eye(3, 5), random_state=0)
+    counts = np.random.default_rng(0).poisson(1 + 30 * np.eye(3, 20)[kinds]).astype("float32")
+    genes = pd.DataFrame(index=["CD3E", "MS4A1", "LYZ", *(f"G{i}" for i in range(17))])
+    anndata.AnnData(counts, var=genes, obsm={"X_pca": X, "X_umap": X[:, :2]}).write_h5ad(
+        tmp_path / "cells.h5ad"
+    )
+    return np.array(["CD3E+", "MS4A1+", "LYZ+"])[kinds]

@@ -21,8 +21,8 @@ def colours_by_row(panel):
     return pd.Series(panel.dots.data["colour"], panel.shared.sample.rows[panel.shared.order]).sort_index()
 
 
-def test_three_lassos_name_the_cells(make, drive):
-    truth = make("cells")[1]
+def test_three_lassos_name_the_cells(blood, drive):
+    truth = blood
     driver = drive("cells.h5ad", features="obsm/X_pca")
     panel, session = driver.panel, driver.session
     driver.until(lambda: "UMAP of all 400 cells" in panel.frame.caption.text and panel.search.visible)

@@ -22,8 +22,9 @@ def drag(page, places):
 
 
 def name_class(page, name):
-    page.locator("#find").fill(name)
-    page.keyboard.press("Enter")
+    page.click("#add")
+    page.keyboard.insert_text(name)
+    page.click("#new")
 
 
 def test_the_brush_paints_the_pixels_under_it_and_the_eraser_takes_them_back(scene, drive, browser):
@@ -32,7 +33,7 @@ def test_the_brush_paints_the_pixels_under_it_and_the_eraser_takes_them_back(sce
     page.get_by_role("button", name="Brush").click()
     page.locator("#picker").get_by_text("Paint with").wait_for()
     name_class(page, "water")
-    page.locator("[data-class='water']").wait_for()
+    page.locator("#picker [data-name='water']").wait_for()
     drag(page, [[5.5, -30.5], [25.5, -30.5]])
     driver.until(lambda: session.labels)
     lines, columns = np.divmod(list(session.labels), 40)
@@ -44,10 +45,9 @@ def test_the_brush_paints_the_pixels_under_it_and_the_eraser_takes_them_back(sce
     driver.until(lambda: not session.labels)
 
 
-def test_a_lasso_shows_its_marker_gene_and_labels_its_cells(make, drive, browser):
-    truth = make("cells")[1]
+def test_a_lasso_shows_its_marker_gene_and_labels_its_cells(blood, drive, browser):
     driver = drive("cells.h5ad", features="obsm/X_pca")
-    page, own = browser.tab(driver.page.url, width=720, height=1100), truth == "LYZ+"
+    page, own = browser.tab(driver.page.url, width=720, height=1100), blood == "LYZ+"
     places = driver.until(driver.panel.shared.layout).places[own]
     (left, bottom), (right, top) = np.percentile(places, [10, 90], axis=0).tolist()
     page.get_by_role("button", name="Lasso").click()

@@ -1,8 +1,9 @@
 import numpy as np
 
 from ecb_dask.blocks import Executor, Rows, Source
+from ecb_dask.io.labels.weak import read_weak
 from ecb_dask.labelling.maps.scene_layers import marks, photo
-from ecb_dask.labelling.maps.subsets import View, Window
+from ecb_dask.labelling.maps.subsets import Sample, View, Window, subset_of
 
 GRID = (5000, 4000)
 
@@ -49,3 +50,13 @@ def test_a_label_shows_from_afar_even_if_its_pixel_is_left_out():
     assert lone not in window.rows
     assert np.argwhere(drawn.image["image"][0][::-1]).tolist() == [[0, 0], [2, 4]]
     assert (drawn.dots["x"].tolist(), drawn.dots["y"].tolist()) == ([203.5], [-101.5])
+
+
+def test_a_sample_keeps_its_own_rows_weak_labels():
+    X, sample = np.arange(20_000.0)[:, None], Sample(np.array([3, 4500, 4501, 19_999]))
+    given = np.empty(0, np.int64), np.empty(0, np.int64), None
+    rows, _ = read_weak({"rule": np.arange(20_000) % 3}, [], Rows.from_matrix(X), given, Executor())
+    subset = subset_of(rows, sample)
+    [values], [votes] = Executor().compute(subset.as_blocks()), Executor().compute([subset.weak.votes(0, 4)])
+    assert values.ravel().tolist() == sample.rows.tolist()
+    assert rows.weak.classes[votes.indices].tolist() == (sample.rows % 3).tolist()
