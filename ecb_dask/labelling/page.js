@@ -5,7 +5,7 @@ const one = (selector) => document.querySelector(selector)
 const all = (selector) => [...document.querySelectorAll(selector)].filter((element) => element.offsetParent)
 const [find, newClass, screen] = [one("#find"), one("#new"), one("#screen")]
 const WORD_GAP = 350 // milliseconds; a character that follows a digit so soon makes it the start of a word
-const READING_TIME = 400 // a guess that has shown for less has not been read
+const READING_TIME = 400 // a guess or a page of rows that has shown for less has not been read
 
 let serial = 0
 function send(action, values = {}) {
@@ -36,7 +36,7 @@ function draw() {
     one("#card").scrollTop = 0
   }
   if (page.screen !== screenBefore || seen.page !== one(".tiles")?.dataset.page) {
-    seen = {page: one(".tiles")?.dataset.page, bottom: 0}
+    seen = {page: one(".tiles")?.dataset.page, bottom: 0, since: performance.now()}
     screen.scrollTop = 0
   }
   const name = one(".choice[data-guess]")?.dataset.name
@@ -61,7 +61,7 @@ function redraw(part, html, focused) {
 const ticked = () => all(".tile input:checked").map((box) => Number(box.value))
 
 // Rows come ticked, so none is accepted until it has been on the screen.
-let seen = {page: undefined, bottom: 0}
+let seen = {page: undefined, bottom: 0, since: 0}
 function noteSeen() {
   seen.bottom = Math.max(seen.bottom, screen.scrollTop + screen.clientHeight)
 }
@@ -139,11 +139,14 @@ function enter() {
   const [marked] = all(".choice.marked")
   const button = all("[data-enter]").at(-1) // A question comes last.
   const isOwnChoice = find.value.trim() || moved
+  if (!isOwnChoice && button?.id === "accept" && performance.now() - seen.since < READING_TIME) {
+    return warn("Not saved: these rows had only just come.")
+  }
   if (!isOwnChoice && button) return button.click()
   if (!marked && all("#new").length) {
     moved = newClass.id // A slip of the finger makes no class: that takes a second Enter.
     showChoices()
-    return warn(`No class is called “${find.value.trim()}”. Press Enter again to make it, or Esc.`)
+    return send("say", {text: `No class is called “${find.value.trim()}”. Press Enter again to make it, or Esc.`})
   }
   if (!marked) return all("#find").length && warn("Not saved: there is no guess for Enter to give.")
   if (!isOwnChoice && performance.now() - guess.changed < READING_TIME) {
