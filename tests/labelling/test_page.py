@@ -138,7 +138,7 @@ def test_a_class_keeps_its_key_and_colour_and_every_class_is_shown(page):
         tab.act("add_class", name=name)
     choices = parts_of(tab)["choices"]
     assert re.findall('data-name="(.*?)"', choices) == names
-    assert re.search(r'data-name="yew"\s+data-digit="1"', choices)
+    assert re.search(r'data-name="yew"[^>]+data-digit="1"', choices)
     assert tab.session.colours["yew"] == colour
     row = give(tab, " YEW")
     assert tab.session.labels[row] == "yew"
