@@ -113,6 +113,8 @@ class Stages:
 
     def run(self, name: str, key: str, work: Callable[[], T], blocks: type | None = None) -> T:
         """Load a stage's result if it is kept, or else work it out and keep it."""
+        if name in self.results and self.results[name][0] == key and self.has(key):
+            return cast(T, self.results[name][1])  # This very run has made it, so it is not "reused".
         with self.stage(name) as record:
             self.key = key
             value: Any = self.recall(key)

@@ -43,14 +43,16 @@ def self_trained(
     return W, bias
 
 
-def whitened(X: Array, penalty: float) -> tuple[Array, Array, Array]:
+def whitened(X: Array) -> tuple[Array, Array, Array]:
     """The rows with mean 0 and nearly unit covariance, their old mean, and the matrix that took them there.
 
-    `penalty`, in mean variances of a feature, keeps directions that hardly vary from counting as much.
+    The median direction is taken for noise, and those that vary no more than it are not magnified.
     """
     centred = X - (mean := X.mean(axis=0))
     variances, axes = np.linalg.eigh(centred.T @ centred / len(X))
-    whitening = axes / np.sqrt(np.maximum(variances, 0) + penalty * variances.mean() + 1e-12)
+    whitening = axes / np.sqrt(
+        np.maximum(variances, 0) + max(np.median(variances), variances.mean() / 50) / 2 + 1e-12
+    )
     return centred @ whitening, mean, whitening
 
 

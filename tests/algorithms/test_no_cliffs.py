@@ -99,9 +99,9 @@ def test_fill_values_are_novel_or_unanswered_and_move_no_other_row(fill, columns
 @pytest.mark.parametrize(
     ("n_rows", "n_labels", "one_more"),
     [
-        (TUNING.exact_rows, 60, "row"),  # the graph views move from the rows to the landmarks
-        (2 * TUNING.exact_rows, 60, "row"),  # nodes begin to merge for the coarse steps
-        (6000, 60, "row"),  # the pool outgrows its sample
+        (TUNING.exact_rows, 200, "row"),  # the graph views move from the rows to the landmarks
+        (2 * TUNING.exact_rows, 200, "row"),  # nodes begin to merge for the coarse steps
+        (6000, 200, "row"),  # the pool outgrows its sample
         (4000, MAX_BASIS, "label"),  # the local view joins
         (4000, 1800, "label"),  # the other views no longer see every label
     ],

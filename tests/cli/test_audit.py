@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
 import ecb_dask
@@ -174,7 +175,10 @@ def test_export_keeps_what_the_audit_vouches_for(pets, command, refused, tmp_pat
 
 
 def test_python_gives_the_same(pets, scored, command, tmp_path):
-    model, X = ecb_dask.load(pets.run / "model.zarr"), pets.data[["a", "b"]]
+    X, y = pets.data[["a", "b"]], np.where(np.arange(5000) < 120, pets.truth, "")
+    model = clone(ecb_dask.load(pets.run / "model.zarr")).fit(
+        X, y
+    )  # A saved model lacks the graph's answers.
     audit = model.audit(X)
     assert audit[["row", "audit"]].equals(pets.audit[["row", "audit"]])
     audit["label"] = pets.truth[audit["row"]]

@@ -26,7 +26,7 @@ def gram_of(Z: Matrix) -> Matrix:
     return canonical(Z.T @ Z).astype(np.float64)
 
 
-def _gram_part(block: Matrix, start: int, space: Space, landmarks: Array) -> Matrix:
+def gram_part(block: Matrix, start: int, space: Space, landmarks: Array) -> Matrix:
     features, answered = space.scaling.features(block, start)
     return gram_of(Inputs(features, space, landmarks).weights[answered])
 
@@ -55,7 +55,7 @@ def find_clusters(embedding: Embedding, gram: Matrix, n_clusters: int, seed: int
 def cluster_rows(stages: Stages, rows: Rows, n_clusters: int, settings: Settings) -> Partition:
     embedding = embed(stages, rows, settings)
     with stages.stage("clusters"):
-        parts = rows.map("landmarks", _gram_part, embedding.space, embedding.landmarks)
+        parts = rows.map("landmarks", gram_part, embedding.space, embedding.landmarks)
         gram = tree_reduce("landmark-gram", partial(reduce, add), parts)
         found = task("clusters", find_clusters, embedding, gram, n_clusters, settings.seed)
         [clusters] = stages.executor.compute([found], watch=parts)

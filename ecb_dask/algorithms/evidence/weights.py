@@ -47,7 +47,11 @@ def weigh(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet)
     on_rows, unseen = _disagreement(fits, owners, panel, inverse_temperatures[-1], given)
     alike = (1 - unseen / max(on_rows, 1e-9)) ** 2
     adapts = np.array([view.adapts for view in views])[owners]
-    weights = scipy.special.softmax(np.log(priors) + alike * evidence - 2 * np.log(alike) * adapts, axis=1)
+    by_rows = adapts * scipy.special.softmax(
+        np.log(priors) + alike * evidence - 2 * np.log(alike) * adapts, axis=1
+    )
+    by_labels = scipy.special.softmax(np.where(adapts, -np.inf, np.log(priors) + evidence), axis=1)
+    weights = by_rows + by_labels * (1 - by_rows.sum(axis=1, keepdims=True))
 
     held_out = np.zeros(scores[0].shape, np.float32)
     for i, own in enumerate(scores):

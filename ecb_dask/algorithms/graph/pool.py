@@ -71,11 +71,14 @@ def collect_pool(
 ) -> Pool:
     parts = rows.map_runs("landmarks", _place_block, join, embedding.space, embedding.landmarks, membership)
     block = task("pool", _pool_block, tree_reduce("pool", join, parts), repeat_grid(embedding.landmarks))
-    also = [task("landmark-gram", _gram, block), task("pool", attrgetter("names.size"), block)]
+    # A pool that was made very small has too few rows a landmark, so the embedding's sample tells ZᵀZ.
+    summed = max(membership.size, len(embedding.rows))
+    summing = task("landmark-gram", _gram, block if summed == membership.size else embedding)
+    also = [summing, task("pool", attrgetter("names.size"), block)]
     blocks, (gram, n_nodes) = stages.keep_blocks(PoolBlock, [block], also, watch=parts)
     if n_nodes < 2:
         raise InputError("the pool has fewer than two distinct rows with values: raise pool_size")
-    return Pool(blocks, n_nodes, membership, gram * (rows.n_rows / membership.size))
+    return Pool(blocks, n_nodes, membership, gram * (rows.n_rows / summed))
 
 
 def _place_block(
@@ -91,8 +94,10 @@ def _pool_block(sampled: Records, grid: float) -> PoolBlock:
     return PoolBlock(rows, nodes.astype(np.int32), names, points[firsts], weights[firsts])
 
 
-def _gram(block: PoolBlock) -> Matrix:
-    return gram_of(block.weights[block.nodes])
+def _gram(sample: PoolBlock | Embedding) -> Matrix:
+    if isinstance(sample, Embedding):
+        return gram_of(sample.inputs(sample.features).weights)
+    return gram_of(sample.weights[sample.nodes])
 
 
 def repeat_grid(points: Array) -> float:

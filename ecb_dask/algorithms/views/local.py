@@ -23,7 +23,7 @@ from ecb_dask.models.stored import stored
 
 CELL_LABELS = 1000  # are at home in a cell, on average; as many again join it from the cells around
 MOST_MEMBERS = 4 * CELL_LABELS  # a cell's time is cubic in them
-PENALTY = 0.1
+PENALTY = 0.03
 
 
 class Partitioned(NamedTuple):
@@ -96,7 +96,7 @@ def _fit_cell(parts: Partitioned, number: int, given: LabelledSet) -> tuple[Cell
 
     classes, codes = np.unique(labels.codes[members], return_inverse=True)
     points, targets = parts.points[members] - parts.centres[number], one_hot(codes, len(classes))
-    gamma = 2 / median_squared_distance(points, rng)
+    gamma = 1 / median_squared_distance(points, rng)
     kernel = design_matrix(points, points, np.full(len(points), gamma, np.float32)).astype(np.float64)
     kernel[np.diag_indices_from(kernel)] += PENALTY
     factor = scipy.linalg.cho_factor(kernel.T, overwrite_a=True, check_finite=False)

@@ -14,7 +14,6 @@ from ecb_dask.models.anchors import AnchorLinear
 from ecb_dask.models.stored import stored
 
 EM_STEPS = 5  # run to its end, EM forgets the labels
-GAUSSIAN_PENALTY = 0.1
 LOG_ODDS_SCALE = 1 / 32  # brings a Gaussian's log odds to the size of ridge scores
 
 
@@ -85,7 +84,7 @@ class GaussianView(View):
         points, rows = anchors.placed(given.inputs), np.flatnonzero(given.unlabelled)
         both = np.vstack([points[:n], anchors.placed(given.reference)[rows]])
         smoothed = np.vstack([given.smoothed_points[:n], given.smoothed_reference_points[rows]])
-        Z, mean, whitening = whitened(both, GAUSSIAN_PENALTY)
+        Z, mean, whitening = whitened(both)
 
         def train(kept: Array) -> tuple[Array, Array]:
             kept = np.flatnonzero(kept[:n])

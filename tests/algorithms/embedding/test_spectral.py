@@ -18,7 +18,7 @@ def test_the_blocked_embedding_is_that_of_a_dense_svd():
     X, compute = make_moons(10_000, noise=0.15, random_state=0)[0], Executor().compute
     rows = Rows.from_dask(da.from_array(X, (3000, 1)))
     embedding = embed(Stages(Executor()), rows, Settings(n_landmarks=40, metric="euclidean"))
-    [gram] = compute([spectral.total_gram(spectral.gram_parts(rows, embedding))])
+    gram = sum(compute(rows.map("gram", spectral.gram_part, embedding.space, embedding.landmarks)))
 
     d2 = cdist(embedding.space.points(X), embedding.landmarks, "sqeuclidean")
     fifth = np.sort(d2, axis=1)[:, [4]]

@@ -35,8 +35,8 @@ def fit(X, truth, n_labels, **parameters):
 @pytest.mark.parametrize(
     ("make", "n_labels", "views", "most_error"),
     [
-        (planes, 150, ["linear", "kernel"], 0.1),
-        (noisy_clusters, 40, ["mixture"], 0.06),
+        (planes, 150, ["linear", "kernel", "gaussian"], 0.1),
+        (noisy_clusters, 40, ["mixture", "gaussian"], 0.06),
         (moons, 6, ["cluster", "manifold", "path"], 0.01),
         (threshold, 100, ["forest", "ranks"], 0.03),
     ],
