@@ -166,7 +166,9 @@ def _stratify_block(block: Matrix, start: int, reference: Reference, plan: _Plan
 
 
 def _join(plan: _Plan, parts: list[StratifiedSample]) -> StratifiedSample:
-    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_ROW}
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_ROW
+    }
     joined = StratifiedSample(
         **columns, totals=np.sum([part.totals for part in parts], axis=0), n_labels=len(plan.labelled)
     )

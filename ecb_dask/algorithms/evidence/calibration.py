@@ -6,7 +6,7 @@ import numpy as np
 
 from ecb_dask.algorithms.boosting.ensemble import Ensemble
 from ecb_dask.algorithms.evidence.belief import LEAST_ROWS, Belief
-from ecb_dask.algorithms.evidence.estimate import inverse_temperature_for
+from ecb_dask.algorithms.evidence.estimate import error_interval, inverse_temperature_for
 from ecb_dask.algorithms.evidence.initial import InitialModel
 from ecb_dask.algorithms.graph.answers import Propagated
 from ecb_dask.algorithms.graph.large_pool import WholePool
@@ -33,7 +33,9 @@ def calibrate(
     belief, model = initial.belief, uncalibrated_model(structure, initial, ensemble)
     assessment, answers, doubt = belief.assessed(initial.assessment, settings), None, belief.doubt
     if propagated.blocks:
-        doubt *= _doubt_left(belief, propagated, assessment.graph_weight)
+        # The cluster view rests on the landmarks' graph, and says nothing for the rows' own.
+        trusted = max(assessment.graph_weight - assessment.view_weights["cluster"], 0)
+        doubt *= doubt_left(belief, propagated, trusted)
         if len(propagated.after) >= LEAST_ROWS:
             scores = log_scores(propagated.after)
         else:  # Nearly every row has a label.
@@ -45,8 +47,10 @@ def calibrate(
             at_hand = pool.parts.executor.compute(blocks)
             complete = sum(len(own.rows) for own in at_hand) == answers.bounds[-1]
             answers = replace(answers, blocks=list(map(share, at_hand)), complete=bool(complete))
-        # No label was held out of the graph, so its gain may not be real.
-        bounds = *found.error_interval, *assessment.error_interval
+        # No label was held out of the graph. Its gain may not be real, and a large pool's may be far more.
+        bounds = [*found.error_interval, *assessment.error_interval]
+        if pool.size > structure.pool.membership.size and belief.n_labels:
+            bounds += error_interval(found.estimated_error * (1 - found.graph_weight), belief.n_labels)[:1]
         assessment = replace(found, error_interval=(min(bounds), max(bounds)))
     scores = model.scores(structure.embedding.reference_inputs(structure.clustering.smoothed_reference))
     _, factor, offsets = _rescaled(belief, scores, doubt if ensemble.network else belief.doubt, settings)
@@ -67,7 +71,7 @@ def uncalibrated_model(structure: Structure, initial: InitialModel, ensemble: En
     )
 
 
-def _doubt_left(belief: Belief, propagated: Propagated, graph_weight: float) -> float:
+def doubt_left(belief: Belief, propagated: Propagated, graph_weight: float) -> float:
     """The share of the initial model's errors that propagation is expected to leave.
 
     The graph puts a row among others of its new class. A change is worth what the initial model believes of

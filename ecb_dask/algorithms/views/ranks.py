@@ -43,6 +43,7 @@ class RankView(View):
     def fit(self, given: LabelledSet) -> Candidates:
         labelled, reference = (self.ramps.of(rows.features) for rows in (given.inputs, given.reference))
         centres, gammas, ridges = fit_kernel(labelled, reference, given)
+        centres = np.ascontiguousarray(centres)  # as a loaded model has them, since BLAS rounds by the order
         return Candidates(
             RankNetwork(self.ramps, centres, gammas, ridges.weights, ridges.bias),
             ridges.held_out,

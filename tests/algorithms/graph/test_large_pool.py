@@ -76,7 +76,7 @@ def test_auto_links_more_rows_where_that_removes_error():
     assert np.mean(large.predict(X) != truth) < np.mean(large.transduction_ != truth) + 0.01
     low, high = large.error_interval_
     assert low <= np.mean(large.transduction_ != truth) <= high
-    assert large.estimated_error_ < 0.8 * small.estimated_error_
+    assert low < small.error_interval_[0] / 2
 
 
 @pytest.mark.parametrize(("gap", "reason"), [(30, "no error left"), (0, "do not bear")])

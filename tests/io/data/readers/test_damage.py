@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
-from ecb_dask.io.data.ingest import begin, ingest
+from ecb_dask.io.data.ingest import ingest
 from ecb_dask.io.data.readers import open_data
 from ecb_dask.kernels.arrays import dense
+from ecb_dask.workflow.ingest import claim
 from tests.io.reading import read_labels
 
 SEEDED = settings(
@@ -99,8 +100,8 @@ def other(request, tmp_path_factory):
     name, text = ("a.csv", "a,label\n1,x\n2,y\n") if "dense" in request.param else ("a.svm", "0 1:2\n1 2:3\n")
     (folder / name).write_text(text)
     source = open_data(folder / name)
-    begin(store := f"{folder}/data.zarr", source)
-    ingest(source, store, Executor())
+    with claim(store := f"{folder}/data.zarr", source):
+        ingest(source, store, Executor())
     return folder, store, "label"
 
 

@@ -9,9 +9,10 @@ import zarr
 
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.io.data.ingest import begin, ingest
+from ecb_dask.io.data.ingest import ingest
 from ecb_dask.io.data.readers import open_data
 from ecb_dask.kernels.arrays import dense
+from ecb_dask.workflow.ingest import claim
 from tests.io.reading import read_labels
 
 
@@ -45,8 +46,8 @@ def test_a_long_stretch_is_decoded_once_and_reads_the_same(sample, matrix, unpac
 
 def test_ingested_data_reads_the_same(sample, matrix, tmp_path):
     source, out = opened(sample), str(tmp_path / "data.zarr")
-    begin(out, source)
-    ingest(source, out, Executor())
+    with claim(out, source):
+        ingest(source, out, Executor())
     dataset = open_data(out, labels=[sample.labels])
     assert_holds(dataset, sample, matrix)
     assert dataset.rows.feature_names == source.rows.feature_names
