@@ -145,10 +145,10 @@ def open_large(make: Callable, size: int) -> Iterator[tuple[str, float]]:
                 yield "from the command to its address, s", (ready := time.perf_counter()) - started
                 page.goto(url)
                 page.wait_for_function(
-                    HAS, arg=["overview", "image"] if is_scene else ["dots", "image"], polling=50
+                    HAS, arg=["overview layer", "image"] if is_scene else ["dots", "image"], polling=50
                 )
                 yield "from there to the overview, s", time.perf_counter() - ready
-                condition = (HAS, ["map", "image"]) if is_scene else (IS_COLOURED, None)
+                condition = (HAS, ["map layer", "image"]) if is_scene else (IS_COLOURED, None)
                 page.wait_for_function(condition[0], arg=condition[1], polling=50)
                 yield "and to the classes on it, s", time.perf_counter() - ready
                 yield "the server's CPU time until then, s", sum(process.cpu_times()[:2])
@@ -171,8 +171,8 @@ def zoom_in(page) -> Iterator[tuple[str, float]]:
     for _ in range(4):
         page.get_by_role("button", name="+", exact=True).click()
     start = time.perf_counter()
-    is_whole = f"() => (data => data.image[0]?.shape[0] === data.dh[0])({SOURCE}('detail').data)"
-    page.wait_for_function(HAS, arg=["detail", "image"], polling=50)
+    is_whole = f"() => (data => data.image[0]?.shape[0] === data.dh[0])({SOURCE}('detail layer').data)"
+    page.wait_for_function(HAS, arg=["detail layer", "image"], polling=50)
     page.wait_for_function(is_whole, polling=50)
     yield "from a zoom to every pixel in view, s", time.perf_counter() - start
 

@@ -146,7 +146,7 @@ class ScenePanel:
         self.sources, glyphs = dict[str, Any](), {}
         opacities = {"overview": 1, "detail": 1, "map": OPACITY, "labels": OPACITY + LEAST_LABEL_OPACITY}
         for name, alpha in opacities.items():
-            source = self.sources[name] = ColumnDataSource(no_image(), name=name)
+            source = self.sources[name] = ColumnDataSource(no_image(), name=f"{name} layer")
             glyphs[name] = plot.image_rgba(source=source, global_alpha=alpha).glyph
         self.opacity.js_on_change("value", CustomJS(args=glyphs | {"least": LEAST_LABEL_OPACITY}, code=FADE))
         dots, card, polygon = (ColumnDataSource({"x": [], "y": []}) for _ in range(3))
