@@ -1,8 +1,9 @@
-"""Cells, embeddings and land cover, and the ways in which people label them.
+"""Cells, embeddings, land cover, sensors and tables, and the ways in which people label them.
 
 The folder has a `KIND_NAME.npz` for each set. A scene has `cube` (lines × columns × bands) and `truth`
 (lines × columns, -1 where the class is not known). Any other set has `X` and `y`, and may have each row's
-`batch` with the `reference` batch, which is the one that gets labels in a transfer.
+`batch` with the `reference` batch, which is the one that gets labels in a transfer. Of over three batches,
+each draw labels another.
 """
 
 import re
@@ -77,7 +78,8 @@ def label(data: UserSet, design: str, seed: int) -> Labelling:
             shuffled = map(rng.permutation, data.rows_by_class())
             return Labelling.of(data, np.hstack([own[: min(int(count), own.size // 2)] for own in shuffled]))
         case ["transfer"]:
-            at_home = data.batch == data.reference
+            batches = np.unique(data.batch)
+            at_home = data.batch == (batches[seed] if len(batches) > 3 else data.reference)
             rows = rng.permutation(np.flatnonzero(at_home))[:TRANSFER_LABELS]
             return Labelling(rows, np.flatnonzero(~at_home))
         case ["patches"]:

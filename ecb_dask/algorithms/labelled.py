@@ -138,8 +138,8 @@ def independent_labels(sizes: Array) -> float:
     return float(sizes.sum() ** 2 / max((sizes**2).sum(), 1))
 
 
-def thin_labels(labels: Labels, most: int, seed: int) -> Labels:
-    """At most `most`, in a random order, half of them shared evenly among the classes.
+def thin_labels(labels: Labels, most: int, seed: int, even: float = 0.5) -> Labels:
+    """At most `most`, in a random order, of which the share `even` is dealt evenly among the classes.
 
     A large group repeats itself, and is thinned first.
     """
@@ -149,8 +149,8 @@ def thin_labels(labels: Labels, most: int, seed: int) -> Labels:
         order = order[
             ranks_within((labels.groups * np.int64(labels.n_classes) + labels.codes)[order]) < of_a_group
         ]
-    spare = ranks_within(labels.codes[order]) >= max(most // (2 * labels.n_classes), 1)
-    return labels.subset(np.sort(order[np.argsort(spare, kind="stable")[: max(most, labels.n_classes)]]))
+    spare = ranks_within(labels.codes[order]) >= max(int(even * most) // labels.n_classes, 2)
+    return labels.subset(np.sort(order[np.argsort(spare, kind="stable")[: max(most, 2 * labels.n_classes)]]))
 
 
 def batches_to_hold_out(rows: Rows, labels: Labels, executor: Executor) -> Array | None:
@@ -179,7 +179,7 @@ def read_labelled(
     It also gives, in parts, the rows of all labels and their points among the anchors.
     """
     most = rows_within(rows, MAX_FITTED_LABELS, 2 * SAMPLE_BYTES)
-    thinned, raw, placed = thin_labels(labels, most, seed), [], []
+    thinned, raw, placed = thin_labels(labels, most, seed, even=0.05), [], []
     for numbers in np.split(labels.rows, range(most, len(labels.rows), most)):
         taken = rows.take("labelled-rows", numbers)
         raw.append(task("labelled-rows", getitem, taken, np.flatnonzero(np.isin(numbers, thinned.rows))))

@@ -73,7 +73,9 @@ def propagate_labels(
     spread = graph.propagate(priors, clamps, fine, spread if steps else priors, executor.part(0.5, 0.5))
 
     bounds = share(parts.bounds)
-    sent = [task("answers", _by_part, *pair, bounds) for pair in zip(regions, spread, strict=True)]
+    sent = [
+        task("answers", _by_part, *own, bounds) for own in zip(regions, spread, priors, clamps, strict=True)
+    ]
     answers = [task("answers", _in_order, own) for own in shuffle("answers", sent, len(parts.parts), batch)]
     every = -(-pool.size // TUNING.reference_rows)
     drawn = [
@@ -137,7 +139,10 @@ def _by_node(replies: Records) -> Array:
     return proba[np.argsort(nodes)]
 
 
-def _by_part(region: LinkedRegion, spread: Array, bounds: Array) -> Records:
+def _by_part(region: LinkedRegion, spread: Array, prior: Array, clamps: Clamps, bounds: Array) -> Records:
+    """The initial model answers a label's node, which may stand for a repeat or a neighbour too."""
+    spread = spread.copy()
+    spread[clamps.nodes] = prior[clamps.nodes]
     return _part_of(region.rows, bounds), region.rows, spread[region.nodes]
 
 

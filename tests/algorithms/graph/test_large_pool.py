@@ -265,3 +265,11 @@ def test_a_worker_that_is_cut_off_in_mid_propagation_changes_nothing(loopback, t
             worker.wait()
     assert {"edges", "propagate"} <= lost
     assert np.array_equal(found, staged(Stages(Executor())))
+
+
+def test_a_wrong_label_is_not_handed_on_to_the_repeat_of_its_row():
+    given, wrong = np.where(np.arange(4500) < 300, TRUTH, -1), 1
+    given[wrong] = 1 - TRUTH[wrong]
+    model = fit(np.vstack([X, X[wrong]]), np.r_[given, -1])
+    assert model.model_.assessment.graph_weight > 0.1
+    assert model.transduction_[wrong] != TRUTH[wrong] == model.transduction_[-1]
