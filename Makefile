@@ -9,6 +9,7 @@ PARALLEL ?= --numprocesses 2 --dist loadfile
 QUICK_PARALLEL ?= $(PARALLEL)
 TORCH ?= torch==2.13.0
 LOWEST ?= $(abspath $(VENV))/lowest
+LOWEST_TESTS ?= tests
 
 .PHONY: demo test test-slow test-lowest lint docs clean
 
@@ -28,7 +29,7 @@ test-lowest: $(VENV)/bin/uv
 		--extra formats --extra s3 --extra plots --extra dashboard --extra hpc pyproject.toml >"$(LOWEST)/floors.txt"
 	"$(BIN)/uv" pip install --quiet --python "$(LOWEST)/bin/python" --constraint "$(LOWEST)/floors.txt" \
 		--editable ".[test]"
-	PATH="$(LOWEST)/bin:$$PATH" "$(LOWEST)/bin/pytest" $(PARALLEL) -m "not slow" $(ARGS)
+	PATH="$(LOWEST)/bin:$$PATH" "$(LOWEST)/bin/pytest" $(PARALLEL) -m "not slow" $(LOWEST_TESTS) $(ARGS)
 
 lint: $(VENV)/.has-dev
 	"$(BIN)/ruff" check

@@ -8,14 +8,14 @@ from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor
 
-STRUCTURE = ("sample", "landmarks", "clusters", "neighbours", "views", "graph")
+NEVER_REUSED = ("evidence", "learners", "rounds")
 
 
 class KeptInMemory(dict):
     has, load = dict.__contains__, dict.__getitem__
 
     def save(self, key: str, value: object) -> None:
-        if key.startswith(STRUCTURE):
+        if not key.startswith(NEVER_REUSED):
             self[key] = value
 
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ecb_dask.algorithms.batches import shifted
 from ecb_dask.algorithms.embedding.sample import missing_setting
-from ecb_dask.algorithms.stages import Stages
+from ecb_dask.algorithms.stages import Event, Stages
 from ecb_dask.blocks import Executor, Rows, as_dask_array, task
 from ecb_dask.errors import InputError
 from ecb_dask.estimators import answers, auditing, input_checks, new_rows
@@ -172,6 +172,8 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         self, X: Any, rows: Rows, labels: Labels, encoding: Encoding | None, batch: Any
     ) -> None:
         with self._stages(rows) as stages:
+            if not rows.in_memory:  # Reading the labelled rows can be long, and comes before any stage.
+                stages.report(Event("sample", "started", 0.0, "reading the labelled rows"))
             given = _with_batch(rows, batch, X, stages.executor)
             linked, fitted = self._fit_rows(given, labels, stages, encoding)
             parts = fitted_proba(linked, fitted, labels)

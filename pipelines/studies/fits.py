@@ -102,7 +102,7 @@ class Bench:
         return self._kept[key]
 
     def save(self, key: str, value: Any) -> None:
-        if not key.startswith(("evidence", "propagation", "learners", "rounds")):
+        if not key.startswith(("evidence", "learners", "rounds")):
             # With the thesis's structure the views bear only on supervised_error_, and take half the time.
             self._kept[key] = value[:1] if key.startswith("views") and self._thesis else value
 

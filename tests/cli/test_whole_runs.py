@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import threading
 from pathlib import Path
@@ -205,6 +206,9 @@ def damage(file, how, rng):
         return file.write_bytes(content[: rng.integers(len(content))])
     # JSON is hit in a letter or digit, where it is most likely to stay JSON.
     places = [i for i, byte in enumerate(content) if file.suffix != ".json" or chr(byte).isalnum()]
+    if file.suffix == ".json":  # A float's last digits may be two spellings of one value, which is no damage.
+        spare = {i for found in re.finditer(rb"\.\d{14}(\d+)", content) for i in range(*found.span(1))}
+        places = [i for i in places if i not in spare]
     content[rng.choice(places)] ^= 1
     return file.write_bytes(content)
 

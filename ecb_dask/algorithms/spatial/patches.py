@@ -22,6 +22,8 @@ def with_patches(labels: Labels, width: int) -> Labels:
         np.arange(n_labels) if labels.groups is None else np.unique(labels.groups, return_inverse=True)[1]
     )
     alone = np.bincount(patches)[patches] == 1
+    if labels.groups is not None and alone.all():  # They were given one by one on purpose.
+        return labels
     for down, across in DIRECTIONS:
         beside = labels.rows + down * width + across
         found = np.minimum(np.searchsorted(labels.rows, beside), n_labels - 1)

@@ -89,9 +89,9 @@ def test_shards_with_an_empty_one_and_a_null_vector(on_cluster, tmp_path, capsys
     pd.DataFrame({"key": ids, "label": truth})[::22].to_csv(tmp_path / "labels.csv", index=False)
     fit = ["fit", str(tmp_path), "--id", "key", "--labels", f"{tmp_path}/labels.csv", *on_cluster]
 
-    assert main([*fit, "--out", f"{tmp_path}/run"]) == 2
+    assert main([*fit, "--out", f"{tmp_path}/run", "--set", "missing=error"]) == 2
     assert "ow 100" in capsys.readouterr().err
-    assert main([*fit, "--out", f"{tmp_path}/run", "--set", "missing=skip"]) == 0
+    assert main([*fit, "--out", f"{tmp_path}/run"]) == 0
     assert main(["export", f"{tmp_path}/run", "--out", f"{tmp_path}/out.parquet"]) == 0
     answers = pd.read_parquet(tmp_path / "out.parquet").set_index("id")["label"]
     assert answers.fillna(-1)[ids].tolist() == np.where(np.arange(440) == 100, -1, truth).tolist()
