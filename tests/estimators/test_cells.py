@@ -64,9 +64,9 @@ def test_annotate(adata, form, use_rep, tmp_path):
 
 def test_annotate_reads_a_closed_file_and_takes_other_annotations(adata, tmp_path):
     adata.obs["atlas"] = pd.Categorical(np.where(np.arange(600) % 7 == 6, "NK", TYPES))
-    adata.obsm["scores"] = pd.DataFrame(0.1 + 0.6 * np.eye(4)[KIND], adata.obs_names, TYPES[:4])
     adata.write_h5ad(tmp_path / "cells.h5ad")
     cells = anndata.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    cells.obsm["scores"] = pd.DataFrame(0.1 + 0.6 * np.eye(4)[KIND], adata.obs_names, TYPES[:4])
     cells.file.close()
     model = annotate(cells, "cell_type", weak=["atlas", "scores"], use_rep="X", batch="donor", **SMALL)
     assert np.mean(cells.obs["ecb_label"] == TYPES) > 0.99

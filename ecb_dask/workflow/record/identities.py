@@ -134,7 +134,7 @@ def _chosen(block: Matrix, first_row: int, weights: Array, rows: Array) -> Array
 
 def _matching(block: Matrix, first_row: int, weights: Array, wanted: Array) -> list[tuple[int, int]]:
     checksums = _row_checksums(block, weights)
-    places = np.flatnonzero(np.isin(checksums, wanted))
+    places = np.flatnonzero(np.isin(checksums, wanted, kind="sort"))  # NumPy 2.0's table overflows
     return list(zip(checksums[places].tolist(), (first_row + places).tolist(), strict=True))
 
 
