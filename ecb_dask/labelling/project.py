@@ -141,10 +141,17 @@ class Project:
             self._embedded = embed(self.dataset, self.folder.url, self.inputs.embed_model, Stages(executor))
         return self._embedded.rows if self._embedded else self.dataset.rows
 
-    def quick_fit(self, executor: Executor) -> tuple[Rows, Fitted, Labels]:
-        """On the stored structure, and without writing a result. The rows are as the model sees them."""
+    def quick_fit(self, executor: Executor) -> tuple[Rows, Fitted, Labels] | None:
+        """On the stored structure, and without writing a result. The rows are as the model sees them.
+
+        It gives None if there is nothing to fit, as when a class's last label has just been erased.
+        """
+        with self.lock:
+            if not self.can_fit:
+                return None
+            record = self._snapshot()
         inputs, dataset = self.inputs, self.dataset
-        labels, hints = read_hints(self._snapshot(), dataset, inputs.weak, inputs.classes, inputs.encoding)
+        labels, hints = read_hints(record, dataset, inputs.weak, inputs.classes, inputs.encoding)
         # In steps, so that one more class seldom needs new clusters.
         n_clusters = self.settings.get("n_clusters") or 1 << (2 * labels.n_classes - 1).bit_length()
         settings = self.settings | QUICK | {"n_clusters": n_clusters}

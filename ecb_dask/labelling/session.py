@@ -234,12 +234,12 @@ class Session:
             among=SCANNED_ROWS,
         )
         rows = self.rows
-        if not self.project.can_fit:
+        if (fit := self.project.quick_fit(self.executor)) is None:
             self.findings = None
             if renew:
                 self._renew(draw(rows, self.places.reference, None))
             return
-        rows, fitted, labels = self.project.quick_fit(self.executor)
+        rows, fitted, labels = fit
         sample = draw(rows, Reference.of(fitted.model), labels)
         findings = Findings.of(rows, fitted, labels, sample)
         findings.proba_of([*self._shown_rows(), *(card.row for card in self.deck.cards)], self.executor)

@@ -63,14 +63,14 @@ def test_a_refit_with_20_more_labels_runs_no_task_of_the_structure(blobs, comman
     assert blobs.reused(tmp_path / "run") == STRUCTURE
 
 
-def test_an_audit_is_scored_by_evaluate(blobs, command, tmp_path):
-    _, out, err = command("suggest", blobs.run, "-n", 90, "--random", *HERE)
+def test_an_audit_is_scored_by_evaluate(blobs, finished, command, tmp_path):
+    _, out, err = command("suggest", finished, "-n", 90, "--random", *HERE)
     lines = lines_of(out)
     assert {line["reason"] for line in lines} == {"drawn at random"}
     assert "--truth" in err
     truth = blobs.y[[int(line["row"]) for line in lines]]
     audit = fill_in(lines, ["abc"[code] for code in truth], tmp_path / "audit.csv")
-    scored = command("evaluate", blobs.run, "--truth", audit).out
+    scored = command("evaluate", finished, "--truth", audit).out
     assert "Scored 90 rows" in scored
     assert f"{np.mean(truth == 2):.2%}" in scored
 
