@@ -39,6 +39,17 @@ class Grid:
         in_km = re.match("km|kilomet", str(unit), re.IGNORECASE) and self.crs
         return 1000 / require("pyproj").CRS(self.crs).axis_info[0].unit_conversion_factor if in_km else 1
 
+    @property
+    def is_south_up(self) -> bool:
+        """Whether the first line is the southernmost, so that a picture must have it at the bottom."""
+        if self.dims[0] not in self.coords:
+            return str(self.dims[0]).lower() == "south_north"
+        y = self.coords[self.dims[0]].values
+        if y.dtype.kind not in "iuf" or y[0] >= y[-1]:
+            return False
+        counts_lines = 0 <= y[0] <= 1 and (np.diff(y) == 1).all()  # as those of a photo do, from the top
+        return bool(self.crs or not counts_lines or str(self.dims[0]).lower().startswith("lat"))
+
     def placement(self) -> tuple[Any, Any]:
         """The CRS and the affine transform, as rasterio has them. Either is None if the grid lacks it."""
         require("rioxarray")

@@ -41,6 +41,11 @@ class Layer(ABC):
     def strip(self, top: int, bottom: int, bands: Sequence[int]) -> Array:
         """Lines `top:bottom`, with a row a pixel and a column for each of `bands`. No-data may be masked."""
 
+    def window(self, lines: range, columns: range, bands: Sequence[int]) -> Array:
+        """Like `strip`, for only these lines and columns. With steps, the values may be a file's overview."""
+        strip = self.strip(lines[0], lines[-1] + 1, bands).reshape(-1, self.grid.shape[1], len(bands))
+        return strip[:: lines.step, columns].reshape(-1, len(bands))
+
     def places_on(self, grid: Grid) -> list[Array]:
         """Which of its lines and columns are the grid's, all of which it must have."""
         if self.grid.shape != grid.shape:
@@ -78,6 +83,16 @@ class CubeSource(Source):
             tiles = np.add.outer((lines - lines[0]) * self.width, columns).ravel()
             block[all_fill(block, self.fill, tiles)] = np.nan
         return block[start - top * self.width : stop - top * self.width]
+
+    def window(self, lines: range, columns: range, features: Sequence[int]) -> Array:
+        """Some features of some lines and columns, for a picture. It has a row for each pixel."""
+        values = np.empty((len(lines) * len(columns), len(features)), np.float32)
+        for layer, is_in_layer, bands in self.parts:
+            if (wanted := is_in_layer[list(features)]).any():
+                chosen = np.take(bands, np.cumsum(is_in_layer)[list(features)][wanted] - 1).tolist()
+                window = layer.window(lines, columns, chosen)
+                values[:, wanted] = np.ma.filled(window.astype(np.float32), np.nan)
+        return values
 
 
 class LayerColumn(Column):

@@ -44,10 +44,14 @@ class Raster(Layer):
             self.is_lossy = bool(re.search(r"\b(JPEG|LOSSY)\b", packing))
 
     def strip(self, top: int, bottom: int, bands: Sequence[int]) -> Array:
+        return self.window(range(top, bottom), range(self.grid.shape[1]), bands)
+
+    def window(self, lines: range, columns: range, bands: Sequence[int]) -> Array:
+        spans = (lines.start, lines.stop), (columns.start, columns.stop)
         view = partial(WarpedVRT, **self.warp) if self.warp else nullcontext
         with open_raster(self.path) as file, view(file) as raster:
             masked = rasterio.enums.MaskFlags.alpha not in raster.mask_flag_enums[0]
-            read = partial(raster.read, window=((top, bottom), (0, raster.width)), masked=masked)
+            read = partial(raster.read, window=spans, out_shape=(len(lines), len(columns)), masked=masked)
             numbers = [self.numbers[band] for band in bands]
             values = read(numbers) if len(set(raster.dtypes)) == 1 else np.ma.stack([*map(read, numbers)])
             if self.has_alpha:
@@ -77,8 +81,8 @@ class SentinelBand(Raster):
         self.tile_lines = 1024  # as its JPEG 2000 files have, which the driver does not pass on
         self.offset = np.float32(tags.get("BOA_ADD_OFFSET", tags.get("RADIO_ADD_OFFSET", 0)))
 
-    def strip(self, top: int, bottom: int, bands: Sequence[int]) -> Array:
-        return np.ma.masked_equal(super().strip(top, bottom, bands), 0) + self.offset
+    def window(self, lines: range, columns: range, bands: Sequence[int]) -> Array:
+        return np.ma.masked_equal(super().window(lines, columns, bands), 0) + self.offset
 
 
 @contextmanager
