@@ -20,11 +20,15 @@ MAX_WATCHED = 32
 
 @dataclass
 class Executor:
-    """`client` is a `distributed.Client`, or None for `n_jobs` threads (None or -1: every core)."""
+    """`client` is a `distributed.Client`, or None for `n_jobs` threads (None or -1: every core).
+
+    On a cluster, tasks with a higher `priority` run before those that are already waiting.
+    """
 
     client: Any = None
     n_jobs: int | None = None
     on_progress: Callable[[float], None] | None = None
+    priority: int = 0
 
     @classmethod
     def choose(cls, in_memory: bool, n_jobs: int | None = None) -> "Executor":
@@ -92,7 +96,7 @@ class Executor:
         watched = watch[:: -(-len(watch) // MAX_WATCHED)] if watch and self.on_progress else []
         marks = [task("progress", _nothing, lazy) for lazy in watched]
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
-            kept = self.client.persist([*wanted, *marks], optimize_graph=False)
+            kept = self.client.persist([*wanted, *marks], optimize_graph=False, priority=self.priority)
         futures = [futures_of(lazy)[0] for lazy in kept]
         try:
             for done, future in enumerate(as_completed(futures, loop=self.client.loop), 1):
