@@ -13,7 +13,7 @@ FOLDER = "exports"  # within the run
 
 
 def formats_for(dataset: Dataset) -> dict[str, str]:
-    """Each suffix with its button's words, the most fitting first."""
+    """Give each suffix that the data can be exported as, with its button's words, the best first."""
     formats = {"tif": "Map (GeoTIFF)"} if dataset.grid is not None else {}
     formats |= {"h5ad": "Cells (AnnData)"} if dataset.path.lower().endswith(".h5ad") else {}
     return formats | {"csv": "Table (CSV)", "parquet": "Table (Parquet)"}
@@ -24,7 +24,8 @@ def write_export(project: Project, suffix: str, shown: Mapping[str, Column]) -> 
     run = Run(project.folder.url)
     export = Export(run.predictions, palette=suffix == "tif")
     with project.lock:
-        export.legend = [(own.key - 1, own.colour) for own in project.record.legend(run.predictions.classes)]
+        legend = project.record.legend(run.predictions.classes)
+    export.legend = [(entry.key - 1, entry.colour) for entry in legend]
     if suffix == "h5ad":
         export.data, export.summary = project.dataset, run.summary
     elif suffix != "tif":

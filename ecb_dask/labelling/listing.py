@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ecb_dask.io.values import folded
 from ecb_dask.labelling.cards import Card
-from ecb_dask.labelling.grid import matching
+from ecb_dask.labelling.search import with_text
 from ecb_dask.labelling.session import Session
 
 PAGE_LINES = 15
@@ -31,16 +31,16 @@ class Listing(NamedTuple):
 
 
 def list_labels(session: Session, wanted: Filter) -> Listing:
-    """The newest first; or, of the doubted ones, the likeliest mistake first."""
+    """List the newest labels first, or the likeliest mistakes first if only those are wanted."""
     labels, groups = session.labels, session.groups
-    suspects = session.findings.suspects if session.findings else {}
+    suspects = session.refit.suspects if session.refit else {}
     suspects = {row: session.project.record.present_name(name) for row, name in suspects.items()}
     suspects = {row: name for row, name in suspects.items() if labels.get(row, name) != name}
     rows = list(suspects if wanted.doubted else reversed(labels))
     if wanted.name:
         rows = [row for row in rows if labels[row] == wanted.name]
     if query := folded(wanted.query):
-        found = set(matching(session, query, labels))
+        found = set(with_text(session, query, labels))
         names = {name for name in set(labels.values()) if query in folded(name)}
         rows = [row for row in rows if row in found or labels[row] in names]
     lines: dict[object, list[int]] = {}
@@ -49,9 +49,9 @@ def list_labels(session: Session, wanted: Filter) -> Listing:
     n_pages = max(-(-len(lines) // PAGE_LINES), 1)
     page = min(max(wanted.page, 0), n_pages - 1)
     shown = list(lines.values())[page * PAGE_LINES :][:PAGE_LINES]
-    cards = session.cards([own[0] for own in shown])
+    cards = session.cards([group[0] for group in shown])
     listed = [
-        Line(card, own, suspects.get(card.row) if all(row in suspects for row in own) else None)
-        for card, own in zip(cards, shown, strict=True)
+        Line(card, group, suspects.get(card.row) if all(row in suspects for row in group) else None)
+        for card, group in zip(cards, shown, strict=True)
     ]
     return Listing(listed, page, n_pages, len(lines))

@@ -101,7 +101,7 @@ function showChoices() {
   newClass.lastChild.textContent = `New class: ${find.value.trim()}`
   const shown = all(".choice")
   const matches = shown.filter((choice) => choice !== newClass)
-  const likeliest = matches.toSorted((a, b) => (b.dataset.chance ?? 0) - (a.dataset.chance ?? 0))[0]
+  const likeliest = matches.toSorted((a, b) => (b.dataset.probability ?? 0) - (a.dataset.probability ?? 0))[0]
   const typed = exact ?? (isNaming || !choices.length ? newClass : likeliest)
   const marked = shown.find(({id}) => id === moved) ?? (query ? typed : isNaming ? null : one(".choice[data-guess]"))
   for (const choice of [...choices, newClass]) choice.classList.toggle("marked", choice === marked)

@@ -1,18 +1,16 @@
-"""Small images that travel inside the page."""
+"""The pictures on cards, which travel inside the page as data URLs."""
 
-import base64
-import io
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from ecb_dask.encoders.pictures import place_of, read_picture
 from ecb_dask.io.data.readers.raw import PICTURES
 from ecb_dask.io.locations import is_url
 from ecb_dask.kernels.arrays import Array
+from ecb_dask.report.thumbnails import data_url, thumbnail
 
-THUMBNAIL = (360, 360)
+SIDE = 360  # pixels
 
 
 class Picture(NamedTuple):
@@ -22,21 +20,13 @@ class Picture(NamedTuple):
 
 
 def image_url(colours: Array) -> str:
-    """From red, green and blue between 0 and 1. NaN is white."""
-    return _url(Image.fromarray((255 * np.nan_to_num(colours, nan=1).clip(0, 1)).astype(np.uint8)), "png")
+    """Encode an image of red, green and blue between 0 and 1. NaN is drawn white."""
+    return data_url(Image.fromarray((255 * np.nan_to_num(colours, nan=1).clip(0, 1)).astype(np.uint8)), "png")
 
 
 def file_picture(cell: str, root: str) -> Picture | None:
-    """The picture that a cell names, if it names one. No cell makes the page call on another host."""
+    """Read the picture that a cell names, if it names one within the data's own storage."""
     is_elsewhere = is_url(cell) and not (is_url(root) and cell.startswith(f"{root.rstrip('/')}/"))
     if is_elsewhere or not cell.lower().endswith(PICTURES) or len(cell) > 255 or not cell.isprintable():
         return None
-    if (image := read_picture(place_of(cell, root))) is None:
-        return None
-    image.thumbnail(THUMBNAIL)
-    return Picture(cell, _url(image, "jpeg"), is_marked=False)
-
-
-def _url(image: Image.Image, kind: str) -> str:
-    image.save(file := io.BytesIO(), kind)
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return (found := thumbnail(cell, root, SIDE)) and Picture(cell, found.url, is_marked=False)

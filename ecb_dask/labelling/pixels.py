@@ -1,58 +1,36 @@
-"""A pixel in its surroundings."""
-
-from typing import NamedTuple
+"""Pictures of single pixels in their surroundings, for their cards."""
 
 import numpy as np
 
-from ecb_dask.blocks import Executor, Rows
+from ecb_dask.blocks import Executor
+from ecb_dask.io.data.readers import Dataset
 from ecb_dask.kernels.arrays import Array
-from ecb_dask.labelling.maps.bands import brightness, contrast_limits, shown_bands
+from ecb_dask.labelling.maps.bands import band_names, brightness, contrast_limits, shown_bands
+from ecb_dask.labelling.maps.subsets import Sample, Window, read_bands
 from ecb_dask.labelling.pictures import Picture, image_url
 
-RADIUS = 20
-CONTRAST_BLOCKS = 16
+RADIUS = 20  # pixels
+CONTRAST_PIXELS = 100_000
 
 
-class Look(NamedTuple):
-    """How a scene's pixels are drawn. It is the same on every card, so that colours can be compared."""
+class PixelPictures:
+    """Draws every pixel of a scene with the same bands and contrast, so that colours can be compared."""
 
-    bands: list[int]
-    caption: str
-    limits: Array
+    def __init__(self, dataset: Dataset, executor: Executor) -> None:
+        assert dataset.grid is not None
+        self.rows, self.grid, self.executor = dataset.rows, dataset.grid, executor
+        self.bands, self.caption = shown_bands(band_names(dataset.rows))
+        whole = Window.whole(self.grid.shape, CONTRAST_PIXELS)
+        self.limits = contrast_limits(read_bands(self.rows, whole, self.bands, executor))
 
-
-def look_of(rows: Rows, executor: Executor) -> Look:
-    bands, caption = shown_bands(rows.feature_names or [f"band {i + 1}" for i in range(rows.n_features)])
-    sizes = np.diff(rows.bounds)
-    blocks = np.unique(np.linspace(0, len(sizes) - 1, CONTRAST_BLOCKS).astype(int)).tolist()
-    places = [np.arange(0, sizes[i], 7) for i in blocks]
-    parts = executor.compute(rows.map("contrast", _bands_at, bands, blocks=blocks, each=places))
-    return Look(bands, caption, contrast_limits(np.concatenate(parts)))
-
-
-def pixel_pictures(rows: Rows, chosen: Array, look: Look, executor: Executor) -> list[Picture]:
-    windows = _windows(rows, chosen)
-    wanted = np.unique(windows[windows >= 0])
-    cuts = np.searchsorted(wanted, rows.bounds)
-    blocks = np.flatnonzero(np.diff(cuts)).tolist()
-    places = [wanted[cuts[i] : cuts[i + 1]] - rows.bounds[i] for i in blocks]
-    parts = executor.compute(rows.map("surroundings", _bands_at, look.bands, blocks=blocks, each=places))
-    values = np.where(
-        windows[..., None] >= 0, np.concatenate(parts)[np.searchsorted(wanted, windows)], np.nan
-    )
-    scenes = brightness(values, look.limits)
-    return [Picture(look.caption, image_url(scene), is_marked=True) for scene in scenes]
-
-
-def _windows(rows: Rows, chosen: Array) -> Array:
-    """The rows around each chosen one, as (chosen, lines, columns), with -1 beyond the image's edge."""
-    assert rows.grid is not None
-    (height, width), steps = rows.grid, np.arange(-RADIUS, RADIUS + 1)
-    lines = (chosen // width)[:, None, None] + steps[:, None]
-    columns = (chosen % width)[:, None, None] + steps
-    inside = (lines >= 0) & (lines < height) & (columns >= 0) & (columns < width)
-    return np.where(inside, lines * width + columns, -1)
-
-
-def _bands_at(block: Array, first_row: int, bands: list[int], places: Array) -> Array:
-    return block[places[:, None], bands]
+    def around(self, rows: Array) -> list[Picture]:
+        """Draw a square around each of these pixels, with north at the top."""
+        (height, width), steps = self.grid.shape, np.arange(-RADIUS, RADIUS + 1)
+        lines = (rows // width)[:, None, None] + (-steps if self.grid.is_south_up else steps)[:, None]
+        columns = (rows % width)[:, None, None] + steps
+        inside = (lines >= 0) & (lines < height) & (columns >= 0) & (columns < width)
+        wanted, places = np.unique((lines * width + columns)[inside], return_inverse=True)
+        squares = np.full((*inside.shape, 3), np.nan, np.float32)
+        squares[inside] = read_bands(self.rows, Sample(wanted), self.bands, self.executor)[places]
+        urls = map(image_url, brightness(squares, self.limits))
+        return [Picture(self.caption, url, is_marked=True) for url in urls]

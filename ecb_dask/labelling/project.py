@@ -63,7 +63,7 @@ QUICK = {"pool_size": 20_000, "n_estimators": 3}  # the most that a refit in the
 MAX_ERROR = 0.05
 
 
-class Verdict(NamedTuple):
+class AuditVerdict(NamedTuple):
     """An audit's outcome, in words."""
 
     headline: str
@@ -89,16 +89,16 @@ class Project:
         record = self.record = fresh_record(folder) if fresh else stored_record(folder, asked.data)
         if (method := record.inputs.get("method", "ecb")) != "ecb":
             raise InputError(f"the page fits ECB, but {self.path} is a {method} run; choose a new --out")
-        # A later sitting need not repeat the flags that read the data.
-        given = {name: value for name in (*READING, *HINTS) if (value := getattr(asked, name))}
-        self.inputs = replace(remembered_flags(record, asked.data), **given)
+        # A later session need not repeat the flags that read the data.
+        flags = {name: value for name in (*READING, *HINTS) if (value := getattr(asked, name))}
+        self.inputs = replace(remembered_flags(record, asked.data), **flags)
         self.settings, self.seed = remembered_settings(record), record.inputs.get("seed", 0)
         self._listing = Listing(asked.data, [*label_sources(record), *hint_files(self.inputs)])
         check_hints(self.inputs, method)
         self.dataset = take_inputs(record, self.inputs)
         self.inputs = with_lasting_paths(self.inputs, self.dataset)
         remember(record, self.inputs, method, self.settings, self.seed)
-        if self.has_hints:  # Their classes join the record, and a slip in them is told at once.
+        if self.has_weak_labels:  # Their classes join the record, and a slip in them is told at once.
             read_hints(record, self.dataset, self.inputs.weak, self.inputs.classes, self.inputs.encoding)
         identify_new_rows(record, self.dataset, Executor())
         if fresh:
@@ -110,7 +110,7 @@ class Project:
         self._lasting = set(files.names_in(folder.checkpoints))
 
     def identify(self, rows: Iterable[int], executor: Executor | None = None) -> dict[int, Identity]:
-        """Called as rows' cards are made, so that saving a label reads nothing."""
+        """Read the rows' ids and checksums. Cards do so ahead, so that saving a label reads nothing."""
         rows = set(rows)
         if unknown := rows - self._identities.keys():
             found = identities_at(unknown, self.dataset, executor or Executor())
@@ -119,13 +119,14 @@ class Project:
         return {row: self._identities[row] for row in rows}
 
     @property
-    def has_hints(self) -> bool:
+    def has_weak_labels(self) -> bool:
+        """Whether weak labels, or the classes' names, were given."""
         return bool(self.inputs.weak or self.inputs.classes)
 
     @property
     def can_fit(self) -> bool:
         """Weak labels or the classes' names need no label. Without them, it takes labels of two classes."""
-        return self.has_hints or len(self.sheet.counts) > 1
+        return self.has_weak_labels or len(self.sheet.counts) > 1
 
     @property
     def is_auditing(self) -> bool:
@@ -136,15 +137,16 @@ class Project:
         return audit.labels_version == self.record.labels_version and 0 < len(audit.answers) < len(audit.tags)
 
     def features(self, executor: Executor) -> Rows:
-        """The data's rows, or its vectors, which are made when they are first needed."""
+        """Return the data's rows, or their embeddings, which are made on first use."""
         if self.dataset.embed and self._embedded is None:
             self._embedded = embed(self.dataset, self.folder.url, self.inputs.embed_model, Stages(executor))
         return self._embedded.rows if self._embedded else self.dataset.rows
 
     def quick_fit(self, executor: Executor) -> tuple[Rows, Fitted, Labels] | None:
-        """On the stored structure, and without writing a result. The rows are as the model sees them.
+        """Fit the present labels on the stored structure, without writing a result.
 
-        It gives None if there is nothing to fit, as when a class's last label has just been erased.
+        It returns the rows as the model sees them, the model and the labels. It returns None if there is
+        nothing to fit, as when a class's last label has just been erased.
         """
         with self.lock:
             if not self.can_fit:
@@ -168,34 +170,40 @@ class Project:
         return rows, fitted, labels
 
     def finish(self, executor: Executor) -> dict[str, Any]:
-        """`ecb fit` on the present labels."""
+        """Run `ecb fit` on the present labels, and return its summary."""
         self._check_data()
         summary = fit(self._job(), self.folder, executor, None)
         self._lasting = set(files.names_in(self.folder.checkpoints))
         return summary
 
     def open_audit(self, n: int | None, executor: Executor) -> AuditSheet:
-        """The latest audit goes on if it is of the present result. Without `n`, a new one is of its size."""
+        """Resume the latest audit if it is of the present result, or else draw a new one.
+
+        Without `n`, a new audit has as many rows as the last.
+        """
         run, record = Run(self.folder.url), self.record
         draws = [draw for draw in map(tags.Draw.named, list(record.audits)) if draw.stratified]
         n, population = n or (draws[-1].n if draws else AUDIT_ROWS), result_of(run, executor).population
         seeds = [
-            own.seed for own in draws if (own.n, own.digest) == (min(n, population.size), population.digest)
+            draw.seed
+            for draw in draws
+            if (draw.n, draw.digest) == (min(n, population.size), population.digest)
         ]
         rows, about = audit_rows(run, n, True, executor, seeds[-1] if seeds else len(draws))
         if not len(rows):
             raise InputError("every row has a label, so there is no answer to audit")
         design = dict(zip(rows.tolist(), about[tags.COLUMN], strict=True))
         identities = self.identify(design, executor)
+        ids = [identities[row].id or "" for row in design]
         with self.lock:
-            name = audits.note_draw(record, design, [identities[row].id or "" for row in design], None)
+            name = audits.note_draw(record, design, ids, None)
             file = self._audit_file(name)
-            audits.note_draw(record, design, [identities[row].id or "" for row in design], file)
+            audits.note_draw(record, design, ids, file)
             sheet = AuditSheet(record, self.lock, name, design, file)
             sheet.update({})
         return sheet
 
-    def verdict(self, sheet: AuditSheet, executor: Executor) -> Verdict:
+    def verdict(self, sheet: AuditSheet, executor: Executor) -> AuditVerdict:
         with self.lock:
             truth = audits.truth_of(self.record, sheet.name)
         result = result_of(Run(self.folder.url), executor)
@@ -203,7 +211,7 @@ class Project:
         threshold = proven_threshold(result, truth, MAX_ERROR)
         error = scores["audit"]["error"]
         command = ["ecb", "export", self.folder.url, "--out", "kept.csv", "--max-error", str(MAX_ERROR)]
-        return Verdict(
+        return AuditVerdict(
             in_plain_words(error["estimate"], error["low"], error["high"], audited=True).headline,
             wording.with_interval(error, "{:.1%}".format),
             " ".join([wording.basis(scores), *scores["audit"]["notes"]]),
@@ -213,20 +221,20 @@ class Project:
 
     def _job(self) -> Job:
         inputs = replace(self.inputs, labels=label_sources(self.record))
-        listing, dataset = (
-            Listing(inputs.data, [*inputs.labels, *hint_files(inputs)]),
-            open_inputs(inputs, self.folder.scratch),
-        )
+        listing = Listing(inputs.data, [*inputs.labels, *hint_files(inputs)])
+        dataset = open_inputs(inputs, self.folder.scratch)
         return make_job(self._snapshot(), self.inputs, dataset, listing, self._job)
 
     def _snapshot(self) -> Record:
-        """A copy of the record's labels and classes, so that no key waits while a fit reads them."""
+        """Copy the record's labels and classes, so that no key waits while a fit reads them."""
         with self.lock:
-            own = copy(self.record)
-            own.standing, own.classes, own.keys = dict(own.standing), dict(own.classes), dict(own.keys)
-            own.sources = {name: replace(one, labels=dict(one.labels)) for name, one in own.sources.items()}
-            own.unsaved = []
-        return own
+            record = copy(self.record)
+            record.standing, record.classes = dict(record.standing), dict(record.classes)
+            record.keys, record.unsaved = dict(record.keys), []
+            record.sources = {
+                name: replace(source, labels=dict(source.labels)) for name, source in record.sources.items()
+            }
+        return record
 
     def _check_data(self) -> None:
         if self._listing.has_changed(self.folder.url):
@@ -235,9 +243,9 @@ class Project:
             )
 
     def _audit_file(self, name: str) -> str | None:
-        """Where the audit is written for `--truth`; None if the name is taken by a file of the user's.
+        """Return the path that the audit is written to, or None if a file of the user's has that name.
 
-        Its edits are taken in, and an earlier audit's file is given the next free number.
+        Edits to this audit's file are taken in. An earlier audit's file is renamed with the next free number.
         """
         path, record = self.path / AUDIT, self.record
         if not path.exists():
@@ -247,8 +255,8 @@ class Project:
         lines = read_table(str(path), self.dataset.rows.n_rows, unlabelled=record.markers)
         truth = Truth.of(str(path), lines.keys, lines.values, lines.audit, record.markers)
         if truth.tags is not None and not all(str(tag).startswith(name) for tag in truth.tags):
-            free = next(own for n in count(1) if not (own := self.path / f"audit-{n:03}.csv").exists())
-            path.rename(free)
+            numbered = (self.path / f"audit-{n:03}.csv" for n in count(1))
+            path.rename(next(name for name in numbered if not name.exists()))
         else:
             audits.note_truth(record, truth, str(path))
         return str(path)

@@ -7,12 +7,12 @@ import numpy as np
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.blocks import Executor, Rows, task
 from ecb_dask.inference.finish import predict_blocks
-from ecb_dask.io.data.columns import Column
 from ecb_dask.io.values import as_text, folded
 from ecb_dask.kernels.arrays import Array, Matrix, squared_norms
 from ecb_dask.kernels.draws import keyed_integers
-from ecb_dask.labelling.findings import Findings
-from ecb_dask.labelling.guesses import Places, points_in
+from ecb_dask.labelling.projection import points_in
+from ecb_dask.labelling.refit import Refit
+from ecb_dask.labelling.session import Session
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import Prediction
 from ecb_dask.models.space import Space
@@ -22,63 +22,64 @@ from ecb_dask.review.search import find_like
 MOST_ROWS = 1000  # that one search brings to the page
 
 
-def with_text(
-    query: str,
-    columns: Sequence[Column],
-    n_rows: int,
-    executor: Executor,
-    among: Collection[int] | None = None,
-) -> list[int]:
-    """The row of that number, the rows with a cell that is the query, and then those with all its words.
+def with_text(session: Session, query: str, among: Collection[int] | None = None) -> list[int]:
+    """Find the rows whose number, id or shown columns match the query, with exact matches first.
 
-    Unless they are `among` given rows, there are at most `MOST_ROWS`.
+    A row also matches if one cell has all the query's words. Without `among`, it finds at most `MOST_ROWS`.
     """
-    text = folded(query)
-    found = [(False, int(text))] if text.isdecimal() and int(text) < n_rows else []
+    dataset, text = session.project.dataset, folded(query)
+    found = [(False, int(text))] if text.isdecimal() and int(text) < dataset.rows.n_rows else []
     wanted = None if among is None else np.fromiter(among, np.int64)
-    parts = [own for column in columns for own in column.scan("search", executor, _matches, (text, wanted))]
-    found += sorted(match for own in parts for match in own)
+    columns = [column for column in (dataset.ids, *session.maker.shown.values()) if column is not None]
+    scans = (column.scan("search", session.executor, _matches, (text, wanted)) for column in columns)
+    found += sorted(match for scan in scans for part in scan for match in part)
     rows = list(dict.fromkeys(row for _, row in found))
     return rows[:MOST_ROWS] if among is None else [row for row in rows if row in among]
 
 
-def nearest_to(row: int, places: Places) -> list[int]:
-    """The other rows, the nearest first."""
-    parts = places.rows.map("search", _nearest, places.reference.space, places.of([row])[0])
-    rows, distances = map(np.concatenate, zip(*places.executor.compute(parts), strict=True))
-    return [own for own in rows[np.argsort(distances, kind="stable")[:MOST_ROWS]].tolist() if own != row]
+def nearest_to(session: Session, row: int) -> list[int]:
+    """List the other rows, the nearest first."""
+    projection, executor = session.projection, session.executor
+    [point] = projection.points([row], executor)
+    parts = projection.rows.map("search", _nearest, projection.reference.space, point)
+    rows, distances = map(np.concatenate, zip(*executor.compute(parts), strict=True))
+    nearest = rows[np.argsort(distances, kind="stable")[:MOST_ROWS]]
+    return list(nearest[nearest != row].tolist())
 
 
-def guessed_as(codes: Sequence[int], findings: Findings) -> list[int]:
-    """Unlabelled rows that the refit puts in those classes, in a random order."""
-    sample = findings.sample
+def guessed_as(codes: Sequence[int], refit: Refit) -> list[int]:
+    """List the sampled rows with no label that the refit puts in these classes, in a random order."""
+    sample = refit.sample
     rows = sample.rows[np.isin(sample.proba.argmax(axis=1), codes) & ~sample.labelled]
     return list(rows[np.argsort(keyed_integers(0, "grid", rows))].tolist())
 
 
-def like_labelled(name: str, labels: dict[int, str], rows: Rows, executor: Executor) -> list[int]:
-    """Unlabelled rows like those labelled `name`, the likeliest first. It needs no fit."""
-    given = np.array(sorted(labels), np.int64)
-    is_like = np.array([labels[row] == name for row in given.tolist()], np.int32)
-    two = Labels(given, is_like, np.array([0, 1]))
-    return list(find_like(rows, two, 1, MOST_ROWS, executor, Settings()).tolist())
+def like_labelled(session: Session, name: str) -> list[int]:
+    """List unlabelled rows like those labelled `name`, the likeliest first. It needs no fit."""
+    labels = session.labels
+    rows = np.array(sorted(labels), np.int64)
+    is_like = np.array([labels[row] == name for row in rows.tolist()], np.int32)
+    binary = Labels(rows, is_like, np.array([0, 1]))
+    return list(
+        find_like(session.projection.rows, binary, 1, MOST_ROWS, session.executor, Settings()).tolist()
+    )
 
 
-def doubtful_weak_labels(findings: Findings, executor: Executor) -> dict[int, tuple[str, str]]:
-    """For each row on which a source is probably wrong, the likelier class and what the source said."""
-    rows = findings.rows
-    chunks = [task("issues", _proba, own) for own in predict_blocks(rows, findings.fitted, findings.labels)]
-    proba = Rows.from_chunks(chunks, rows.bounds, len(findings.names))
-    issues = label_issues(findings.fitted.model, rows.weak, proba, executor, MOST_ROWS)
+def doubtful_weak_labels(refit: Refit, executor: Executor) -> dict[int, tuple[str, str]]:
+    """Give the likelier class, and what the source said, for each probably wrong weak label."""
+    rows = refit.rows
+    chunks = [task("issues", _proba, part) for part in predict_blocks(rows, refit.fitted, refit.labels)]
+    proba = Rows.from_chunks(chunks, rows.bounds, len(refit.names))
+    issues = label_issues(refit.fitted.model, rows.weak, proba, executor, MOST_ROWS)
     issues = issues[(issues["source"] != TRUSTED) & (issues["score"] > 0.5)].drop_duplicates("row")
     return {
-        int(own.row): (as_text(own.suggested), f"{own.source} said {as_text(own.given)}")
-        for own in issues.itertuples()
+        int(issue.row): (as_text(issue.suggested), f"{issue.source} said {as_text(issue.given)}")
+        for issue in issues.itertuples()
     }
 
 
 def _matches(cells: Array, first_row: int, shared: tuple[str, Array | None]) -> list[tuple[bool, int]]:
-    """Each matching row, after whether it only holds the words."""
+    """Return (is inexact, row) for each matching cell, so that exact matches sort first."""
     query, wanted = shared
     places = np.flatnonzero(~np.ma.getmaskarray(cells))
     places = places if wanted is None else places[np.isin(first_row + places, wanted)]

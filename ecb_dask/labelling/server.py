@@ -62,7 +62,7 @@ class WithHeaders(OutputTransform):
 
 class GatedApplication(BokehTornado):
     def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> Any:
-        """Any port will do, since a tunnel may change it, but only the page's own origin."""
+        """Refuse a request that lacks the token or has another origin. A tunnel may change the port."""
         has_token = secrets.compare_digest(request.path[: len(self.prefix)].encode(), self.prefix.encode())
         origin = f"http://{request.host}"
         if has_token and request.host_name in LOOPBACK and request.headers.get("Origin", origin) == origin:
@@ -70,7 +70,7 @@ class GatedApplication(BokehTornado):
         return self.get_handler_delegate(request, Refusal)
 
     def log_request(self, handler: RequestHandler) -> None:
-        """An address holds the token, so none goes to a log."""
+        """Log nothing, since an address holds the token."""
 
 
 @contextmanager

@@ -25,7 +25,7 @@ Groups = Mapping[int, str | None]
 
 
 class Sheet(ABC):
-    """`labels` is replaced and never changed in place, so another thread may read it at any time."""
+    """A table of answers. `labels` is replaced and never changed in place, so any thread may read it."""
 
     labels: dict[int, str]
 
@@ -35,24 +35,27 @@ class Sheet(ABC):
 
     @abstractmethod
     def update(self, changes: Mapping[int, str | None], groups: Groups | None = None) -> None:
-        """None erases the page's answer. If it raises, nothing has changed."""
+        """Save a class for each row, or erase the page's answer with None.
+
+        If it raises, nothing has changed.
+        """
 
     def as_read_back(self, name: str) -> str:
-        """What a typed class will be called: 1 for 1.0, or a known class that is spelled like it."""
+        """Return the name that a typed class will have: 1 for 1.0, or a known class's spelling of it."""
         text = " ".join(name.split())
         if text in CELL_ERRORS or (value := self.record.as_classes([text])[0]) is None:
             raise InputError(f"In a table, “{name}” means no label; choose another name.")
         with self.lock:
-            known = [as_text(own.name) for own in self.record.classes.values()]
-        return next((own for own in known if spelling_key(own) == spelling_key(value)), as_text(value))
+            known = [as_text(entry.name) for entry in self.record.classes.values()]
+        return next((name for name in known if spelling_key(name) == spelling_key(value)), as_text(value))
 
-    def own_answer(self, row: int) -> str | None:
-        """What `update` would take to put the row back as it is now."""
+    def page_answer(self, row: int) -> str | None:
+        """Return what `update` would take to put the row back as it is now."""
         return self.labels.get(row)
 
 
 class LabelSheet(Sheet):
-    """`identify` gives the identities of rows, at once if their cards have been made."""
+    """The run's labels and classes. `identify` gives rows' identities, at once if they have cards."""
 
     def __init__(
         self, record: Record, lock: RLock, identify: Callable[[Iterable[int]], Mapping[int, Identity]]
@@ -65,19 +68,19 @@ class LabelSheet(Sheet):
         self.take_classes()
 
     def update(self, changes: Mapping[int, str | None], groups: Groups | None = None) -> None:
-        record, given = self.record, {row: name for row, name in changes.items() if name is not None}
-        identities = self.identify([row for row in given if row not in record.identities])
+        record, new = self.record, {row: name for row, name in changes.items() if name is not None}
+        identities = self.identify([row for row in new if row not in record.identities])
         with self.lock:
             only_adds = table.is_written(record) and all(
-                given.get(row) and row not in record.standing for row in changes
+                new.get(row) and row not in record.standing for row in changes
             )
             record.identify(identities)
-            record.withdraw(PAGE, [row for row in changes if row not in given and self._is_ours(row)])
-            record.give(PAGE, dict(zip(given, record.as_classes(given.values()), strict=True)), groups)
-            table.save(record, added=list(given) if only_adds else ())
+            record.withdraw(PAGE, [row for row in changes if row not in new and self._is_from_page(row)])
+            record.give(PAGE, dict(zip(new, record.as_classes(new.values()), strict=True)), groups)
+            table.save(record, added=list(new) if only_adds else ())
             self.take_classes()
             if only_adds and not any((groups or {}).values()):
-                added = {row: record.name_of(row) for row in given}
+                added = {row: record.name_of(row) for row in new}
                 self.labels, self.counts = self.labels | added, self.counts + Counter(added.values())
             else:
                 self._take_labels()
@@ -90,30 +93,31 @@ class LabelSheet(Sheet):
         self._edit(lambda: self.record.recolour(name, colour))
 
     def rename(self, old: str, new: str) -> None:
-        """If another class is called `new`, the two are merged."""
+        """Rename a class. If another class is called `new`, the two are merged."""
         with self.lock:
             self._edit(lambda: self.record.rename(old, new))
             self._take_labels()
 
     def remember_shown(self, columns: Sequence[str]) -> None:
-        """A later sitting then needs no --show."""
+        """Store the shown columns, so that a later session needs no --show."""
         if list(columns) != self.record.shown:
             self._edit(lambda: self.record.stage("shown", columns=list(columns)))
 
     def take_classes(self) -> None:
         """Bring `classes` and `colours` up to date with the record. They too are replaced whole."""
         with self.lock:
-            classes = {as_text(own.name): own for _, own in sorted(self.record.classes.items())}
+            classes = {as_text(entry.name): entry for _, entry in sorted(self.record.classes.items())}
             if not classes or classes != self.classes:
-                self.classes, self.colours = classes, {name: own.colour for name, own in classes.items()}
+                self.classes, self.colours = classes, {name: classes[name].colour for name in classes}
 
-    def own_answer(self, row: int) -> str | None:
-        return self.labels.get(row, TAKEN_BACK) if self._is_ours(row) else None
+    def page_answer(self, row: int) -> str | None:
+        return self.labels.get(row, TAKEN_BACK) if self._is_from_page(row) else None
 
     def removal(self, row: int) -> str | None:
-        """The answer that leaves the row with no label."""
+        """Return the answer that leaves the row with no label, even if a file gave it one."""
         with self.lock:
-            others = any(row in own.labels for name, own in self.record.sources.items() if name != PAGE)
+            sources = self.record.sources
+            others = any(row in sources[name].labels for name in sources.keys() - {PAGE})
         return TAKEN_BACK if others else None
 
     def _edit(self, edit: Callable[[], object]) -> None:
@@ -124,16 +128,19 @@ class LabelSheet(Sheet):
 
     def _take_labels(self) -> None:
         standing = self.record.standing.items()
-        self.groups = {row: own.group for row, own in standing if own.group and own.key}
+        self.groups = {row: label.group for row, label in standing if label.group and label.key}
         self.labels = self.record.names()
         self.counts = Counter(self.labels.values())
 
-    def _is_ours(self, row: int) -> bool:
+    def _is_from_page(self, row: int) -> bool:
         return row in self.record.standing and self.record.standing[row].source == PAGE
 
 
 class AuditSheet(Sheet):
-    """`tags` has the drawn rows. The audit's file, if it has one here, is for `--truth`."""
+    """The answers of one audit, whose drawn rows are the keys of `tags`.
+
+    They are also written to `file`, if there is one, for `--truth`.
+    """
 
     def __init__(
         self, record: Record, lock: RLock, name: str, tags: dict[int, str], file: str | None

@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from ecb_dask.errors import InputError
-from ecb_dask.labelling import grid
+from ecb_dask.labelling import review_grid
 from ecb_dask.labelling.cards import Card, Facts
-from ecb_dask.labelling.deck import Deck, Step
 from ecb_dask.labelling.exports import formats_for
 from ecb_dask.labelling.listing import Filter, Listing, list_labels
+from ecb_dask.labelling.row_queue import RowQueue, Step
 from ecb_dask.labelling.session import Session
 
 SCREENS = ("label", "grid", "labels", "classes", "audit", "export")
 WARNING_SECONDS = 6  # A warning outlasts the next keys, or a quick hand would never see it.
 
 
-class Offer(NamedTuple):
+class Selection(NamedTuple):
     """Rows that the next class labels as one group."""
 
     rows: list[int]
@@ -38,11 +38,13 @@ class Question(NamedTuple):
 
 
 class Unconfirmed(Exception):
+    """Raised by an action that must be confirmed first. Its message is the question."""
+
     pass
 
 
 def ready(future: Future[Any] | None) -> Any:
-    """The result, or None while there is none."""
+    """Return the future's result, or None while it is running or if it has failed."""
     return future.result() if future and future.done() and not future.exception() else None
 
 
@@ -54,9 +56,9 @@ class Tab:
         self.message = ""
         self.question: Question | None = None
         self.painting = False
-        self.offered: Offer | None = None
+        self.selection: Selection | None = None
         self.opened: Future[list[Card]] | None = None  # a row of the person's own choosing
-        self.grid: grid.Grid | None = None
+        self.grid: review_grid.ReviewGrid | None = None
         self.filter = Filter()
         self.listing: Future[Listing] | None = None
         self.download: Future[Path] | None = None
@@ -64,7 +66,7 @@ class Tab:
         self._brush: str | None = None
         self._warning = "", 0.0
         self._back = "label"  # the screen from which the row or the group was opened
-        self._held: tuple[Deck, Card] | None = None  # It changes only by this tab's own actions.
+        self._current: tuple[RowQueue, Card] | None = None  # It changes only by this tab's own actions.
         self._steps: list[tuple[int, Step]] = []  # each with the number of its action
         self._saving: list[tuple[int, Future[Step], str]] = []
         self._serial, self._is_confirmed = 0, False
@@ -72,22 +74,22 @@ class Tab:
             self.act("audit")
 
     @property
-    def deck(self) -> Deck | None:
-        return self.session.audit if self.screen == "audit" else self.session.deck
+    def queue(self) -> RowQueue | None:
+        return self.session.audit if self.screen == "audit" else self.session.queue
 
     @property
     def card(self) -> Card | None:
         if self.screen == "label" and self.opened is not None:
             return self._show(cards[0]) if (cards := ready(self.opened)) else None
-        if (deck := self.deck) is None or self.screen not in ("label", "audit"):
+        if (queue := self.queue) is None or self.screen not in ("label", "audit"):
             return None
-        if self._held is None or self._held[0] is not deck:
+        if self._current is None or self._current[0] is not queue:
             # A new tab may be an old one, reloaded. After that, each tab keeps off the others' rows.
             taken = {row for tab, row in self.session.showing.items() if tab is not self and self._steps}
-            if (card := next((own for own in deck.cards if own.row not in taken), deck.first)) is None:
+            if (card := next((card for card in queue.cards if card.row not in taken), queue.first)) is None:
                 return None
-            self._held = deck, card
-        return self._show(self._held[1])
+            self._current = queue, card
+        return self._show(self._current[1])
 
     @property
     def brush(self) -> str | None:
@@ -101,15 +103,15 @@ class Tab:
             return f"ticks {self.grid.number}" if self.grid and is_ticked else "review"
         if self.screen == "label" and self.painting:
             return "brush"
-        if self.screen == "label" and self.offered:
+        if self.screen == "label" and self.selection:
             return f"group {self._n_opened}"
         return f"row {card.row}" if (card := self.card) else ""
 
     @property
-    def chances(self) -> dict[str, float]:
+    def probabilities(self) -> dict[str, float]:
         if self.screen != "label" or not self.subject.startswith("row") or (card := self.card) is None:
             return {}
-        return {} if self.session.is_audited(card.row) else self.session.chances(card.row)
+        return {} if self.session.is_audited(card.row) else self.session.probabilities(card.row)
 
     @property
     def warning(self) -> str:
@@ -117,7 +119,7 @@ class Tab:
         return text if time.monotonic() - since < WARNING_SECONDS else ""
 
     def act(self, action: str, serial: int = 0, **arguments: Any) -> None:
-        """`serial` counts the browser's actions."""
+        """Run one action, and turn a refusal into a warning. `serial` counts the browser's actions."""
         self.settle()
         asked, self.question = self.question, None
         self._is_confirmed = asked is not None and asked[1:] == (action, arguments)
@@ -143,10 +145,11 @@ class Tab:
         self._open()
         self.painting, self.opened = False, self.session.reader.submit(self.session.cards, [int(row)])
 
-    def offer(self, rows: Iterable[int], title: str, facts: Facts, examples: Iterable[int]) -> None:
+    def select(self, rows: Iterable[int], title: str, facts: Facts, examples: Iterable[int]) -> None:
+        """Show some rows, so that the next class that is chosen labels them as one group."""
         self._open()
         cards = self.session.reader.submit(self.session.maker.cards, dict.fromkeys(map(int, examples), ""))
-        self.painting, self.offered = False, Offer(list(map(int, rows)), title, facts, cards)
+        self.painting, self.selection = False, Selection(list(map(int, rows)), title, facts, cards)
 
     def paint(self, rows: Iterable[int], note: str = "") -> None:
         """Label the rows as one group, with the brush's class. `note` is added to the message."""
@@ -156,7 +159,7 @@ class Tab:
         self.act("erase", self._serial, rows=list(map(int, rows)))
 
     def _on_choose(self, subject: str, name: str, is_new: bool = False, ticked: Sequence[int] = ()) -> None:
-        """A class was chosen, or typed if it `is_new`, while `subject` was showing."""
+        """Give a class to `subject`, which was showing. The class `is_new` if its name was typed."""
         self._check_subject(subject)
         sheet, kind = self.session.sheet, subject.partition(" ")[0]
         name = sheet.as_read_back(name) if is_new else sheet.record.present_name(name)
@@ -165,40 +168,40 @@ class Tab:
             self._brush, self.message = name, f"The brush paints {name}."
         elif kind == "review":
             sheet.add_class(name)
-            self.grid = grid.of_class(self.session, name)
+            self.grid = review_grid.of_class(self.session, name)
         elif kind == "ticks":
             self._label_tiles(dict.fromkeys(ticked, name))
-        elif self.offered and kind == "group":
-            self._save_group(self.offered.rows, name)
+        elif self.selection and kind == "group":
+            self._save_group(self.selection.rows, name)
             self._close()
         else:
             self._label_card(name)
 
     def _on_skip(self, subject: str) -> None:
         self._check_subject(subject)
-        if self.screen == "label" and (self.opened or self.offered):
+        if self.screen == "label" and (self.opened or self.selection):
             self._close()
-        elif (deck := self.deck) and (card := self.card) and subject != "brush":
-            self._note(deck.skip(card), f"Skipped row {card.row}.", self._serial)
+        elif (queue := self.queue) and (card := self.card) and subject != "brush":
+            self._note(queue.skip(card), f"Skipped row {card.row}.", self._serial)
 
     def _on_undo(self) -> None:
-        """Only this tab's own last step, and only where its answers stand."""
+        """Undo this tab's last step, except on rows that another tab has changed since."""
         if self._saving:
             raise InputError("Not undone: the last group is still being saved. Try again in a moment.")
-        if not (places := [i for i, (_, step) in enumerate(self._steps) if step.deck is self.deck]):
+        if not (places := [i for i, (_, step) in enumerate(self._steps) if step.queue is self.queue]):
             raise InputError("There is nothing to undo in this tab.")
-        if (step := self._steps[places[-1]][1]).answers and step.deck is self.session.deck:
+        if (step := self._steps[places[-1]][1]).answers and step.queue is self.session.queue:
             self._check_audit()
-        n_changed = step.deck.undo(step)
+        n_changed = step.queue.undo(step)
         del self._steps[places[-1]]
-        if step.card and step.card.row not in step.deck.sheet.labels:
-            self._held, self.opened, self.offered = (step.deck, step.card), None, None
+        if step.card and step.card.row not in step.queue.sheet.labels:
+            self._current, self.opened, self.selection = (step.queue, step.card), None, None
         if n_changed:
             raise InputError(f"Not undone: {_count(n_changed)}, which another tab has changed since.")
         self.message = f"Undone: {f'row {step.card.row}' if step.card else _count(len(step.answers))}."
 
     def _on_retract(self, since: int) -> None:
-        """The digits from action `since` on were the start of a word, and no answers."""
+        """Undo the digits from action `since` on, which turned out to be the start of a word."""
         for _, saved, _ in self._saving:
             saved.exception()
         self.settle()
@@ -210,7 +213,7 @@ class Tab:
     def _on_go(self, screen: str) -> None:
         if screen not in SCREENS:
             raise InputError(f"The page has no screen {screen}.")
-        self.screen, self.opened, self.offered, self._back = screen, None, None, "label"
+        self.screen, self.opened, self.selection, self._back = screen, None, None, "label"
         if screen == "labels":
             self._on_list()
 
@@ -223,7 +226,7 @@ class Tab:
             self._on_go("label")
 
     def _on_cancel(self) -> None:
-        """Any other action drops the question; this one does nothing else."""
+        """Do nothing, since any action drops the question."""
 
     def _on_say(self, text: str) -> None:
         self.message = text
@@ -244,24 +247,24 @@ class Tab:
         session = self.session
 
         def erase() -> Step:  # It runs after any stroke that is still being saved.
-            if not (ours := [row for row in rows if session.sheet.own_answer(row)]):
+            if not (erased := [row for row in rows if session.sheet.page_answer(row)]):
                 raise InputError("Nothing was erased: no label of the page's lies there.")
-            return session.deck.answer(dict.fromkeys(ours))
+            return session.queue.answer(dict.fromkeys(erased))
 
         self._saving.append((self._serial, session.writer.submit(erase), "Erased: {}."))
 
     def _on_search(self, query: str) -> None:
         if query.strip():
-            self._show_grid(grid.of_text(self.session, query.strip()))
+            self._show_grid(review_grid.of_text(self.session, query.strip()))
 
     def _on_like(self, row: int) -> None:
-        self._show_grid(grid.of_neighbours(self.session, row))
+        self._show_grid(review_grid.of_neighbours(self.session, row))
 
     def _on_review(self) -> None:
         self._show_grid(self.grid if self.grid and self.grid.proposes else None)
 
     def _on_doubts(self) -> None:
-        self._show_grid(grid.of_doubtful_weak_labels(self.session))
+        self._show_grid(review_grid.of_doubtful_weak_labels(self.session))
 
     def _on_turn(self) -> None:
         if self.grid and self.grid.page.done():
@@ -272,10 +275,9 @@ class Tab:
             raise InputError("Not saved: those rows are no longer showing.")
         present, labels = self.session.project.record.present_name, self.session.labels
         # A row that was opened from the grid, and labelled there, keeps that label.
-        tiles = [
-            own for own in ready(self.grid.page) if own.card.row in ticked and own.card.row not in labels
-        ]
-        self._label_tiles({card.row: present(note.proposed) for card, note in tiles})
+        accepted = {row for row in ticked if row not in labels}
+        tiles = ready(self.grid.page)
+        self._label_tiles({card.row: present(note.proposed) for card, note in tiles if card.row in accepted})
         self.grid.turn()
 
     def _on_list(self, **wanted: Any) -> None:
@@ -287,12 +289,12 @@ class Tab:
         if len(rows := self._listed(row)) == 1:
             self.open_row(row)
         else:
-            self.offer(rows, f"A group of {_count(len(rows))}", {}, rows[:: len(rows) // 6 + 1])
+            self.select(rows, f"A group of {_count(len(rows))}", {}, rows[:: len(rows) // 6 + 1])
 
     def _on_remove(self, row: int) -> None:
         self._check_audit()
         rows, session = self._listed(row), self.session
-        self._save(lambda: {own: session.sheet.removal(own) for own in rows}, None, "Removed: {}.")
+        self._save(lambda: {row: session.sheet.removal(row) for row in rows}, None, "Removed: {}.")
 
     def _on_add_class(self, name: str) -> None:
         self.session.sheet.add_class(name := self.session.sheet.as_read_back(name))
@@ -351,17 +353,17 @@ class Tab:
                 self.session.showing[self] = card.row
         return card
 
-    def _show_grid(self, shown: grid.Grid | None) -> None:
+    def _show_grid(self, shown: review_grid.ReviewGrid | None) -> None:
         self._on_go("grid")
         self.grid = shown
 
     def _open(self) -> None:
         self._n_opened += 1
         self._back = self._back if self.screen == "label" else self.screen
-        self.screen, self.opened, self.offered = "label", None, None
+        self.screen, self.opened, self.selection = "label", None, None
 
     def _close(self) -> None:
-        self.screen, self.opened, self.offered, self._back = self._back, None, None, "label"
+        self.screen, self.opened, self.selection, self._back = self._back, None, None, "label"
 
     def _listed(self, row: int) -> list[int]:
         listing = ready(self.listing)
@@ -371,15 +373,15 @@ class Tab:
         raise InputError("Not saved: that line is no longer showing.")
 
     def _label_card(self, name: str) -> None:
-        deck, card = self.deck, self.card
-        assert deck is not None
+        queue, card = self.queue, self.card
+        assert queue is not None
         assert card is not None
         if self.screen != "audit":
             self._check_audit()
         message = f"Saved: row {card.row} is {name}."
-        if not self.opened and (other := deck.sheet.labels.get(card.row, name)) != name:
+        if not self.opened and (other := queue.sheet.labels.get(card.row, name)) != name:
             message += f" Another tab had said {other}; Undo puts that back."
-        self._note(deck.answer({card.row: name}, card=card), message, self._serial)
+        self._note(queue.answer({card.row: name}, card=card), message, self._serial)
         if self.opened:
             self._close()
 
@@ -387,7 +389,7 @@ class Tab:
         if not answers:
             raise InputError("Not saved: no row is ticked.")
         self._check_audit()
-        self._note(self.session.deck.answer(answers), "Saved: {}.", self._serial)
+        self._note(self.session.queue.answer(answers), "Saved: {}.", self._serial)
 
     def _save_group(self, rows: list[int], name: str, note: str = "") -> None:
         if not rows:
@@ -397,24 +399,27 @@ class Tab:
         self._save(lambda: dict.fromkeys(rows, name), f"page-{uuid4().hex[:8]}", message)
 
     def _save(self, answers: Callable[[], dict[int, Any]], group: str | None, message: str) -> None:
-        """Rows that have no card must be read first, so this is done in the background."""
+        """Save the answers in the background, since rows that have no card must be read first."""
         session = self.session
 
         def save() -> Step:
-            session.project.identify(own := answers(), session.executor)
-            return session.deck.answer(own, group)
+            session.project.identify(labels := answers(), session.executor)
+            return session.queue.answer(labels, group)
 
         self._saving.append((self._serial, session.writer.submit(save), message))
 
     def _note(self, step: Step, message: str, serial: int) -> None:
-        """A step has been saved. In the `message` of one with no card, {} stands for its number of rows."""
+        """Keep a saved step for undo, and tell of it.
+
+        If the step has no card, {} in `message` stands for its number of rows.
+        """
         self._steps.append((serial, step))
         self.message = message if step.card else message.replace("{}", _count(len(step.answers)), 1)
-        if self._held and (self._held[1].row in step.answers or self._held[1] is step.card):
-            self._held = None
-        if step.deck is not self.session.deck:
+        if self._current and (self._current[1].row in step.answers or self._current[1] is step.card):
+            self._current = None
+        if step.queue is not self.session.queue:
             self.session.sheet.take_classes()
-            if step.deck.first is None:
+            if step.queue.first is None:
                 self.session.ask_for_verdict()
 
 

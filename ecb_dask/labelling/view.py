@@ -20,7 +20,7 @@ MACROS: Any = (
     jinja2.Environment(autoescape=True)
     .from_string(
         (ASSETS / "parts.html").read_text("utf-8"),
-        {own.__name__: own for own in (ready, formats_for, is_too_wide, in_plain_words)},
+        {helper.__name__: helper for helper in (ready, formats_for, is_too_wide, in_plain_words)},
     )
     .module
 )
@@ -29,7 +29,7 @@ POLL_MILLISECONDS = 100
 
 
 def parts_of(tab: Tab) -> dict[str, str]:
-    """The HTML of each part of the page, with the screen that they make up and its subject."""
+    """Render each part of the page as HTML, and add the names of the screen and of its subject."""
     tab.settle()
     subject = tab.subject  # first: if a row arrives meanwhile, a key is refused rather than misplaced
     parts = {name: str(getattr(MACROS, name)(tab, tab.session)) for name in PARTS}
@@ -37,6 +37,8 @@ def parts_of(tab: Tab) -> dict[str, str]:
 
 
 class View:
+    """Passes the browser's actions to a `Tab`, and sends back the parts of the page that have changed."""
+
     def __init__(self, session: Session, shared_map: Any, document: Document) -> None:
         self.tab = Tab(session)
         self.panel = shared_map.panel(self.tab)
@@ -58,7 +60,7 @@ class View:
         document.add_periodic_callback(self.draw, POLL_MILLISECONDS)
 
     def draw(self) -> None:
-        """The changed parts travel together, so that a row never shows beside another's guesses."""
+        """Send the changed parts together, so that a row never shows beside another's guesses."""
         if self.sent is not None:
             parts = parts_of(self.tab)
             if changed := {name: text for name, text in parts.items() if self.sent.get(name) != text}:

@@ -24,15 +24,16 @@ def draw_class_sizes(
     sizes: Array,
     labels: Labels,
     shown: Array | None = None,
-    chosen: Sequence[str] | None = None,
+    palette: Sequence[str] | None = None,
 ) -> Axes:
     """`shown` are the classes to draw; by default the largest. Bars are to scale whichever they are."""
     shown = largest_classes(sizes) if shown is None else shown
-    given = np.bincount(labels.codes, minlength=labels.n_classes)
+    n_labels = np.bincount(labels.codes, minlength=labels.n_classes)
     notes = [
-        f"{sizes[c]:,} ({sizes[c] / max(sizes.sum(), 1):.1%}), {given[c]:,} labelled" for c in shown.tolist()
+        f"{sizes[c]:,} ({sizes[c] / max(sizes.sum(), 1):.1%}), {n_labels[c]:,} labelled"
+        for c in shown.tolist()
     ]
-    colours = class_colours(labels.n_classes, chosen)[shown]
+    colours = class_colours(labels.n_classes, palette)[shown]
     ax = prepared(ax)
     room = 1.45 if ax.bbox.width > 6 * ax.figure.dpi else 2.8  # for the notes
     return _bars(ax, labels.classes[shown], sizes[shown], notes, colours, room * sizes.max())

@@ -42,18 +42,18 @@ def draw_map(
     labels: Labels,
     regions: Sequence[Region],
     places: Array | None = None,
-    chosen: Sequence[str] | None = None,
+    palette: Sequence[str] | None = None,
 ) -> Axes:
-    """`places` are the sample's in a layout that the data has already. `chosen` are the classes' colours."""
-    ax, colours = prepared(ax, spines=()), class_colours(labels.n_classes, chosen)
+    """`places` are the sample's in a layout that the data has already. `palette` are the classes' colours."""
+    ax, colours = prepared(ax, spines=()), class_colours(labels.n_classes, palette)
     places = _flatten(sample, space) if places is None else places
-    codes, given = sample.proba.argmax(axis=1), sample.labelled
-    codes[given] = labels.codes[np.searchsorted(labels.rows, sample.rows[given])]
+    codes, labelled = sample.proba.argmax(axis=1), sample.labelled
+    codes[labelled] = labels.codes[np.searchsorted(labels.rows, sample.rows[labelled])]
     novel = np.isin(np.arange(len(codes)), [place for region in regions for place in region.members])
     fills = np.where(novel[:, None], UNREACHED, colours[codes])
     size = np.clip(25_000 / len(places), 9, 30)
-    _dots(ax, places[~given], s=size, c=fills[~given], alpha=0.7, linewidths=0)
-    _mark_labels(ax, places[given], fills[given])
+    _dots(ax, places[~labelled], s=size, c=fills[~labelled], alpha=0.7, linewidths=0)
+    _mark_labels(ax, places[labelled], fills[labelled])
     for number, region in enumerate(regions[:MAX_REGIONS], 1):
         _write(ax, places[region.typical], f"region {number}", SIDES[0], color=ALERT, fontweight="bold")
     if labels.n_classes > len(PALETTE):
@@ -64,10 +64,15 @@ def draw_map(
 
 
 def draw_image(
-    ax: Axes | None, codes: Array, shape: Sequence[int], labels: Labels, chosen: Sequence[str] | None = None
+    ax: Axes | None,
+    codes: Array,
+    shape: Sequence[int],
+    labels: Labels,
+    palette: Sequence[str] | None = None,
+    is_south_up: bool = False,
 ) -> Axes:
     """`codes` are the classes of evenly spaced pixels of a cube of this `shape`, with -1 for no answer."""
-    ax, colours = prepared(ax, spines=()), class_colours(labels.n_classes, chosen)
+    ax, colours = prepared(ax, spines=()), class_colours(labels.n_classes, palette)
     extent = (-0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5)
     ax.imshow(np.vstack([colours, [1, 1, 1]])[codes], interpolation="nearest", extent=extent)
     marked = labels.subset(np.arange(0, len(labels.rows), -(-len(labels.rows) // MAX_MARKS) or 1))
@@ -76,6 +81,7 @@ def draw_image(
     )
     _legend(ax, labels, colours, list_classes=labels.n_classes <= MAX_LEGEND, novel=False)
     ax.set(xlabel="column", ylabel="line")
+    ax.yaxis.set_inverted(not is_south_up)
     return ax
 
 
@@ -86,8 +92,19 @@ def _flatten(sample: StratifiedSample, space: Space) -> Array:
         return np.column_stack([sample.points @ space.axes.T, sample.rows])[:, :2]
     if min(len(np.unique(sample.points, axis=0)) - 3, sample.points.shape[1]) < 2:
         return np.column_stack([sample.points, sample.rows])[:, :2]
-    perplexity = min(30, (len(sample.rows) - 1) / 3)
-    return TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0).fit_transform(sample.points)
+    return tsne(sample.points)
+
+
+def tsne(points: Array) -> Array:
+    """Lay up to a few thousand points out on a plane, in a few seconds."""
+    perplexity = min(30, (len(points) - 1) / 3)
+    return TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0).fit_transform(points)
+
+
+def densest(places: Array) -> Array:
+    """Find the place with a third of the others closest around it, which a few twins cannot be."""
+    places = places.astype(np.float64)
+    return places[nearest(places, places, -(-len(places) // 3))[1][:, -1].argmin()]
 
 
 def _dots(ax: Axes, places: Array, **style: Any) -> None:
@@ -110,12 +127,10 @@ def _name_in_place(ax: Axes, places: Array, codes: Array, classes: Array) -> Non
     taken = [text.get_window_extent() for text in ax.texts]
     sizes = np.bincount(codes, minlength=len(classes))
     for code in np.argsort(-sizes)[: min(MAX_NAMED, np.count_nonzero(sizes))]:
-        own = places[codes == code].astype(np.float64)
-        # Around a third of the class, or else a few identical rows would draw the name to themselves.
-        densest = nearest(own, own, -(-len(own) // 3))[1][:, -1].argmin()
+        place = densest(places[codes == code])
         name = _wrapped(plain_names([classes[code]], NAME_LENGTH)[0])
         for side in SIDES:
-            text = _write(ax, own[densest], name, side, color=INK, fontsize=7)
+            text = _write(ax, place, name, side, color=INK, fontsize=7)
             if not (box := text.get_window_extent().padded(1)).count_overlaps(taken):
                 taken.append(box)
                 break

@@ -13,9 +13,9 @@ INK, MUTED, FAINT, ACCENT, ALERT = "#1f2937", "#6b7280", "#d1d5db", "#2563a8", "
 MAX_NAME_LENGTH = 27
 
 
-def class_colours(n_classes: int, chosen: Sequence[str] | None = None) -> Array:
-    """One RGB colour a class: those `chosen` for a run's classes, or else the usual ones."""
-    return to_rgba_array(chosen or [class_colour(place) for place in range(n_classes)])[:, :3]
+def class_colours(n_classes: int, palette: Sequence[str] | None = None) -> Array:
+    """One RGB colour a class: those `palette` for a run's classes, or else the usual ones."""
+    return to_rgba_array(palette or [class_colour(place) for place in range(n_classes)])[:, :3]
 
 
 def plain_names(values: Iterable[Any], longest: int = MAX_NAME_LENGTH) -> list[str]:

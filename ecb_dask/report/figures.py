@@ -47,8 +47,13 @@ def draw_figures(run: Run, found: Findings, colours: Sequence[str]) -> dict[str,
     figures = {}
     if found.image is not None:
         shape = run.predictions.shape
+        from ecb_dask.io.results.maps import stored_grid  # It needs xarray, which is optional.
+
+        is_south_up = stored_grid(run.predictions).is_south_up
         height = np.clip(0.8 * FULL * shape[0] / shape[1] + 0.6, 2.5, 8)
-        figures["image"] = [_image(FULL, height, maps.draw_image, found.image, shape, labels, colours)]
+        figures["image"] = [
+            _image(FULL, height, maps.draw_image, found.image, shape, labels, colours, is_south_up)
+        ]
     if found.sample is not None:
         figures["map"] = [
             _image(

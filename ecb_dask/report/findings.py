@@ -1,5 +1,6 @@
 """What the page says beyond the run's summary. None of it grows with the rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +26,7 @@ from ecb_dask.workflow.run import Run
 
 MAX_SUSPECTS = 15
 MAX_BATCHES = 50
-IMAGE_SIDE = 1000
+IMAGE_SIDE, THUMBNAIL_SIDE = 1000, 128  # pixels
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class Findings:
-    """Those that need the data, an assessment or a cube are None without it."""
+    """What the report shows of the rows. A part that needs the data, labels or a cube is None without it."""
 
     sample: StratifiedSample | None
     regions: list[Region]
@@ -51,7 +52,7 @@ class Findings:
 
 
 def gather(run: Run, dataset: Dataset | None, executor: Executor, columns: dict[str, Column]) -> Findings:
-    """The data's `columns` are shown beside each row that the page names."""
+    """Read what the report shows. The data's `columns` go beside each row that it names."""
     model, labels = run.model.model_, run.model.labels_
     sample, regions, unreached, suspects, image = None, [], None, None, None
     umap, genes = None, None
@@ -59,7 +60,8 @@ def gather(run: Run, dataset: Dataset | None, executor: Executor, columns: dict[
         rows = run.fitted_rows(dataset, executor)
         sample = draw_stratified(rows, Reference.of(model), labels, MAP_ROWS, executor, seed=0)
         regions = unreached_regions(sample)
-        sample = replace(sample, proba=_exported_proba(run.predictions, sample.rows, executor))
+        if len(sample.rows):  # The model alone may give other answers than the run's, as it lacks the graph.
+            sample = replace(sample, proba=stored_at(run.predictions, ["proba"], sample.rows, executor)[0])
         unreached = _unreached(sample, regions, run, dataset, executor, columns)
         umap = own_umap(dataset, sample.rows, executor)
         groups = _class_members(sample, labels) + [region.members for region in regions[:MAX_REGIONS]]
@@ -83,30 +85,30 @@ def _add_pictures(listing: Listing | None, rows: str, run: Run, dataset: Dataset
     if listing is not None and encoder_of(run.summary).kind == "image":
         column = {"path": dataset.columns[dataset.embed or ""]}
         paths = shown_cells(np.array(listing.columns[rows], np.int64), column, executor)["path"]
-        listing.columns["picture"] = [thumbnail(path, root_of(dataset)) for path in paths]
+        pictures = (thumbnail(path, root_of(dataset), THUMBNAIL_SIDE) for path in paths)
+        listing.columns["picture"] = [picture or "(no picture)" for picture in pictures]
 
 
-def _exported_proba(predictions: Predictions, rows: Array, executor: Executor) -> Array:
-    """The run's own answers on some rows. Its model alone may give others, as it lacks the graph."""
-    source, bounds, order = share(predictions, "source"), predictions.bounds, np.argsort(rows)
-    pieces = np.split(rows[order], np.searchsorted(rows[order], bounds[1:-1]))
-    parts = executor.compute([task("answers", _proba_at, source, own) for own in pieces if len(own)])
-    return np.concatenate([np.empty((0, len(predictions.classes)), np.float32), *parts])[np.argsort(order)]
+def stored_at(predictions: Predictions, names: Sequence[str], rows: Array, executor: Executor) -> list[Array]:
+    """Read the named arrays of a result at some sorted rows, of which there must be one or more."""
+    source, pieces = share(predictions, "source"), np.split(rows, np.searchsorted(rows, predictions.bounds))
+    parts = executor.compute([task("answers", _read, source, names, piece) for piece in pieces if len(piece)])
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
-def _proba_at(predictions: Predictions, rows: Array) -> Array:
-    return predictions.read("proba", rows[0], rows[-1] + 1)[rows - rows[0]]
+def _read(predictions: Predictions, names: Sequence[str], rows: Array) -> list[Array]:
+    return [predictions.read(name, rows[0], rows[-1] + 1)[rows - rows[0]] for name in names]
 
 
 def _class_members(sample: StratifiedSample, labels: Labels) -> list[Array]:
-    """Without the novel rows, whose class is a guess."""
+    """Give each class's places in the sample, without the novel rows, whose class is a guess."""
     codes = np.where(sample.novelty > NOVEL, -1, sample.proba.argmax(axis=1))
     codes[sample.labelled] = labels.codes[np.searchsorted(labels.rows, sample.rows[sample.labelled])]
     return [np.flatnonzero(codes == code) for code in range(labels.n_classes)]
 
 
 def _batches(summary: dict[str, Any]) -> Listing | None:
-    """The least confident first."""
+    """List the batches, the least confident first."""
     if not (batches := summary.get("batches")):
         return None
     shown = sorted(batches, key=lambda batch: batch["mean_confidence"])[:MAX_BATCHES]
@@ -135,7 +137,7 @@ def _unreached(
     shown = regions[:MAX_REGIONS]
     typical = np.array([region.typical for region in shown], np.int64)
     rows = sample.rows[typical]
-    places = _short_identifiers(rows, dataset, executor) | shown_cells(rows, beside, executor)
+    places = short_identifiers(rows, dataset, executor) | shown_cells(rows, beside, executor)
     columns: Columns = {
         "region": list(range(1, len(shown) + 1)),
         "rows": [f"{region.size:,} ({region.size / n_answered:.1%})" for region in shown],
@@ -148,7 +150,7 @@ def _unreached(
 def _suspects(
     assessment: Assessment, dataset: Dataset | None, executor: Executor, beside: dict[str, Column]
 ) -> Listing:
-    """A group of labels, such as a polygon, is doubted as a whole, so it gets one line: its firmest."""
+    """List the labels that the others contradict. A group, such as a polygon, gets one line."""
     doubted, groups = suspect_labels(assessment), assessment.judged.groups
     _, firsts, sizes = np.unique(doubted if groups is None else groups[doubted], True, return_counts=True)
     lines = np.argsort(firsts)[:MAX_SUSPECTS]
@@ -157,20 +159,20 @@ def _suspects(
         assessment.held_out[doubted[firsts[lines]]],
     )
     columns = {
-        **_short_identifiers(shown.rows, dataset, executor),
+        **short_identifiers(shown.rows, dataset, executor),
         "given": shown.classes[shown.codes].tolist(),
         "looks like": shown.classes[proba.argmax(axis=1)].tolist(),
-        "by odds of": [_odds(own.max(), own[code]) for own, code in zip(proba, shown.codes, strict=True)],
+        "by odds of": [_odds(row.max(), row[code]) for row, code in zip(proba, shown.codes, strict=True)],
     }
     if (sizes > 1).any():
         columns["doubted in its group"] = [f"{size:,}" for size in sizes[lines]]
     cells = shown_cells(shown.rows, beside, executor)
-    columns |= {f"data {name}" if name in columns else name: own for name, own in cells.items()}
+    columns |= {f"data {name}" if name in columns else name: texts for name, texts in cells.items()}
     return Listing(columns, len(firsts))
 
 
-def _short_identifiers(rows: Array, dataset: Dataset | None, executor: Executor) -> Columns:
-    """Coordinates have eight digits, as on the labelling page."""
+def short_identifiers(rows: Array, dataset: Dataset | None, executor: Executor) -> Columns:
+    """Identify rows as `row_identifiers` does, but with coordinates of eight digits."""
     return {
         name: [
             f"{cell:.8g}" if name.startswith("pixel ") and isinstance(cell, float) else cell for cell in cells
@@ -179,5 +181,5 @@ def _short_identifiers(rows: Array, dataset: Dataset | None, executor: Executor)
     }
 
 
-def _odds(against: float, given: float) -> str:
-    return "over 100 to 1" if against > 100 * given else f"{float(f'{against / given:.2g}'):g} to 1"
+def _odds(against: float, label: float) -> str:
+    return "over 100 to 1" if against > 100 * label else f"{float(f'{against / label:.2g}'):g} to 1"

@@ -33,7 +33,7 @@ MAX_PRECISIONS = 20
 
 
 def check_target(target: str) -> None:
-    """Only an earlier report is replaced."""
+    """Refuse to write over anything but an earlier report."""
     fs, path = filesystem(target)
     if exists(target) and (fs.isdir(path) or GENERATOR.encode() not in fs.head(path)):
         raise InputError(f"{target} is there already, and is not a report; choose another --out")
@@ -48,7 +48,7 @@ def write_report(
     scores: Scores | None,
     colours: Sequence[str],
 ) -> None:
-    """Without the `dataset`, the page lacks the map, the unreached regions and the ids."""
+    """Write the report. Without the `dataset`, it lacks the map, the unreached regions and the ids."""
     found, summary = gather(run, dataset, executor, shown), run.summary
     # The held-out labels say nothing of new rows.
     assessment = None if run.has_new_rows else getattr(run.model.model_, "assessment", None)
@@ -77,11 +77,11 @@ def write_report(
 
 
 def _verdict(run: Run, scores: Scores | None) -> Verdict:
-    """From the best evidence that there is: the truth, or else the fit's own estimate."""
+    """Judge the result by the best evidence that there is: the truth, or else the fit's own estimate."""
     if scores is not None:
         return _verdict_of_truth(scores)
-    own = estimates(run.summary)
-    if own["estimated_error"] is None:
+    estimate = estimates(run.summary)
+    if estimate["estimated_error"] is None:
         if run.summary["method"] != "ecb":
             why = f"The method {run.summary['method']} does not estimate its own error."
         elif run.has_new_rows or not run.summary["inputs"]["n_labels"]:
@@ -89,12 +89,12 @@ def _verdict(run: Run, scores: Scores | None) -> Verdict:
         else:
             why = f"There is no estimate, as {NO_ESTIMATE}. Label more rows (`ecb suggest`)."
         return Verdict("The error is not known", f"{why} {AUDIT}")
-    if own["error_interval"] is None or (run.has_new_rows and run.summary["drift"]["differs"]):
+    if estimate["error_interval"] is None or (run.has_new_rows and run.summary["drift"]["differs"]):
         return Verdict(
-            f"An estimated {own['estimated_error']:.1%} of the answers are wrong, or far more",
+            f"An estimated {estimate['estimated_error']:.1%} of the answers are wrong, or far more",
             f"Label some of these rows (`ecb suggest`), and fit again. {AUDIT}",
         )
-    return in_plain_words(own["estimated_error"], *own["error_interval"])
+    return in_plain_words(estimate["estimated_error"], *estimate["error_interval"])
 
 
 def _verdict_of_truth(scores: Scores) -> Verdict:
@@ -117,7 +117,7 @@ def _verdict_of_truth(scores: Scores) -> Verdict:
 
 
 def _sources(summary: dict[str, Any]) -> Listing | None:
-    """The sources of weak labels, those that speak most first."""
+    """List the sources of weak labels, those that label most rows first."""
     if not (sources := summary.get("sources")):
         return None
     shown = sorted(sources, key=lambda source: -source["coverage"])[:MAX_BARS]
@@ -136,20 +136,20 @@ def _sources(summary: dict[str, Any]) -> Listing | None:
 
 
 def _count_lonely(labels: Labels) -> int:
-    """The classes with a single label, or a single group of them."""
+    """Count the classes with a single label, or a single group of them."""
     groups = labels.rows if labels.groups is None else labels.groups
     return int(np.sum(np.bincount(np.unique([labels.codes, groups], axis=1)[0]) == 1))
 
 
 def _unused(summary: dict[str, Any], starved: Sequence[int]) -> str:
-    """The classes that only their own labels have. The `starved` have a caution already."""
+    """Name the classes that no unlabelled row was given. The `starved` have a caution already."""
     gained = np.subtract(summary["class_counts"], summary["label_counts"])
     names = [summary["classes"][code] for code in np.flatnonzero(gained <= 0) if code not in starved]
     return some(names, 12) if names and gained.any() else ""
 
 
 def _precision(summary: dict[str, Any]) -> Listing | None:
-    """The least precise classes first. A run of an earlier version has no such estimate."""
+    """List the classes, the least precise first. A run of an earlier version has no such estimate."""
     if not summary.get("estimated_precision"):
         return None
     lines = zip(summary["estimated_precision"], summary["classes"], summary["class_counts"], strict=True)

@@ -124,7 +124,7 @@ def test_texts_by_keyboard_in_two_tabs_and_after_a_kill(make, serve, browser):
     page.locator("#start-audit").wait_for()
     page.keyboard.press("Enter")
     page.get_by_text("drawn for the audit").wait_for()
-    assert page.locator("[data-chance], .marked, #error, #map:visible, #like").count() == 0
+    assert page.locator("[data-probability], .marked, #error, #map:visible, #like").count() == 0
     audited = [give(page, truth)]
     page.reload()
     page.get_by_text("drawn for the audit").wait_for()

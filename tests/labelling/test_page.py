@@ -97,7 +97,7 @@ def fitted(make):
     truth = make("table")[1]
     with closing(label("table.csv", "run", show="text")) as page:
         page._session.sheet.update(dict(enumerate(truth[:12].tolist())))
-        until(lambda: page._session.live and page._session.live.findings)
+        until(lambda: page._session.live and page._session.live.refit)
         yield Tab(page._session), truth
 
 
@@ -107,7 +107,7 @@ def test_a_key_answers_only_for_the_row_that_was_showing(page):
     tab.act("choose", subject=f"row {row}", name="birch")
     tab.act("skip", subject=f"row {row}")
     assert tab.warning.startswith(f"Not saved: that key was for row {row}")
-    assert (tab.session.labels, tab.deck.skipped) == ({row: "ash"}, set())
+    assert (tab.session.labels, tab.queue.skipped) == ({row: "ash"}, set())
     give(tab, "ash")
     assert "Not saved" in parts_of(tab)["status"]  # The next answer does not hide it.
 
@@ -177,14 +177,14 @@ def test_a_stroke_is_one_group_and_undo_brings_back_what_it_covered(page):
 
 def test_a_lasso_is_labelled_only_while_it_is_showing(page):
     tab = Tab(page._session)
-    tab.offer([5, 6], "Two rows", {"<b>": [("<i>", "1", 0.5)]}, [5])
-    earlier, _ = tab.subject, tab.offered.examples.result()
+    tab.select([5, 6], "Two rows", {"<b>": [("<i>", "1", 0.5)]}, [5])
+    earlier, _ = tab.subject, tab.selection.examples.result()
     assert not re.search("<b>|<script>", parts_of(tab)["card"])
-    tab.offer([7, 8], "Two others", {}, [])
+    tab.select([7, 8], "Two others", {}, [])
     tab.act("choose", subject=earlier, name="ash", is_new=True)
     assert settled(tab) == {}
     tab.act("choose", subject=tab.subject, name="ash", is_new=True)
-    assert (settled(tab), tab.offered) == ({7: "ash", 8: "ash"}, None)
+    assert (settled(tab), tab.selection) == ({7: "ash", 8: "ash"}, None)
 
 
 def test_classes_are_renamed_recoloured_and_merged_only_when_confirmed(page):
@@ -214,20 +214,20 @@ def test_a_label_moves_the_guesses_while_a_refit_is_stuck(fitted, monkeypatch):
     try:
         give(tab, truth[until(lambda: tab.card).row])
         assert entered.wait(60)
-        places = session.places.of(range(400))
+        places = session.projection.points(range(400), session.executor)
         twin, other = nearest(places[100:101], places, 2)[0][0, 1], np.flatnonzero(truth != truth[100])[-1]
         session.cards([int(twin), int(other)])
         tab.open_row(100)
         give(tab, "yew")
         until(lambda: session.live.n_pending == 2)
         assert "provisional" in parts_of(tab)["progress"]
-        assert session.chances(100)["yew"] > 0.99
-        assert session.chances(twin)["yew"] > 0.5
-        assert session.chances(other)["yew"] == 0
+        assert session.probabilities(100)["yew"] > 0.99
+        assert session.probabilities(twin)["yew"] > 0.5
+        assert session.probabilities(other)["yew"] == 0
     finally:
         released.set()
     until(lambda: session.live.n_pending == 0)
-    assert "yew" in session.findings.names
+    assert "yew" in session.refit.names
 
 
 def test_a_grid_labels_the_ticked_rows_and_moves_on(fitted):
@@ -288,7 +288,7 @@ def test_the_list_has_content_after_a_restart_and_is_searched_filtered_and_paged
         assert pages[2][3].endswith("$$x$$ 3")
         assert list(listed(query="alert 17")) == [17]
         assert set(listed(query="", name="ash")) == {row for row in range(40) if truth[row] == "ash"}
-        until(lambda: tab.session.findings)
+        until(lambda: tab.session.refit)
         assert next(iter(listed(name="", doubted=True))) == 7
         assert tab.session.project.dataset.rows.n_features == 4
 
@@ -355,7 +355,7 @@ def test_doubtful_weak_labels_come_with_the_likelier_class(make):
     pd.read_csv("table.csv").assign(rule=rule).to_csv("ruled.csv", index=False)
     with closing(label("ruled.csv", "run", show="text", weak="rule")) as page:
         tab = Tab(page._session)
-        until(lambda: tab.session.findings or tab.session.failure)  # with no label of the person's
+        until(lambda: tab.session.refit or tab.session.failure)  # with no label of the person's
         tab.act("doubts")
         tiles = tab.grid.page.result()
         rows = [tile.card.row for tile in tiles if tile.card.row % 40 == 39]
@@ -392,8 +392,8 @@ def test_a_run_keeps_its_labels_its_settings_and_its_features(make):
     with closing(label("known.csv", "run")) as page:
         session = page._session
         assert session.sheet.labels == dict(enumerate(truth[:12]))
-        row = until(lambda: session.deck.first).row
-        session.deck.answer({row: truth[row]})
+        row = until(lambda: session.queue.first).row
+        session.queue.answer({row: truth[row]})
         session.ask_to_finish()
         until(lambda: session.is_finished or session.failure)
         assert session.failure == ""
@@ -402,7 +402,7 @@ def test_a_run_keeps_its_labels_its_settings_and_its_features(make):
     assert summary["parameters"]["pool_size"] is None
 
 
-def test_an_audit_with_batches_goes_on_in_the_next_sitting(make):
+def test_an_audit_with_batches_goes_on_in_the_next_session(make):
     truth = make("table")[1]
     pd.read_csv("table.csv").drop(columns="text").assign(site=[1, 2] * 200).to_csv("sites.csv", index=False)
     with pytest.raises(InputError, match="for --batch, choose from"):
@@ -412,23 +412,23 @@ def test_an_audit_with_batches_goes_on_in_the_next_sitting(make):
         session, tab = page._session, Tab(page._session)
         tab.act("audit")
         until(lambda: tab.card or session.failure)
-        waiting = [card.row for card in tab.deck.cards]
+        waiting = [card.row for card in tab.queue.cards]
         for _ in range(n_answers):
             row = tab.card.row
-            assert (tab.chances, "%" in parts_of(tab)["choices"]) == ({}, False)
+            assert (tab.probabilities, "%" in parts_of(tab)["choices"]) == ({}, False)
             tab.act("choose", subject=f"row {row}", name=truth[row])
         return session, waiting
 
     with closing(label("sites.csv", "run", batch="site", audit_rows=6)) as page:
         page._session.sheet.update(dict(enumerate(truth[:12])))
-        until(lambda: page._session.findings)
+        until(lambda: page._session.refit)
         drawn = audit(page, 2)[1]
     with closing(label("sites.csv", "run")) as page:
         reloaded = Tab(page._session)
         assert (reloaded.screen, until(lambda: reloaded.card).row) == ("audit", drawn[2])
         reloaded.act("back")
         reloaded.open_row(drawn[3])
-        assert (until(lambda: reloaded.card).row, reloaded.chances) == (drawn[3], {})
+        assert (until(lambda: reloaded.card).row, reloaded.probabilities) == (drawn[3], {})
         give(reloaded, "ash")
         assert "ends the audit" in reloaded.question.text
         session, waiting = audit(page, 4)

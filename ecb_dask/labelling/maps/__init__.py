@@ -1,4 +1,4 @@
-"""The page's big picture: a scene to paint on, or a map of the data to click and lasso."""
+"""The page's map: a scene to paint on, or a scatter plot of the data to click and lasso."""
 
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def open_map(session: "Session") -> "Scene | DataMap":
-    """What all the tabs' pictures share. Nothing is read until a tab has a `panel`."""
+    """Start reading the map in the background. Each tab then takes a `panel` of it."""
     from ecb_dask.labelling.maps.data_panel import DataMap
     from ecb_dask.labelling.maps.scene_panel import Scene
 

@@ -1,25 +1,24 @@
 """The present answers for the rows in a picture: the finished result's, or else the page's live guesses."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ecb_dask.blocks import Executor, share, task
 from ecb_dask.errors import InputError
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.io.values import as_text
 from ecb_dask.kernels.arrays import Array, Matrix
-from ecb_dask.labelling.findings import Findings
-from ecb_dask.labelling.guesses import points_in
-from ecb_dask.labelling.live import Live
+from ecb_dask.labelling.live import LiveGuesses
 from ecb_dask.labelling.maps.background import Background
 from ecb_dask.labelling.maps.subsets import Subset, subset_of
+from ecb_dask.labelling.projection import points_in
+from ecb_dask.labelling.refit import Refit
 from ecb_dask.labelling.session import Session
 from ecb_dask.models.prediction import NO_ANSWER, best_codes
 from ecb_dask.models.space import Space
+from ecb_dask.report.findings import stored_at
 from ecb_dask.workflow.run import Run
 
 FLOOR = 1e-6  # the probability of a class that a stand-in does not know
@@ -27,7 +26,7 @@ FLOOR = 1e-6  # the probability of a class that a stand-in does not know
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """Each array has a value for each of the subset's rows. Doubt and novelty are NaN where unknown."""
+    """What a map shows of each of the subset's rows. Doubt and novelty are NaN where they are unknown."""
 
     subset: Subset
     names: list[str]
@@ -55,7 +54,7 @@ class Guesses(NamedTuple):
 
 
 def finished_result(path: str) -> Result | None:
-    """None if the folder has no sound result, or if the data has changed since."""
+    """Open the run's result. Return None if it has no sound one, or if the data has changed since."""
     try:
         run = Run(path)
         run.dataset()
@@ -67,12 +66,12 @@ def finished_result(path: str) -> Result | None:
 
 
 def points_of(session: Session, subset: Subset) -> Array:
-    """Where the rows lie in the space that the sitting has learnt. NaN on a row with no answer."""
-    rows = subset_of(session.rows, subset)
-    return np.concatenate(session.executor.compute(rows.map("points", _points, session.space)))
+    """Place the subset's rows in the session's projection. A row with no answer gets NaN."""
+    rows, space = subset_of(session.projection.rows, subset), session.projection.reference.space
+    return np.concatenate(session.executor.compute(rows.map("points", _points, space)))
 
 
-class Follower:
+class AnswerTracker:
     """Keeps one picture's answers up to date. No method waits.
 
     A refit's answers take a while to work out, and a new label must show sooner. So each label is applied
@@ -84,7 +83,7 @@ class Follower:
         self._result = background.job(
             "Opening the result", lambda _: finished_result(session.project.folder.url)
         )
-        self._is_current = background.job("Opening the result", lambda own, labels: own.labels == labels)
+        self._is_current = background.job("Opening the result", lambda result, now: result.labels == now)
         self._stored = background.job("Reading the result", self._read)
         self._points = background.job("Reading the rows", lambda subset: points_of(session, subset))
         self._refitted = background.job("Updating the map", self._predict)
@@ -94,9 +93,10 @@ class Follower:
         self._shown: Answers | None = None
 
     def answers(self, fine: Subset, coarse: Subset) -> Answers | None:
-        """A stored result is quick to read, and is given for `fine`; guesses are worked out for `coarse`.
+        """Return the finished result for the `fine` subset, or else guesses for the `coarse` one.
 
-        Until new ones are ready, it gives the last, which may be of an earlier subset.
+        Guesses take longer to work out than a result takes to read. Until new answers are ready it returns
+        the last ones, which may be of an earlier subset.
         """
         session = self.session
         result = self._result.latest(session.summary)
@@ -107,62 +107,51 @@ class Follower:
             self._guess(coarse)  # so that the next label shows at once
         elif (guessed := self._guess(coarse)) is not None:
             self._shown = guessed
-        elif not session.labels and session.findings is None:
+        elif not session.labels and session.refit is None:
             self._shown = None
         return self._shown
 
     def _guess(self, subset: Subset) -> Answers | None:
         if (live := self.session.live) is None or (points := self._points.exact(subset)) is None:
             return None
-        if live.findings is None:
+        if live.refit is None:
             return self._revised.latest(subset, points, live, None)
-        if (base := self._refitted.exact(subset, live.findings)) is not None:
+        if (base := self._refitted.exact(subset, live.refit)) is not None:
             self._stand_in = None
         elif self._last is not None and self._last.subset is subset:
             base = self._stand_in = self._stand_in if _is_of(self._stand_in, subset) else self._last
-        elif not _is_of(base := self._refitted.latest(subset, live.findings), subset):
+        elif not _is_of(base := self._refitted.latest(subset, live.refit), subset):
             return None
         return self._revised.latest(subset, points, live, base)
 
     def _read(self, result: Result, subset: Subset) -> Answers:
-        codes, confidence, novelty = stored_at(result.predictions, subset.rows, self.session.executor)
+        wanted = "label", "confidence", "novelty"
+        codes, confidence, novelty = stored_at(result.predictions, wanted, subset.rows, self.session.executor)
         names = list(map(as_text, result.predictions.classes))
         return Answers(subset, names, codes, 1 - confidence, novelty, result.labels, is_finished=True)
 
-    def _predict(self, subset: Subset, findings: Findings) -> Guesses:
-        if len(subset.rows) == findings.rows.n_rows:
-            parts = predict_blocks(findings.rows, findings.fitted, findings.labels)
+    def _predict(self, subset: Subset, refit: Refit) -> Guesses:
+        if len(subset.rows) == refit.rows.n_rows:
+            parts = predict_blocks(refit.rows, refit.fitted, refit.labels)
         else:
-            parts = predict_blocks(subset_of(findings.rows, subset), findings.fitted.model)
+            parts = predict_blocks(subset_of(refit.rows, subset), refit.fitted.model)
         proba, novelty = map(np.concatenate, zip(*self.session.executor.compute(parts), strict=True))
-        return Guesses(subset, findings.names, proba, novelty)
+        return Guesses(subset, refit.names, proba, novelty)
 
-    def _revise(self, subset: Subset, points: Array, live: Live, base: Guesses | None) -> Answers | None:
+    def _revise(
+        self, subset: Subset, points: Array, live: LiveGuesses, base: Guesses | None
+    ) -> Answers | None:
         if not live.names:
             return None
         unknown = np.full(len(points), np.nan, np.float32)
-        if base is None or live.findings is None:  # Only the nearest label is known, and not how sure it is.
+        if base is None or live.refit is None:  # Only the nearest label is known, and not how sure it is.
             codes, doubt, novelty = best_codes(live.revise(points, None)), unknown, unknown.copy()
         else:
-            proba, novelty = live.revise(points, _over(live.findings.names, base)), base.novelty
+            proba, novelty = live.revise(points, _over(live.refit.names, base)), base.novelty
             codes, doubt = best_codes(proba), 1 - proba.max(axis=1)
             self._last = Guesses(subset, live.names, proba, novelty)
         _keep_labels(codes, doubt, subset.rows, live.labels, live.names)
         return Answers(subset, live.names, codes, doubt, novelty, live.labels, is_finished=False)
-
-
-def stored_at(predictions: Predictions, rows: Array, executor: Executor) -> list[Array]:
-    """The class codes, confidences and novelties of some rows, which are in order."""
-    shared, parts = share(predictions), np.split(rows, np.searchsorted(rows, predictions.bounds[1:-1]))
-    spans = zip(pairwise(predictions.bounds.tolist()), parts, strict=True)
-    found = executor.compute(
-        [task("in view", _stored, shared, *span, own) for span, own in spans if len(own)]
-    )
-    return [np.concatenate(column) for column in zip(*found, strict=True)]
-
-
-def _stored(predictions: Predictions, start: int, stop: int, rows: Array) -> list[Array]:
-    return [predictions.read(name, start, stop)[rows - start] for name in ("label", "confidence", "novelty")]
 
 
 def _points(block: Matrix, first_row: int, space: Space) -> Array:
@@ -174,7 +163,7 @@ def _is_of(guesses: Guesses | None, subset: Subset) -> bool:
 
 
 def _over(names: list[str], guesses: Guesses) -> Array:
-    """The probabilities of these classes, which an earlier refit may not all have known."""
+    """Return the probabilities of these classes, some of which an earlier refit may not have known."""
     if names == guesses.names:
         return guesses.proba
     places = [guesses.names.index(name) if name in guesses.names else -1 for name in names]
@@ -183,10 +172,10 @@ def _over(names: list[str], guesses: Guesses) -> Array:
 
 
 def _keep_labels(codes: Array, doubt: Array, rows: Array, labels: dict[int, str], names: list[str]) -> None:
-    """A given label stands, as in the export, unless its row has no answer."""
+    """Give each labelled row its label's class, as the export does, unless the row has no answer."""
     known = {name: code for code, name in enumerate(names)}
-    given = np.fromiter(labels, np.int64, len(labels))
-    own = np.fromiter((known.get(name, NO_ANSWER) for name in labels.values()), np.int64, len(labels))
-    places = np.searchsorted(rows, given).clip(max=len(rows) - 1)
-    stands = (rows[places] == given) & (own != NO_ANSWER) & (codes[places] != NO_ANSWER)
-    codes[places[stands]], doubt[places[stands]] = own[stands], 0
+    labelled = np.fromiter(labels, np.int64, len(labels))
+    wanted = np.fromiter((known.get(name, NO_ANSWER) for name in labels.values()), np.int64, len(labels))
+    places = np.searchsorted(rows, labelled).clip(max=len(rows) - 1)
+    stands = (rows[places] == labelled) & (wanted != NO_ANSWER) & (codes[places] != NO_ANSWER)
+    codes[places[stands]], doubt[places[stands]] = wanted[stands], 0

@@ -1,4 +1,4 @@
-"""Slow work for a thread that must not wait: it asks again and again, and takes what is ready."""
+"""Runs slow work in threads for the page's own thread, which polls for results and never waits."""
 
 import logging
 import threading
@@ -42,14 +42,14 @@ class Job(Generic[T]):
         self._done: tuple[tuple[Any, ...] | None, T | None] = None, None
 
     def latest(self, *arguments: Any) -> T | None:
-        """The last result, which may be that of earlier arguments. None until there is one."""
+        """Return the last result, which may be that of earlier arguments, or None until there is one."""
         if not (self.is_running or is_same(arguments, self._asked) or self.closed.is_set()):
             self._asked, self.is_running = arguments, True
             threading.Thread(target=self._run, args=arguments, name="ecb-map", daemon=True).start()
         return self._done[1]
 
     def exact(self, *arguments: Any) -> T | None:
-        """The result of these very arguments, or None while it is not ready."""
+        """Return the result of these very arguments, or None while it is not ready."""
         self.latest(*arguments)
         done_for, result = self._done
         return result if is_same(arguments, done_for) else None
@@ -65,7 +65,7 @@ class Job(Generic[T]):
 
 
 def is_same(one: Any, other: Any) -> bool:
-    """Plain values are compared. Anything else is a snapshot, which is replaced when it changes."""
+    """Compare plain values by equality, and anything else by identity, since it is replaced on a change."""
     if one is other:
         return True
     if type(one) is tuple and type(other) is tuple:
@@ -73,13 +73,13 @@ def is_same(one: Any, other: Any) -> bool:
     return isinstance(one, str | int | float) and type(one) is type(other) and one == other
 
 
-class News:
+class Changes:
     """Tells what has changed since it was last drawn, so that nothing is sent to the browser twice."""
 
     def __init__(self) -> None:
         self._drawn: dict[str, Any] = {}
 
-    def of(self, part: str, value: Any) -> bool:
+    def is_new(self, part: str, value: Any) -> bool:
         is_new = not is_same(value, self._drawn.get(part))
         self._drawn[part] = value
         return is_new

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ecb_dask.blocks import Rows
 from ecb_dask.kernels.arrays import Array
 
 NUMBERED = re.compile(r"(?<![a-z0-9])b(?:and)?[ _]?0?(\d+a?)(?![a-z0-9])", re.IGNORECASE)
@@ -13,8 +14,12 @@ NEWER_SENSOR = re.compile(r"(?<![a-z])(L[CO]0?[89]|landsat[ _-]?[89]|S2[ABC]|T\d
 GAMMA = 0.75  # Most land is dark beside roofs and clouds.
 
 
+def band_names(rows: Rows) -> Sequence[str]:
+    return rows.feature_names or [str(band + 1) for band in range(rows.n_features)]
+
+
 def shown_bands(names: Sequence[str]) -> tuple[list[int], str]:
-    """The places of the bands to show as red, green and blue at first, and a caption for them."""
+    """Choose the bands to show as red, green and blue at first. Return their indices and a caption."""
     spread = [0, 1, 2] if len(names) == 3 else [len(names) * sixths // 6 for sixths in (5, 3, 1)]
     bands = _true_colour(names) or spread
     return bands, caption(names, bands)
@@ -34,25 +39,25 @@ def band_name(name: str) -> str:
 
 
 def contrast_limits(values: Array) -> Array:
-    """For each band (the last axis), the values that are shown as black and as full brightness."""
+    """Find the values to show as black and as full brightness, for each band along the last axis."""
     known = (band[np.isfinite(band)] for band in values.reshape(-1, values.shape[-1]).T)
-    return np.column_stack([np.percentile(own, [2, 98]) if len(own) else [0, 1] for own in known])
+    return np.column_stack([np.percentile(band, [2, 98]) if len(band) else [0, 1] for band in known])
 
 
 def brightness(values: Array, limits: Array) -> Array:
-    """From 0 to 1, and NaN on no-data."""
+    """Stretch the values to between 0 and 1. No-data stays NaN."""
     low, high = limits.astype(np.float32)
     return ((values - low) / np.where(high > low, high - low, 1)).clip(0, 1) ** np.float32(GAMMA)
 
 
 def _true_colour(names: Sequence[str]) -> list[int] | None:
-    """By the colours' names, or by the bands' numbers where the sensor can be told. Else None."""
+    """Find red, green and blue by name, or by number if the sensor can be told. Otherwise return None."""
     words = [re.findall("[a-z]+", name.lower()) for name in names]
-    plain = {word: i for i, own in reversed(list(enumerate(words))) if "edge" not in own for word in own}
+    plain = {word: i for i, name in reversed(list(enumerate(words))) if "edge" not in name for word in name}
     if len({plain.get(colour) for colour in ("red", "green", "blue")} - {None}) == 3:
         return [plain["red"], plain["green"], plain["blue"]]
     found = [NUMBERED.search(name) for name in names]
-    numbers = {own[1].upper(): i for i, own in reversed(list(enumerate(found))) if own}
+    numbers = {match[1].upper(): i for i, match in reversed(list(enumerate(found))) if match}
     text = " ".join(names)
     # Landsat 4 to 7 number red as 3, and their sixth band is thermal, so it is usually left out.
     if OLDER_LANDSAT.search(text) or numbers.keys() == set("123457"):

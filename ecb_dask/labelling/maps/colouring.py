@@ -1,4 +1,4 @@
-"""From classes, numbers or a column's cells to colours, and the legend that explains them."""
+"""Turns classes, numbers or a column's cells into colours, with a legend that explains them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class Colouring:
 
 
 def of_answers(answers: Answers, shown: str, colours: Mapping[str, str]) -> Colouring:
-    """`shown` is a key of `OF_THE_MODEL`. The page itself has the classes' legend."""
+    """Colour by `shown`, a key of `OF_THE_MODEL`. Classes get no legend, since the page lists them."""
     if shown == "class":
         rgba = as_bytes([colours.get(name, GREY) for name in answers.names])[answers.codes]
         return Colouring(rgba, "", answers.names, answers.codes)
@@ -44,7 +44,7 @@ def of_answers(answers: Answers, shown: str, colours: Mapping[str, str]) -> Colo
 
 
 def of_cells(cells: Array) -> Colouring:
-    """A column, whose empty cells are masked."""
+    """Colour by a column, as numbers or as categories. Its empty cells are masked."""
     values = pd.Series(np.ma.getdata(cells)).mask(np.ma.getmaskarray(cells))
     numbers = pd.to_numeric(values, errors="coerce").astype(float)
     is_numeric = numbers.count() == values.count() > 0
@@ -63,7 +63,7 @@ def of_cells(cells: Array) -> Colouring:
 
 
 def of_numbers(values: Array) -> Colouring:
-    """A few extreme values do not set the scale. That of a rare gene goes by the cells that have it."""
+    """Colour on a scale that leaves out extreme values. A rare gene's is set by the cells that have it."""
     known = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
     low = np.percentile(known, 1, method="lower")
     high = np.percentile(known[known > low], 99) if known.max() > low else low
@@ -80,7 +80,7 @@ def graded(values: Array, low: float, high: float, low_text: str, high_text: str
 
 
 def as_bytes(colours: Sequence[str]) -> Array:
-    """Red, green, blue and alpha of each colour, and then a clear one, which a code of -1 picks."""
+    """Give red, green, blue and alpha for each colour, and then a clear one, which a code of -1 picks."""
     return np.round(255 * to_rgba_array([*colours, "#00000000"])).astype(np.uint8)
 
 

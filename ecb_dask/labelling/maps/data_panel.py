@@ -12,11 +12,10 @@ from bokeh.models.widgets import AutocompleteInput, RadioButtonGroup
 from matplotlib.path import Path
 
 from ecb_dask.kernels.arrays import Array
-from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import generator, sample_members
 from ecb_dask.labelling.maps import lasso
-from ecb_dask.labelling.maps.answers import Answers, Follower, points_of
-from ecb_dask.labelling.maps.background import Background, News
+from ecb_dask.labelling.maps.answers import Answers, AnswerTracker, points_of
+from ecb_dask.labelling.maps.background import Background, Changes
 from ecb_dask.labelling.maps.colouring import (
     GREY,
     OF_THE_MODEL,
@@ -29,11 +28,12 @@ from ecb_dask.labelling.maps.colouring import (
 from ecb_dask.labelling.maps.dots import draw_dots, no_shapes
 from ecb_dask.labelling.maps.features import Features, named_features
 from ecb_dask.labelling.maps.frame import INK, Frame, menu
-from ecb_dask.labelling.maps.layout import Layout, file_layout, own_layout
+from ecb_dask.labelling.maps.layout import Layout, file_layout, learnt_layout
 from ecb_dask.labelling.maps.scene_layers import no_image
 from ecb_dask.labelling.maps.subsets import Sample
 from ecb_dask.labelling.session import Session
 from ecb_dask.labelling.tab import Tab
+from ecb_dask.plot.maps import densest
 
 MAP_ROWS = 30_000  # a model answers so many in about a second, and their dots already cover one another
 MAX_MARKS = 1000  # the latest labels
@@ -57,10 +57,11 @@ class DataMap:
         self.order = generator(0, "dots").permutation(len(self.sample.rows))
         self.background = jobs = Background(threading.Event())
         self._file_layout = jobs.job("Reading the map", lambda: [file_layout(session, self.sample)])
-        self._own_layout = jobs.job("Laying out the map", lambda points: own_layout(session, points))
+        self._learnt_layout = jobs.job("Laying out the map", lambda points: learnt_layout(session, points))
         self._points = jobs.job("Reading the rows", lambda: points_of(session, self.sample))
         self._names = jobs.job("Reading the names", lambda: named_features(dataset))
         self._features = jobs.job("Reading the values", Features.read)
+        self._file_layout.latest()  # It is read while the browser starts.
 
     def panel(self, tab: Tab) -> "DataPanel":
         return DataPanel(self, tab)
@@ -76,13 +77,13 @@ class DataMap:
             return None
         if found[0] is not None:
             return found[0]
-        return None if (points := self.points()) is None else self._own_layout.exact(points)
+        return None if (points := self.points()) is None else self._learnt_layout.exact(points)
 
     def feature_names(self) -> dict[str, int] | None:
         return (found := self._names.exact()) and found[1]
 
     def features(self) -> Features | None:
-        """They are read when first asked for, since that may take a pass over a large file."""
+        """Return the sample's genes or features once they are read, which may take a pass over the file."""
         if (found := self._names.exact()) is None:
             return None
         are_genes = bool(self.session.project.dataset.cell_matrices)
@@ -90,20 +91,22 @@ class DataMap:
 
 
 class DataPanel:
-    """One tab's map. What it is coloured by is the model's word, `column/NAME` or `feature/NAME`."""
+    """One tab's map. It is coloured by a key of `OF_THE_MODEL`, by `column/NAME` or by `feature/NAME`."""
 
     def __init__(self, shared: DataMap, tab: Tab) -> None:
-        self.shared, self.tab, self.news = shared, tab, News()
+        self.shared, self.tab, self.changes = shared, tab, Changes()
         self.background = jobs = Background(shared.background.closed)
-        self._follower = Follower(shared.session, jobs)
+        self._tracker = AnswerTracker(shared.session, jobs)
         self._column = jobs.job("Reading the column", self._read_column)
-        self._feature = jobs.job("Reading the values", lambda own, name: of_numbers(own.values(name)))
+        self._feature = jobs.job(
+            "Reading the values", lambda features, name: of_numbers(features.values(name))
+        )
         self._names = jobs.job("Naming the groups", names_in_place)
         self._marks = jobs.job("Drawing the labels", self._marked)
-        self._offer = jobs.job("Looking at the lasso", self._describe)
+        self._lassoed = jobs.job("Looking at the lasso", self._describe)
         self._elsewhere: dict[int, Array] = {}  # the places of marked rows that are not in the sample
         self.inside: Array | None = None  # whether each of the sample's rows is in the lasso
-        self._is_offered = False
+        self._is_selected = False
         self._layout: Layout | None = None
         self._edges = (0.0, 1.0, 0.0, 1.0)  # of the view, when it last stood still
         self.answers: Answers | None = None  # the last that coloured the dots
@@ -112,9 +115,10 @@ class DataPanel:
         dataset = shared.session.project.dataset
         self.frame = Frame(padding=0.08, lod_threshold=None)
         self.tool = RadioButtonGroup(labels=TOOLS, active=0)
+        columns = [name for name in dataset.column_names if name not in (dataset.id, dataset.embed)]
         self.options = [
             *OF_THE_MODEL.items(),
-            *((f"column/{name}", shortened(name)) for name in dataset.column_names if name != dataset.id),
+            *((f"column/{name}", shortened(name)) for name in columns),
         ]
         self.shown = menu(self.options, "class", 130)
         self.search = AutocompleteInput(
@@ -133,9 +137,9 @@ class DataPanel:
     def refresh(self) -> None:
         """Ask for what is to be shown, and draw what is ready."""
         shared, session, legend, notes = self.shared, self.shared.session, "", []
-        if self.news.of("names", names := shared.feature_names()) and names:
+        if self.changes.is_new("names", names := shared.feature_names()) and names:
             self.search.update(completions=sorted(names), visible=True)
-        if self.news.of("layout", layout := shared.layout()) and layout is not None:
+        if self.changes.is_new("layout", layout := shared.layout()) and layout is not None:
             (left, bottom), (right, top) = (
                 np.nanmin(layout.places, axis=0) - 1e-6,
                 np.nanmax(layout.places, axis=0) + 1e-6,
@@ -143,12 +147,12 @@ class DataPanel:
             self.extent.data = {"x": [left, right], "y": [bottom, top]}
             self._layout, self._edges = layout, (left, right, bottom, top)
         if layout is not None:
-            answers = self._follower.answers(shared.sample, shared.sample)
+            answers = self._tracker.answers(shared.sample, shared.sample)
             colouring = self._colouring(answers)
             self._draw_dots(layout, colouring)
             card = self.tab.card
             marks = self._marks.latest(layout, session.labels, session.colours, card and card.row)
-            if self.news.of("marks", marks) and marks is not None:
+            if self.changes.is_new("marks", marks) and marks is not None:
                 self.labels.data, self.card.data = marks
             self._follow_lasso(answers, colouring)
             legend, notes = colouring.legend if colouring else "", self._notes(layout)
@@ -156,7 +160,7 @@ class DataPanel:
         self.frame.say(legend, notes or waiting, shared.background, self.background)
 
     def click(self, x: float, y: float) -> None:
-        """Opens the row of the nearest dot. A label's mark lies on top, and goes first."""
+        """Open the row of the nearest dot. A label's mark lies on top, and goes first."""
         if self._layout is None:
             return
         marks = np.column_stack([self.labels.data["x"], self.labels.data["y"]])
@@ -170,15 +174,15 @@ class DataPanel:
                 return self.tab.open_row(int(rows[int(np.nanargmin(distances))]))
 
     def catch(self, outline: Array) -> None:
-        """A lasso has been drawn through these places. Its rows are offered once they have been looked at."""
+        """Select the dots within a lasso's outline. They are shown once they have been described."""
         if self._layout is None or len(outline) < 3:
             return
         inside = Path(outline).contains_points(self._layout.places)
         if not inside.any():
             return self.tab.say("There is no dot in that lasso.")
-        if self.tab.offered:  # Or a key could label the last lasso while this one shows.
+        if self.tab.selection:  # Or a key could label the last lasso while this one shows.
             self.tab.act("back")
-        self.inside, self._is_offered = inside, False
+        self.inside, self._is_selected = inside, False
 
     def _add_layers(self) -> None:
         plot, self.extent = self.frame.plot, ColumnDataSource({"x": [], "y": []}, name="extent")
@@ -211,7 +215,7 @@ class DataPanel:
 
     def _on_search(self, name: str, old: str, text: str) -> None:
         names, text = self.shared.feature_names() or {}, text.strip()
-        found = text if text in names else next((own for own in names if own.lower() == text.lower()), None)
+        found = text if text in names else {name.lower(): name for name in names}.get(text.lower())
         if found is not None:
             option = f"feature/{found}", shortened(found)
             self.shown.update(options=[*self.options, option], value=option[0])
@@ -224,18 +228,18 @@ class DataPanel:
             self.catch(np.column_stack([event.geometry["x"], event.geometry["y"]]))
 
     def _follow_lasso(self, answers: Answers | None, colouring: Colouring | None) -> None:
-        if self._is_offered and self.tab.offered is None:
-            self.inside, self._is_offered = None, False
-        if self.inside is None or self._is_offered or (points := self.shared.points()) is None:
+        if self._is_selected and self.tab.selection is None:
+            self.inside, self._is_selected = None, False
+        if self.inside is None or self._is_selected or (points := self.shared.points()) is None:
             return
         features = self.shared.features() if self.shared.feature_names() else None
         if features is None and self.shared.background.doing:
             return
-        if self.news.of("lasso", self.inside):  # Later guesses must not start the work again.
+        if self.changes.is_new("lasso", self.inside):  # Later guesses must not start the work again.
             self._question = self.inside, points, features, answers, self.shown.value, colouring
-        if (offer := self._offer.exact(*self._question)) is not None:
-            self._is_offered = True
-            self.tab.offer(*offer)
+        if (found := self._lassoed.exact(*self._question)) is not None:
+            self._is_selected = True
+            self.tab.select(*found)
 
     def _describe(
         self,
@@ -245,17 +249,17 @@ class DataPanel:
         answers: Answers | None,
         shown: str,
         colouring: Colouring | None,
-    ) -> lasso.Offer:
+    ) -> lasso.Lassoed:
         session, colourings = self.shared.session, {}
         if answers is not None:
             colourings["The model's guesses"] = of_answers(answers, "class", {})
         if colouring is not None and shown.startswith("column/"):
             colourings[f"The column {shown.partition('/')[2]}"] = colouring
         rows = self.shared.sample.rows
-        return lasso.offer(rows, inside, points, features, colourings, session.labels, session.groups)
+        return lasso.describe(rows, inside, points, features, colourings, session.labels, session.groups)
 
     def _colouring(self, answers: Answers | None) -> Colouring | None:
-        """Until a column or a gene has been read, the dots are grey, and never in another's colours."""
+        """Return the chosen colouring, or None while it is being read, so that the dots are grey."""
         kind, _, name = self.shown.value.partition("/")
         colours = self.shared.session.colours
         if kind == "column":
@@ -263,19 +267,19 @@ class DataPanel:
         elif kind == "feature":
             colouring = self._feature.exact(features, name) if (features := self.shared.features()) else None
         else:
-            if self.news.of("answers", (answers, kind, colours)):
+            if self.changes.is_new("answers", (answers, kind, colours)):
                 self.answers = answers
                 self._of_answers = None if answers is None else of_answers(answers, kind, colours)
             colouring = self._of_answers
         return colouring
 
     def _draw_dots(self, layout: Layout, colouring: Colouring | None) -> None:
-        if not self.news.of("view", edges := self.frame.edges()) and edges is not None:
+        if not self.changes.is_new("view", edges := self.frame.edges()) and edges is not None:
             self._edges = edges
-        if self.news.of("dots", drawn := (colouring, self.inside, self._edges, self.frame.width)):
+        if self.changes.is_new("dots", drawn := (colouring, self.inside, self._edges, self.frame.width)):
             self.dots.data, self.image.data = draw_dots(layout.places, self.shared.order, *drawn)
         names = self._names.latest(layout.places, colouring)
-        if self.news.of("names in place", names) and names is not None:
+        if self.changes.is_new("names in place", names) and names is not None:
             self.names.data = names
 
     def _read_column(self, name: str) -> Colouring:
@@ -285,7 +289,7 @@ class DataPanel:
     def _marked(
         self, layout: Layout, labels: Mapping[int, str], colours: Mapping[str, str], asked: int | None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The marks of the labels, and that of the row that is being asked about."""
+        """Place the marks of the labels, and that of the row that is being asked about."""
         labelled, sample = list(labels)[-MAX_MARKS:], self.shared.sample.rows
         rows = np.array(labelled if asked is None else [*labelled, asked], np.int64)
         index = np.searchsorted(sample, rows).clip(max=len(sample) - 1)
@@ -293,7 +297,7 @@ class DataPanel:
         if unknown := sorted(set(rows[is_elsewhere].tolist()) - self._elsewhere.keys()):
             self._elsewhere |= zip(unknown, layout.locate(np.array(unknown)), strict=True)
         places[is_elsewhere] = np.reshape([self._elsewhere[row] for row in rows[is_elsewhere]], (-1, 2))
-        marks, card = ({"x": own[:, 0], "y": own[:, 1]} for own in np.split(places, [len(labelled)]))
+        marks, card = ({"x": part[:, 0], "y": part[:, 1]} for part in np.split(places, [len(labelled)]))
         fills = [colours.get(labels[row], GREY) for row in labelled]
         return marks | {"colour": fills, "row": labelled}, card
 
@@ -309,15 +313,14 @@ class DataPanel:
 
 
 def names_in_place(places: Array, colouring: Colouring | None) -> dict[str, Any]:
-    """Each category's name, where it is densest. The largest go first, and none covers another."""
+    """Put each category's name where it is densest. The largest go first, and none covers another."""
     names, taken = _no_names(), list[tuple[float, float, float]]()
     if colouring is None or not len(colouring.names):
         return names
     codes = np.where(np.isnan(places[:, 0]), -1, colouring.codes)
     sizes, side = np.bincount(codes[codes >= 0], minlength=1), np.nanmax(places) - np.nanmin(places)
     for code in np.argsort(-sizes, kind="stable")[: min(MAX_NAMED, np.count_nonzero(sizes))]:
-        own = places[codes == code][:: -(-sizes[code] // 100)].astype(np.float64)
-        x, y = own[nearest(own, own, -(-len(own) // 3))[1][:, -1].argmin()]
+        x, y = densest(places[codes == code][:: -(-sizes[code] // 100)])
         text = shortened(colouring.names[code])
         half = side * LETTER_WIDTH * len(text) / 2
         if all(abs(x - a) > half + width or abs(y - b) > side * LINE_HEIGHT for a, b, width in taken):

@@ -18,7 +18,7 @@ FADED = 0.3  # the colour that is left to the dots outside a lasso
 
 
 class Dots(NamedTuple):
-    """One of the two is empty."""
+    """The dots as single shapes or as one image. The other of the two is empty."""
 
     shapes: dict[str, Any]
     image: dict[str, Any]
@@ -32,7 +32,7 @@ def draw_dots(
     edges: tuple[float, float, float, float],
     width: int,
 ) -> Dots:
-    """The dots lie on one another in this `order`. The view has these `edges`, and is `width` pixels wide."""
+    """Draw the dots on one another in `order`, for a view with these `edges` that is `width` pixels wide."""
     rgba = np.tile(as_bytes([GREY])[0], (len(places), 1))
     if colouring is not None:
         rgba = np.where(colouring.rgba[:, 3:] > 0, colouring.rgba, rgba)
@@ -51,7 +51,7 @@ def draw_dots(
 
     side = round(size + 0.5)
     offsets = np.array(
-        [own for own in np.ndindex(side, side) if np.hypot(*np.add(own, 0.5 - side / 2)) < side / 2]
+        [step for step in np.ndindex(side, side) if np.hypot(*np.add(step, 0.5 - side / 2)) < side / 2]
     )
     covered = (((places[order] - low) / pixel + 0.5 - side / 2).astype(int)[:, None] + offsets).clip(
         0, shape - 1

@@ -8,9 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from ecb_dask.blocks import Executor, Lazy, Rows, task
-from ecb_dask.io.data.readers import Dataset, open_data
+from ecb_dask.io.data.readers import Dataset
 from ecb_dask.kernels.arrays import Array, Matrix, dense, row_sums, scale_rows
 from ecb_dask.labelling.maps.subsets import Sample, subset_of
+from ecb_dask.workflow.cells import gene_rows
 
 HELD_BYTES = 2**29  # If the sample's values are more, they are read again for each question.
 COUNTS_PER_CELL = 10_000
@@ -26,16 +27,8 @@ class Marker(NamedTuple):
 
 
 def named_features(dataset: Dataset) -> tuple[Rows, dict[str, int]]:
-    """The matrix to look features up in, and each one's column there. An embedding's axes mean nothing.
-
-    As in scanpy, genes come from `raw` if it is there.
-    """
-    matrix, rows = (
-        next((name for name in ("raw/X", "X") if name in dataset.cell_matrices), None),
-        dataset.rows,
-    )
-    if matrix is not None and dataset.features != (matrix,):
-        rows = open_data(dataset.path, [matrix]).rows
+    """Return the matrix of genes or features, and each name's column in it. An embedding has no names."""
+    rows = gene_rows(dataset) or dataset.rows
     names = () if dataset.embed else rows.feature_names or ()
     kinds = [span.kind for span in rows.kinds or () for _ in range(span.width)] or ["number"] * len(names)
     return rows, {name: i for i, name in enumerate(names) if kinds[i] != "vector"}
@@ -43,6 +36,8 @@ def named_features(dataset: Dataset) -> tuple[Rows, dict[str, int]]:
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    """The genes or features of the rows on the map, which stay on the workers."""
+
     columns: dict[str, int]
     parts: list[Lazy]  # of the sample's values, which stay on the workers
     bounds: Array
@@ -68,11 +63,11 @@ class Features:
         return np.concatenate(self.executor.compute(parts))
 
     def markers(self, inside: Array) -> list[Marker]:
-        """What most sets the rows that are `inside` apart. A gene counts only if it is higher there."""
+        """Find what most sets the rows that are `inside` apart. A gene counts only if it is higher there."""
         if inside.all() or not self.columns:
             return []
         members = zip(self.parts, np.split(inside, self.bounds[1:-1]), strict=True)
-        parts = self.executor.compute([task("genes", _totals, *own) for own in members])
+        parts = self.executor.compute([task("genes", _totals, part, is_in) for part, is_in in members])
         counts, *totals = reduce(np.add, parts)
         means, squares, present = totals / np.maximum(counts, 1)
         variances = np.maximum(squares - means**2, 0).mean(axis=0)
@@ -80,12 +75,12 @@ class Features:
         floor = variances.mean() if self.are_genes else 0
         excess = (means[0] - means[1]) / np.sqrt(variances + floor + 1e-30)
         scores = np.where(counts.all(axis=0), excess if self.are_genes else np.abs(excess), 0)
-        best = sorted(self.columns.items(), key=lambda own: -scores[own[1]])[:N_MARKERS]
+        best = sorted(self.columns.items(), key=lambda column: -scores[column[1]])[:N_MARKERS]
         return [Marker(name, *means[:, i], *present[:, i]) for name, i in best if scores[i] > 0]
 
 
 def _described(X: Matrix) -> tuple[bool, float]:
-    """Whether the values are counts, and about what a row of them weighs once prepared."""
+    """Tell whether the values are counts, and about how many bytes a row of them takes once prepared."""
     values = X.data if sp.issparse(X) else X
     known = values[np.isfinite(values)]
     return bool((known >= 0).all() and not (known % 1).any()), 8 * values.size / X.shape[0]
@@ -103,7 +98,7 @@ def _column(X: Matrix, column: int) -> Array:
 
 
 def _totals(X: Matrix, inside: Array) -> Array:
-    """The cells that are there, their sum, their squares' sum, and those over 0: each inside and outside."""
+    """Sum the known values' number, values, squares and number over 0, as (4, inside or not, features)."""
     sides = np.array([inside, ~inside], float)
     values = (X.data if sp.issparse(X) else X).astype(float)
     absent = ~np.isfinite(values)

@@ -1,4 +1,4 @@
-"""What both pictures look like: a bar of controls, the plot, and a caption."""
+"""The layout that both kinds of map share: bars of controls, the plot, and a caption."""
 
 from collections.abc import Iterable
 from html import escape
@@ -22,7 +22,7 @@ ZOOM = """for (const range of [plot.x_range, plot.y_range]) {
 # Bokeh keeps pixels square only until the first pan or zoom.
 KEEP_SHAPE = """const {x_range: x, y_range: y, inner_width: width, inner_height: height} = cb_obj
 if (x.have_updated_interactively && width > 0 && height > 0) {
-    const middle = (y.start + y.end) / 2, half = (x.end - x.start) / 2 * height / width
+    const middle = (y.start + y.end) / 2, half = (x.end - x.start) / 2 * height / width * (y.flipped ? -1 : 1)
     y.setv({start: middle - half, end: middle + half})
 }"""
 TAP_RADIUS = 10  # screen pixels
@@ -30,17 +30,17 @@ USUAL_WIDTH = 700  # of the plot, until the browser has told it
 
 
 def menu(options: Iterable[tuple[str, str]], value: str, width: int) -> Select:
-    """Each option is a value and the text that stands for it."""
+    """Make a drop-down menu, in which each option is a value and the text that stands for it."""
     return Select(options=list[Any](options), value=value, width=width)
 
 
 class Frame:
-    def __init__(self, padding: float, **options: Any) -> None:
+    def __init__(self, padding: float, y_down: bool = False, **options: Any) -> None:
         self.pan, zoom = PanTool(), WheelZoomTool(zoom_on_axis=False, speed=1 / 400)
         # Bokeh's type hints leave out many of its arguments.
         self.plot: Any = figure(
             x_range=DataRange1d(range_padding=padding),
-            y_range=DataRange1d(range_padding=padding),
+            y_range=DataRange1d(range_padding=padding, flipped=y_down),
             x_axis_type=None,
             y_axis_type=None,
             match_aspect=True,
@@ -62,11 +62,11 @@ class Frame:
         self.caption = Div(sizing_mode="stretch_width", disable_math=True, css_classes=["caption"], margin=0)
 
     def fit_to(self, renderer: Any) -> None:
-        """The whole picture is that of this renderer, whatever else is drawn."""
+        """Let this renderer alone decide the extent of the whole map."""
         self.plot.x_range.renderers = self.plot.y_range.renderers = [renderer]
 
     def layout(self, *bars: list[Any]) -> Any:
-        """The first bar also gets the buttons that zoom, for those who have no wheel."""
+        """Stack the bars, the plot and the caption. The first bar also gets the buttons that zoom."""
         closer, further, whole = (Button(label=label) for label in ("+", "−", "Whole"))
         for button, factor in ((closer, 0.5), (further, 2)):
             button.js_on_click(CustomJS(args={"plot": self.plot, "factor": factor}, code=ZOOM))
@@ -81,18 +81,19 @@ class Frame:
         return column(*rows, self.plot, self.caption, sizing_mode="stretch_both", spacing=6)
 
     def edges(self) -> tuple[float, float, float, float] | None:
-        """The left, right, bottom and top of what is in view, once the browser has told them."""
+        """Return the least and the greatest x and y in view, once the browser has told them."""
         x, y = self.plot.x_range, self.plot.y_range
-        return (x.start, x.end, y.start, y.end) if x.start < x.end and y.start < y.end else None
+        low, high = (y.end, y.start) if y.flipped else (y.start, y.end)
+        return (x.start, x.end, low, high) if x.start < x.end and low < high else None
 
     def tap_radius(self) -> float:
-        """How far from a click something may lie and still be meant, in the plot's units."""
+        """Return how far from a click something may lie and still be meant, in the plot's units."""
         return TAP_RADIUS * (edges[1] - edges[0]) / self.width if (edges := self.edges()) else 0.5
 
     def say(self, legend: str, notes: list[str], *backgrounds: Background) -> None:
-        """`legend` is safe HTML, and `notes` are plain text."""
-        failure = next((own.failure for own in backgrounds if own.failure), "")
-        doing = next((own.doing for own in backgrounds if own.doing), "")
+        """Write the caption. `legend` is safe HTML, and `notes` are plain text."""
+        failure = next((jobs.failure for jobs in backgrounds if jobs.failure), "")
+        doing = next((jobs.doing for jobs in backgrounds if jobs.doing), "")
         status = f'<b class="failure">{escape(failure)}</b>' if failure else f"{doing}…" if doing else ""
         said = escape(" · ".join(filter(None, notes)))
         self.caption.text = (

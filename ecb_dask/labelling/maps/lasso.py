@@ -20,14 +20,14 @@ N_EXAMPLES = 6
 N_SHARES = 4
 
 
-class Offer(NamedTuple):
+class Lassoed(NamedTuple):
     rows: list[int]  # to label
     title: str
     facts: dict[str, Any]
     examples: list[int]
 
 
-def offer(
+def describe(
     rows: Array,
     inside: Array,
     points: Array,
@@ -35,9 +35,12 @@ def offer(
     colourings: Mapping[str, Colouring],
     labels: Mapping[int, str],
     groups: Mapping[int, str],
-) -> Offer:
-    """`rows` are all those on the map. The labels of earlier lassos are replaced, but no others."""
-    is_labelled, is_lassoed = (inside & np.isin(rows, list(own)) for own in (labels, groups))
+) -> Lassoed:
+    """Describe the rows `inside` a lasso, and choose those to label. `rows` are all those on the map.
+
+    The labels of earlier lassos are replaced, but no others.
+    """
+    is_labelled, is_lassoed = (inside & np.isin(rows, list(known)) for known in (labels, groups))
     wanted = min(math.ceil(math.sqrt(inside.sum())), MAX_LABELS)
     earlier = rows[is_lassoed].tolist()
     typical = rows[typical_places(points, inside, ~is_labelled, wanted)].tolist()
@@ -46,13 +49,13 @@ def offer(
     facts: dict[str, Any] = {}
     if features is not None and (markers := features.markers(inside)):
         facts |= _of_genes(markers, features.are_counts) if features.are_genes else _of_features(markers)
-    facts |= {heading: _shares(own, inside) for heading, own in colourings.items() if len(own.names)}
+    facts |= {heading: _shares(shown, inside) for heading, shown in colourings.items() if len(shown.names)}
     note = f"A lasso is rough, so a class goes to {len(chosen)} typical ones, and the model decides the rest."
     if kept := int((is_labelled & ~is_lassoed).sum()):
         note += f" The labels that {kept:,} of them have already are kept."
     facts[note] = []  # a heading alone
     examples = [*typical, *rows[is_labelled].tolist()][:N_EXAMPLES]
-    return Offer(chosen, f"{inside.sum():,} in the lasso", facts, examples)
+    return Lassoed(chosen, f"{inside.sum():,} in the lasso", facts, examples)
 
 
 def typical_places(points: Array, inside: Array, is_free: Array, n: int) -> Array:
@@ -68,34 +71,26 @@ def typical_places(points: Array, inside: Array, is_free: Array, n: int) -> Arra
     index, _ = nearest(points[candidates], points[known], min(NEIGHBOURS, len(known)))
     agreement = inside[known][index].mean(axis=1)
     candidates = candidates[agreement >= np.median(agreement)]
-    own = points[candidates]
-    clusters = KMeans(min(n, len(np.unique(own, axis=0))), n_init=1, random_state=0).fit(own)
+    pool = points[candidates]
+    clusters = KMeans(min(n, len(np.unique(pool, axis=0))), n_init=1, random_state=0).fit(pool)
     largest_first = np.argsort(-np.bincount(clusters.labels_), kind="stable")
-    central = clusters.transform(own).argmin(axis=0)[largest_first]
+    central = clusters.transform(pool).argmin(axis=0)[largest_first]
     return candidates[list(dict.fromkeys(central))]
 
 
 def _of_genes(markers: list[Marker], are_counts: bool) -> dict[str, Any]:
     unit = "mean log(1 + count per 10,000)" if are_counts else "mean"
     lines = [
-        (
-            own.name,
-            f"{own.mean:.2f} vs {own.mean_elsewhere:.2f} · {own.present:.0%} vs {own.present_elsewhere:.0%}",
-            own.present,
-        )
-        for own in markers
+        (name, f"{mean:.2f} vs {other_mean:.2f} · {share:.0%} vs {other_share:.0%}", share)
+        for name, mean, other_mean, share, other_share in markers
     ]
     return {f"Marker genes, here vs elsewhere: {unit} · cells over 0": lines}
 
 
 def _of_features(markers: list[Marker]) -> dict[str, Any]:
     lines = [
-        (
-            own.name,
-            f"{own.mean:.4g} vs {own.mean_elsewhere:.4g}",
-            abs(own.mean) / (abs(own.mean) + abs(own.mean_elsewhere)),
-        )
-        for own in markers
+        (name, f"{mean:.4g} vs {other_mean:.4g}", abs(mean) / (abs(mean) + abs(other_mean)))
+        for name, mean, other_mean, *_ in markers
     ]
     return {"What sets them apart: the mean here vs elsewhere": lines}
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from sklearn.manifold import TSNE
 
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.distances import nearest
@@ -13,6 +12,7 @@ from ecb_dask.kernels.draws import generator
 from ecb_dask.labelling.maps.answers import points_of
 from ecb_dask.labelling.maps.subsets import Sample
 from ecb_dask.labelling.session import Session
+from ecb_dask.plot.maps import tsne
 from ecb_dask.workflow.cells import own_umap
 
 ANCHORS = 2000  # rows that t-SNE lays out, in a few seconds; the others are placed among them
@@ -33,6 +33,8 @@ class Layout:
 
 
 def file_layout(session: Session, sample: Sample) -> Layout | None:
+    """Read the data's own UMAP, if it has one that places all the sample's rows."""
+
     def locate(rows: Array) -> Array:
         places = own_umap(session.project.dataset, rows, session.executor)
         return np.full((len(rows), 2), np.nan) if places is None else places
@@ -41,25 +43,23 @@ def file_layout(session: Session, sample: Sample) -> Layout | None:
     return None if np.isnan(places).any() else Layout("The file's UMAP", places, locate)
 
 
-def own_layout(session: Session, points: Array) -> Layout:
-    """`points` are the sample's, from `points_of`."""
+def learnt_layout(session: Session, points: Array) -> Layout:
+    """Lay out the sample, whose `points` come from `points_of`."""
     name, place = flat_map(points)
     return Layout(name, place(points), lambda rows: place(points_of(session, Sample(rows))))
 
 
 def flat_map(points: Array) -> tuple[str, Callable[[Array], Array]]:
-    """The method's name, and a function from any points of this space to places on a plane."""
+    """Return the method's name, and a function from any points of this space to places on a plane."""
     known = np.unique(points[~np.isnan(points[:, 0])], axis=0)
     if points.shape[1] <= 2 or len(known) <= NEIGHBOURS:
-        return "The two main axes", lambda own: np.column_stack([own, 0 * own[:, 0]])[:, :2]
+        return "The two main axes", lambda points: np.column_stack([points, 0 * points[:, 0]])[:, :2]
     anchors = generator(0, "anchors").permutation(known)[:ANCHORS]
-    perplexity = min(30, (len(anchors) - 1) / 3)
-    places = TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0).fit_transform(anchors)
-    return "A t-SNE map", partial(_among, anchors, places)
+    return "A t-SNE map", partial(_among, anchors, tsne(anchors))
 
 
 def _among(anchors: Array, places: Array, points: Array) -> Array:
-    """A weighted mean of the places of each point's nearest anchors. An anchor keeps its own."""
+    """Place each point at a weighted mean of its nearest anchors' places. An anchor stays where it is."""
     found, known = np.full((len(points), 2), np.nan, np.float32), ~np.isnan(points[:, 0])
     if known.any():
         index, squared = nearest(points[known], anchors, NEIGHBOURS)

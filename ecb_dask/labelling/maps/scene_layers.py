@@ -1,4 +1,4 @@
-"""The images of a scene's picture, each as the columns of a Bokeh source. The plot's y is minus the line."""
+"""The images of a scene's picture, each as the columns of a Bokeh source. The plot's y is the line."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,12 +9,12 @@ from ecb_dask.blocks import Executor, Rows
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.labelling.maps.bands import brightness, contrast_limits
 from ecb_dask.labelling.maps.colouring import GREY, as_bytes
-from ecb_dask.labelling.maps.subsets import Window, subset_of
+from ecb_dask.labelling.maps.subsets import Window, read_bands
 
 MAX_DOTS = 1000
 
 
-class Photo(NamedTuple):
+class Composite(NamedTuple):
     """Three bands of a window, and the values that they show as black and as full brightness."""
 
     image: dict[str, Any]
@@ -28,14 +28,17 @@ class Marks(NamedTuple):
     dots: dict[str, Any]
 
 
-def photo(
+def composite(
     rows: Rows, executor: Executor, window: Window, bands: tuple[int, ...], limits: Array | None = None
-) -> Photo:
-    """No-data is clear. Without `limits`, the window's own values set them."""
-    values = np.concatenate(executor.compute(subset_of(rows, window, list(bands)).as_blocks()))
+) -> Composite:
+    """Draw three bands as red, green and blue, with no-data clear.
+
+    Without `limits`, the window's values set the contrast.
+    """
+    values = read_bands(rows, window, bands, executor)
     limits = contrast_limits(values) if limits is None else limits
     colours = np.column_stack([brightness(values, limits), np.isfinite(values).all(axis=1)])
-    return Photo(image(window, (255 * np.nan_to_num(colours)).astype(np.uint8)), limits)
+    return Composite(image(window, (255 * np.nan_to_num(colours)).astype(np.uint8)), limits)
 
 
 def marks(window: Window, labels: Mapping[int, str], colours: Mapping[str, str]) -> Marks:
@@ -55,15 +58,20 @@ def marks(window: Window, labels: Mapping[int, str], colours: Mapping[str, str])
 
 
 def centres(rows: Array, width: int) -> dict[str, Any]:
-    return {"x": rows % width + 0.5, "y": -(rows // width) - 0.5}
+    return {"x": rows % width + 0.5, "y": rows // width + 0.5}
 
 
 def image(window: Window, rgba: Array) -> dict[str, Any]:
-    """From four bytes for each of the window's rows."""
+    """Make a source's columns from four bytes for each of the window's pixels."""
     height, width = (window.step * length for length in window.shape)
-    pixels = np.ascontiguousarray(rgba).view(np.uint32).reshape(window.shape)[::-1].copy()
-    left, bottom = window.columns.start, -window.lines.start - height
-    return {"image": [pixels], "x": [left], "y": [bottom], "dw": [width], "dh": [height]}
+    pixels = np.ascontiguousarray(rgba).view(np.uint32).reshape(window.shape)
+    return {
+        "image": [pixels],
+        "x": [window.columns.start],
+        "y": [window.lines.start],
+        "dw": [width],
+        "dh": [height],
+    }
 
 
 def no_image() -> dict[str, Any]:

@@ -11,12 +11,12 @@ from bokeh.models.widgets import RadioButtonGroup, Slider
 
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.labelling.maps import strokes
-from ecb_dask.labelling.maps.answers import Answers, Follower
-from ecb_dask.labelling.maps.background import Background, News
-from ecb_dask.labelling.maps.bands import band_name, caption, shown_bands
+from ecb_dask.labelling.maps.answers import Answers, AnswerTracker
+from ecb_dask.labelling.maps.background import Background, Changes
+from ecb_dask.labelling.maps.bands import band_name, band_names, caption, shown_bands
 from ecb_dask.labelling.maps.colouring import OF_THE_MODEL, of_answers
 from ecb_dask.labelling.maps.frame import INK, Frame, menu
-from ecb_dask.labelling.maps.scene_layers import centres, image, marks, no_image, photo
+from ecb_dask.labelling.maps.scene_layers import centres, composite, image, marks, no_image
 from ecb_dask.labelling.maps.subsets import View, Window
 from ecb_dask.labelling.session import Session
 from ecb_dask.labelling.tab import Tab
@@ -47,14 +47,18 @@ class Scene:
     """What the tabs share: the whole scene in its usual bands, which is read once."""
 
     def __init__(self, session: Session) -> None:
-        rows = session.project.dataset.rows
-        assert rows.grid is not None
-        self.session, self.grid = session, rows.grid
-        self.names = rows.feature_names or [str(band + 1) for band in range(rows.n_features)]
+        rows, grid = session.project.dataset.rows, session.project.dataset.grid
+        assert grid is not None
+        self.session, self.grid, self.is_south_up = session, grid.shape, grid.is_south_up
+        self.names = band_names(rows)
         self.bands = tuple(shown_bands(self.names)[0])
-        self.whole, self.photo = Window.whole(self.grid, SHOWN_PIXELS), partial(photo, rows, session.executor)
+        self.whole, self.composite = (
+            Window.whole(self.grid, SHOWN_PIXELS),
+            partial(composite, rows, session.executor),
+        )
         self.background = Background(threading.Event())
-        self.overview = self.background.job("Reading the scene", self.photo)
+        self.overview = self.background.job("Reading the scene", self.composite)
+        self.overview.latest(self.whole, self.bands)  # It is read while the browser starts.
 
     def panel(self, tab: Tab) -> "ScenePanel":
         return ScenePanel(self, tab)
@@ -67,18 +71,20 @@ class ScenePanel:
     """One tab's picture. The overview lies under everything, so a pan never uncovers a blank."""
 
     def __init__(self, scene: Scene, tab: Tab) -> None:
-        self.scene, self.tab, self.news = scene, tab, News()
+        self.scene, self.tab, self.changes = scene, tab, Changes()
         self.background = jobs = Background(scene.background.closed)
-        self._overview = jobs.job("Reading the scene", scene.photo)
-        self._detail = jobs.job("Reading the scene", scene.photo)
+        self._overview = jobs.job("Reading the scene", scene.composite)
+        self._detail = jobs.job("Reading the scene", scene.composite)
         self._marks = jobs.job("Drawing the labels", marks)
-        self._follower = Follower(scene.session, jobs)
+        self._tracker = AnswerTracker(scene.session, jobs)
         self.answers: Answers | None = None  # those that are drawn
         self._legend = ""
         self.fine, self.coarse = scene.whole, Window.whole(scene.grid, GUESSED_PIXELS)
         self.corners: list[tuple[float, float]] = []  # of the polygon under way, as (line, column)
 
-        self.frame = Frame(padding=0, background_fill_color="#f1f5f9", lod_threshold=None)
+        self.frame = Frame(
+            padding=0, y_down=not scene.is_south_up, background_fill_color="#f1f5f9", lod_threshold=None
+        )
         self.tool = RadioButtonGroup(labels=TOOLS, active=0)
         self.size = Slider(title="Width", start=1, end=51, step=1, value=5, width=90)
         self.shown = menu(OF_THE_MODEL.items(), "class", 95)
@@ -103,28 +109,32 @@ class ScenePanel:
 
     def refresh(self) -> None:
         """Ask for what is in view, and draw what is ready."""
-        session, card, bands = self.scene.session, self.tab.card, tuple(int(own.value) for own in self.bands)
+        session, card, bands = (
+            self.scene.session,
+            self.tab.card,
+            tuple(int(band.value) for band in self.bands),
+        )
         if not self.tab.painting:
             self.tool.active = 0
         self._follow_view()
         self._draw_scene(bands)
         found = self._marks.latest(self.fine, session.labels, session.colours)
-        if self.news.of("marks", found) and found is not None:
+        if self.changes.is_new("marks", found) and found is not None:
             self.sources["labels"].data, self.sources["dots"].data = found
-        if self.news.of("card", card and card.row):
+        if self.changes.is_new("card", card and card.row):
             self.sources["card"].data = centres(np.array([card.row] if card else []), self.scene.grid[1])
-        answers = self._follower.answers(self.fine, self.coarse)
-        if self.news.of("map", (answers, self.shown.value, session.colours)):
+        answers = self._tracker.answers(self.fine, self.coarse)
+        if self.changes.is_new("map", (answers, self.shown.value, session.colours)):
             self.sources["map"].data, self._legend = _coloured(answers, self.shown.value, session.colours)
             self.answers = answers
         notes = [caption(self.scene.names, bands), _kind_of_map(answers), HINTS[self.tool_name]]
         self.frame.say(self._legend, notes, self.scene.background, self.background)
 
     def _follow_view(self) -> None:
-        """Nothing is loaded while the view is still moving."""
+        """Choose the windows to load, once the view has stopped moving."""
         edges = self.frame.edges()
-        if not self.news.of("view", edges) and edges is not None:
-            view = View(-edges[3], -edges[2], edges[0], edges[1])
+        if not self.changes.is_new("view", edges) and edges is not None:
+            view = View(*edges[2:], *edges[:2])
             self.fine = self.fine.following(view, SHOWN_PIXELS)
             self.coarse = self.coarse.following(view, GUESSED_PIXELS)
 
@@ -133,16 +143,16 @@ class ScenePanel:
         overview = (scene.overview if bands == scene.bands else self._overview).exact(scene.whole, bands)
         if overview is None:
             return
-        if self.news.of("overview", overview):
+        if self.changes.is_new("overview", overview):
             self.sources["overview"].data, self.sources["detail"].data = overview.image, no_image()
         is_closer = self.fine.step < scene.whole.step
         detail = self._detail.exact(self.fine, bands, overview.limits) if is_closer else None
-        if self.news.of("detail", detail) and detail is not None:
+        if self.changes.is_new("detail", detail) and detail is not None:
             self.sources["detail"].data = detail.image
 
     def _add_layers(self) -> None:
         plot, (height, width) = self.frame.plot, self.scene.grid
-        self.frame.fit_to(plot.quad(left=[0], right=[width], top=[0], bottom=[-height], color=None))
+        self.frame.fit_to(plot.quad(left=[0], right=[width], top=[height], bottom=[0], color=None))
         self.sources, glyphs = dict[str, Any](), {}
         opacities = {"overview": 1, "detail": 1, "map": OPACITY, "labels": OPACITY + LEAST_LABEL_OPACITY}
         for name, alpha in opacities.items():
@@ -170,8 +180,8 @@ class ScenePanel:
         plot.js_on_event(events.PanEnd, CustomJS(args=named, code=END_STROKE))
         self.tool.on_change("active", self._on_tool)
         self.stroke.on_change("data", self._on_stroke)
-        plot.on_event(events.Tap, lambda event: self.click(-event.y, event.x))
-        plot.on_event(events.DoubleTap, lambda event: self.click(-event.y, event.x, is_double=True))
+        plot.on_event(events.Tap, lambda event: self.click(event.y, event.x))
+        plot.on_event(events.DoubleTap, lambda event: self.click(event.y, event.x, is_double=True))
 
     def click(self, line: float, column: float, is_double: bool = False) -> None:
         tool, (height, width) = self.tool_name, self.scene.grid
@@ -187,7 +197,7 @@ class ScenePanel:
             self._erase_stroke_at(line, column)
 
     def drag(self, path: Array) -> None:
-        """`path` has a line and a column for each place that the pointer passed."""
+        """Paint or erase along `path`, which has a line and a column for each place that the pointer passed."""
         tool, grid = self.tool_name, self.scene.grid
         if tool == "Brush":
             self._paint(*strokes.brushed(path, self.size.value, grid))
@@ -200,11 +210,14 @@ class ScenePanel:
 
     def _on_stroke(self, name: str, old: Any, new: Any) -> None:
         if len(new["xs"]):
-            self.drag(np.column_stack([np.negative(new["ys"][-1]), new["xs"][-1]]))
+            self.drag(np.column_stack([new["ys"][-1], new["xs"][-1]]))
 
     def _add_corner(self, place: tuple[float, float], is_double: bool) -> None:
-        """Bokeh takes any two quick clicks for a double one, so that must also be on the last corner."""
-        is_on = [np.hypot(*np.subtract(place, own)) <= self.frame.tap_radius() for own in self.corners]
+        """Add a corner, or close the polygon on its first corner or with a double click on its last.
+
+        Bokeh takes any two quick clicks for a double one, wherever they are.
+        """
+        is_on = [np.hypot(*np.subtract(place, corner)) <= self.frame.tap_radius() for corner in self.corners]
         if len(is_on) >= 3 and (is_on[0] or (is_double and is_on[-1])):
             if self.tab.brush is None:
                 return self.tab.say("Choose a class, and then click the first corner again.")
@@ -215,7 +228,7 @@ class ScenePanel:
 
     def _set_corners(self, corners: list[tuple[float, float]]) -> None:
         self.corners = corners
-        self.sources["polygon"].data = {"x": [own[1] for own in corners], "y": [-own[0] for own in corners]}
+        self.sources["polygon"].data = {"x": [x for _, x in corners], "y": [y for y, _ in corners]}
 
     def _paint(self, rows: Array, step: int) -> None:
         if not len(rows):
@@ -229,7 +242,7 @@ class ScenePanel:
         distances = np.hypot(*(np.column_stack(np.divmod(near, grid[1])) + 0.5 - place).T)
         rows = near[np.argsort(distances)[:1]].tolist()
         if rows and (group := groups.get(rows[0])) is not None:
-            rows = [row for row, own in groups.items() if own == group]
+            rows = [row for row in groups if groups[row] == group]
         self._erase(rows)
 
     def _erase(self, rows: list[int]) -> None:

@@ -43,7 +43,7 @@ def enclosed(corners: Array, grid: tuple[int, int]) -> tuple[Array, int]:
 
 
 def under_eraser(rows: Array, path: Array, width: float, grid: tuple[int, int]) -> Array:
-    """Those of some pixels that an eraser passes over. It misses none, however long its path."""
+    """Return those of some pixels that an eraser passes over. It misses none, however long its path."""
     centres = np.column_stack(np.divmod(rows, grid[1])) + 0.5
     reach = max(width / 2, math.sqrt(0.5))
     near = ((centres >= path.min(axis=0) - reach) & (centres <= path.max(axis=0) + reach)).all(axis=1)

@@ -1,4 +1,4 @@
-"""A real sitting on small data, with a tab's map that is driven with no browser."""
+"""A real session on small data, with a tab's map that is driven with no browser."""
 
 import time
 from contextlib import ExitStack, closing
@@ -33,7 +33,7 @@ class Driver:
 
         def is_drawn():
             live, answers = self.session.live, self.panel.answers
-            is_fitted = live and live.findings and live.labels is self.session.labels and not live.n_pending
+            is_fitted = live and live.refit and live.labels is self.session.labels and not live.n_pending
             return is_fitted and answers and answers.labels is live.labels and not self.panel.background.doing
 
         self.until(is_drawn)

@@ -14,7 +14,7 @@ def lasso(driver, inside):
     shared = driver.panel.shared
     places = shared.layout().places[inside[shared.sample.rows]]
     driver.panel.catch(np.array(shapely.MultiPoint(places).convex_hull.buffer(1e-3).exterior.coords))
-    return driver.until(lambda: driver.tab.offered)
+    return driver.until(lambda: driver.tab.selection)
 
 
 def colours_by_row(panel):

@@ -10,7 +10,7 @@ from ecb_dask.blocks import Executor, Rows
 from ecb_dask.labelling.maps import layout
 from ecb_dask.labelling.maps.colouring import of_cells, of_numbers
 from ecb_dask.labelling.maps.features import Features
-from ecb_dask.labelling.maps.lasso import MAX_LABELS, offer
+from ecb_dask.labelling.maps.lasso import MAX_LABELS, describe
 from ecb_dask.labelling.maps.subsets import Sample
 
 POINTS, KINDS = make_blobs(3000, 8, centers=3, random_state=0)
@@ -24,16 +24,16 @@ def features_of(X, are_genes):
 
 def test_a_sloppy_lasso_gives_a_few_labels_and_none_to_its_strays():
     inside = (KINDS == 0) | (ROWS % 10 == 0)  # a sixth of it is of other kinds
-    found = offer(ROWS, inside, POINTS, None, {}, {}, {})
+    found = describe(ROWS, inside, POINTS, None, {}, {}, {})
     assert len(set(found.rows)) == MAX_LABELS
     assert set(KINDS[found.rows + found.examples]) == {0}
 
 
 def test_a_lasso_replaces_earlier_lassos_but_keeps_other_labels():
     inside = KINDS == 0
-    first = offer(ROWS, inside, POINTS, None, {}, {}, {}).rows
+    first = describe(ROWS, inside, POINTS, None, {}, {}, {}).rows
     by_key, lassoed = first[:5], first[5:]
-    again = offer(
+    again = describe(
         ROWS, inside, POINTS, None, {}, dict.fromkeys(first, "a"), dict.fromkeys(lassoed, "lasso 1")
     )
     assert set(lassoed) <= set(again.rows)
@@ -45,7 +45,7 @@ def test_a_lasso_replaces_earlier_lassos_but_keeps_other_labels():
 def test_equal_rows_and_rows_with_no_answer_can_be_lassoed():
     points = np.zeros((50, 3), np.float32)
     points[:10] = np.nan
-    [row] = offer(ROWS[:50], ROWS[:50] < 40, points, None, {}, {}, {}).rows
+    [row] = describe(ROWS[:50], ROWS[:50] < 40, points, None, {}, {}, {}).rows
     assert 10 <= row < 40
 
 

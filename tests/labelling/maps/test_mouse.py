@@ -34,14 +34,14 @@ def test_the_brush_paints_the_pixels_under_it_and_the_eraser_takes_them_back(sce
     page.locator("#picker").get_by_text("Paint with").wait_for()
     name_class(page, "water")
     page.locator("#picker [data-name='water']").wait_for()
-    drag(page, [[5.5, -30.5], [25.5, -30.5]])
+    drag(page, [[5.5, 30.5], [25.5, 30.5]])
     driver.until(lambda: session.labels)
     lines, columns = np.divmod(list(session.labels), 40)
     assert (lines.min(), lines.max(), columns.max()) == (28, 32, 27)
 
     page.get_by_role("button", name="Eraser").click()
     page.get_by_text("Click a stroke to erase").wait_for()
-    page.mouse.click(*page.evaluate(ON_SCREEN, [[15, -30]])[0])
+    page.mouse.click(*page.evaluate(ON_SCREEN, [[15, 30]])[0])
     driver.until(lambda: not session.labels)
 
 

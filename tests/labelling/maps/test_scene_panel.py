@@ -27,7 +27,7 @@ def stroke(driver, tool, *places):
     """As the browser reports one."""
     driver.panel.tool.active = TOOLS.index(tool)
     lines, columns = zip(*places, strict=True)
-    driver.panel.stroke.data = {"xs": [list(columns)], "ys": [[-line for line in lines]]}
+    driver.panel.stroke.data = {"xs": [list(columns)], "ys": [list(lines)]}
 
 
 def test_one_stroke_mends_a_wrong_patch_in_the_exported_map(scene, drive):
@@ -96,17 +96,14 @@ def test_a_zoom_brings_the_pixels_and_answers_that_the_whole_scene_has(scene, dr
     assert driver.shown_classes[-1] == ""  # no-data
 
     panel.frame.plot.x_range.update(start=30, end=40)
-    panel.frame.plot.y_range.update(start=-48, end=-36)
+    panel.frame.plot.y_range.update(start=48, end=36)
     panel.shown.value, panel.bands[0].value = "doubt", "2"
     driver.until(lambda: panel.answers.subset.step == 1 and panel.sources["detail"].data["dh"] == [32])
     driver.until_refitted()
     assert "False colour: blue, green, blue" in panel.frame.caption.text
-    findings = driver.session.findings
+    refit = driver.session.refit
     whole = np.vstack(
-        [
-            own.proba
-            for own in Executor().compute(predict_blocks(findings.rows, findings.fitted, findings.labels))
-        ]
+        [own.proba for own in Executor().compute(predict_blocks(refit.rows, refit.fitted, refit.labels))]
     )
     doubt = 1 - whole.max(axis=1).reshape(48, 40)
     np.testing.assert_allclose(panel.answers.doubt.reshape(32, 30)[-12:, -10:], doubt[-12:, -10:], atol=1e-4)

@@ -2,7 +2,7 @@ import numpy as np
 
 from ecb_dask.blocks import Executor, Rows, Source
 from ecb_dask.io.labels.weak import read_weak
-from ecb_dask.labelling.maps.scene_layers import marks, photo
+from ecb_dask.labelling.maps.scene_layers import composite, marks
 from ecb_dask.labelling.maps.subsets import Sample, View, Window, subset_of
 
 GRID = (5000, 4000)
@@ -25,12 +25,14 @@ def test_only_the_lines_in_view_are_read_and_each_pixel_is_drawn_in_its_place():
     source = Coordinates()
     window = Window.around(View(3000, 3100, 500, 700), GRID, 2**20)
     limits = np.array([[3049, 599], [3050, 600]])  # bright from line 3,050 down, and from column 600 on
-    drawn = photo(Rows.from_source(source, grid=GRID), Executor(), window, (0, 1, 1), limits[:, [0, 1, 1]])
+    drawn = composite(
+        Rows.from_source(source, grid=GRID), Executor(), window, (0, 1, 1), limits[:, [0, 1, 1]]
+    )
     assert 2950 < min(source.lines) < max(source.lines) < 3150
 
     [pixels], [x], [y] = (drawn.image[name] for name in ("image", "x", "y"))
     red, green, *_ = np.moveaxis(pixels[..., None].view(np.uint8), 2, 0)
-    assert y + np.flatnonzero(red[:, 0]).max() + 1 == -3050
+    assert y + np.flatnonzero(red[:, 0]).min() == 3050
     assert x + np.flatnonzero(green[0]).min() == 600
 
 
@@ -48,8 +50,8 @@ def test_a_label_shows_from_afar_even_if_its_pixel_is_left_out():
     lone, pair = 101 * GRID[1] + 203, [7, 8]
     drawn = marks(window, dict.fromkeys([lone, *pair], "a"), {"a": "#ff0000"})
     assert lone not in window.rows
-    assert np.argwhere(drawn.image["image"][0][::-1]).tolist() == [[0, 0], [2, 4]]
-    assert (drawn.dots["x"].tolist(), drawn.dots["y"].tolist()) == ([203.5], [-101.5])
+    assert np.argwhere(drawn.image["image"][0]).tolist() == [[0, 0], [2, 4]]
+    assert (drawn.dots["x"].tolist(), drawn.dots["y"].tolist()) == ([203.5], [101.5])
 
 
 def test_a_sample_keeps_its_own_rows_weak_labels():

@@ -11,7 +11,7 @@ from ecb_dask.labelling.sheet import Sheet
 class Step(NamedTuple):
     """One action of the person's, and what it takes to undo it. A skip has a card and no answers."""
 
-    deck: "Deck"
+    queue: "RowQueue"
     answers: Mapping[int, str | None]
     before: Mapping[int, str | None]
     groups_before: Mapping[int, str | None]
@@ -19,8 +19,8 @@ class Step(NamedTuple):
 
 
 @dataclass(eq=False)
-class Deck:
-    """Cards in line for the labels, or for an audit. `cards` is replaced, and never changed in place."""
+class RowQueue:
+    """The cards that wait for a label, or for an audit. `cards` is replaced, never changed in place."""
 
     sheet: Sheet
     cards: list[Card] = field(default_factory=list)
@@ -37,39 +37,39 @@ class Deck:
         """Save the answers, as `Sheet.update` takes them."""
         sheet = self.sheet
         with sheet.lock:
-            before = {row: sheet.own_answer(row) for row in answers}
+            before = {row: sheet.page_answer(row) for row in answers}
             step = Step(self, answers, before, {row: sheet.groups.get(row) for row in answers}, card)
             sheet.update(answers, dict.fromkeys(answers, group))
             self.n_answers += len(answers)
-            self.cards = [own for own in self.cards if own.row not in sheet.labels]
+            self.cards = [card for card in self.cards if card.row not in sheet.labels]
         return step
 
     def skip(self, card: Card) -> Step:
         with self.sheet.lock:
             self.skipped.add(card.row)
             self.n_answers += 1
-            self.cards = [own for own in self.cards if own.row != card.row]
+            self.cards = [other for other in self.cards if other.row != card.row]
         return Step(self, {}, {}, {}, card)
 
     def undo(self, step: Step) -> int:
-        """Put back the rows whose answer still stands. Returns how many others have been changed since."""
+        """Put back the rows whose answer still stands, and return how many others have been changed since."""
         sheet = self.sheet
 
         def renamed(name: str | None) -> str | None:
             return name and sheet.record.present_name(name)
 
         with sheet.lock:
-            rows = [row for row, name in step.answers.items() if sheet.own_answer(row) == renamed(name)]
+            rows = [row for row, name in step.answers.items() if sheet.page_answer(row) == renamed(name)]
             if rows:
                 sheet.update({row: renamed(step.before[row]) for row in rows}, step.groups_before)
             if (card := step.card) is not None and card.row not in sheet.labels:
                 self.skipped.discard(card.row)
-                self.cards = [card, *(own for own in self.cards if own.row != card.row)]
+                self.cards = [card, *(other for other in self.cards if other.row != card.row)]
         return len(step.answers) - len(rows)
 
     def renew(self, cards: list[Card]) -> None:
-        """The first card stays, so that a tab that is opened again shows the same row."""
+        """Replace the waiting cards. The first stays, so that a tab that is reloaded shows the same row."""
         with self.sheet.lock:
-            passed, labels = self.skipped | {own.row for own in self.cards[:1]}, self.sheet.labels
-            fresh = [own for own in cards if own.row not in passed and own.row not in labels]
+            passed, labels = self.skipped | {card.row for card in self.cards[:1]}, self.sheet.labels
+            fresh = [card for card in cards if card.row not in passed and card.row not in labels]
             self.cards = self.cards[:1] + fresh

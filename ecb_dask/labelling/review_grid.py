@@ -26,8 +26,11 @@ class Tile(NamedTuple):
 
 
 @dataclass(eq=False)
-class Grid:
-    """With `proposes`, each row comes ticked and with a class. Without, the person ticks and names one."""
+class ReviewGrid:
+    """The rows that `find` gives, which are read in the background a page at a time.
+
+    With `proposes`, each row comes ticked and with a class. Without, the person ticks rows and names a class.
+    """
 
     session: Session
     title: str
@@ -63,46 +66,39 @@ class Grid:
         return [Tile(card, shown[card.row]) for card in session.cards(list(shown))]
 
 
-def of_class(session: Session, name: str) -> Grid:
+def of_class(session: Session, name: str) -> ReviewGrid:
     def find() -> dict[int, Note]:
-        findings, rows = session.findings, []
-        if findings:
-            names = map(session.project.record.present_name, findings.names)
-            rows = search.guessed_as([code for code, own in enumerate(names) if own == name], findings)
+        refit, rows = session.refit, []
+        if refit:
+            names = map(session.project.record.present_name, refit.names)
+            rows = search.guessed_as([code for code, other in enumerate(names) if other == name], refit)
         if len(rows) < PAGE_ROWS and session.sheet.counts[name]:  # a rare class, or the only one so far
-            rows += search.like_labelled(name, session.labels, session.rows, session.executor)
+            rows += search.like_labelled(session, name)
         return dict.fromkeys(rows, Note(name))
 
-    return Grid(session, f"Rows that look like {name}", True, find, name)
+    return ReviewGrid(session, f"Rows that look like {name}", True, find, name)
 
 
-def of_doubtful_weak_labels(session: Session) -> Grid:
-    if (findings := session.findings) is None or findings.rows.weak is None:
+def of_doubtful_weak_labels(session: Session) -> ReviewGrid:
+    if (refit := session.refit) is None or refit.rows.weak is None:
         raise InputError("No weak labels have been fitted yet.")
 
     def find() -> dict[int, Note]:
-        return {
-            row: Note(*own) for row, own in search.doubtful_weak_labels(findings, session.executor).items()
-        }
+        doubts = search.doubtful_weak_labels(refit, session.executor)
+        return {row: Note(*doubt) for row, doubt in doubts.items()}
 
-    return Grid(session, "Weak labels that are probably wrong", True, find)
-
-
-def of_text(session: Session, query: str) -> Grid:
-    return Grid(
-        session, f"Rows with “{query}”", False, lambda: dict.fromkeys(matching(session, query), Note())
-    )
+    return ReviewGrid(session, "Weak labels that are probably wrong", True, find)
 
 
-def of_neighbours(session: Session, row: int) -> Grid:
+def of_text(session: Session, query: str) -> ReviewGrid:
     def find() -> dict[int, Note]:
-        return dict.fromkeys(search.nearest_to(row, session.places), Note())
+        return dict.fromkeys(search.with_text(session, query), Note())
 
-    return Grid(session, f"Rows most like row {row}", False, find)
+    return ReviewGrid(session, f"Rows with “{query}”", False, find)
 
 
-def matching(session: Session, query: str, among: dict[int, str] | None = None) -> list[int]:
-    """The rows whose number, id or shown columns hold the query."""
-    dataset = session.project.dataset
-    columns = [own for own in (dataset.ids, *session.maker.shown.values()) if own is not None]
-    return search.with_text(query, columns, dataset.rows.n_rows, session.executor, among)
+def of_neighbours(session: Session, row: int) -> ReviewGrid:
+    def find() -> dict[int, Note]:
+        return dict.fromkeys(search.nearest_to(session, row), Note())
+
+    return ReviewGrid(session, f"Rows most like row {row}", False, find)

@@ -1,4 +1,4 @@
-"""A cell's top genes, with their values."""
+"""Finds a cell's top genes and their values, for its card."""
 
 from typing import TypeAlias
 
@@ -16,7 +16,10 @@ Bar: TypeAlias = tuple[str, str, float]  # a name, its value as text, and the ba
 
 
 def cell_genes(genes: Rows, chosen: Array, executor: Executor) -> list[list[Bar]]:
-    """The genes in which each chosen cell most exceeds the mean cell. A full bar is the most seen of one."""
+    """List the genes in which each chosen cell most exceeds the mean cell.
+
+    A full bar stands for the gene's highest value in a sample of cells.
+    """
     rows = np.union1d(chosen, sample_members(0, "genes", genes.n_rows, REFERENCE_CELLS)[1])
     [found] = executor.compute(
         [task("genes", _top, genes.take("genes", rows), np.searchsorted(rows, chosen))]
@@ -25,9 +28,9 @@ def cell_genes(genes: Rows, chosen: Array, executor: Executor) -> list[list[Bar]
     return [
         [
             (names[gene], f"{value:.0f}" if value >= 100 else f"{value:.3g}", share)
-            for gene, value, share in own
+            for gene, value, share in top
         ]
-        for own in found
+        for top in found
     ]
 
 

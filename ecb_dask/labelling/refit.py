@@ -1,4 +1,4 @@
-"""What the last refit says of the rows and the labels."""
+"""What the last quick fit says of the rows and the labels."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,22 +15,20 @@ from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.weak import core_of
 from ecb_dask.review.held_out import NO_ESTIMATE, cautions, has_estimate, suspect_labels
-from ecb_dask.review.regions import unreached_regions
+from ecb_dask.review.regions import Region
 from ecb_dask.review.stratified import StratifiedSample
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class Refit:
+    """A model that was fitted in the background, with a sample of the rows that it has answered."""
+
     rows: Rows  # as the model sees them
     fitted: Fitted
     labels: Labels
     sample: StratifiedSample
-    unreached: list[int]  # the sizes of the groups that no label reaches
+    unreached: list[Region]  # the regions that no label reaches
     known: dict[int, Array] = field(default_factory=dict)  # the probabilities that `proba_of` has found
-
-    @classmethod
-    def of(cls, rows: Rows, fitted: Fitted, labels: Labels, sample: StratifiedSample) -> "Findings":
-        return cls(rows, fitted, labels, sample, [own.size for own in unreached_regions(sample)])
 
     @property
     def assessment(self) -> Any:
@@ -47,8 +45,8 @@ class Findings:
         return [as_text(name) for name in self.labels.classes.tolist()]
 
     @cached_property
-    def given(self) -> dict[int, str]:
-        """The labels that were fitted."""
+    def named_labels(self) -> dict[int, str]:
+        """The class name of each row whose label was fitted."""
         pairs = zip(self.labels.rows.tolist(), self.labels.codes.tolist(), strict=True)
         return {row: self.names[code] for row, code in pairs}
 
@@ -65,14 +63,14 @@ class Findings:
 
     @cached_property
     def suspects(self) -> dict[int, str]:
-        """The rows whose label the others contradict, most strongly first, and the class that they favour."""
+        """The class that the other labels favour, for each label that they contradict, strongest first."""
         doubted = suspect_labels(self.assessment)
         favoured = self.assessment.held_out[doubted].argmax(axis=1)
         rows = self.assessment.judged.rows[doubted].tolist()
         return {row: self.names[code] for row, code in zip(rows, favoured, strict=True)}
 
     def proba_of(self, rows: Iterable[int], executor: Executor) -> Array:
-        """The model's probabilities for any rows. Those that were not asked for before are read."""
+        """Return the model's probabilities for any rows. Only rows not asked for before are read."""
         rows, model = list(rows), self.fitted.model
         if len(new := np.array(sorted({row for row in rows if row not in self.known}), np.int64)):
             if (surroundings := surroundings_of(model, self.rows)) is not None:
