@@ -197,7 +197,7 @@ class ScenePanel:
             self._erase_stroke_at(line, column)
 
     def drag(self, path: Array) -> None:
-        """Paint or erase along `path`, which has a line and a column for each place that the pointer passed."""
+        """Paint or erase along `path`, which lists the pointer's places as (line, column)."""
         tool, grid = self.tool_name, self.scene.grid
         if tool == "Brush":
             self._paint(*strokes.brushed(path, self.size.value, grid))
