@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import KFold
 
-from benchmarks.datasets import Data, hide, load
+from benchmarks.common.datasets import Data, hide, load
 from ecb_dask import CBoostClassifier, ClusterRegClassifier, ECBClassifier
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from benchmarks.datasets import Data, load
+from benchmarks.common.datasets import Data, load
 from ecb_dask.blocks import Executor
 from ecb_dask.classic.pairs import pairwise
 from ecb_dask.classic.paths import path_embedding

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import SVC
 
-from benchmarks.datasets import Data, load
+from benchmarks.common.datasets import Data, load
 from ecb_dask.blocks import Executor
 from pipelines.studies.fits import Setting, Split, fit_grid, settings, ten_folds
 from pipelines.studies.lab import Jobs, Lab, Record

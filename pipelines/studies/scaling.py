@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.datasets import Data, load
+from benchmarks.common.datasets import Data, load
 from ecb_dask.blocks import Executor
 from pipelines.studies.fits import Bench, Setting
 from pipelines.studies.lab import Jobs, Lab, Record

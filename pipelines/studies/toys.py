@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from benchmarks.datasets import hide
+from benchmarks.common.datasets import hide
 from ecb_dask import ClusterRegClassifier, ECBClassifier, LDSClassifier
 from ecb_dask.blocks import Executor
 from ecb_dask.classic.clusterreg import peers, regularise

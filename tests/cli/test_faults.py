@@ -7,25 +7,17 @@ import signal
 import subprocess
 import sys
 import time
-from importlib import import_module
 from pathlib import Path
 
 import dask
 import pytest
 
+from benchmarks.common import runs
 from ecb_dask.algorithms.boosting import rounds
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.io.results import predictions
 from ecb_dask.workflow import fit
 from ecb_dask.workflow.run import Run
-
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
-
-
-@pytest.fixture
-def runs(monkeypatch):
-    monkeypatch.syspath_prepend(BENCHMARKS)
-    return import_module("runs")
 
 
 def calls_to(monkeypatch, module, name, fails=lambda *_: False):
@@ -147,7 +139,7 @@ def test_a_joined_cluster_that_goes_away_stops_the_fit(blobs, loopback, tmp_path
     ],
     ids=["SIGTERM", "Ctrl-C", "Ctrl-C at the start"],
 )
-def test_a_signal_stops_every_process(blobs, tmp_path, runs, stage, send, number):
+def test_a_signal_stops_every_process(blobs, tmp_path, stage, send, number):
     words = blobs.command(tmp_path, "--workers", 2, "--set", "n_estimators=10000")
     run = runs.Fit(words[1:], tmp_path)
     if stage:
@@ -163,7 +155,7 @@ def test_a_signal_stops_every_process(blobs, tmp_path, runs, stage, send, number
 
 
 @pytest.mark.slow
-def test_the_run_outlives_its_fork_server(blobs, tmp_path, runs):
+def test_the_run_outlives_its_fork_server(blobs, tmp_path):
     run = runs.Fit(blobs.command(tmp_path, "--workers", 2, "--worker-wait", 120)[1:], tmp_path)
     run.wait_for("neighbours")
     run.workers()[0].parent().kill()
@@ -174,7 +166,10 @@ def test_the_run_outlives_its_fork_server(blobs, tmp_path, runs):
 @pytest.mark.slow
 def test_a_short_chaos_run():
     done = subprocess.run(
-        [sys.executable, BENCHMARKS / "chaos.py", "--runs", "3"], capture_output=True, text=True
+        [sys.executable, "-m", "benchmarks", "chaos", "--runs", "3"],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("| 1 | 0 | 0 | 0 | 0 | 0 |") == 3

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import make_blobs
 
-from benchmarks.datasets import hide, load
+from benchmarks.common.datasets import hide, load
 from ecb_dask import ConsistencyClassifier, HarmonicClassifier, LDSClassifier
 from pipelines.studies import fits
 from pipelines.studies.__main__ import main

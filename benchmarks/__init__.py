@@ -1,0 +1,1 @@
+"""The commands behind docs/benchmarks.md. Run `python -m benchmarks` in a clone to list them."""

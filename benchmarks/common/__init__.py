@@ -1,0 +1,1 @@
+"""Data sets, peers, clocks and tables that several benchmarks use."""

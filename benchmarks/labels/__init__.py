@@ -1,0 +1,1 @@
+"""How well labels are chosen, checked and audited."""

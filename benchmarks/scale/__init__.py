@@ -1,0 +1,1 @@
+"""Time, memory and failures as the data grows."""
