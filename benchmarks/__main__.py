@@ -6,6 +6,7 @@ Each module in one of `FOLDERS` is a benchmark. The first line of its docstring 
 
 import ast
 import sys
+import warnings
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from importlib import import_module
 from pathlib import Path
@@ -53,7 +54,8 @@ def main(words: list[str]) -> None:
         sys.exit(f"There is no benchmark {words[0]}.\n{listing()}")
     else:
         args = parser(words[0]).parse_args(words[1:])
-        args.run(args)
+        with warnings.catch_warnings(action="ignore"):  # A fit's cautions would break up the tables.
+            args.run(args)
 
 
 if __name__ == "__main__":

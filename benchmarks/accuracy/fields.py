@@ -1,4 +1,4 @@
-"""Errors on cells, embeddings and land cover, and whether what the model says of itself is true.
+"""Errors on cells, embeddings, scenes, sensors and tables, and how true the estimates are.
 
 python -m benchmarks fields usual --data FOLDER [--sets land cells_baron] [--seeds 3] [--set spatial=False]
 python -m benchmarks fields chosen --data FOLDER
@@ -26,19 +26,17 @@ alarm            how often it names any group when every class has 5 labels
 The estimate is of all unlabelled rows, so off, held and width are blank where under 85% of them are scored.
 """
 
-import ast
-import warnings
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import xarray as xr
+import yaml
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from benchmarks.common import field_peers
-from benchmarks.common.datasets import hide
+from benchmarks.common.datasets import add_data_folder, hide
 from benchmarks.common.field_sets import Labelling, UserSet, label, withheld_classes
 from benchmarks.common.measure import table
 from ecb_dask import ECBClassifier
@@ -52,17 +50,11 @@ QUALITY = ("error", "balanced", "off", "held", "width", "ece", "surest", "shares
 COLUMNS = {"usual": QUALITY, "chosen": QUALITY, "absent": ("auroc", "found", "false", "named", "alarm")}
 
 
-def as_given(data: UserSet) -> np.ndarray | xr.DataArray:
-    if data.grid is None:
-        return data.X
-    return xr.DataArray(data.X.reshape(*data.grid, -1), dims=["y", "x", "band"])
-
-
 def fit(data: UserSet, labelling: Labelling, settings: dict) -> ECBClassifier:
     settings = {"random_state": 0, **settings}
     batch = data.batch if settings.pop("batch", True) else None
     model = ECBClassifier(**settings)
-    return model.fit(as_given(data), hide(data.truth, labelling.rows), labelling.groups, batch=batch)
+    return model.fit(data.as_given, hide(data.truth, labelling.rows), labelling.groups, batch=batch)
 
 
 def quality(model: ECBClassifier, data: UserSet, labelling: Labelling) -> list[float]:
@@ -153,15 +145,12 @@ def _figure(value: float) -> str:
 
 def setting(text: str) -> tuple[str, object]:
     name, value = text.split("=", 1)
-    try:
-        return name, ast.literal_eval(value)
-    except (ValueError, SyntaxError):
-        return name, value
+    return name, yaml.safe_load(value.replace("None", "null"))
 
 
 def add_flags(flags: ArgumentParser) -> None:
     flags.add_argument("part", choices=PARTS)
-    flags.add_argument("--data", type=Path, required=True)
+    add_data_folder(flags)
     flags.add_argument("--sets", nargs="+", default=[""], help="the starts of their names; a table for each")
     flags.add_argument("--seeds", type=int, default=3, help="draws of the labels")
     flags.add_argument("--first-seed", type=int, default=0)
@@ -173,7 +162,6 @@ def run(args: Namespace) -> None:
     paths = {start: sorted(args.data.glob(f"{start}*.npz")) for start in args.sets}
     if empty := [start for start, own in paths.items() if not own]:
         raise SystemExit(f"{args.data} has no {empty[0]}*.npz")
-    warnings.simplefilter("ignore")
     with_peers = args.part == "usual" and not args.no_peers
     for start, own in paths.items():
         header = [start or "all", *COLUMNS[args.part], *(["peer", "which"] if with_peers else [])]

@@ -1,12 +1,12 @@
-"""The error with tens of thousands of random labels, beside the best of three supervised models.
+"""The error with tens of thousands of labels, beside the best of three supervised models.
 
     python -m benchmarks many-labels --data FOLDER [--sets mnist fashion] [--labels 10000 50000]
 
-The peers see 100 principal components of wide data, and standardised columns of a table.
+The labels are drawn at random. The peers see 100 principal components of wide data, and the standardised
+columns of a table.
 """
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
-from benchmarks.common.datasets import hide, load
+from benchmarks.common.datasets import add_data_folder, hide, load
 from benchmarks.common.measure import error, table, timed
 from ecb_dask import ECBClassifier
 
@@ -40,7 +40,7 @@ def line(name: str, X: np.ndarray, truth: np.ndarray, n_labels: int) -> list:
 
 
 def add_flags(flags: ArgumentParser) -> None:
-    flags.add_argument("--data", type=Path, required=True)
+    add_data_folder(flags)
     flags.add_argument("--sets", nargs="+", default=["mnist", "fashion", "covertype"])
     flags.add_argument("--labels", type=int, nargs="+", default=[10_000, 50_000])
 

@@ -1,15 +1,14 @@
-"""Run the peers on the suites of accuracy.py, and write each split's error to the data folder's peers.json.
+"""Run the peers that `errors` compares with, and keep their errors in the data folder.
 
-python -m benchmarks record-peers --data FOLDER [--suites book100 graph] [--peers svm forest] [--splits N]
+    python -m benchmarks record-peers --data FOLDER [--suites book100 graph] [--peers svm forest]
 
-The file is saved after every peer, and what it has for other sets and peers is kept.
+It writes {"NAME/L": {"peer": [each split's error]}} to peers.json after every peer, and keeps what that file
+has for other sets and peers.
 """
 
 import json
-import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,9 +18,8 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.svm import SVC
 
-from benchmarks.accuracy.errors import SUITES, cases
 from benchmarks.common import peers
-from benchmarks.common.datasets import hide
+from benchmarks.common.datasets import add_suite_flags, cases, hide
 from benchmarks.common.measure import error, table
 
 NEIGHBOURS = 10
@@ -81,13 +79,10 @@ def record(args, suite: str) -> Iterator[list]:
 
 
 def add_flags(flags: ArgumentParser) -> None:
-    flags.add_argument("--data", type=Path, required=True)
-    flags.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    add_suite_flags(flags)
     flags.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
-    flags.add_argument("--splits", type=int, help="only the first so many")
 
 
 def run(args: Namespace) -> None:
-    warnings.simplefilter("ignore")
     for suite in args.suites:
         table([f"{suite}, error %", *args.peers], record(args, suite))

@@ -1,51 +1,55 @@
-"""How far the error moves when one number of `ecb_dask.algorithms.tuning` is halved or doubled.
+"""How the error changes when each tuning number is halved or doubled.
 
-python -m benchmarks sensitivity --data FOLDER [--suites book100 graph] [--splits 2] [--numbers axes trees]
+    python -m benchmarks sensitivity --data FOLDER [--suites book100 graph] [--numbers axes trees]
+
+The numbers are those of ecb_dask/algorithms/tuning.py. A cell has the mean change in points, and in brackets
+the worst of one fit. Those for images need `--fields FOLDER --suites land`, and those for a large pool are
+tried by none of the suites.
 """
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.accuracy.errors import SUITES, cases
-from benchmarks.common.datasets import hide
-from benchmarks.common.measure import error, table
-from benchmarks.common.refits import Refits
+from benchmarks.common.measure import table
+from benchmarks.common.trials import Trial, add_trial_flags, change, trials
 from ecb_dask.algorithms.tuning import TUNING
 
 
-def mean_error(args: Namespace, suite: str) -> float:
-    errors = []
-    for _, data, splits in cases(args, suite):
-        refits = Refits(data.X)
-        for labelled in splits:
-            model = refits.fit(hide(data.y, labelled), random_state=0)
-            errors.append(error(model.predict(data.X), data.y, labelled))
-    return 100 * float(np.mean(errors))
+def errors(suite: list[Trial]) -> np.ndarray:
+    found = np.array([trial.fit()[0] for trial in suite])
+    for trial in suite:
+        trial.refits.kept.clear()  # Other numbers make another structure.
+    return found
+
+
+def scaled(name: str, factor: float) -> object:
+    value = np.multiply(getattr(TUNING, name), factor).tolist()
+    if isinstance(value, list):
+        return tuple(value)
+    return round(value) if TUNING.__annotations__[name] is int else value
 
 
 def lines(args: Namespace) -> Iterator[list[str]]:
-    before = np.array([mean_error(args, suite) for suite in args.suites])
+    suites = [trials(args, suite) for suite in args.suites]
+    before = [errors(suite) for suite in suites]
+    yield ["none: the error, %", *(f"{own.mean():.2f}" for own in before)]
     for name in args.numbers:
-        value = getattr(TUNING, name)
         for factor in (0.5, 2):
-            changed = np.multiply(value, factor).tolist()
             # The record is frozen, and every module holds this one.
-            vars(TUNING)[name] = round(changed) if TUNING.__annotations__[name] is int else changed
-            after = np.array([mean_error(args, suite) for suite in args.suites])
-            yield [f"{name} × {factor}", *(f"{change:+.2f}" for change in after - before)]
-        vars(TUNING)[name] = value
+            with patch.dict(vars(TUNING), {name: scaled(name, factor)}):
+                after = [errors(suite) for suite in suites]
+            yield [f"{name} × {factor}", *map(change, before, after)]
 
 
 def add_flags(flags: ArgumentParser) -> None:
-    flags.add_argument("--data", type=Path, required=True)
-    flags.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
-    flags.add_argument("--splits", type=int, help="only the first so many")
-    flags.add_argument("--numbers", nargs="+", choices=asdict(TUNING), default=list(asdict(TUNING)))
+    add_trial_flags(flags)
+    names = list(asdict(TUNING))
+    flags.add_argument("--numbers", nargs="+", choices=names, default=names, metavar="NAME")
 
 
 def run(args: Namespace) -> None:
-    table(["change in error, points", *args.suites], lines(args))
+    table(["number changed", *args.suites], lines(args))

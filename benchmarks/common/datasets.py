@@ -1,12 +1,25 @@
-"""Reads the benchmarks' data folder; docs/benchmarks.md says what it holds and where each set comes from."""
+"""The papers' data sets, and their suites. docs/benchmarks.md says where each set comes from."""
 
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 RESIDUES = 21
+BOOK = ("g241c", "g241d", "digit1", "usps", "coil", "bci", "text")
+LARGE = ("shuttle", "covertype", "mnist", "fashion", "secstr")
+SUITES = {  # the sets, and the number of labels unless each set has only one
+    "book100": (BOOK, 100),
+    "book10": (BOOK, 10),
+    "graph": (("coil20", "g50c", "g10n", "text1", "uspst"), None),
+    "uci": (None, None),  # every uci_*.npz
+    "large100": (LARGE, 100),
+    "large1000": (LARGE, 1000),
+}
 
 
 @dataclass(frozen=True)
@@ -41,3 +54,33 @@ def hide(y: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     partial = np.full(len(y), -1)
     partial[labelled] = y[labelled]
     return partial
+
+
+class Case(NamedTuple):
+    name: str  # the set's, and the number of labels
+    data: Data
+    splits: np.ndarray
+
+
+def add_data_folder(flags: ArgumentParser, required: bool = True) -> None:
+    flags.add_argument("--data", type=Path, required=required, metavar="FOLDER", help="of .npz files")
+
+
+def add_suite_flags(flags: ArgumentParser, suites: tuple[str, ...] = tuple(SUITES)) -> None:
+    add_data_folder(flags)
+    flags.add_argument("--suites", nargs="+", choices=suites, default=list(SUITES))
+    flags.add_argument("--sets", nargs="+", help="take only these of the suites' sets")
+    flags.add_argument("--splits", type=int, help="take only the first so many")
+
+
+def cases(args: Namespace, suite: str) -> Iterator[Case]:
+    """Yield a suite's sets. A missing file is an error, since the suite's mean would be of other sets."""
+    names, n_labels = SUITES[suite]
+    names = names or [path.stem for path in sorted(args.data.glob(f"{suite}_*.npz"))]
+    names = [name for name in names if not args.sets or name in args.sets]
+    if not names:
+        raise SystemExit(f"No set of the suite {suite} is both in {args.data} and wanted; see --suites.")
+    for name in names:
+        data = load(args.data, name)
+        splits = data.splits[n_labels or min(data.splits)]
+        yield Case(f"{name}/{splits.shape[1]}", data, splits[: args.splits])

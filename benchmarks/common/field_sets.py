@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 from scipy.spatial import KDTree
 
 MANY_CLASSES = 20
@@ -36,6 +37,13 @@ class UserSet:
             return cls(path.stem, pixels, np.int64(stored["truth"].ravel()), grid=cube.shape[:2])
         batches = {name: stored.get(name) for name in ("batch", "reference")}
         return cls(path.stem, np.float32(stored["X"]), np.int64(stored["y"]), **batches)
+
+    @property
+    def as_given(self) -> np.ndarray | xr.DataArray:
+        """The X that a user would fit: for a scene, the cube."""
+        if self.grid is None:
+            return self.X
+        return xr.DataArray(self.X.reshape(*self.grid, -1), dims=["y", "x", "band"])
 
     @property
     def sizes(self) -> np.ndarray:

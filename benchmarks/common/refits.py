@@ -8,15 +8,11 @@ from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor
 
-NEVER_REUSED = ("evidence", "learners", "rounds")
+REUSED = ("sample", "landmarks", "clusters", "neighbours", "views")  # the stages that need no labels
 
 
 class KeptInMemory(dict):
-    has, load = dict.__contains__, dict.__getitem__
-
-    def save(self, key: str, value: object) -> None:
-        if not key.startswith(NEVER_REUSED):
-            self[key] = value
+    has, load, save = dict.__contains__, dict.__getitem__, dict.__setitem__
 
 
 class Refits:
@@ -24,6 +20,8 @@ class Refits:
         self.X, self.kept = X, KeptInMemory()
 
     def fit(self, y: np.ndarray, **parameters: object) -> ECBClassifier:
-        model = ECBClassifier(**parameters)
-        model._stages = lambda _: nullcontext(Stages(Executor(), self.kept))
+        """Return the fitted model, and leave the record of its stages in `self.stages`."""
+        self.kept = KeptInMemory(item for item in self.kept.items() if item[0].startswith(REUSED))
+        model, self.stages = ECBClassifier(**{"random_state": 0, **parameters}), Stages(Executor(), self.kept)
+        model._stages = lambda _: nullcontext(self.stages)
         return model.fit(self.X, y)

@@ -1,29 +1,17 @@
-"""Made inputs, and `ecb fit` as a process that can be watched and killed."""
+"""`ecb fit` as a process that can be watched, measured and killed."""
 
 import json
 import subprocess
 import sys
 import time
+from argparse import ArgumentParser, Namespace
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import psutil
-import zarr
-from sklearn.datasets import make_classification
 
-ARRAYS = ("label", "proba", "confidence", "novelty")
-
-
-def write_inputs(folder: Path, n_rows: int, n_features: int) -> list[str]:
-    """Four overlapping classes with 40 labels. Returns the arguments of `ecb fit` that name them."""
-    X, y = make_classification(
-        n_rows, n_features, n_informative=6, n_redundant=0, n_classes=4, class_sep=2, random_state=0
-    )
-    zarr.create_array(folder / "X.zarr", data=X.astype(np.float32), chunks=(5000, n_features))
-    rows = np.random.default_rng(0).choice(n_rows, 40, replace=False)
-    (folder / "labels.csv").write_text("row,label\n" + "".join(f"{row},{y[row]}\n" for row in rows))
-    return [str(folder / "X.zarr"), "--labels", str(folder / "labels.csv")]
+from benchmarks.common.measure import GB, Watch
 
 
 class Fit:
@@ -37,12 +25,10 @@ class Fit:
         self.out, self.start = out, time.monotonic()
         self.log: list[str] = []
         self.begun: dict[str, float] = {}  # when each stage started, in seconds
-        self.heard: list[float] = []  # when each line of the log came
 
     def wait_for(self, stage: str | None) -> None:
         for line in self.process.stderr:
             self.log.append(line)
-            self.heard.append(time.monotonic() - self.start)
             if line.rstrip().endswith(": started"):
                 name = line.split()[2].rstrip(":")
                 self.begun[name] = time.monotonic() - self.start
@@ -88,9 +74,57 @@ def left_behind(processes: list[psutil.Process], seconds: float) -> list[psutil.
     return left
 
 
-def content(predictions: Path) -> bytes | None:
-    """Every bit of a result that says it is complete, or else None."""
-    if not (predictions / "zarr.json").exists():
-        return None
-    group = zarr.open_group(predictions, mode="r")
-    return b"".join(group[name][...].tobytes() for name in ARRAYS) if group.attrs.get("complete") else None
+@dataclass(frozen=True)
+class Measured:
+    summary: dict
+    seconds: float  # of the whole command
+    core_seconds: float  # of all processes; a busy machine disturbs them less than it does the clock
+    peak: float  # GB, of all processes together
+    worker_peak: float  # GB, of the largest worker, or of the command itself if it has none
+    restarts: int
+
+    HEADER = ("seconds", "core-seconds", "peak GB", "a worker's peak GB", "restarts")
+
+    @property
+    def cost(self) -> tuple:
+        """The cells under `HEADER`."""
+        return self.seconds, self.core_seconds, self.peak, self.worker_peak, self.restarts
+
+    @property
+    def stages(self) -> dict[str, float]:
+        return {name: record["seconds"] for name, record in self.summary["stages"].items()}
+
+
+def add_fit_flags(flags: ArgumentParser, memory: str) -> None:
+    flags.add_argument("--workers", type=int, default=2, help="of one thread each; 0 works on threads")
+    flags.add_argument("--memory", default=memory, help="a worker's limit (%(default)s)")
+    flags.add_argument("--no-tls", action="store_true", help="to see what TLS costs")
+    flags.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="as for `ecb fit`")
+
+
+def measure_fit(inputs: list[str], out: Path, args: Namespace) -> Measured:
+    """Run `ecb fit` as the flags of `add_fit_flags` say. It reuses what an earlier fit left in `out`."""
+    where = ["--workers", str(args.workers), *["--memory-per-worker", args.memory] * bool(args.workers)]
+    if args.no_tls:
+        cluster = {"type": "local", "n_workers": args.workers, "memory_limit": args.memory, "security": False}
+        (path := out.with_name("cluster.yaml")).write_text(json.dumps(cluster))
+        where = ["--cluster", str(path)]
+    fit, peaks, spent = Fit([*inputs, *(f"--set={own}" for own in args.set), *where], out), {}, {}
+
+    def note_workers() -> None:
+        spent.update({one.pid: sum(one.cpu_times()[:2]) for one in [fit.process, *fit.children()]})
+        # Before the first stage a fork server has no children yet; small children are helpers.
+        for child in fit.workers() if fit.begun else ():
+            if (resident := child.memory_info().rss) > 50e6:
+                peaks[child.pid] = max(resident, peaks.get(child.pid, 0))
+
+    with Watch(fit.process, note_workers) as watch:
+        summary = fit.finish()
+    return Measured(
+        summary,
+        seconds=time.monotonic() - fit.start,
+        core_seconds=sum(spent.values()),
+        peak=watch.peak / GB,
+        worker_peak=max(peaks.values(), default=watch.peak) / GB,
+        restarts=max(len(peaks) - args.workers, 0),
+    )

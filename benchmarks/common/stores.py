@@ -1,30 +1,22 @@
 """Data sets as zarr stores in a work folder, written once, and `ecb fit` measured on them."""
 
-import argparse
-import json
-import re
 import shutil
-import subprocess
-import sys
-import time
-from collections.abc import Callable, Sequence
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 import zarr
 
-from benchmarks.common.measure import Watch
-from benchmarks.common.runs import Fit
+from benchmarks.common.runs import Measured, measure_fit
 
 CHUNK_BYTES = 12_800_000
 RING_FEATURES, RINGS = 32, 4
-WORKER_MEMORY = "1GB"
 
 
-def add_work_folder(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--work", type=Path, default=Path("build/benchmarks"), help="keeps stores and runs")
+def add_work_folder(flags: ArgumentParser) -> None:
+    flags.add_argument("--work", type=Path, default=Path("build/benchmarks"), help="keeps stores and runs")
 
 
 def ring_rows(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
@@ -81,75 +73,13 @@ def read_plainly(store: Path) -> None:
         X[start : start + 10 * X.chunks[0]]
 
 
-@dataclass(frozen=True)
-class Measured:
-    rows: int
-    seconds: float  # of the whole command
-    fit_seconds: float  # without starting Python and the cluster
-    peak: int  # bytes, of all processes
-    restarts: int
-    error: float
-    stages: dict[str, float]
-    n_linked: int | None = None
-    worker_peak: int = 0  # bytes, of the largest worker
-    longest_silence: float = 0  # seconds between two lines of progress
-    core_seconds: float = 0  # of all processes; a busy machine disturbs them less than it does the clock
-
-    @classmethod
-    def last(cls, store: Path, workers: int = 2) -> "Measured":
-        return cls(**json.loads((store / f"measured-{workers}.json").read_text()))
-
-
-def fit_store(
-    store: Path,
-    workers: int = 2,
-    settings: Sequence[str] = (),
-    memory: str = WORKER_MEMORY,
-    reuse: bool = False,
-    keep: bool = False,
-) -> Measured:
-    """`ecb fit` on workers of one thread: from nothing, or with `reuse` where the last fit was kept."""
-    out, seen, spent = store / "run", {}, {}
+def fit_store(store: Path, args: Namespace, reuse: bool = False) -> tuple[Measured, float]:
+    """Measure `ecb fit`, from nothing or on the last fit's checkpoints, and return its error in % too."""
+    out = store / "run"
     if not reuse:
         shutil.rmtree(out, ignore_errors=True)
-    inputs = [str(store / "X.zarr"), "--labels", str(store / "labels.csv"), *(f"--set={s}" for s in settings)]
-    fit = Fit([*inputs, "--workers", str(workers), "--memory-per-worker", memory], out)
-
-    def note_workers() -> None:
-        spent.update({one.pid: sum(one.cpu_times()[:2]) for one in [fit.process, *fit.children()]})
-        # Before the first stage a fork server has no children yet; small children are helpers.
-        if fit.begun:
-            for child in fit.workers():
-                if (resident := child.memory_info().rss) > 50e6:
-                    seen[child.pid] = max(resident, seen.get(child.pid, 0))
-
-    with Watch(fit.process, note_workers) as watch:
-        summary = fit.finish()
-    measured = Measured(
-        rows=summary["inputs"]["n_rows"],
-        seconds=time.monotonic() - fit.start,
-        fit_seconds=summary["seconds"],
-        peak=watch.peak,
-        restarts=len(seen) - workers,
-        error=_error(store, out),
-        stages={name: record["seconds"] for name, record in summary["stages"].items()},
-        n_linked=summary.get("n_linked"),
-        worker_peak=max(seen.values(), default=0),
-        core_seconds=sum(spent.values()),
-        longest_silence=float(np.diff([0, *fit.heard]).max()),
-    )
-    if not keep:
-        shutil.rmtree(out)
-    (store / f"measured-{workers}.json").write_text(json.dumps(asdict(measured)))
-    return measured
-
-
-def advised_memory(store: Path, settings: Sequence[str] = ()) -> str:
-    """For a worker, by `--dry-run`."""
-    inputs = [store / "X.zarr", "--labels", store / "labels.csv", *(f"--set={s}" for s in settings)]
-    command = [sys.executable, "-m", "ecb_dask", "fit", *inputs, "--out", store / "dry", "--dry-run"]
-    said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return re.search(r"worker memory +(.+) for each", said)[1].replace(" ", "")
+    labels = ["--labels", str(store / "labels.csv")]
+    return measure_fit([str(store / "X.zarr"), *labels], out, args), 100 * _error(store, out)
 
 
 def _error(store: Path, out: Path) -> float:

@@ -1,18 +1,27 @@
-"""Do an audit's intervals hold, and does --max-error keep its promise?
+"""How often an audit's intervals hold the truth, and `--max-error` keeps its promise.
 
-python -m benchmarks audits --data FOLDER
+    python -m benchmarks audits --data FOLDER [--sets cells_cbmc land_pines] [--audits 500]
 
-Each set is fitted once, and its audits are then drawn and scored on arrays, with the product's own functions.
+The folder is that of `fields`. Each set is fitted once, and its audits are drawn and scored on arrays, with
+the product's own functions. All figures are in %:
+
+error ... confusion  how often the 90% intervals of that figure hold the truth
+promise              how often the answers that `--max-error 0.05` keeps have at most that error
+kept, allowed        the share of the answers that it keeps, and the most that it could
+width, wilson        the width of the class totals' intervals, against a uniform sample's exact or Wilson's
 """
 
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import xarray
 from scipy.stats import binomtest
 
+from benchmarks.common.datasets import add_data_folder, hide
+from benchmarks.common.field_sets import UserSet
+from benchmarks.common.measure import table
 from ecb_dask import ECBClassifier
 from ecb_dask.review.audit.design import Design
 from ecb_dask.review.audit.estimates import Interval, estimate
@@ -37,17 +46,12 @@ class Fitted:
     """One fit's answers beside the truth. Rows with no known truth are not audited."""
 
     def __init__(self, path: Path, seed: int) -> None:
-        with np.load(path) as file:
-            is_cube = "cube" in file
-            X, y = file["cube" if is_cube else "X"].astype(np.float32), file["truth" if is_cube else "y"]
-        y = y.ravel().astype(int)
+        data = UserSet.read(path)
+        y = data.truth
         self.n_classes = y.max() + 1
         n_labels = LABELS if self.n_classes <= 20 else LABELS_A_CLASS * self.n_classes
         labelled = np.random.default_rng(seed).permutation(np.flatnonzero(y >= 0))[:n_labels]
-        given = np.full(len(y), -1)
-        given[labelled] = y[labelled]
-        model = ECBClassifier(random_state=seed)
-        model.fit(xarray.DataArray(X, dims=("y", "x", "band")) if is_cube else X, given)
+        model = ECBClassifier(random_state=seed).fit(data.as_given, hide(y, labelled))
         proba = np.asarray(model.label_distributions_).reshape(len(y), -1)
         codes = np.where(y >= 0, model.classes_[proba.argmax(axis=1)], FITTED)
         self.answers = Answers.of(0, codes, proba.max(axis=1), labelled)
@@ -99,18 +103,20 @@ def simulate(fitted: Fitted, n: int, n_audits: int, stratified: bool) -> dict[st
 
 
 def add_flags(flags: ArgumentParser) -> None:
-    flags.add_argument("--data", type=Path, required=True, help="NAME.npz, with X and y or cube and truth")
+    add_data_folder(flags)
     flags.add_argument("--sets", nargs="+", default=SETS)
     flags.add_argument("--seeds", nargs="+", type=int, default=[0], help="one draw of labels and fit each")
     flags.add_argument("--audits", type=int, default=500)
     flags.add_argument("-n", type=int, default=300, help="rows in an audit")
 
 
-def run(args: Namespace) -> None:
-    print("| data | audit |", " | ".join(COLUMNS), "|\n" + "|---" * (len(COLUMNS) + 2) + "|")
+def lines(args: Namespace) -> Iterator[list]:
     for name in args.sets:
         fits = [Fitted(args.data / f"{name}.npz", seed) for seed in args.seeds]
         for kind in ("stratified", "random"):
             results = [simulate(fitted, args.n, args.audits, kind == "stratified") for fitted in fits]
-            cells = [f"{np.mean([result[column] for result in results]):.1f}" for column in COLUMNS]
-            print(f"| {name} | {kind} |", " | ".join(cells), "|", flush=True)
+            yield [name, kind, *(np.mean([result[column] for result in results]) for column in COLUMNS)]
+
+
+def run(args: Namespace) -> None:
+    table(["data", "audit", *COLUMNS], lines(args))

@@ -1,21 +1,24 @@
-"""Does `suggest` save labels, and does the report find wrong ones?
+"""How many labels `suggest` saves, and whether wrong labels and missing classes are found.
 
-python -m benchmarks suggestions --data FOLDER
+    python -m benchmarks suggestions --data FOLDER [--sets uspst coil] [--seeds 3] [--only curves]
+
+curves  From 2 random labels a class, each way of choosing adds batches of as many rows as there are classes.
+        The table has the final errors, and the batches after which `suggest` is as good as random ends.
+checks  On mnist: how many of 10 flipped labels among 200 are the first 15 of `label_issues_`, and how many
+        of 20 suggestions are of a digit that has no label.
 """
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.common.datasets import Data, hide, load
+from benchmarks.common.datasets import Data, add_data_folder, hide, load
+from benchmarks.common.measure import error, table
 from benchmarks.common.refits import Refits
 from ecb_dask import ECBClassifier
-from ecb_dask.kernels.arrays import margins
-from ecb_dask.review.held_out import suspect_labels
 
-SETS = ("uspst", "coil", "isolet", "shuttle", "mnist", "fashion")
-BATCHES = 8
+WAYS = ("at random", "by the least margin", "by suggest")
 
 
 class Bench:
@@ -32,92 +35,66 @@ class Bench:
     def fit(self, labelled: np.ndarray, y: np.ndarray | None = None) -> ECBClassifier:
         return self.refits.fit(hide(self.y if y is None else y, labelled), random_state=self.seed)
 
+    def choose(self, way: str, model: ECBClassifier, labelled: np.ndarray) -> np.ndarray:
+        free, n = np.setdiff1d(np.arange(len(self.y)), labelled), len(model.classes_)
+        if way == "at random":
+            return self.rng.choice(free, n, replace=False)
+        if way == "by the least margin":
+            second, first = np.sort(model.label_distributions_[free], axis=1)[:, -2:].T
+            return free[np.argsort(first - second, kind="stable")[:n]]
+        return model.suggest(self.X, n)
 
-# Each picks n of the unlabelled rows `free`, whose probabilities are `proba`.
-def at_random(bench: Bench, model: ECBClassifier, free: np.ndarray, proba: np.ndarray, n: int) -> np.ndarray:
-    return bench.rng.choice(free, n, replace=False)
+    def learning_curve(self, way: str, labelled: np.ndarray, n_batches: int) -> Iterator[float]:
+        """Yield the error in %, at the start and after each batch."""
+        for batch in range(n_batches + 1):
+            model = self.fit(labelled)
+            yield 100 * error(model.transduction_, self.y, labelled)
+            if batch < n_batches:
+                labelled = np.append(labelled, self.choose(way, model, labelled))
 
+    def flipped_labels_found(self) -> int:
+        labelled, y, n_classes = self.draw(20), self.y.copy(), self.y.max() + 1
+        flipped = self.rng.choice(labelled, 10, replace=False)
+        y[flipped] = (y[flipped] + self.rng.integers(1, n_classes, len(flipped))) % n_classes
+        return int(np.isin(flipped, self.fit(labelled, y).label_issues_["row"][:15]).sum())
 
-def least_margin(
-    bench: Bench, model: ECBClassifier, free: np.ndarray, proba: np.ndarray, n: int
-) -> np.ndarray:
-    return free[np.argsort(margins(proba), kind="stable")[:n]]
-
-
-def suggested(bench: Bench, model: ECBClassifier, free: np.ndarray, proba: np.ndarray, n: int) -> np.ndarray:
-    return model.suggest(bench.X, n)
-
-
-STRATEGIES = {"random": at_random, "margin": least_margin, "suggest": suggested}
-
-
-def learning_curve(bench: Bench, labelled: np.ndarray, pick: Callable[..., np.ndarray]) -> list[float]:
-    """The error on the unlabelled rows, in %, at the start and after each batch."""
-    errors = []
-    while True:
-        model, free = bench.fit(labelled), np.setdiff1d(np.arange(len(bench.y)), labelled)
-        proba = model.predict_proba(bench.X)[free]
-        errors.append(100 * np.mean(model.classes_[proba.argmax(axis=1)] != bench.y[free]))
-        if len(errors) > BATCHES:
-            return errors
-        labelled = np.append(labelled, pick(bench, model, free, proba, len(model.classes_)))
+    def missing_class_suggested(self, missing: int) -> int:
+        labelled = self.draw(10)
+        model = self.fit(labelled[self.y[labelled] != missing])
+        return int(np.sum(self.y[model.suggest(self.X, 20)] == missing))
 
 
-def compare_strategies(folder: str, names: list[str], seeds: int) -> None:
-    heads = [f"{name}: {when}" for when in ("mean", "final") for name in STRATEGIES]
-    print("| data | start |", " | ".join(heads), "| suggest: half | batches to random's final |")
-    print("|---" * (len(heads) + 4) + "|")
-    every = []
-    for name in names:
-        data, runs = load(folder, name), []
-        for seed in range(seeds):
-            bench = Bench(data, seed)
-            first = bench.draw(2)
-            runs.append([learning_curve(bench, first, pick) for pick in STRATEGIES.values()])
-        every.append(np.mean(runs, axis=0))
-        print_curves(name, every[-1])
-    print_curves("mean", np.mean(every, axis=0))
+def curves(name: str, args: Namespace) -> list:
+    data, runs = load(args.data, name), []
+    for seed in range(args.seeds):
+        bench = Bench(data, seed)
+        first = bench.draw(2)
+        runs.append([list(bench.learning_curve(way, first, args.batches)) for way in WAYS])
+    random, _, suggest = means = np.mean(runs, axis=0)
+    return [name, suggest[0], *means[:, -1], min(np.flatnonzero(suggest <= random[-1]), default="never")]
 
 
-def print_curves(name: str, curves: np.ndarray) -> None:
-    random, _, suggest = curves
-    errors = [suggest[0], *curves[:, 1:].mean(axis=1), *curves[:, -1], suggest[BATCHES // 2]]
-    needed = min(np.flatnonzero(suggest <= random[-1]), default="never")
-    print(f"| {name} |", " | ".join(f"{error:.2f}" for error in errors), f"| {needed} |", flush=True)
-
-
-def flipped_labels_found(bench: Bench) -> int:
-    """Of 10 wrong labels among 200, how many are in the first 15 suspects."""
-    labelled, y = bench.draw(20), bench.y.copy()
-    flipped = bench.rng.choice(labelled, 10, replace=False)
-    y[flipped] = (y[flipped] + bench.rng.integers(1, 10, len(flipped))) % 10
-    assessment = bench.fit(labelled, y).model_.assessment
-    return int(np.isin(flipped, assessment.judged.rows[suspect_labels(assessment)[:15]]).sum())
-
-
-def missing_digit_suggested(bench: Bench, digit: int) -> int:
-    """With 10 labels for each of the other digits, how many of 20 suggestions are this one."""
-    labelled = bench.draw(10)
-    model = bench.fit(labelled[bench.y[labelled] != digit])
-    return int(np.sum(bench.y[model.suggest(bench.X, 20)] == digit))
-
-
-def check_mnist(folder: str) -> None:
-    bench = Bench(load(folder, "mnist"), seed=0)
-    print("\nFlipped labels found, of 10, in 10 draws:", [flipped_labels_found(bench) for _ in range(10)])
-    found = [missing_digit_suggested(bench, digit) for digit in range(10)]
-    print("Suggestions, of 20, that are the digit with no label, for 0 to 9:", found)
+def checks(args: Namespace) -> Iterator[list]:
+    bench = Bench(load(args.data, "mnist"), seed=0)
+    flipped = [bench.flipped_labels_found() for _ in range(args.seeds)]
+    yield ["flipped labels found, of 10, in each draw", ", ".join(map(str, flipped))]
+    suggested = [bench.missing_class_suggested(digit) for digit in np.unique(bench.y)]
+    yield ["suggestions of the digit with no label, for each digit", ", ".join(map(str, suggested))]
 
 
 def add_flags(flags: ArgumentParser) -> None:
-    flags.add_argument("--data", required=True, metavar="FOLDER")
-    flags.add_argument("--sets", nargs="+", default=list(SETS))
-    flags.add_argument("--seeds", type=int, default=3)
+    add_data_folder(flags)
+    flags.add_argument(
+        "--sets", nargs="+", default=["uspst", "coil", "isolet", "shuttle", "mnist", "fashion"]
+    )
+    flags.add_argument("--seeds", type=int, default=3, help="draws of the labels")
+    flags.add_argument("--batches", type=int, default=8)
     flags.add_argument("--only", choices=["curves", "checks"])
 
 
 def run(args: Namespace) -> None:
     if args.only != "checks":
-        compare_strategies(args.data, args.sets, args.seeds)
+        header = ["error %", "at the start", *WAYS, "batches to match random"]
+        table(header, (curves(name, args) for name in args.sets))
     if args.only != "curves":
-        check_mnist(args.data)
+        table(["mnist", "count"], checks(args))

@@ -1,11 +1,14 @@
-"""A projection to a billion rows of the rings on 100 workers. Run rings.py first: it uses those times.
+"""A projection to a billion rows on 100 workers, from the times that `rings` left.
 
-    python -m benchmarks billion [--rows 1000000000] [--workers 100] [--measured 5000000 50000000]
+    python -m benchmarks rings --rows 500000 5000000
+    python -m benchmarks billion [--rows 1000000000] [--workers 100] [--measured 500000 5000000]
 
 The job's real task graphs are built on an empty array and given to a scheduler with no workers. Where the
 pipeline needs a result to go on, it gets that of the same step in a small fit.
 """
 
+import json
+import os
 import pickle
 import time
 import warnings
@@ -13,14 +16,16 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import zarr
 from distributed import Client, LocalCluster
 
 from benchmarks.common.measure import GB, Watch, table, timed
-from benchmarks.common.stores import RING_FEATURES, Measured, add_work_folder, given_labels, rings_store
+from benchmarks.common.stores import RING_FEATURES, add_work_folder, given_labels, rings_store
 from ecb_dask import ECBClassifier
+from ecb_dask.algorithms.graph.pool import Membership
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, block_bounds, share, task
 from ecb_dask.errors import InputWarning
@@ -30,6 +35,7 @@ from ecb_dask.io.results.predictions import write_predictions
 from ecb_dask.models.labels import Labels
 
 SMALL_ROWS = 200_000  # enough to fill the pool, so that the steps are the same
+TIMED_TASKS = 2000
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
@@ -86,17 +92,19 @@ def run_job(data: Path, pairs: np.ndarray, executor: Executor) -> Stages:
     dataset, stages = open_data(str(data)), Stages(executor)
     classes, codes = np.unique(pairs[:, 1], return_inverse=True)
     labels = Labels(pairs[:, 0], codes.astype(np.int32), classes)
-    model = ECBClassifier(random_state=0)._fit_rows(dataset.rows, labels, stages)[1].model
+    # Among a billion rows no label is in the pool, and the small fit's results must have the same shapes.
+    with patch.object(Membership, "holds", lambda _, rows: np.zeros(len(rows), bool)):
+        model = ECBClassifier(random_state=0)._fit_rows(dataset.rows, labels, stages)[1].model
     with stages.stage("predict"):
         write_predictions(str(data.with_name("rehearsal.zarr")), dataset, model, classes, executor, labels)
     return stages
 
 
-def seconds_a_task(count: int = 2000) -> float:
+def seconds_a_task() -> float:
     """Of the scheduler's core, which is in this process, to see a task through."""
     with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster, Client(cluster) as client:
-        tasks = [task("nothing", abs, i) for i in range(count)]
-        return timed(Executor(client).persist, tasks).core_seconds / count
+        tasks = [task("nothing", abs, i) for i in range(TIMED_TASKS)]
+        return timed(Executor(client).persist, tasks).core_seconds / TIMED_TASKS
 
 
 def rehearse(work: Path, n_rows: int) -> tuple[Rehearsal, Stages, int]:
@@ -118,11 +126,12 @@ def add_flags(flags: ArgumentParser) -> None:
     add_work_folder(flags)
     flags.add_argument("--rows", type=int, default=10**9)
     flags.add_argument("--workers", type=int, default=100)
-    flags.add_argument("--measured", type=int, nargs=2, default=[5_000_000, 50_000_000], metavar="ROWS")
+    flags.add_argument("--measured", type=int, nargs=2, default=[500_000, 5_000_000], metavar="ROWS")
 
 
 def run(args: Namespace) -> None:
-    low, high = (Measured.last(args.work / f"rings-{rows}") for rows in args.measured)
+    paths = (args.work / f"rings-{rows}/run/summary.json" for rows in args.measured)
+    low, high = (json.loads(path.read_text()) for path in paths)
     rehearsal, stages, peak = rehearse(args.work, args.rows)
     each = seconds_a_task()
     # The rehearsal writes no chunk, so it lacks the tasks that check the four files of each, and its input.
@@ -131,10 +140,11 @@ def run(args: Namespace) -> None:
 
     lines = []
     for name, record in stages.records.items():
-        slope = max(high.stages[name] - low.stages[name], 0) / (high.rows - low.rows)
-        fixed = max(low.stages[name] - slope * low.rows, 0)
+        short, long = (summary["stages"][name]["seconds"] for summary in (low, high))
+        slope = max(long - short, 0) / (args.measured[1] - args.measured[0])
+        fixed = max(short - slope * args.measured[0], 0)
         building, scheduling = record.seconds - rehearsal.overhead[name], each * rehearsal.tasks[name]
-        working = slope * args.rows * 2 / args.workers  # the measurements had 2 workers
+        working = slope * args.rows * (high["n_workers"] or os.cpu_count()) / args.workers
         total = fixed + building + max(scheduling, working)
         lines.append(
             (

@@ -1,4 +1,4 @@
-"""Kill a worker, the driver or everything at a random moment, and compare the result with an unbroken run's.
+"""Kill a worker, the driver or everything, and compare the result with an unbroken run's.
 
     python -m benchmarks chaos [--runs 50] [--seed 0] [--large-pool]
 
@@ -17,14 +17,37 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import zarr
+from sklearn.datasets import make_classification
 
-from benchmarks.common.runs import Fit, content, left_behind, running, write_inputs
+from benchmarks.common.measure import table
+from benchmarks.common.runs import Fit, left_behind, running
 from ecb_dask.workflow.run import Run
 
+ARRAYS = ("label", "proba", "confidence", "novelty")
 VICTIMS = ("a worker", "the driver", "everything")
 START_UP = "start-up"
 SETTINGS = ["--set", "structure=lsc", "--set", "n_estimators=12", "--set", "n_landmarks=200"]
 LARGE_POOL = ["--set=pool_size=None", "--set=n_neighbors=6", "--set=n_estimators=7", "--set=n_centers=50"]
+
+
+def write_inputs(folder: Path, n_rows: int, n_features: int) -> list[str]:
+    """Four overlapping classes with 40 labels. Returns the arguments of `ecb fit` that name them."""
+    X, y = make_classification(
+        n_rows, n_features, n_informative=6, n_redundant=0, n_classes=4, class_sep=2, random_state=0
+    )
+    zarr.create_array(folder / "X.zarr", data=X.astype(np.float32), chunks=(5000, n_features))
+    rows = np.random.default_rng(0).choice(n_rows, 40, replace=False)
+    (folder / "labels.csv").write_text("row,label\n" + "".join(f"{row},{y[row]}\n" for row in rows))
+    return [str(folder / "X.zarr"), "--labels", str(folder / "labels.csv")]
+
+
+def content(predictions: Path) -> bytes | None:
+    """Every bit of a result that says it is complete, or else None."""
+    if not (predictions / "zarr.json").exists():
+        return None
+    group = zarr.open_group(predictions, mode="r")
+    return b"".join(group[name][...].tobytes() for name in ARRAYS) if group.attrs.get("complete") else None
 
 
 def strike(fit: Fit, victim: str, stage: str, delay: float, rng: np.random.Generator) -> bool:
@@ -114,7 +137,5 @@ def run(args: Namespace) -> None:
         "stage redone",
         "processes left",
     ]
-    print("| killed |", " | ".join(columns), "|\n|---|" + "---:|" * len(columns))
-    for victim in VICTIMS:
-        print(f"| {victim} |", " | ".join(str(counts[victim, column]) for column in columns), "|")
+    table(["killed", *columns], ([victim, *(counts[victim, own] for own in columns)] for victim in VICTIMS))
     sys.exit(counts.total() != args.runs)

@@ -1,6 +1,6 @@
-"""Peak memory of a whole `ecb fit` when a Parquet file and an .h5ad grow tenfold.
+"""The peak memory of `ecb fit` when a Parquet file and an .h5ad grow tenfold.
 
-python -m benchmarks formats [--rows 200000] [--pass-only]
+    python -m benchmarks formats [--rows 200000] [--pass-only]
 
 The Parquet file is one row group. Beside each fit is the peak of loading the file whole with its library.
 """

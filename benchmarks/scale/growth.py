@@ -1,75 +1,65 @@
-"""Ten times the features, the classes and the labels, one at a time, and ten times a sparse matrix's rows.
+"""The time and memory of `ecb fit` with ten times the labels, classes, features or rows.
 
-    python -m benchmarks growth [--rows 20000]
+    python -m benchmarks growth [--grow labels classes features rows]
+    python -m benchmarks growth --grow labels --rows 500000 --features 16 --classes 10 --labels 20000
 
-Each fit has a process of its own. Its memory is the peak beyond what held the libraries and X.
+One fit has the usual shape, which the flags give. Each other fit has one of its sizes ten times as large. The
+data is made: a Gaussian cloud for each class in 20 dimensions, turned into the features, with noise.
 """
 
+import shutil
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from benchmarks.common.datasets import hide
-from benchmarks.common.measure import GB, Watch, error, in_new_process, table, timed
-from ecb_dask import ECBClassifier
+from benchmarks.common.measure import table
+from benchmarks.common.runs import Measured, add_fit_flags
+from benchmarks.common.stores import add_work_folder, fit_store, write_labels, write_store
 
 LATENT = 20
-WORDS = 50  # in a sparse row
 
 
 class Shape(NamedTuple):
-    rows: int
-    features: int = 784
-    classes: int = 10
-    labels: int = 1000
-    sparse: bool = False
+    rows: int = 150_000
+    features: int = 64
+    classes: int = 100
+    labels: int = 3000
 
 
-def make(shape: Shape) -> tuple[np.ndarray | sp.csr_array, np.ndarray]:
-    rng, y = np.random.default_rng(0), np.arange(shape.rows) % shape.classes
-    if shape.sparse:
-        # Zipf's law, where a third of the words come from the class's own order of the vocabulary.
-        ranks = (shape.features ** rng.random((shape.rows, WORDS))).astype(int)
-        words = (ranks + (rng.random(ranks.shape) < 1 / 3) * (y[:, None] + 1) * 997) % shape.features
-        cells = np.ones(words.size, np.float32), (np.arange(shape.rows).repeat(WORDS), words.ravel())
-        return sp.csr_array(cells, shape=(shape.rows, shape.features)), y
-    latent = rng.normal(size=(shape.classes, LATENT))[y] + rng.normal(size=(shape.rows, LATENT))
-    X = latent.astype(np.float32) @ rng.standard_normal((LATENT, shape.features), np.float32)
-    for part in np.array_split(X, 100):
-        part += rng.standard_normal(part.shape, np.float32)
-    return X, y
+def fit(shape: Shape, args: Namespace) -> tuple[Measured, float]:
+    rng = np.random.default_rng(0)
+    centres, axes = rng.normal(size=(shape.classes, LATENT)), rng.normal(size=(LATENT, shape.features))
+
+    def make(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        rng, y = np.random.default_rng([1, start]), np.arange(start, stop) % shape.classes
+        latent = centres[y] + rng.normal(size=(len(y), LATENT))
+        return latent @ axes + rng.standard_normal((len(y), shape.features), np.float32), y
+
+    store = write_store(args.work / "clouds-{}-{}-{}".format(*shape), shape[:2], make, "i2")
+    found = fit_store(write_labels(store, np.arange(shape.labels)), args)
+    shutil.rmtree(store / "run")
+    return found
 
 
-def fit(shape: Shape) -> tuple[float, float, float]:
-    X, truth = make(shape)
-    labelled = np.arange(shape.labels)
-    with Watch() as watch:
-        call = timed(ECBClassifier(random_state=0).fit, X, hide(truth, labelled))
-    return (
-        call.seconds,
-        (watch.peak - watch.first) / GB,
-        100 * error(call.value.transduction_, truth, labelled),
-    )
-
-
-def lines(rows: int):
-    dense, sparse = Shape(rows, labels=rows // 20), Shape(rows, 50_000, labels=rows // 20, sparse=True)
-    for usual, sizes in ((dense, ("features", "classes", "labels")), (sparse, ("rows",))):
-        seconds, memory, wrong = in_new_process(fit, usual)
-        yield "sparse" if usual.sparse else "dense", *usual[:4], seconds, "", memory, "", wrong
-        for size in sizes:
-            larger = usual._replace(**{size: 10 * getattr(usual, size)})
-            longer, more, wrong = in_new_process(fit, larger)
-            yield f"10 × the {size}", *larger[:4], longer, longer / seconds, more, more / memory, wrong
+def lines(args: Namespace) -> Iterator[list]:
+    usual = Shape(*(getattr(args, size) for size in Shape._fields))
+    first, error = fit(usual, args)
+    yield [*usual, *first.cost, "", error]
+    for size in args.grow:
+        larger = usual._replace(**{size: 10 * getattr(usual, size)})
+        measured, error = fit(larger, args)
+        yield [*larger, *measured.cost, measured.seconds / first.seconds, error]
 
 
 def add_flags(flags: ArgumentParser) -> None:
-    flags.add_argument("--rows", type=int, default=20_000, help="of the usual sets; one in 20 has a label")
+    add_work_folder(flags)
+    add_fit_flags(flags, memory="2GB")
+    flags.add_argument("--grow", nargs="+", choices=Shape._fields, default=Shape._fields[::-1])
+    for size, usual in Shape._field_defaults.items():
+        flags.add_argument(f"--{size}", type=int, default=usual, help="in the usual shape (%(default)s)")
 
 
 def run(args: Namespace) -> None:
-    rows = args.rows
-    table(["data", *Shape._fields[:4], "seconds", "×", "GB", "×", "error %"], lines(rows))
-    print(f"\nMade dense, the last would take {10 * rows * 50_000 * 4 / GB:.0f} GB.")
+    table([*Shape._fields, *Measured.HEADER, "× the usual time", "error %"], lines(args))

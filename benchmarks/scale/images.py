@@ -1,10 +1,11 @@
-"""`ecb fit` on a made GeoTIFF of 6 bands, with and without the pixels' surroundings, on 2 workers of 1 GB.
+"""The time and memory of `ecb fit` on a large GeoTIFF, with and without the surroundings.
 
-python -m benchmarks images [--side 5000]
+    python -m benchmarks images [--side 5000]
+
+The scene is made: fields of 6 classes, in 6 noisy bands.
 """
 
 import shutil
-import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -12,9 +13,9 @@ import numpy as np
 import rasterio
 import zarr
 
-from benchmarks.common.measure import GB, Watch, table
-from benchmarks.common.runs import Fit
-from benchmarks.common.stores import WORKER_MEMORY, add_work_folder
+from benchmarks.common.measure import table
+from benchmarks.common.runs import Measured, add_fit_flags, measure_fit
+from benchmarks.common.stores import add_work_folder
 
 BANDS, CLASSES, FIELD, N_LABELS, NO_DATA = 6, 6, 40, 300, -9999
 TILE = 256
@@ -44,31 +45,20 @@ def write_scene(folder: Path, side: int) -> None:
     np.savetxt(folder / "labels.csv", labels[labels[:, 1] >= 0], "%d", ",", header="row,label", comments="")
 
 
-def measure(folder: Path, side: int, spatial: str) -> list:
-    """Seconds, the workers' core-seconds, the peak of all processes and of one, restarts, and the error."""
-    out, workers, busy = folder / "run", {}, {}
+def measure(folder: Path, spatial: str, args: Namespace) -> list:
+    out = folder / "run"
     shutil.rmtree(out, ignore_errors=True)
     inputs = [str(folder / "scene.tif"), "--labels", str(folder / "labels.csv"), f"--set=spatial={spatial}"]
-    fit = Fit([*inputs, "--workers", "2", "--memory-per-worker", WORKER_MEMORY], out)
-
-    def note_workers() -> None:
-        for child in fit.workers() if fit.begun else ():
-            if (size := child.memory_info().rss) > 50e6:
-                workers[child.pid] = max(size, workers.get(child.pid, 0))
-                busy[child.pid] = sum(child.cpu_times()[:2])
-
-    with Watch(fit.process, note_workers) as watch:
-        fit.finish()
-    seconds = time.monotonic() - fit.start
+    measured = measure_fit(inputs, out, args)
     answers = zarr.open_array(out / "predictions.zarr/label", mode="r")[::7]
-    truth = true_classes(*np.ogrid[:side:7, :side])
-    error = 100 * np.mean((answers != truth)[truth >= 0])
+    truth = true_classes(*np.ogrid[: args.side : 7, : args.side])
     shutil.rmtree(out)
-    return [seconds, sum(busy.values()), watch.peak / GB, max(workers.values()) / GB, len(workers) - 2, error]
+    return [spatial, *measured.cost, 100 * np.mean((answers != truth)[truth >= 0])]
 
 
 def add_flags(flags: ArgumentParser) -> None:
     add_work_folder(flags)
+    add_fit_flags(flags, memory="1GB")
     flags.add_argument("--side", type=int, default=5000, help="in pixels")
 
 
@@ -77,21 +67,4 @@ def run(args: Namespace) -> None:
     if not (folder / "labels.csv").exists():
         folder.mkdir(parents=True, exist_ok=True)
         write_scene(folder, args.side)
-
-    def lines():
-        plain = measure(folder, args.side, "false")
-        yield ["False", 1.0, *plain]
-        spatial = measure(folder, args.side, "auto")
-        yield ['"auto"', spatial[0] / plain[0], *spatial]
-
-    header = [
-        "spatial",
-        "time, ×",
-        "seconds",
-        "core-seconds",
-        "peak GB",
-        "a worker's GB",
-        "restarts",
-        "error %",
-    ]
-    table(header, lines())
+    table(["spatial", *Measured.HEADER, "error %"], (measure(folder, own, args) for own in ("false", "auto")))

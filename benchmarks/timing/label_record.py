@@ -1,4 +1,4 @@
-"""How long a run's record takes to save one more label, and to open, when it holds very many.
+"""The time to save one more label, and to open the record, in a run with very many.
 
     python -m benchmarks label-record [--rows N] [--labels N]
 
@@ -10,7 +10,6 @@ import gc
 import os
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -18,7 +17,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
-from benchmarks.common.measure import table
+from benchmarks.common.measure import table, timed
 from ecb_dask.labelling.project import Project
 from ecb_dask.workflow.folder import RunFolder
 from ecb_dask.workflow.job import InputFlags
@@ -27,12 +26,6 @@ from ecb_dask.workflow.record.record import Record
 from ecb_dask.workflow.record.state import PAGE
 
 SAVES = 50
-
-
-def seconds(work: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - start
 
 
 def bare_append(path: Path) -> None:
@@ -59,16 +52,15 @@ def measure(folder: Path, data: str, rows: list[int], one_by_one: bool) -> tuple
         run_table.save(record, start=True)
     project.sheet.labels = record.names()
     start = time.process_time()
-    saves = [seconds(project.sheet.update, {row: "class 0"}) for row in rows[:SAVES]]
+    saves = [timed(project.sheet.update, {row: "class 0"}).seconds for row in rows[:SAVES]]
     busy = (time.process_time() - start) / SAVES
-    corrections = [seconds(project.sheet.update, {row: "class 1"}) for row in rows[:5]]
-    bare = np.median([seconds(bare_append, folder / "bare") for _ in range(SAVES)])
-    start = time.process_time()
-    opening = seconds(Record, str(folder)), time.process_time() - start
+    corrections = [timed(project.sheet.update, {row: "class 1"}).seconds for row in rows[:5]]
+    bare = np.median([timed(bare_append, folder / "bare").seconds for _ in range(SAVES)])
+    opening = timed(Record, str(folder))[1:]
     assert len(Record(str(folder)).names()) == len(pd.read_csv(folder / "labels.csv")) == len(rows)
     milliseconds = 1000 * np.array([np.median(saves), max(saves), busy, bare, np.median(corrections)])
     name = "one by one" if one_by_one else "one file"
-    return name, *milliseconds, *opening, seconds(pd.read_csv, folder / "labels.csv")
+    return name, *milliseconds, *opening, timed(pd.read_csv, folder / "labels.csv").seconds
 
 
 def add_flags(flags: ArgumentParser) -> None:
