@@ -1,14 +1,18 @@
 """What the zarr groups that we write have in common."""
 
 import asyncio
+import re
 import warnings
 from collections.abc import AsyncIterator
-from itertools import pairwise
+from itertools import pairwise, product
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 import zarr
 from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+from zarr.abc.store import Store
+from zarr.buffer import default_buffer_prototype
 from zarr.storage import FsspecStore, LocalStore
 
 from ecb_dask.blocks import Lazy, share, task
@@ -20,7 +24,28 @@ INGESTED = "ecb-dask data"
 ALL_CHUNKS: Any = {"write_empty_chunks": True}  # so that an absent one is known to be unfinished or lost
 
 
-class _ObjectStore(FsspecStore):
+class _WholeChunks(Store):
+    """Blosc reads past the end of a chunk that was cut short, though its header has the chunk's length."""
+
+    async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
+        get, prototype = super().get, prototype or default_buffer_prototype()  # type: ignore[safe-super]
+        found = await get(key, prototype, byte_range)
+        header = b"" if found is None or byte_range else found[:16].to_bytes()
+        if header[:1] == b"\x02" and (len(header) < 16 or int.from_bytes(header[12:], "little") > len(found)):
+            # Other chunks may start alike, so the array's metadata decides.
+            for folder, name in product(PurePosixPath(key).parents, ("zarr.json", ".zarray")):
+                if (metadata := await get(str(folder / name), prototype)) is not None:
+                    if re.search(rb'"(id|name)":\s*"(numcodecs\.)?blosc"', metadata.to_bytes()):
+                        raise ValueError(f"its chunk {key} is cut short")
+                    break
+        return found
+
+
+class _DiskStore(_WholeChunks, LocalStore):
+    pass
+
+
+class _ObjectStore(_WholeChunks, FsspecStore):
     async def list_dir(self, prefix: str) -> AsyncIterator[str]:
         """S3's console marks a folder with an empty object, which zarr takes for a group inside itself."""
         async for name in super().list_dir(prefix):
@@ -44,7 +69,7 @@ def zarr_store(location: str) -> Any:
         # A file system that is itself asynchronous would complain at exit of a session that nobody closes.
         fs, path = filesystem(location)
         return _ObjectStore(AsyncFileSystemWrapper(fs, asynchronous=True), path=path)
-    return LocalStore(location)
+    return _DiskStore(location)
 
 
 def dimensions(array: Any) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import zarr
 
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.readers import open_data
@@ -98,3 +99,21 @@ def test_a_damaged_string_is_refused_before_memory_is_set_aside(cells, tmp_path,
         file.write((2**24).to_bytes(4, "little"))
     with pytest.raises(InputError, match=r"a\.h5ad .* longer than the file"):
         [column.read(0, 3) for column in open_data(path).columns.values()]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("kept", [3, 40, -1])
+def test_a_blosc_chunk_that_is_cut_short_is_refused(tmp_path, matrix, sparse, kept):
+    X = np.random.default_rng(0).random((30, 4), np.float32)
+    with anndata.settings.override(zarr_write_format=2):
+        anndata.AnnData(sp.csr_matrix(X) if sparse else X).write_zarr(tmp_path / "a.zarr")
+    chunk = tmp_path / "a.zarr/X" / ("data/0" if sparse else "0.0")
+    chunk.write_bytes(chunk.read_bytes()[:kept])
+    with pytest.raises(InputError, match="is cut short"):
+        matrix(open_data(tmp_path / "a.zarr"))
+
+
+def test_plain_bytes_that_start_as_blosc_does_are_read(tmp_path, matrix):
+    X = np.tile(np.uint8([2, 1, 3, 3]), (8, 1))
+    zarr.create_array(tmp_path / "a.zarr", data=X, compressors=None)
+    assert (matrix(open_data(tmp_path / "a.zarr")) == X).all()
