@@ -1,7 +1,6 @@
 """Which of a table's columns are fit to be features. Python and the command both go by this."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -11,10 +10,12 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.data.encoding import FEW_CATEGORIES, ColumnEncoding
 from ecb_dask.io.data.notation import NOTATIONS, PLAINLY
 from ecb_dask.io.values import some, warn
+from ecb_dask.kernels.arrays import Array
 
 RESERVED = ("id", "row", "label", "group")  # a label table's columns, which are features only on request
 FIGURE = re.compile(rf"(?:{'|'.join(NOTATIONS.values())})(?: ?[a-z°µ/²]+| \w+)?")  # perhaps with a unit
 FEW_CODES = 8  # fewer whole numbers beside a word, as in 2, 3, 4 and "more", are categories
+COUNTED_ROWS = 2**20  # the most that are read to find out whether a column only counts them
 PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
@@ -27,27 +28,40 @@ class FreeText(InputError):
 
 
 def without_counters(names: list[str], read: Callable[[list[str]], Iterable[pd.DataFrame]]) -> list[str]:
-    """The columns but those that only count the rows. `read(names)` gives those columns, in pieces."""
+    """Leave out the columns that only number the rows, in any order, and warn of them.
+
+    Such a column has many whole numbers that all differ, most of which follow another by 1.
+    `read(names)` gives those columns, in pieces.
+    """
     head = next((frame for frame in read(names) if len(frame) > 1), pd.DataFrame())
-    head = head.iloc[:100].select_dtypes("number", exclude=["timedelta", "complex"])
-    steps = np.diff(head.to_numpy("f8", na_value=np.nan), axis=0)
-    suspects = head.columns[(steps >= 1).all(axis=0) | (steps <= -1).all(axis=0)]
-    counters = [own for own in suspects if _counts_rows(part[own] for part in read([own]))]
+    head = head.select_dtypes("number", exclude=["timedelta", "complex"])
+    seen = {name: np.empty(0) for name in head if _may_count(_as_floats(head[name]))}
+    for frame in read(list(seen)) if seen else ():
+        seen = {name: np.append(values, _as_floats(frame[name])) for name, values in seen.items()}
+        seen = {name: values for name, values in seen.items() if _may_count(values)}
+        if not seen or len(next(iter(seen.values()))) >= COUNTED_ROWS:
+            break
+    counters = [
+        name
+        for name, values in seen.items()
+        if len(values) > FEW_CATEGORIES and np.mean(np.diff(np.sort(values)) == 1) > 0.5
+    ]
     if not counters or len(counters) == len(names):
         return names
     warn(f"{some(counters)} only counts the rows, so it is a feature only in --features, or in an array.")
     return [name for name in names if name not in counters]
 
 
-def _counts_rows(parts: Iterable[pd.Series]) -> bool:
-    """Whether they are many whole numbers that only rise or only fall, mostly by 1."""
-    last, steps = np.empty(0), Counter[float]()
-    for cells in parts:
-        values = np.append(last, pd.to_numeric(cells, "coerce").to_numpy("f8", na_value=np.nan))
-        last, steps = values[-1:], steps + Counter(np.diff(values).tolist())
-        if (values % 1 != 0).any() or len(steps) > 100 or min(steps, default=1) * max(steps, default=1) <= 0:
-            return False
-    return steps.total() >= FEW_CATEGORIES and steps[1] + steps[-1] > steps.total() / 2
+def _as_floats(cells: pd.Series) -> Array:
+    return pd.to_numeric(cells, "coerce").to_numpy("f8", na_value=np.nan)
+
+
+def _may_count(values: Array) -> bool:
+    """Whether they are whole numbers that all differ, and lie near enough for most to have a successor."""
+    are_near = (
+        np.isfinite(values).all() and len(values) and np.ptp(values) < 4 * max(len(values), COUNTED_ROWS)
+    )
+    return bool(are_near and (values % 1 == 0).all() and len(pd.unique(values)) == len(values))
 
 
 def check_text(column: ColumnEncoding, n_rows: int, leave_out: str, insist: str | None) -> None:

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("error::ecb_dask.errors.InputWarning")
 
 N = 60
 SIZE = np.random.default_rng(0).integers(100, size=N) / 4
+SHUFFLED = np.random.default_rng(1).permutation
 
 
 @pytest.fixture(params=["pandas", "dask", "csv", "parquet", "jsonl"])
@@ -39,17 +40,40 @@ def test_an_id_is_no_feature(features):
     assert list(features(ID=[f"p{i}" for i in range(N)])) == ["size"]
 
 
-@pytest.mark.parametrize("counter", [np.arange(N), np.arange(N, 0, -1.0), 500 + np.arange(N) * 9 // 8])
+@pytest.mark.parametrize(
+    "counter",
+    [np.arange(N), np.arange(N, 0, -1.0), 500 + np.arange(N) * 9 // 8, SHUFFLED(N), SHUFFLED(75)[:N] + 1],
+)
 def test_a_column_that_counts_the_rows_is_no_feature(features, counter):
     with pytest.warns(InputWarning, match="'No' only counts the rows"):
         assert list(features(No=counter)) == ["size"]
 
 
 @pytest.mark.parametrize(
-    "cells", [np.arange(N) % 50, np.arange(N) // 2, 45000 + 7 * np.arange(N), np.sort(SIZE)]
+    "cells",
+    [np.arange(N) % 50, np.arange(N) // 2, 45000 + 7 * np.arange(N), np.sort(SIZE), SHUFFLED(900)[:N]],
 )
 def test_a_column_that_is_merely_in_order_is_one(features, cells):
     assert_array_equal(features(day=cells)["day"], cells)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "jsonl"])
+@pytest.mark.parametrize("place", [0, 17, N])
+def test_a_row_of_totals_is_refused_wherever_it_stands(tmp_path, kind, place):
+    frame = pd.DataFrame({"size": SIZE, "count": np.arange(N) % 7, "gain": SIZE[::-1] - 5})
+    frame, path = pd.concat([frame[:place], frame.sum().to_frame().T, frame[place:]]), tmp_path / f"a.{kind}"
+    options = {"orient": "records", "lines": True} if kind == "jsonl" else {"index": False}
+    getattr(frame, f"to_{kind.removesuffix('l')}")(path, **options)
+    with pytest.raises(InputError, match="last row sums" if place == N else f"row {place + 1} .* sums up"):
+        open_data(path)
+
+
+@pytest.mark.parametrize(
+    "cells", [[1, 1, *[0] * 28], [1, 1, 1, -1, -1, *[1, -1] * 12, 1, 0], [9, 1e6, *range(28)]]
+)
+def test_a_row_that_is_large_or_a_sum_by_chance_is_data(tmp_path, cells):
+    pd.DataFrame({"a": cells}).to_parquet(tmp_path / "a.parquet")
+    assert open_data(tmp_path / "a.parquet").rows.n_rows == len(cells)
 
 
 def test_spellings_are_one_category_and_blank_text_is_missing(features):

@@ -15,11 +15,10 @@ from ecb_dask.io.data.readers.dataset import Dataset, Request
 from ecb_dask.io.data.readers.sheet import Body, Sheet, find_sheet
 from ecb_dask.io.data.readers.streams import batch_rows
 from ecb_dask.io.data.readers.table import Table, table_dataset
+from ecb_dask.io.data.totals import TotalsCheck
 from ecb_dask.io.locations import open_file, reading
 from ecb_dask.io.values import folded, some, warn
 
-TOTALS = r"\s*(?:(?:grand |sub-?)?totals?|sum):?\s*"
-MEANS = r"|\s*(?:mean|average):?\s*"  # in a short table, these may well be categories
 WHOLE = r"-?(?:0|[1-9]\d{0,17})(?:\.0)?"
 CODE = r"\([\d.,]+\)|[\d.,]+-|\d+(?:\.\d{3}){3,}"  # (1), 1- and IP addresses: amounts only beside others
 
@@ -86,22 +85,17 @@ class DelimitedTable(Table):
         return parse(cells, notation)
 
     def _scan(self, sheet: Sheet, text: Collection[str]) -> int:
-        n_rows, sums, end = 0, pd.Series(), pd.DataFrame()
+        totals = TotalsCheck()
         with reading(sheet.path), sheet.open() as body:
             for frame in _parse(sheet, body, None, text):
-                n_rows, sums = (
-                    n_rows + len(frame),
-                    frame.select_dtypes("number").sum().add(sums, fill_value=0),
-                )
-                end = frame if len(frame) else end
+                totals.add(frame)
                 for name in frame.columns[frame.notna().any()]:
                     self._narrow(name, frame[name], sheet.decimal or ".")
-        if n_rows > 2 and _has_totals(end, sums if n_rows > 10 else sums[:0]):
-            raise InputError(f"{sheet.path} ends in a row that sums up the others; delete that row.")
+        totals.finish(sheet.path)
         if not sheet.has_header:
             warn(f"{sheet.path} has no header, so its columns are called 0, 1, ...")
         self.has_gaps |= body.has_gap
-        return n_rows
+        return totals.n_rows
 
     def _narrow(self, name: str, cells: pd.Series, decimal: str) -> None:
         self.filled.add(name)
@@ -125,16 +119,6 @@ class DelimitedTable(Table):
 
 def open_dataset(request: Request) -> Dataset:
     return table_dataset(DelimitedTable(request), request)
-
-
-def _has_totals(end: pd.DataFrame, sums: pd.Series) -> bool:
-    """Whether a word such as Total starts only one of the last rows, or the last is the sum of the rest."""
-    words = (
-        end.iloc[:, 0].astype(str).str.lower().str.fullmatch(TOTALS + MEANS * (len(end) > 20)).to_numpy(bool)
-    )
-    last = pd.to_numeric(end.iloc[-1][sums.index], "coerce").astype(float)
-    is_sum = np.isclose(2 * last, sums.astype(float), 1e-4, 0) & (last != 0)
-    return bool(is_sum.sum() > len(sums) / 2 or (words[-3:].any() and not words[:-3].any() and len(end) > 2))
 
 
 def _has_bytes(path: str) -> bool:

@@ -109,6 +109,8 @@ def find_files(path: str, labels: Sequence[str], as_pictures: bool = False) -> t
     pictures = {name: files[name] for name in shards if name != path and name.lower().endswith(PICTURES)}
     if as_pictures and pictures:
         return "pictures", pictures
+    if 2 * len(pictures) > len(shards):  # a text file among pictures is a note
+        shards = [name for name in shards if not name.lower().endswith(".txt")]
     for reader in READERS:
         own = [name for name in shards if reader_for(name) == reader]
         if own := _scene_files(own, shards) if reader == "raster" and shards != [path] else own:

@@ -19,11 +19,13 @@ from ecb_dask.io.data.readers.dataset import Dataset, Request, named
 from ecb_dask.io.data.readers.raw import hashed_rows
 from ecb_dask.io.data.readers.streams import Stream, batch_rows
 from ecb_dask.io.data.readers.workbook import UNCALCULATED
+from ecb_dask.io.data.totals import TotalsCheck
 from ecb_dask.io.locations import below, reading
 from ecb_dask.io.values import some
 from ecb_dask.kernels.arrays import Array, Matrix
 
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+SPREADSHEET_CELLS = 2**22
 
 
 class Table(ABC):
@@ -137,6 +139,10 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     elif request.like is not None:
         encoding = request.like
         encoding.locate(table.names)
+    if encoding is not None and table.typed:  # Delimited text is checked in its first pass.
+        _check_totals(
+            table, [own.name for own in encoding.columns if own.span.kind == "number"], request.path
+        )
     if encoding is None:
         rows = hashed_rows(request, columns)
     else:
@@ -146,6 +152,15 @@ def table_dataset(table: Table, request: Request) -> Dataset:
     )
     spans = map(range, table.bounds[:-1], table.bounds[1:])
     return replace(dataset, shards=list(zip(table.paths, spans, strict=True)), has_gaps=table.has_gaps)
+
+
+def _check_totals(table: Table, names: list[str], path: str) -> None:
+    """It takes a pass of its own, so only a table that could have been a spreadsheet is checked."""
+    if 0 < len(names) * table.bounds[-1] <= SPREADSHEET_CELLS:
+        totals = TotalsCheck()
+        for frame in table.frames(names, 0, int(table.bounds[-1])):
+            totals.add(frame)
+        totals.finish(path)
 
 
 def feature_columns(table: Table, request: Request) -> list[str]:

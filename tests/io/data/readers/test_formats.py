@@ -106,3 +106,10 @@ def test_a_url_with_credentials_is_refused_without_repeating_them(url):
     with pytest.raises(InputError, match="AWS_ACCESS_KEY_ID") as refusal:
         open_data(url)
     assert "hu" not in str(refusal.value)
+
+
+def test_a_note_among_pictures_is_not_taken_for_the_data(tmp_path):
+    for name in "a.png", "b.png", "notes.txt":
+        (tmp_path / name).write_text("taken in May")
+    with pytest.raises(InputError, match="give --embed path"):
+        open_data(tmp_path)
