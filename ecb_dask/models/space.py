@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from ecb_dask.kernels.arrays import Array, Matrix, signed_power, squared_norms, unit_rows
 from ecb_dask.kernels.cells import filled, missing_cells
-from ecb_dask.models.coverage import Coverage, has_enough, missing_cell_error, refused_cell
+from ecb_dask.models.coverage import Coverage, cells_equal, has_enough, missing_cell_error, refused_cell
 from ecb_dask.models.stored import stored
 
 FARTHEST = 1e12  # scaled cells are held within this, so that their squares stay finite in float32
@@ -25,8 +25,15 @@ class Scaling:
     coverage: Coverage | None = None
 
     def answered(self, block: Matrix) -> Array:
-        """Which rows hold enough to be judged."""
-        return has_enough(block, self.missing, self.coverage)
+        """Which rows hold enough to be judged.
+
+        Counts are compared by their direction, and a row of zeros has none. A model from before there was
+        `coverage` goes on answering such rows.
+        """
+        enough = has_enough(block, self.missing, self.coverage)
+        if self.unit > 0.5 and self.coverage is not None and self.missing != "impute":
+            enough &= cells_equal(block, 0) < block.shape[1]
+        return enough
 
     def features(self, block: Matrix, first_row: int = 0) -> tuple[Matrix, Array]:
         """Scaled rows with missing cells filled, and which of the rows are to be answered."""

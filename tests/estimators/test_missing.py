@@ -87,6 +87,17 @@ def test_zeros_among_counts_are_data():
     assert (fit(X).transduction_ >= 0).all()
 
 
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("empty", [[4], [4, *range(225, 300)]])
+def test_a_row_of_zeros_among_counts_of_many_words_has_no_answer(form, empty):
+    X = np.random.default_rng(0).poisson(0.1 * np.tile(np.eye(3), 200)[KIND] + 0.001)
+    X[empty] = 0
+    model = fit(form(X))
+    assert_array_equal(model.transduction_, without(empty))
+    assert_array_equal(model.predict(form(X[:6])), without(empty)[:6])
+    assert (fit(form(X), missing="impute").transduction_ >= 0).all()
+
+
 def test_a_class_that_lies_wholly_on_zeros_is_refused_until_they_are_called_data():
     X = blobs() * (KIND > 0)[:, None]
     with pytest.raises(InputError, match=r'Every label of 0 .*missing="impute"'):
