@@ -38,6 +38,8 @@ def run(args: argparse.Namespace) -> None:
         with suppress(InputError):  # The record has the audit's labels even if the data is gone.
             dataset = fitted.dataset()
     evaluation = read_truth(args, fitted, record, dataset, Executor())
+    if record.audits and not evaluation.has_truth:
+        say(_why_no_audit(evaluation))
     if evaluation.has_truth:
         scores = evaluation.scores() | scores
     elif not scores["view_weights"]:
@@ -46,8 +48,6 @@ def run(args: argparse.Namespace) -> None:
         drift = {"drift": fitted.summary["drift"]}
         print(json.dumps(scores | drift, indent=2) if args.json else drift_text(fitted.summary))
         return
-    elif record.audits:
-        say(_why_no_audit(evaluation))
     text = scores_text if evaluation.has_truth else evaluation_text
     print(json.dumps(scores, indent=2) if args.json else text(scores))
 

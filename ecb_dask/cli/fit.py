@@ -1,6 +1,8 @@
 """Label every row of DATA from a few labels.
 
 If it is stopped or killed, the same command resumes it.
+A fit into an earlier run keeps its labels, and any flag that is not given again. An empty value drops a flag,
+as in --batch ''.
 """
 
 import argparse
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from ecb_dask.workflow.job import Job
 
 METHODS = ("ecb", "clusterreg", "cboost", "consistency", "harmonic", "lds")
-FRESH = "start the folder anew, with none of its earlier labels, which are kept aside in it"
+FRESH = "start the folder anew, without its earlier flags and labels; the labels are kept aside in it"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
         apply_config(args, args.parser)
     needed = {
         "DATA": args.data,
-        "--labels": args.labels or args.weak or args.classes,
+        "--labels": args.labels or args.weak or args.classes or args.out,  # a run may have labels
         "--out": args.out or args.dry_run,
     }
     if absent := [name for name, value in needed.items() if not value]:
@@ -94,7 +96,7 @@ def _open_job(args: argparse.Namespace, scratch: str | None = None) -> "Job":
         args.embed,
         args.embed_model,
     )
-    how = args.method or "ecb", dict(args.set or ()), args.seed or 0
+    how = args.method, dict(args.set or ()), args.seed
     return open_job(given, *how, args.out and RunFolder(locate(args.out)), bool(args.fresh), scratch)
 
 
@@ -107,9 +109,8 @@ def _dry_run(args: argparse.Namespace) -> None:
     from ecb_dask.workflow.folder import RunFolder
     from ecb_dask.workflow.sizing import estimate_needs
 
-    if args.embed:
+    if args.embed or (job := _open_job(args)).dataset.embed:
         raise InputError("--dry-run cannot size data that has yet to be embedded; drop one of the two flags")
-    job = _open_job(args)
     if args.out:
         RunFolder(locate(args.out)).check(job.key)
     if missing_setting(getattr(job.estimator, "missing", "error"), job.dataset.rows) == "skip":
@@ -132,4 +133,4 @@ def _fit(args: argparse.Namespace) -> None:
         live_progress(not args.quiet, executor.client) as progress,
     ):
         summary = fit(job, folder, executor, progress)
-    print(summary_text(summary, args.out))
+    print(summary_text(summary, args.out, job.kept_flags))

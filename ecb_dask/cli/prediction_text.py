@@ -9,7 +9,7 @@ def prediction_text(summary: dict[str, Any], out: str) -> str:
     classes, counts = summary["classes"], summary["class_counts"]
     lines = [
         *_estimate(summary),
-        *_answers(classes, counts, summary["n_unanswered"], summary["n_novel"]),
+        *_answers(summary),
         *_batches(classes, summary.get("batches", [])),
         *_drift(summary["drift"]),
         ("result", out),

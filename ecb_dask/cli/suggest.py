@@ -108,6 +108,7 @@ def run(args: argparse.Namespace) -> None:
                 rows, about = suggest.suggested_rows(among, fitted, n, args.random, executor, args.seed)
         contents = suggest.row_contents(rows, dataset, shown, executor)
         table = suggest.table_to_fill(rows, about, contents, dataset, executor)
+    drawn = table
     if fitted is not None and fitted.has_new_rows:
         table = suggest.by_file(table, dataset)
     if not args.out:
@@ -120,7 +121,7 @@ def run(args: argparse.Namespace) -> None:
         # Without the byte-order mark, a spreadsheet takes UTF-8 for its own code page.
         files.write(locate(args.out), suggest.as_csv(table, for_spreadsheet=True).encode("utf-8-sig"))
     if fitted is not None and is_audit and len(rows):
-        suggest.keep_audit(fitted, table, args.out and locate(args.out))
+        suggest.keep_audit(fitted, drawn, args.out and locate(args.out))
     print(_next_step(args, is_audit, fitted is not None and fitted.has_new_rows), file=sys.stderr)
 
 
@@ -164,7 +165,7 @@ def _write_tasks(
 
 def _next_step(args: argparse.Namespace, is_audit: bool, are_new: bool) -> str:
     table = "its export" if args.out and args.out.lower().endswith(".json") else args.out or "TABLE.csv"
-    if is_audit and not are_new and table == args.out:  # The run finds the file by itself.
+    if is_audit and table == args.out:  # The run finds the file by itself.
         return (
             f"Fill in every label in {table}, keep the audit column, and run `ecb evaluate {args.source}`. "
             "A refit before then ends the guarantee."

@@ -16,7 +16,7 @@ NO_TRUTH = "only trusted labels or an audit can measure it; see `ecb suggest`"
 Line = tuple[str, str]
 
 
-def summary_text(summary: dict[str, Any], out: str) -> str:
+def summary_text(summary: dict[str, Any], out: str, kept_flags: Sequence[str] = ()) -> str:
     inputs, stages = summary["inputs"], summary["stages"]
     lines = _estimates(summary)
     if summary["n_estimators"]:
@@ -24,9 +24,7 @@ def summary_text(summary: dict[str, Any], out: str) -> str:
     if (summary.get("n_linked") or inputs["n_rows"]) < inputs["n_rows"] - summary["n_unanswered"]:
         linked = f"labels spread among {summary['n_linked']:,} of the rows ({summary['pool_limit']})"
         lines.append(("neighbours", linked))
-    lines += _answers(
-        summary["classes"], summary["class_counts"], summary["n_unanswered"], summary["n_novel"]
-    )
+    lines += _answers(summary)
     lines += _sources(summary.get("sources", []))
     lines += _batches(summary["classes"], summary.get("batches", []))
     if inputs["n_corrected"]:
@@ -35,13 +33,20 @@ def summary_text(summary: dict[str, Any], out: str) -> str:
         )
     for source, n in summary["record"]["kept"].items():
         lines.append(("kept", f"{count(n, 'label')} from {source} (--fresh starts without them)"))
+    if kept_flags:
+        lines.append(("as before", f"{', '.join(kept_flags)} (kept from the last fit)"))
     if reused := [name for name, stage in stages.items() if stage["reused"]]:
         lines.append(("reused", f"{', '.join(reused)} (stages kept from an earlier fit)"))
     lines.append(("result", f"{out.rstrip('/')}/predictions.zarr"))
-    title = f"Labelled {sum(summary['class_counts']):,} rows from {inputs['n_labels']:,} labels"
-    hints = [count(len(summary.get("sources", ())), "weak source")] * bool(summary.get("sources"))
-    title = " and ".join([title, *hints, *["the classes' names"] * bool(inputs.get("classes"))])
-    return block(f"{title} in {summary['seconds']:.1f} s", lines)
+    given = {
+        f"{inputs['n_labels']:,} labels": inputs["n_labels"],
+        count(len(summary["sources"]), "weak source"): summary["sources"],
+        "the classes' names": inputs.get("classes"),
+    }
+    basis = " and ".join(text for text, present in given.items() if present)
+    return block(
+        f"Labelled {sum(summary['class_counts']):,} rows from {basis} in {summary['seconds']:.1f} s", lines
+    )
 
 
 def evaluation_text(scores: dict[str, Any]) -> str:
@@ -116,13 +121,17 @@ def _estimates(summary: dict[str, Any]) -> list[Line]:
     return lines
 
 
-def _answers(classes: Sequence[Any], counts: Sequence[int], unanswered: int, novel: int) -> list[Line]:
-    total = max(sum(counts), 1)
-    lines = [("classes", _shares(zip(classes, (n / total for n in counts), strict=True), MOST_CLASSES))]
-    if novel:
-        lines.append(("novel", f"{count(novel, 'row')} unlike any labelled row, whose answers are guesses"))
-    if unanswered:
-        lines.append(("no answer", f"{count(unanswered, 'row')} with missing cells"))
+def _answers(summary: dict[str, Any]) -> list[Line]:
+    counts, inputs = summary["class_counts"], summary["inputs"]
+    shares = (n / max(sum(counts), 1) for n in counts)
+    lines = [("classes", _shares(zip(summary["classes"], shares, strict=True), MOST_CLASSES))]
+    if novel := summary["n_novel"]:
+        is_labelled = inputs["n_labels"] or "fit" in summary
+        known = "any labelled row" if is_labelled else "the surest rows of any class"
+        lines.append(("novel", f"{count(novel, 'row')} unlike {known}, whose answers are guesses"))
+    if unanswered := summary["n_unanswered"]:
+        cause = "an empty text or a damaged picture" if "embed" in inputs else "missing cells or only zeros"
+        lines.append(("no answer", f"{count(unanswered, 'row')} with {cause}"))
     return lines
 
 

@@ -37,6 +37,8 @@ from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import Listing
 from ecb_dask.workflow.weak import is_among
 
+SURE_MISTAKES = 10  # where this many are expected, chance gives none less than once in 20,000 times
+
 
 def result_of(run: Run, executor: Executor) -> Result:
     labels, bounds = run.model.labels_, run.predictions.bounds
@@ -73,6 +75,8 @@ class Evaluation:
             scores = score_table(self.result, truth := self._table(), hectares)
             if scores["audit"]["design"] is None:
                 self._check_no_spent_audit(truth)
+            if truth.tags is None and scores["error"] == 0:
+                self._check_no_copy(truth, scores["n_scored"])
             return scores
         shared = self.run.predictions, self.result.labels.rows, self._markers
         pairs = pd.concat(column.scan("evaluate", self.executor, _count_batch, shared), ignore_index=True)
@@ -147,6 +151,24 @@ class Evaluation:
             return None
         half_done = [name for name in filled if 2 * len(record.audits[name].answers) >= Draw.named(name).n]
         return truth_of(record, (half_done or filled)[-1])
+
+    def _check_no_copy(self, truth: Truth, n_scored: int) -> None:
+        """Refuse a table that agrees with every answer, if the fit's held-out labels rule that out.
+
+        Wrong labels also make a fit expect mistakes. The real truth differs from those; a copy repeats them.
+        """
+        labels, summary = self.result.labels, self.run.summary
+        given = dict(zip(labels.rows.tolist(), as_names(labels.classes[labels.codes]), strict=True))
+        repeats = [
+            given[row] == name for row, name in zip(truth.rows, truth.names, strict=True) if row in given
+        ]
+        least = n_scored * (summary.get("fit", summary)["error_interval"] or [0])[0]
+        if least >= SURE_MISTAKES and all(repeats) and (repeats or not given):
+            raise InputError(
+                f"{truth.source} looks like a copy of the run's answers: it agrees with all {n_scored:,}, of"
+                f" which the fit expects {least:,.0f} or more to be wrong; draw rows to label with"
+                " `ecb suggest --audit`"
+            )
 
     def _check_no_spent_audit(self, truth: Truth) -> None:
         """An audit that has lost its `audit` column is known by its rows."""

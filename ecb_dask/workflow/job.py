@@ -52,6 +52,20 @@ class InputFlags:
     embed: str | None = None
     embed_model: str | None = None
 
+    def over(self, record: Record) -> "InputFlags":
+        """These flags, and the last fit's for any that are not given. An empty text drops a flag."""
+        flags = {}
+        for name in KEPT_FLAGS:
+            value = getattr(self, name)
+            if value is None or value == ():
+                value = record.inputs.get(name) or value
+            # The empty text is itself a marker for no label.
+            flags[name] = getattr(InputFlags, name) if value in ("", [""]) and name != "unlabelled" else value
+        return replace(self, **flags)
+
+
+KEPT_FLAGS = [flag.name for flag in fields(InputFlags) if flag.name not in ("data", "labels")]
+
 
 @dataclass(frozen=True)
 class Job:
@@ -66,42 +80,59 @@ class Job:
     listing: Listing  # of the data, from before it was opened
     reopen: Callable[[], "Job"]
     hints: Hints
+    kept_flags: Sequence[str] = ()  # those that were not given, and are as in the last fit
 
 
 def open_job(
-    inputs: InputFlags,
-    method: str,
+    asked: InputFlags,
+    method: str | None,
     settings: dict[str, Any],
-    seed: int,
+    seed: int | None,
     folder: RunFolder | None,
     fresh: bool = False,
     scratch: str | None = None,
 ) -> Job:
-    """The labels of `inputs` join those that the `folder` has already. Nothing is written.
+    """Open a fit, without writing anything. What is not given is as in the `folder`'s last fit.
 
+    The labels that are `asked` for join those that the folder has already.
     `scratch` is where the workers may unpack data that can only be read from its start.
     """
     if folder is None:
         record = Record("", read=False)
     else:
-        record = fresh_record(folder) if fresh else stored_record(folder, inputs.data)
+        record = fresh_record(folder) if fresh else stored_record(folder, asked.data)
+    inputs, last = asked.over(record), record.inputs
+    if not (inputs.labels or inputs.weak or inputs.classes or record.standing):
+        raise InputError("there are no labels to fit; give --labels")
+    kept = [name for name in KEPT_FLAGS if getattr(inputs, name) and not getattr(asked, name)]
+    kept += ["method"] * (method is None and last.get("method", "ecb") != "ecb")
+    kept += ["seed"] * (seed is None and bool(last.get("seed")))
+    method = method or last.get("method", "ecb")
+    earlier = remembered_settings(record) if method == last.get("method") else {}
+    if seed is not None:
+        earlier.pop("random_state", None)
+    kept += ["set"] * bool(earlier.keys() - settings.keys())
+    settings, seed = earlier | settings, last.get("seed", 0) if seed is None else seed
     listing = Listing(inputs.data, [*inputs.labels, *label_sources(record), *hint_files(inputs)])
     make_estimator(method, settings, {})  # A slip in the settings is told before the data is read.
-    check_hints(inputs, method)
-    dataset = take_inputs(record, inputs, scratch)
+    kept = [f"--{name.replace('_', '-')}" for name in kept]
+    try:
+        check_hints(inputs, method)
+        dataset = take_inputs(record, inputs, scratch)
+    except InputError as error:
+        if flag := next((flag for flag in kept if flag in str(error)), None):
+            raise InputError(f"{error} ({flag} is kept from the last fit; {flag} '' drops it)") from error
+        raise
     inputs = with_lasting_paths(inputs, dataset)
-    warn_of_dropped_flags(record, inputs)
     remember(record, inputs, method, settings, seed)
-    reopen = partial(open_job, inputs, method, settings, seed, folder, fresh, scratch)
-    return replace(make_job(record, inputs, dataset, listing, reopen), record=record)
+    reopen = partial(open_job, asked, method, settings, seed, folder, fresh, scratch)
+    return replace(make_job(record, inputs, dataset, listing, reopen), record=record, kept_flags=kept)
 
 
 def reopen_job(folder: RunFolder, run: Run | None) -> Job:
     """The folder's fit once more, on the labels that its record has now."""
-    record = stored_record(folder)
-    inputs = remembered_flags(record, _data_path(record, run))
-    method, seed = record.inputs["method"], record.inputs["seed"]
-    return open_job(inputs, method, remembered_settings(record), seed, folder, scratch=folder.scratch)
+    inputs = InputFlags(_data_path(stored_record(folder), run), ())
+    return open_job(inputs, None, {}, None, folder, scratch=folder.scratch)
 
 
 def present_record(folder: RunFolder) -> Record:
@@ -215,7 +246,8 @@ def take_inputs(record: Record, inputs: InputFlags, scratch: str | None = None) 
         take_sources(record, [(name, read_source(name, dataset, *how))])
     named = [(name, read_source(spec, dataset, *how)) for name, spec in zip(names, specs, strict=True)]
     used = {folded(source.label_column or "") for _, source in named}
-    if inputs.label_column and inputs.labels and folded(inputs.label_column) not in used:
+    is_new = inputs.label_column != record.inputs.get("label_column")
+    if inputs.label_column and is_new and inputs.labels and folded(inputs.label_column) not in used:
         raise InputError(f"No label table has a column {inputs.label_column!r}; check --label-column.")
     for name, source in named:
         check_exported(record, name, source, dataset)
@@ -242,13 +274,6 @@ def check_exported(record: Record, name: str, source: LabelSource, dataset: Data
     )
 
 
-def warn_of_dropped_flags(record: Record, inputs: InputFlags) -> None:
-    """A run keeps its labels from one fit to the next, which can suggest that it keeps its flags too."""
-    flags = "features", "batch", "weak", "classes"
-    if dropped := [f"--{name}" for name in flags if record.inputs.get(name) and not getattr(inputs, name)]:
-        warn(f"The last fit had {' and '.join(dropped)}, and this one does not; repeat a flag to keep it.")
-
-
 def label_sources(record: Record) -> list[str]:
     """The files and columns that have given labels."""
     return [name for name in record.sources if name not in (PAGE, OLD_PAGE)]
@@ -260,8 +285,7 @@ def remember(record: Record, inputs: InputFlags, method: str, settings: dict[str
 
 
 def remembered_flags(record: Record, data: str) -> InputFlags:
-    flags = {own.name: record.inputs[own.name] for own in fields(InputFlags) if own.name in record.inputs}
-    return replace(InputFlags(data, ()), **{name: flags[name] for name in flags if name != "data"})
+    return InputFlags(data, ()).over(record)
 
 
 def remembered_settings(record: Record) -> dict[str, Any]:

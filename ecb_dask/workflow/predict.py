@@ -4,7 +4,7 @@ import dataclasses
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from os.path import realpath
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,9 @@ from ecb_dask.workflow.drift import examine, summarise_new_rows
 from ecb_dask.workflow.embedding import EMBEDDINGS
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, UNFINISHED, replace
 from ecb_dask.workflow.lock import locked
+from ecb_dask.workflow.record.audits import note_answers, note_draw
+from ecb_dask.workflow.record.journal import Damaged
+from ecb_dask.workflow.record.record import Record
 from ecb_dask.workflow.record.state import Class
 from ecb_dask.workflow.run import PredictFolder, Run
 from ecb_dask.workflow.same_data import DataChanged, Listing
@@ -133,15 +136,12 @@ class Output:
                 )
         summary["inputs"] |= self.flags | {"fitted_batch": self.fitted_batch}
         summary |= {"key": key, "folder": self.url} | self._batches(summary, rows, executor)
-        summary["legend"] = [
-            own._replace(name=name)._asdict()
-            for own, name in zip(self.legend, summary["classes"], strict=True)
-        ]
         if self.is_export:
             data = self.dataset if self.url.lower().endswith(".h5ad") else None
             legend = [(own.key - 1, own.colour) for own in self.legend]
             Export(Predictions(self.draft), legend=legend, data=data, summary=summary).write(self.url)
         else:
+            self._start_record(summary["classes"])
             self._keep(summary, executor)
         return summary
 
@@ -152,6 +152,20 @@ class Output:
             "inputs": summary["inputs"] | {"batch": self.batch, "batch_checksum": rows.batch.checksum},
             "batches": summarise_batches(rows, Predictions(self.draft), self.run.model, executor),
         }
+
+    def _start_record(self, classes: list[Any]) -> None:
+        """The classes look as they do in the fit's run. Audits of an earlier output at OUT are kept."""
+        record = Record(PredictFolder(self.draft).record_folder, read=False)
+        for own, name in zip(self.legend, classes, strict=True):
+            record.stage("class", **own._replace(name=name)._asdict())
+        with suppress(Damaged):
+            earlier = Record(PredictFolder(self.url).record_folder)
+            for name, audit in earlier.audits.items():
+                note_draw(record, audit.tags, None, audit.file)
+                note_answers(
+                    record, name, {row: earlier.classes[key].name for row, key in audit.answers.items()}
+                )
+        record.save()
 
     def _keep(self, summary: dict[str, Any], executor: Executor) -> None:
         """With its own copy of the model, the output can be reviewed whatever becomes of the run."""

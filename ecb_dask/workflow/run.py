@@ -30,6 +30,11 @@ class PredictFolder(RunFolder):
     def current(self, name: str) -> str:
         return self.url if name == PREDICTIONS else f"{self.url}/{NEW_SUMMARY if name == SUMMARY else name}"
 
+    @property
+    def record_folder(self) -> str:
+        """The record, which has classes and audits but no labels, lies beside the summary."""
+        return f"{self.url}/label"
+
 
 class Run:
     """The last whole result in a run folder. `summary` is the content of `summary.json`.

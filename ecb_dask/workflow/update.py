@@ -21,10 +21,8 @@ def current_run(path: str, executor_for: ExecutorFor, say: Callable[[str], None]
     """The run and its record. If the labels are newer than the result, it is fitted again first."""
     folder = RunFolder(locate(path))
     if not any(exists(f"{folder.url}/{name}") for name in (RECORD, PAGE_INPUTS)):
-        plain, record = Run(path), Record(folder.url)
-        for own in plain.summary.get("legend", ()):  # New rows' classes look as they did in the fit's run.
-            record.apply(("class", own))
-        return plain, record
+        plain = Run(path)
+        return plain, stored_record(plain.folder) if plain.has_new_rows else Record(folder.url)
     # The result is read first, since a fit saves the record before it.
     run = Run(path) if exists(folder.current(SUMMARY)) or exists(f"{folder.url}/{SUMMARY}") else None
     record = stored_record(folder)

@@ -105,6 +105,24 @@ def test_an_audit_measures_the_new_rows_even_once_the_run_is_gone(ecb):
     assert pd.read_csv("proven.csv")["label"][NEW_TRUTH == "elm"].isna().mean() > 0.8
 
 
+@pytest.mark.parametrize("data", ["new.csv", "part-*.csv"])
+def test_the_output_finds_its_own_audit_and_keeps_it_when_predicted_again(ecb, data):
+    NEW[:100].to_csv("part-1.csv", index=False)
+    NEW[100:].to_csv("part-2.csv", index=False)
+    ecb(f"predict run {data} --out out")
+    ecb("suggest out --audit -n 100 --out audit.csv")
+    audit = pd.read_csv("audit.csv")
+    rows = audit["row"] + 100 * (audit["file"] == "part-2.csv")
+    audit.assign(label=NEW_TRUTH[rows]).to_csv("audit.csv", index=False)
+    scores = json.loads(ecb("evaluate out --json"))
+    assert (scores["n_scored"], scores["audit"]["level"]) == (100, 0.9)
+    assert scores["audit"]["error"]["low"] < np.mean(NEW_TRUTH == "elm") < scores["audit"]["error"]["high"]
+    Path("audit.csv").unlink()
+    ecb(f"predict run {data} --out out")
+    assert json.loads(ecb("evaluate out --json")) == scores
+    ecb("export out --max-error 0.2 --out proven.csv")
+
+
 @pytest.mark.slow
 def test_the_report_is_about_the_new_rows(ecb):
     page = Path(ecb("report out").strip()).read_text()

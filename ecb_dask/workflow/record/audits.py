@@ -43,10 +43,9 @@ def note_truth(record: Record, truth: Truth, file: str) -> None:
 
 
 def save_if_writable(record: Record) -> None:
-    """Someone else's run can be audited too. A folder that is no fit's gets no record."""
-    if record.inputs:
-        with suppress(OSError):
-            record.save()
+    """Someone else's run can be audited too."""
+    with suppress(OSError):
+        record.save()
 
 
 def file_of(record: Record, name: str) -> str | None:

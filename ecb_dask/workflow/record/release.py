@@ -44,8 +44,8 @@ def stored_record(folder: RunFolder, data: str | None = None) -> Record:
 
     `data` is where the command at hand says that the data is.
     """
-    if isinstance(folder, PredictFolder):  # It has no labels, and is never written to.
-        return Record(folder.url)
+    if isinstance(folder, PredictFolder):
+        return Record(folder.record_folder)
     fitted_on = fitted_order(folder)  # read first, since a fit saves the record before its result
     record = Record(folder.url)
     if 0 < record.order < fitted_on:
