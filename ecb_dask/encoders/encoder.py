@@ -1,5 +1,6 @@
 """Which model turns texts or pictures into vectors, and one block of that work."""
 
+import logging
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -19,9 +20,12 @@ from ecb_dask.kernels.arrays import Array
 
 Kind = Literal["text", "image"]
 
-# Both are small enough for millions of rows on CPUs, and are under the Apache licence.
+# All are under the Apache licence. The first two are small enough for millions of rows on CPUs.
 DEFAULT_MODELS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
-BLOCK_ROWS = {"text": 1024, "image": 64}  # some seconds of one core
+PICTURES_AND_TEXTS = "google/siglip-base-patch16-224"  # the default for pictures that have class names
+BLOCK_ROWS = {"text": (256, 1024), "image": (8, 64)}  # the least and the most: a few seconds of one core
+ENOUGH_BLOCKS = 256  # to keep a cluster's workers evenly busy
+TEXTS_AT_ONCE = 16  # they are padded to one length, which wastes more in larger batches
 PICTURES_AT_ONCE = 8  # they are held at full size until the model has shrunk them
 SIGNATURE_LENGTH, SIGNATURE_TOLERANCE = 32, 1e-3  # other CPUs round differently, by far less
 
@@ -40,12 +44,17 @@ class Encoder:
     signature: tuple[float, ...]  # the start of one fixed input's vector, by which other weights are noticed
 
     @classmethod
-    def choose(cls, cells: Sequence[str], model: str | os.PathLike[str] | None = None) -> "Encoder":
-        """Load `model`, or the default, for cells like these. They are pictures if most are named so."""
+    def choose(
+        cls, cells: Sequence[str], model: str | os.PathLike[str] | None = None, with_texts: bool = False
+    ) -> "Encoder":
+        """Load `model`, or the default, for cells like these. They are pictures if most are named so.
+
+        `with_texts` asks for a model that takes texts too, such as the names of classes.
+        """
         filled = [cell for cell in cells if cell]
         are_paths = 2 * sum(cell.lower().endswith(PICTURES) for cell in filled) > len(filled)
         kind: Kind = "image" if are_paths else "text"
-        name = model_name(model) or DEFAULT_MODELS[kind]
+        name = model_name(model) or (PICTURES_AND_TEXTS if are_paths and with_texts else DEFAULT_MODELS[kind])
         if os.path.isdir(name):  # it may have new weights
             _loaded.clear()
         network = _load(name, None)
@@ -54,21 +63,28 @@ class Encoder:
         if not network.supports(kind):
             wanted = "pictures" if are_paths else "texts"
             raise InputError(f"The model {name} takes no {wanted}; name another, or none for the default.")
+        if with_texts:
+            _check_takes_texts(name, network)
         vector, revision = _probe(network, kind), _cached_revision(name)
         _loaded[name, revision] = network
         return cls(name, kind, revision, len(vector), tuple(vector[:SIGNATURE_LENGTH].tolist()))
 
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Encoder":
+        """Undo `asdict` and a trip through JSON."""
+        return cls(**stored | {"signature": tuple(stored["signature"])})
+
     def for_texts(self) -> "Encoder":
         """The same model for texts, such as the names of classes. Few models of pictures have that side."""
         network = self._network()
-        if not network.supports("text"):
-            raise InputError(
-                f"The model {self.model} takes no texts; name one that takes pictures and texts, such as"
-                " sentence-transformers/clip-ViT-B-32."
-            )
+        _check_takes_texts(self.model, network)
         return replace(
             self, kind="text", signature=tuple(_probe(network, "text")[:SIGNATURE_LENGTH].tolist())
         )
+
+    def block_rows(self, n_rows: int) -> int:
+        """How many of `n_rows` rows one task embeds."""
+        return int(np.clip(n_rows // ENOUGH_BLOCKS, *BLOCK_ROWS[self.kind]))
 
     def encode(self, cells: Sequence[str], root: str = "") -> Array:
         """One vector of length 1 for each cell, and NaN for an empty cell or a picture that cannot be read.
@@ -87,6 +103,7 @@ class Encoder:
         return vectors
 
     def _network(self) -> Any:
+        """The library's model, once it is known to have the same weights."""
         network = _load(self.model, self.revision)
         _check_signature(self, network)
         return network
@@ -111,6 +128,14 @@ def _text(value: Any) -> str:
     return (value.decode() if isinstance(value, bytes) else str(value)).strip()
 
 
+def _check_takes_texts(name: str, network: Any) -> None:
+    if not network.supports("text"):
+        raise InputError(
+            f"The model {name} takes no texts, so it cannot embed the classes' names; name one that takes"
+            f" pictures and texts, such as {PICTURES_AND_TEXTS}."
+        )
+
+
 def _load(name: str, revision: str | None) -> Any:
     with _loading:  # the threads of one process share one copy
         if (name, revision) not in _loaded:
@@ -122,7 +147,7 @@ def _load(name: str, revision: str | None) -> Any:
 def _library_model(name: str, revision: str | None) -> Any:
     library = require("sentence_transformers", "embed")
     try:
-        with _no_progress_bars():
+        with _quietly():
             network = library.SentenceTransformer(
                 name,
                 revision=revision,
@@ -142,16 +167,19 @@ def _library_model(name: str, revision: str | None) -> Any:
 
 
 @contextmanager
-def _no_progress_bars() -> Iterator[None]:
-    """Each worker would draw one as it reads the weights."""
-    logging = require("transformers.utils.logging", "embed")
-    was_on = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
+def _quietly() -> Iterator[None]:
+    """Each worker would draw a progress bar, and remark on settings that the model does not use."""
+    bars = require("transformers.utils.logging", "embed")
+    remarks = logging.getLogger("transformers.configuration_utils")
+    was_on, level = bars.is_progress_bar_enabled(), remarks.level
+    bars.disable_progress_bar()
+    remarks.setLevel(logging.ERROR)
     try:
         yield
     finally:
+        remarks.setLevel(level)
         if was_on:
-            logging.enable_progress_bar()
+            bars.enable_progress_bar()
 
 
 def _cached_revision(name: str) -> str | None:
@@ -179,13 +207,19 @@ def _probe(network: Any, kind: Kind) -> Array:
 
 
 def _vectors(network: Any, kind: Kind, inputs: list[Any]) -> Array:
-    """On one thread, as every task is, so that the result does not depend on the number of cores."""
+    """Encode on one thread, so that the result does not depend on the number of cores."""
+    # SigLIP reads a text's vector off the last position, so it needs the padding that it was trained with.
+    config = getattr(network.transformers_model, "config", None)
+    is_siglip = getattr(config, "model_type", "").startswith("siglip")
+    padding = {"processing_kwargs": {"text": {"padding": "max_length"}}} if is_siglip else {}
     torch = require("torch", "embed")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         # Left to guess, a model of both kinds would fetch a text that looks like a picture's address.
         named = [{kind: one} for one in inputs] if len(network.modalities) > 1 else inputs
-        return network.encode(named, normalize_embeddings=True, show_progress_bar=False)
+        return network.encode(
+            named, batch_size=TEXTS_AT_ONCE, normalize_embeddings=True, show_progress_bar=False, **padding
+        )
     finally:
         torch.set_num_threads(threads)

@@ -1,53 +1,43 @@
 """A column of texts or picture paths, embedded block by block into a zarr group.
 
 `X` has the vectors, a block to a chunk. `checksums` has one line a block: of its input, and of its vectors.
-A block is embedded only if they do not match. So a stopped run resumes, appended rows and changed pictures
-cost only their own blocks, and a chunk that was lost is made again.
+A block is written only if they do not match, so a stopped run resumes and a lost chunk is made again. `keys`
+has one number a row, by which a vector is found again after its row has moved.
 """
 
-import hashlib
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple
+from itertools import groupby
+from operator import getitem
+from typing import Any
 
 import numpy as np
 import zarr
 
-from ecb_dask.blocks import Executor, Lazy, Rows, share, task
-from ecb_dask.encoders.encoder import BLOCK_ROWS, Encoder, as_cells, model_name
-from ecb_dask.encoders.pictures import place_of, version_at
+from ecb_dask.blocks import Executor, Lazy, Rows, share, task, tree_reduce
+from ecb_dask.encoders.block import ASIDE, NAMED_ROWS, Block, BlockStore, Skipped
+from ecb_dask.encoders.encoder import DEFAULT_MODELS, Encoder, as_cells, model_name
+from ecb_dask.encoders.moved import Moved
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.columns import BATCH_ROWS, Column
 from ecb_dask.io.data.zarr_arrays import zarr_rows
 from ecb_dask.io.locations import digest, listing
-from ecb_dask.io.stores import ALL_CHUNKS, zarr_store
-from ecb_dask.kernels.arrays import Array
+from ecb_dask.io.stores import zarr_store
 
 FORMAT, FORMAT_VERSION = "ecb-dask embeddings", 1
-NAMED_ROWS = 5
 
 
 @dataclass(frozen=True)
 class Embedded:
+    """A column's vectors, as they are stored."""
+
     rows: Rows  # a row that could not be embedded is all NaN
     encoder: Encoder
     n_skipped: int
     reused: bool  # whether every block was there already
-
-
-class Skipped(NamedTuple):
-    """How many rows of a block got no vector, and the first few of them with their cells."""
-
-    n_rows: int
-    first: list[tuple[int, str]]
-
-    @classmethod
-    def among(cls, vectors: Array, cells: Sequence[str], first_row: int) -> "Skipped":
-        rows = np.flatnonzero(np.isnan(vectors[:, 0])).tolist()
-        return cls(len(rows), [(first_row + row, cells[row]) for row in rows[:NAMED_ROWS]])
 
 
 def embed_column(
@@ -57,38 +47,50 @@ def embed_column(
     model: Encoder | str | os.PathLike[str] | None = None,
     root: str = "",
     ids: Column | None = None,
+    with_texts: bool = False,
 ) -> Embedded:
     """Bring the store at `folder` up to date with `column`, and warn of the rows that get no vector.
 
     `model` is a name, a folder, or the `Encoder` of an earlier store. Without one, the store keeps the model
     that it has, and a new store gets the default. Paths of pictures start from `root`, and `ids` name the
-    rows in the warning. The caller sees to it that nothing else writes to `folder`.
+    rows in the warning. `with_texts` is as for `Encoder.choose`. The caller sees to it that nothing else
+    writes to `folder`.
     """
     if not column.n_rows:
         raise InputError(f"The column {column.name} has no rows to embed.")
-    encoder = stored_encoder(folder)
+    encoder = earlier = stored_encoder(folder)
     if isinstance(model, Encoder):
         encoder = model
-    elif encoder is None or model_name(model) not in (None, encoder.model):
-        encoder = Encoder.choose(first_cells(column), model)
-    step = BLOCK_ROWS[encoder.kind]
-    group = _prepare(folder, encoder, column.n_rows, step)
-    arrays = share([group[name].with_config(ALL_CHUNKS) for name in ("X", "checksums")], "embed")
-    source, blocks = share(column, "source"), list[Lazy]()
-    for start in range(0, column.n_rows, BATCH_ROWS):
-        stop = min(start + BATCH_ROWS, column.n_rows)
-        cells = task("read", _read, source, start, stop)
-        for first in range(start, stop, step):
-            own = task("read", _part, cells, first - start, step)
-            blocks.append(task("embed", _update_block, own, first, encoder, root, arrays))
-    checksums, skipped, reused = zip(*executor.compute(blocks, watch=blocks), strict=True)
+    elif (
+        encoder is None
+        or model_name(model) not in (None, encoder.model)
+        or (with_texts and encoder.model == DEFAULT_MODELS["image"])
+    ):
+        encoder = Encoder.choose(first_cells(column), model, with_texts)
+    group = _prepare(folder, encoder, column.n_rows, anew=encoder != earlier)
+    source, work = share(column, "source"), BlockStore.of(group, encoder, root)
+    blocks: dict[int, Block | None] = dict.fromkeys(range(0, column.n_rows, work.step))
+    moved = Moved()
+    if encoder == earlier:
+        starts = range(0, work.X.shape[0], work.step)
+        checks = _block_tasks(BlockStore.check, work, source, starts, column.n_rows)
+        aside = tree_reduce("embed", Moved.joined, [task("embed", getitem, own, 1) for own in checks])
+        moved, *kept = executor.compute([aside, *(task("embed", getitem, own, 0) for own in checks)])
+        blocks = dict(zip(blocks, kept, strict=False))
+    stale = [start for start, block in blocks.items() if block is None]
+    updates = _block_tasks(BlockStore.update, work, source, stale, column.n_rows, share(moved))
+    blocks |= zip(stale, executor.compute(updates, watch=updates), strict=True)
+    del group[ASIDE]
+    _resize(group, column.n_rows)
+
+    checksums, skipped = zip(*filter(None, blocks.values()), strict=True)
     n_skipped = report_skipped(skipped, column.n_rows, encoder, ids)
     group.attrs["complete"] = True
     # It is of the vectors themselves, so a copy of the folder, or of the pictures, has the same one.
     rows = replace(
         zarr_rows(zarr.open_array(zarr_store(f"{folder}/X"), mode="r")), fingerprint=digest(checksums)
     )
-    return Embedded(rows, encoder, n_skipped, all(reused))
+    return Embedded(rows, encoder, n_skipped, not stale)
 
 
 def stored_rows(folder: str) -> Rows | None:
@@ -115,7 +117,7 @@ def stored_encoder(folder: str) -> Encoder | None:
         return None
     if found["format_version"] > FORMAT_VERSION:
         raise InputError(f"{folder} was written by a newer ecb-dask; upgrade this one.")
-    return Encoder(**found["encoder"] | {"signature": tuple(found["encoder"]["signature"])})
+    return Encoder.from_dict(found["encoder"])
 
 
 def first_cells(column: Column, count: int = 1000) -> list[str]:
@@ -140,7 +142,8 @@ def report_skipped(
         else [f"{ids.name} {own}" for own in ids.take(np.array(rows))]
     )
     named = ", ".join(
-        f"{name} ({cell[:200]!r})" if cell else name for name, cell in zip(names, cells, strict=True)
+        name if name.endswith(cell) else f"{name} ({cell[:200]!r})"
+        for name, cell in zip(names, cells, strict=True)
     )
     named += ", ..." * (count > len(rows))
     fault = "text is empty" if encoder.kind == "text" else "picture is absent or damaged"
@@ -151,7 +154,8 @@ def report_skipped(
     return count
 
 
-def _prepare(folder: str, encoder: Encoder, n_rows: int, step: int) -> Any:
+def _prepare(folder: str, encoder: Encoder, n_rows: int, anew: bool) -> Any:
+    """The group, with room for `n_rows`. Unless it starts `anew`, it keeps its rows and their blocks."""
     facts: dict[str, Any] = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -160,41 +164,49 @@ def _prepare(folder: str, encoder: Encoder, n_rows: int, step: int) -> Any:
     }
     group: Any = zarr.open_group(zarr_store(folder), mode="a", attributes=facts)
     group.attrs.update(facts)
-    for name, shape, chunks, dtype, fill in [
-        ("X", (n_rows, encoder.n_features), (step, encoder.n_features), "float32", np.nan),
-        ("checksums", (-(-n_rows // step), 64), (1, 64), "uint8", 0),
+    width = encoder.n_features
+    step = encoder.block_rows(n_rows) if anew or "X" not in group else group["X"].chunks[0]
+    for name, chunks, dtype, fill in [
+        ("X", (step, width), "float32", np.nan),
+        (ASIDE, (step, width), "float32", np.nan),
+        ("keys", (step,), "uint64", 0),
+        ("checksums", (1, 64), "uint8", 0),
     ]:
-        if name not in group or group[name].chunks != chunks:
+        if anew or name not in group or group[name].chunks != chunks:
+            shape = (0, *chunks[1:])
             group.create_array(name, shape=shape, chunks=chunks, dtype=dtype, fill_value=fill, overwrite=True)
-        elif group[name].shape != shape:
-            group[name].resize(shape)
+    _resize(group, max(n_rows, group["X"].shape[0]))
     return group
 
 
+def _resize(group: Any, n_rows: int) -> None:
+    n_blocks = -(-n_rows // group["X"].chunks[0])
+    for name, array in group.arrays():
+        if array.shape[0] != (length := n_blocks if name == "checksums" else n_rows):
+            array.resize((length, *array.shape[1:]))
+
+
+def _block_tasks(
+    method: Callable[..., Any],
+    work: BlockStore,
+    source: Lazy,
+    starts: Sequence[int],
+    n_rows: int,
+    *more: Lazy,
+) -> list[Lazy]:
+    """A task for the block at each start. Many share one read of the column, which may be slow to seek."""
+    shared, span, tasks = share(work, "embed"), BATCH_ROWS // work.step * work.step, []
+    for first, own in groupby(starts, lambda start: start - start % span):
+        cells = task("read", _read, source, first, min(first + span, n_rows))
+        tasks += [task("embed", _on_block, method, shared, cells, first, start, *more) for start in own]
+    return tasks
+
+
 def _read(column: Column, start: int, stop: int) -> list[str]:
-    return as_cells(column.read(start, stop))
+    return as_cells(column.read(start, stop)) if start < stop else []
 
 
-def _part(cells: list[str], start: int, count: int) -> list[str]:
-    return cells[start : start + count]
-
-
-def _update_block(
-    cells: list[str], first_row: int, encoder: Encoder, root: str, arrays: list[Any]
-) -> tuple[bytes, Skipped, bool]:
-    """Return the checksum of the block's vectors, its skipped rows, and whether it was there already."""
-    X, checksums = arrays
-    rows, line = slice(first_row, first_row + len(cells)), first_row // X.chunks[0]
-    versions = [version_at(place_of(cell, root)) for cell in cells if cell] if encoder.kind == "image" else []
-    of_input = hashlib.sha256(repr((encoder, cells, versions)).encode()).digest()
-    reused = False
-    with suppress(RuntimeError, ValueError):  # a damaged chunk cannot be decoded
-        if (kept := checksums[line].tobytes()).startswith(of_input):
-            vectors = X[rows]
-            reused = kept.endswith(of_vectors := hashlib.sha256(vectors.tobytes()).digest())
-    if not reused:
-        vectors = encoder.encode(cells, root)
-        of_vectors = hashlib.sha256(vectors.tobytes()).digest()
-        X[rows] = vectors
-        checksums[line] = np.frombuffer(of_input + of_vectors, np.uint8)
-    return of_vectors, Skipped.among(vectors, cells, first_row), reused
+def _on_block(
+    method: Callable[..., Any], work: BlockStore, cells: list[str], first: int, start: int, *more: Any
+) -> Any:
+    return method(work, cells[start - first : start - first + work.step], start, *more)

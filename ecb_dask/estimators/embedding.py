@@ -10,8 +10,9 @@ import pandas as pd
 
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, task
-from ecb_dask.encoders.encoder import BLOCK_ROWS, Encoder, as_cells
-from ecb_dask.encoders.store import Skipped, report_skipped
+from ecb_dask.encoders.block import Skipped
+from ecb_dask.encoders.encoder import Encoder, as_cells
+from ecb_dask.encoders.store import report_skipped
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.progress import live_progress
 from ecb_dask.io.data.columns import masked
@@ -32,7 +33,8 @@ def embed(texts_or_image_paths: Iterable[Any], model: str | os.PathLike[str] | N
     model : str or path, optional
         A model that sentence-transformers can load: its name on the Hugging Face hub, or its folder. No code
         that comes with a model is run. The defaults are `sentence-transformers/all-MiniLM-L6-v2`, which is
-        for English, and `facebook/dinov2-small`.
+        for English, and `facebook/dinov2-small`. To compare pictures with the names of classes, embed both
+        with a model of both kinds, such as `google/siglip-base-patch16-224`.
 
     Returns
     -------
@@ -57,7 +59,7 @@ def embed(texts_or_image_paths: Iterable[Any], model: str | os.PathLike[str] | N
         Stages(executor, progress=progress).stage("embed"),
     ):
         encoder = Encoder.choose(cells, model)
-        step = BLOCK_ROWS[encoder.kind]
+        step = encoder.block_rows(len(cells))
         starts = range(0, len(cells), step)
         blocks = [task("embed", encoder.encode, cells[start : start + step], os.getcwd()) for start in starts]
         vectors = np.concatenate(executor.compute(blocks, watch=blocks))

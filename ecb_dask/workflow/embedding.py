@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from ecb_dask.algorithms.stages import Stages
@@ -22,12 +22,14 @@ def root_of(dataset: Dataset) -> str:
     return dataset.path if fs.isdir(path) else posixpath.dirname(re.split(r"[*?]", dataset.path)[0])
 
 
-def embed(dataset: Dataset, folder: str, model: Encoder | str | None, stages: Stages) -> Embedded:
-    """Only the blocks that `folder` does not have yet go through the model."""
+def embed(
+    dataset: Dataset, folder: str, model: Encoder | str | None, stages: Stages, with_texts: bool = False
+) -> Embedded:
+    """Embed the rows that `folder` does not have yet. `with_texts` says that class names will follow."""
     assert dataset.embed is not None
     with stages.stage("embed") as record:
         column, store = dataset.columns[dataset.embed], f"{folder}/{EMBEDDINGS}"
-        done = embed_column(column, store, stages.executor, model, root_of(dataset), dataset.ids)
+        done = embed_column(column, store, stages.executor, model, root_of(dataset), dataset.ids, with_texts)
         record.reused = done.reused
     return done
 
@@ -39,11 +41,12 @@ def describe(dataset: Dataset, done: Embedded) -> dict[str, Any]:
 
 
 def encoder_of(summary: dict[str, Any]) -> Encoder:
-    encoder = Encoder(**summary["inputs"]["embed"]["encoder"])
-    return replace(encoder, signature=tuple(encoder.signature))
+    """The model that embedded a run's rows."""
+    return Encoder.from_dict(summary["inputs"]["embed"]["encoder"])
 
 
 def kept_vectors(folder: str, summary: dict[str, Any], redo: str) -> Rows:
+    """The vectors that a result was fitted on. `redo` is the remedy that a refusal names."""
     rows = stored_rows(f"{folder}/{EMBEDDINGS}")
     if rows is None or rows.fingerprint != summary["inputs"]["embed"]["vectors"]:
         raise InputError(f"{folder}/{EMBEDDINGS} is gone, or is of other data than the result; {redo}")

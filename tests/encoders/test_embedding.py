@@ -14,7 +14,7 @@ import ecb_dask
 from ecb_dask.blocks import Executor
 from ecb_dask.encoders import encoder
 from ecb_dask.encoders.encoder import DEFAULT_MODELS, Encoder
-from ecb_dask.encoders.store import embed_column, stored_encoder
+from ecb_dask.encoders.store import embed_column, stored_encoder, stored_rows
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.data.columns import ArrayColumn
 
@@ -27,8 +27,8 @@ TEXTS = [
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch, tmp_path):
-    monkeypatch.setitem(encoder.BLOCK_ROWS, "text", 4)
-    monkeypatch.setitem(encoder.BLOCK_ROWS, "image", 2)
+    monkeypatch.setitem(encoder.BLOCK_ROWS, "text", (4, 4))
+    monkeypatch.setitem(encoder.BLOCK_ROWS, "image", (2, 2))
     monkeypatch.chdir(tmp_path)
 
 
@@ -95,9 +95,33 @@ def test_only_what_is_new_changed_or_damaged_is_embedded(encoded, library):
     Path("store/X/c/0/0").unlink()
     Path("store/X/c/2/0").write_bytes(b"damaged")
     assert again(TEXTS) == (sorted(TEXTS[:4] + TEXTS[8:]), fingerprint)
-    assert again([*TEXTS, "new"])[0] == [TEXTS[8], "new"]
+    assert again([*TEXTS, "new"])[0] == ["new"]
     redone, changed = again(["other", *TEXTS[1:8]])
-    assert (redone, changed != fingerprint) == (sorted(["other", *TEXTS[1:4]]), True)
+    assert (redone, changed != fingerprint) == (["other"], True)
+
+
+def test_rows_that_have_moved_keep_their_vectors_unless_those_were_altered(encoded, client):
+    known = dict(zip(TEXTS, store(TEXTS)[1], strict=True))
+    zarr.open_array("store/X")[5, 0] = 0.5
+    encoded.clear()
+    vectors = store(["first", *TEXTS[::-1]])[1]
+    assert sorted(encoded) == sorted(["first", TEXTS[5]])
+    np.testing.assert_allclose(vectors[1:], [known[text] for text in TEXTS[::-1]], atol=1e-5)
+
+    found, vectors = store(TEXTS[:3], executor=Executor(client))  # from the blocks that are cut off
+    np.testing.assert_array_equal(vectors, [known[text] for text in TEXTS[:3]])
+    assert stored_rows(str(Path("store").absolute())).fingerprint == found.rows.fingerprint
+    assert sorted(zarr.open_group("store")) == ["X", "checksums", "keys"]
+    assert store(TEXTS[:3])[0].reused
+
+
+def test_a_store_with_no_keys_or_other_blocks_is_reused(encoded, monkeypatch):
+    store(TEXTS)
+    shutil.rmtree("store/keys")
+    monkeypatch.setitem(encoder.BLOCK_ROWS, "text", (2, 2))
+    encoded.clear()
+    store([*TEXTS, "new"])
+    assert encoded == [TEXTS[8], "new"]
 
 
 def test_pictures_are_embedded_and_damaged_ones_are_named(encoded, tmp_path):
@@ -120,6 +144,10 @@ def test_pictures_are_embedded_and_damaged_ones_are_named(encoded, tmp_path):
     np.testing.assert_allclose(ecb_dask.embed([Path("pictures/c.png")])[0], vectors[3], atol=1e-5)
     with pytest.raises(InputError, match="takes no texts"):
         found.encoder.for_texts()
+    encoded.clear()
+    with pytest.raises(InputError, match="takes no texts"):
+        store(paths, "other", root=str(root), model=DEFAULT_MODELS["image"], with_texts=True)
+    assert not encoded
 
 
 def test_a_folder_s_model_is_remembered_and_other_weights_are_noticed(library):
