@@ -91,7 +91,7 @@ def chosen(data: UserSet, _: str, seed: int, settings: dict) -> list[float]:
 
 def named_groups(model: ECBClassifier, data: UserSet) -> list[np.ndarray]:
     """The sampled rows of each group that the report would name."""
-    rows, reference = model._fitted_rows(data.X), Reference.of(model.model_)
+    rows, reference = model._reviewed(data.X)[0], Reference.of(model.model_)
     sample = draw_stratified(rows, reference, model.labels_, MAP_ROWS, model._executor(rows), seed=0)
     return [sample.rows[region.members] for region in unreached_regions(sample)]
 
