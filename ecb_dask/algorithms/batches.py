@@ -1,9 +1,9 @@
 """Link batches: measure each one's shift on a sample, and take it away as rows are read."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from ecb_dask.algorithms.embedding.units import learn_scaling
 from ecb_dask.algorithms.settings import rows_within
 from ecb_dask.algorithms.stages import checkpoint_key
-from ecb_dask.blocks import Executor, Lazy, Rows, share, task, tree_reduce
+from ecb_dask.blocks import Executor, Rows, share, task, tree_reduce
 from ecb_dask.blocks.batch import Batch
 from ecb_dask.kernels.arrays import Array, Matrix, dense, stack_rows
 from ecb_dask.kernels.cells import filled, observed_means
@@ -28,40 +28,12 @@ MOST_NONZERO = 0.7  # of the cells of counts, whose zeros no batch moves
 PSEUDOCOUNT = 5  # rows: a feature that fewer have tells nothing of its batch
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ShiftedRows(Rows):
-    """Without a `batch`, all rows take the first shift."""
-
-    plain: Rows
-    shifts: Lazy
-
-    @classmethod
-    def of(cls, rows: Rows, shifts: Lazy, fingerprint: str | None = None) -> "ShiftedRows":
-        facts = rows.facts
-        facts |= {"source": None, "fingerprint": fingerprint}  # no task may read the source for itself
-        return cls(**facts, plain=rows, shifts=shifts)
-
-    def map(
-        self,
-        name: str,
-        function: Callable[..., Any],
-        *shared: Any,
-        blocks: Iterable[int] | None = None,
-        each: Sequence[Any] | None = None,
-    ) -> list[Lazy]:
-        bounds = self.bounds.tolist()
-        numbers = list(range(len(bounds) - 1) if blocks is None else blocks)
-        own = [[self.batch and self.batch.codes(*bounds[i : i + 2])] for i in numbers]
-        own = own if each is None else [[*codes, value] for codes, value in zip(own, each, strict=True)]
-        return self.plain.map(name, _on_shifted, self.shifts, function, *shared, blocks=numbers, each=own)
-
-
 def shifted(rows: Rows, found: BatchShifts) -> Rows:
     """The rows, each moved by its batch's shift. Later stages are keyed on the shifts."""
     found = found.of(rows.batch.names) if rows.batch else found
     checksum = rows.batch and rows.batch.checksum
     key = rows.fingerprint and checkpoint_key("shifted", rows.fingerprint, checksum, found.shifts)
-    return ShiftedRows.of(rows, share(replace(found, reference=None)), key)
+    return replace(rows.transformed(partial(_shift, replace(found, reference=None))), fingerprint=key)
 
 
 def sample_batches(
@@ -163,9 +135,6 @@ def _draw(codes: Array, start: int, chances: Array, labelled: Array, seed: int) 
     return np.array([rows, codes, drawn])[:, drawn | np.isin(rows, labelled)]
 
 
-def _on_shifted(
-    block: Matrix, start: int, found: BatchShifts, function: Callable[..., Any], *rest: Any
-) -> Any:
-    *shared, (codes, *own) = rest
-    codes = np.zeros(block.shape[0], np.int16) if codes is None else codes
-    return function(found.apply(block, codes), start, *shared, *own)
+def _shift(found: BatchShifts, block: Matrix, _: int, codes: Array | None) -> Matrix:
+    """Rows with no batch all take the first shift."""
+    return found.apply(block, np.zeros(block.shape[0], np.int16) if codes is None else codes)

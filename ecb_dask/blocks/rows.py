@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from operator import getitem
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import dask
 import numpy as np
 import scipy.sparse as sp
 
 from ecb_dask.blocks.batch import Batch
+from ecb_dask.blocks.executor import Executor
 from ecb_dask.blocks.fusion import fused_chunks
 from ecb_dask.blocks.tasks import Lazy, share, task, tree_reduce
 from ecb_dask.blocks.weak import WeakLabels
@@ -27,6 +29,9 @@ RUN_BLOCKS = 16  # that one task takes in turn, where there are many
 MIN_RUNS = 32  # so that every worker has some
 FULL_SHARE = 1 / 3  # of cells, from which a sparse block is hardly smaller than a dense one, and far slower
 SPARSE_ROW_VALUES = 1024  # the most that a sparse row is assumed to weigh, in float32 values
+
+# It takes a block, the number of its first row, and its rows' batches or None, and gives a block as large.
+Transform: TypeAlias = Callable[[Matrix, int, Any], Matrix]
 
 
 def block_bounds(n_rows: int, n_features: int, sparse: bool = False) -> Array:
@@ -47,6 +52,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, start: int, stop: int) -> Matrix:
         """Rows `start:stop` in their own numeric type, dense or CSR, with NaN for a missing cell."""
+
+    def ready(self) -> Lazy:
+        """This source, once any work that must come before its first read is done."""
+        return share(self, "source")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +79,8 @@ class Rows:
     source: Source | None = None
     chunks: Sequence[Lazy] = ()  # in place of a source
     chunk_bounds: Array | None = None
+    transforms: tuple[Transform, ...] = ()  # applied in turn to every block, as it is read
+    kept: tuple[Array, Lazy] | None = None  # some rows' numbers and their matrix, from which `take` can serve
 
     @classmethod
     def from_source(cls, source: Source, **facts: Any) -> "Rows":
@@ -99,10 +110,13 @@ class Rows:
         """From lazy matrices, of which `chunks[i]` holds rows `bounds[i]:bounds[i + 1]`."""
         return cls(int(bounds[-1]), n_features, chunks=chunks, chunk_bounds=np.asarray(bounds), **facts)
 
-    @property
-    def facts(self) -> dict[str, Any]:
-        """This class's own fields, from which a subclass makes the same rows that it reads in its own way."""
-        return {field.name: getattr(self, field.name) for field in fields(Rows)}
+    def transformed(self, transform: Transform) -> "Rows":
+        """These rows, with one more step applied to each block as it is read."""
+        return replace(self, transforms=(*self.transforms, transform), kept=None)
+
+    def keeping(self, name: str, rows: Array, executor: Executor) -> "Rows":
+        """These rows, with the sorted `rows` read now and held, so that taking them reads nothing."""
+        return replace(self, kept=(rows, executor.persist([self.take(name, rows)])[0]))
 
     def as_blocks(self) -> list[Lazy]:
         return self.map("read", _block)
@@ -126,14 +140,17 @@ class Rows:
         bounds = self.bounds.tolist()
         numbers = range(len(bounds) - 1) if blocks is None else list(blocks)
         constants = [value if isinstance(value, Lazy) else share(value) for value in shared]
-        source = None if self.source is None else share(self.source, "source")
+        source = None if self.source is None else self.source.ready()
+        transforms = share(self.transforms) if self.transforms else None
         decoded: dict[int, Lazy] = dict(enumerate(self.chunks))
         tasks = []
         for position, number in enumerate(numbers):
             start, stop = bounds[number], bounds[number + 1]
             spans, chunks = self._pieces(start, stop, source, decoded)
             own = [] if each is None else [each[position]]
-            tasks.append(task(name, _apply, function, source, spans, chunks, start, *constants, *own))
+            codes = self.batch.codes(start, stop) if self.batch and self.transforms else None
+            reading = source, spans, chunks, transforms, codes
+            tasks.append(task(name, _apply, function, *reading, start, *constants, *own))
         return tasks
 
     @property
@@ -160,22 +177,21 @@ class Rows:
     @property
     def fuses(self) -> bool:
         """Whether a run's task may read for itself. A chunk that two runs share is then decoded by both."""
-        if self.source is None or self.weak is not None or self.run_length == 1:
+        if self.source is None or self.weak is not None or self.batch is not None or self.run_length == 1:
             return False
         chunk_rows = 0 if self.chunk_bounds is None else np.diff(self.chunk_bounds).max()
         return bool(4 * chunk_rows <= self.run_length * self.bounds[1])
 
     def fused(self, name: str, build: Callable[..., Lazy], runs: Sequence[tuple], *shared: Any) -> list[Lazy]:
         """One task for each run, which computes the tasks of `build(rows, *run, *shared)` itself."""
-        rows, *constants = (v if isinstance(v, Lazy) else share(v) for v in (self.portable(), *shared))
-        return [task(name, _build_and_compute, build, rows, *run, *constants) for run in runs]
-
-    def portable(self) -> "Rows":
-        """The same rows, with nothing that cannot be sent to a worker."""
-        return self
+        rows, ready = share(replace(self, kept=None)), self.source and self.source.ready()
+        constants = [value if isinstance(value, Lazy) else share(value) for value in shared]
+        return [task(name, _build_and_compute, ready, build, rows, *run, *constants) for run in runs]
 
     def take(self, name: str, rows: Array) -> Lazy:
         """The given rows, which are sorted, as one matrix."""
+        if self.kept is not None and np.isin(rows, self.kept[0]).all():
+            return task(name, getitem, self.kept[1], np.searchsorted(self.kept[0], rows))
         cuts = np.searchsorted(rows, self.bounds)
         blocks = np.flatnonzero(np.diff(cuts))
         parts = self.map(name, _select, blocks=blocks, each=[rows[cuts[i] : cuts[i + 1]] for i in blocks])
@@ -207,7 +223,7 @@ class Rows:
         return spans, chunks
 
 
-def _build_and_compute(build: Callable[..., Lazy], *arguments: Any) -> Any:
+def _build_and_compute(_: Source, build: Callable[..., Lazy], *arguments: Any) -> Any:
     return build(*arguments).compute(scheduler=dask.get, optimize_graph=False)
 
 
@@ -238,6 +254,9 @@ def _apply(
     source: Source,
     spans: list[tuple[int, int]],
     chunks: list[Matrix | None],
+    transforms: Sequence[Transform] | None,
+    codes: Array | None,
+    first_row: int,
     *arguments: Any,
 ) -> Any:
     parts = [
@@ -246,7 +265,10 @@ def _apply(
     ]
     block = stack_rows(parts)
     # BLAS rounds differently for each memory order.
-    return function(block if sp.issparse(block) else np.ascontiguousarray(block), *arguments)
+    block = block if sp.issparse(block) else np.ascontiguousarray(block)
+    for transform in transforms or ():
+        block = transform(block, first_row, codes)
+    return function(block, first_row, *arguments)
 
 
 def _select(block: Matrix, start: int, rows: Array) -> Matrix:

@@ -1,6 +1,19 @@
 """The flags that say how to read the data and the labels."""
 
 import argparse
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ecb_dask.workflow.job import InputFlags
+
+
+def input_flags(args: argparse.Namespace, **more: Any) -> "InputFlags":
+    """Collect the flags that the command line gave, of those that say what to fit and how."""
+    from ecb_dask.workflow.job import InputFlags
+
+    given = {flag.name: getattr(args, flag.name, None) for flag in fields(InputFlags)}
+    return InputFlags(**{name: value for name, value in given.items() if value is not None}, **more)
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:

@@ -80,24 +80,10 @@ def run(args: argparse.Namespace) -> None:
 def _open_job(args: argparse.Namespace, scratch: str | None = None) -> "Job":
     from ecb_dask.io.locations import locate
     from ecb_dask.workflow.folder import RunFolder
-    from ecb_dask.workflow.job import InputFlags, open_job
+    from ecb_dask.workflow.job import open_job
 
-    given = InputFlags(
-        args.data,
-        args.labels or (),
-        args.features,
-        args.id,
-        args.unlabelled,
-        args.encoding,
-        args.label_column,
-        args.batch,
-        args.weak or (),
-        args.classes,
-        args.embed,
-        args.embed_model,
-    )
-    how = args.method, dict(args.set or ()), args.seed
-    return open_job(given, *how, args.out and RunFolder(locate(args.out)), bool(args.fresh), scratch)
+    flags = data_flags.input_flags(args, settings=dict(args.set or ()))
+    return open_job(flags, args.out and RunFolder(locate(args.out)), bool(args.fresh), scratch)
 
 
 def _dry_run(args: argparse.Namespace) -> None:
@@ -113,8 +99,8 @@ def _dry_run(args: argparse.Namespace) -> None:
         raise InputError("--dry-run cannot size data that has yet to be embedded; drop one of the two flags")
     if args.out:
         RunFolder(locate(args.out)).check(job.key)
-    if missing_setting(getattr(job.estimator, "missing", "error"), job.dataset.rows) == "skip":
-        inspect_labelled(job.dataset.rows, job.labels, True, Executor())
+    if (missing := missing_setting(job.estimator.missing, job.dataset.rows)) == "skip":
+        inspect_labelled(job.dataset.rows, job.labels, missing, Executor())
     print(needs_text(job, estimate_needs(job)))
 
 

@@ -30,21 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ecb_dask.io.locations import locate
     from ecb_dask.labelling.page import Page
-    from ecb_dask.workflow.job import InputFlags
 
     page = Page(
-        InputFlags(
-            args.data,
-            (),
-            args.features,
-            args.id,
-            encoding=args.encoding,
-            batch=args.batch,
-            weak=args.weak or (),
-            classes=args.classes,
-            embed=args.embed,
-            embed_model=args.embed_model,
-        ),
+        data_flags.input_flags(args),
         args.out,
         args.show,
         args.audit_rows,

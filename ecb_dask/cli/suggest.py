@@ -180,8 +180,4 @@ def _next_step(args: argparse.Namespace, is_audit: bool, are_new: bool) -> str:
     step = f"Fill in the labels, and add {table} to the --labels of `ecb fit`."
     if are_new:
         step += " As its DATA, give a pattern, such as 'day-*.csv', of the old files and the new."
-    return (
-        step
-        if args.random
-        else f"{step} Chosen labels can bias the error estimate; --audit measures the error."
-    )
+    return step if args.random else f"{step} The fit only estimates its error; --audit measures it."

@@ -78,7 +78,7 @@ def needs_text(job: "Job", needs: "Needs") -> str:
         )
     disk = f"{size(needs.prediction_bytes)} of predictions, {size(needs.checkpoint_bytes)} of checkpoints"
     lines.append(("disk", f"{disk}; twice that during a refit"))
-    return block(f"What this {job.method} fit needs, roughly (nothing was written)", lines)
+    return block(f"What this {job.inputs.method} fit needs, roughly (nothing was written)", lines)
 
 
 def block(title: str, lines: Sequence[Line]) -> str:

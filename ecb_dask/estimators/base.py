@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Lazy, Rows, as_dask_array
-from ecb_dask.errors import InputError
 from ecb_dask.estimators.new_rows import with_fitted_columns
 from ecb_dask.estimators.parameters import RULES, Rule, as_seed
 from ecb_dask.estimators.progress import live_progress
@@ -39,8 +38,8 @@ class Estimator(BaseEstimator):
         for name, parameter in inspect.signature(type(self)).parameters.items():
             value, default = getattr(self, name), parameter.default
             is_default = type(value) is type(default) and value == default
-            if name in rules and not is_default and not rules[name].allows(value):
-                raise InputError(f"{name} is {value!r}, but must be {rules[name].description}.")
+            if name in rules and not is_default:
+                rules[name].check(name, value)
 
     def _seed(self) -> int:
         return as_seed(getattr(self, "random_state", None))
@@ -69,8 +68,11 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         return with_fitted_columns(self, lambda like: as_rows(X, like), "X")
 
-    def _gather(self, rows: Rows, parts: Sequence[Lazy], trailing: tuple[int, ...], dtype: DTypeLike) -> Any:
-        """One result a block, as a NumPy array if the rows are in memory, or else as a lazy Dask array."""
-        if rows.in_memory:
-            return np.concatenate(self._executor(rows).compute(parts))
-        return as_dask_array(parts, rows.bounds, trailing, dtype, "result")
+
+def gather(
+    rows: Rows, parts: Sequence[Lazy], trailing: tuple[int, ...], dtype: DTypeLike, executor: Executor
+) -> Any:
+    """Join one result a block: as a NumPy array if the rows are in memory, or else as a lazy Dask array."""
+    if rows.in_memory:
+        return np.concatenate(executor.compute(parts, watch=parts))
+    return as_dask_array(parts, rows.bounds, trailing, dtype, "result")

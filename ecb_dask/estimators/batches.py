@@ -1,6 +1,7 @@
 """Batches around a classifier's own method: linking them in a fit, and placing those of new rows."""
 
 from dataclasses import replace
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from ecb_dask.algorithms.batches import BATCH_SAMPLE, learn_shifts, match_new_ba
 from ecb_dask.algorithms.labelled import thin_labels
 from ecb_dask.algorithms.settings import MAX_FITTED_LABELS, SAMPLE_BYTES, rows_within
 from ecb_dask.algorithms.stages import Stages, checkpoint_key
-from ecb_dask.blocks import Executor, Rows, share, task
+from ecb_dask.blocks import Executor, Lazy, Rows, share, task
 from ecb_dask.errors import InputError
-from ecb_dask.estimators.input_checks import KEPT_VALUES, KeptRows
+from ecb_dask.estimators.input_checks import KEPT_VALUES
 from ecb_dask.inference.finish import as_new
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.cells import filled
@@ -33,23 +34,21 @@ def link_batches(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple
     assert batch is not None
     if len(labels.rows) * rows.n_features > KEPT_VALUES:
         labels = thin_labels(labels, rows_within(rows, MAX_FITTED_LABELS, 2 * SAMPLE_BYTES), seed)
-    kept: dict[str, Any] = {}
+    sample: list[tuple[Array, Lazy, Array]] = []  # It is read only if the shifts are not stored.
 
     def learn() -> BatchShifts:
         numbers, codes, drawn = sample_batches(rows, labels.rows, executor, seed)
         [raw] = executor.persist([rows.take("batches", numbers)])
+        sample.append((numbers, raw, codes))
         classes = np.full(len(numbers), -1)
         classes[np.searchsorted(numbers, labels.rows)] = labels.codes
-        [found] = executor.compute(
-            [task("batches", learn_shifts, raw, codes, drawn, classes, batch.sizes, seed)]
-        )
-        kept.update(numbers=numbers, matrix=task("batches", found.apply, raw, codes))
-        return found
+        learning = task("batches", learn_shifts, raw, codes, drawn, classes, batch.sizes, seed)
+        return executor.compute([learning])[0]
 
     key = checkpoint_key("batches", stages.identity(rows), batch.checksum, labels, seed)
     found = replace(stages.run("batches", key, learn), names=batch.names)
-    rows = shifted(rows, found)
-    return KeptRows(**rows.facts, plain=rows, **kept) if kept else rows, found
+    kept = [(numbers, task("batches", found.apply, raw, codes)) for numbers, raw, codes in sample]
+    return replace(shifted(rows, found), kept=kept[0] if kept else None), found
 
 
 def place_batches(estimator: Any, rows: Rows, executor: Executor) -> Rows:
@@ -69,20 +68,13 @@ def place_batches(estimator: Any, rows: Rows, executor: Executor) -> Rows:
     if new := [code for code, name in enumerate(batch.names) if name not in found.names]:
         numbers, codes, _ = sample_batches(rows, np.empty(0, np.int64), executor, 0, new)
         sample, shared = rows.take("batches", numbers), (share(found), share(estimator.model_))
-        samples = [task("batches", _some, sample, np.flatnonzero(codes == code)) for code in new]
-        names = [batch.names[code] for code in new]
-        matches = [
-            task("batches", _match, own, *shared, name) for own, name in zip(samples, names, strict=True)
-        ]
-        for name, (shift, support, is_settled) in zip(names, executor.compute(matches), strict=True):
+        samples = {batch.names[i]: task("batches", getitem, sample, np.flatnonzero(codes == i)) for i in new}
+        matches = [task("batches", _match, rows, *shared, name) for name, rows in samples.items()]
+        for name, (shift, support, is_settled) in zip(samples, executor.compute(matches), strict=True):
             found = found.with_batch(name, shift, support)
             if is_settled:
                 estimator.batch_shifts_ = estimator.batch_shifts_.with_batch(name, shift, support)
     return shifted(rows, found)
-
-
-def _some(sample: Matrix, places: Array) -> Matrix:
-    return sample[places]
 
 
 def _match(

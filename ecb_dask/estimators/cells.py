@@ -111,10 +111,8 @@ def _column(adata: Any, name: str) -> Any:
 
 
 def _source(adata: Any, name: str) -> Any:
-    if isinstance(name, str) and name in adata.obsm and name not in adata.obs.columns:
-        own = adata.obsm[name]
-        return own.to_memory() if hasattr(own, "to_memory") else own
-    return _column(adata, name)
+    is_matrix = isinstance(name, str) and name in adata.obsm and name not in adata.obs.columns
+    return _representation(adata, name) if is_matrix else _column(adata, name)
 
 
 def _representation(adata: Any, name: str) -> Any:

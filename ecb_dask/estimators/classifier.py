@@ -1,5 +1,7 @@
 """The scikit-learn front that all classifiers share."""
 
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,26 +12,28 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ecb_dask.algorithms.batches import shifted
-from ecb_dask.algorithms.embedding.sample import missing_setting
 from ecb_dask.algorithms.stages import Event, Stages
 from ecb_dask.blocks import Executor, Rows, as_dask_array, task
 from ecb_dask.errors import InputError
-from ecb_dask.estimators import answers, auditing, input_checks, new_rows
-from ecb_dask.estimators.base import Estimator
+from ecb_dask.estimators import answers, auditing, new_rows
+from ecb_dask.estimators.base import Estimator, gather
 from ecb_dask.estimators.batches import link_batches
+from ecb_dask.estimators.input_checks import aligned, can_keep, check_order, inspect_labelled, report_missing
 from ecb_dask.estimators.parameters import as_seed, whole
-from ecb_dask.estimators.recognition import FittedData, keep_labelled
+from ecb_dask.estimators.recognition import FittedData
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.inference.fitted_rows import fitted_proba
 from ecb_dask.io.data.batches import read_batch
 from ecb_dask.io.data.encoding import Encoding
-from ecb_dask.io.data.in_python import encoded_rows, row_values
+from ecb_dask.io.data.in_python import encoded_rows
 from ecb_dask.io.labels.classes import UNLABELLED, as_labels, given_labels, markers, values_at
+from ecb_dask.io.labels.weak import checked_prototypes, read_weak, read_weak_like, with_prototypes
 from ecb_dask.io.values import spelling_key
 from ecb_dask.models.batches import BatchShifts
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import Predictor
+from ecb_dask.models.weak import WeakModel
 from ecb_dask.review import drift
 from ecb_dask.review.audit import tags
 from ecb_dask.review.audit.audits import AUDIT_ROWS, Truth, draw_audit, proven_threshold
@@ -49,21 +53,41 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     model_: Any
     fitted_data_: FittedData
     batch_shifts_: BatchShifts  # only after a fit with batches
+    _takes_weak = False
 
-    def fit(self, X: Any, y: Any, groups: Any = None, batch: Any = None) -> Self:
-        """Learn from all rows of X, and from the labels that some of them have.
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, batch: Any = None, weak: Any = None, prototypes: Any = None
+    ) -> Self:
+        """Learn from all rows of X, from the labels that some of them have, and from any weaker hints.
 
         Parameters
         ----------
         X : array, sparse array or DataFrame, in memory or in Dask, zarr or xarray
         y : one number or string a row; -1, None, NaN or "" where there is no label
+            With `weak` or `prototypes` it may hold no label, or be None. The error is then unknown.
         groups : one value a row, optional
             Labels that share one, such as a polygon or a patient, are held out together.
         batch : one value a row, optional
             Each row's donor, site or day. Batches are laid over one another where shared populations bear
             that out. `predict` then takes each new row's batch too.
+        weak : array, DataFrame or dict of them, optional
+            Imperfect labels: a column for each source, with y's markers where it says nothing. Columns whose
+            rows sum to 1 are one model's probabilities. `y` maps a source that has a legend of its own.
+        prototypes : dict, optional
+            For some classes or all, a vector like a row of X, such as the class's embedded name.
+            Only `ECBClassifier` takes these two.
         """
-        self._fit_and_answer(X, *self._read(X, y, groups), batch)
+        rows, labels, encoding = self._read(X, y, groups, weak, prototypes)
+        with self._stages(rows) as stages:
+            if not rows.in_memory:  # Reading the labelled rows can be long, and comes before any stage.
+                stages.report(Event("sample", "started", 0.0, "reading the labelled rows"))
+            given = _with_batch(rows, batch, X, stages.executor)
+            linked, fitted = self._fit_rows(given, labels, stages, encoding)
+            parts = fitted_proba(linked, fitted, labels)
+            with stages.stage("predict") if rows.in_memory else nullcontext():
+                proba = gather(rows, parts, (labels.n_classes,), np.float32, stages.executor)
+        self.label_distributions_ = answers.beside(X, rows, proba)
+        self.transduction_ = self._name_classes(self.label_distributions_)
         return self
 
     @cached_property
@@ -76,17 +100,17 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         """Each fitted row's probabilities, of which a given label has all."""
         raise self._not_kept("label_distributions_", "predict_proba")
 
-    def predict(self, X: Any, batch: Any = None) -> Any:
+    def predict(self, X: Any, batch: Any = None, weak: Any = None) -> Any:
         """Each row's likeliest class. A row with no answer gets the marker for no label.
 
-        `batch` is each row's batch, or one for all, if the fit had batches. It warns if the rows differ from
-        the fitted ones beyond chance.
+        `batch` is each row's batch, or one for all, if the fit had batches. `weak` is what any of the fitted
+        sources say of these rows. It warns if the rows differ from the fitted ones beyond chance.
         """
-        return self._name_classes(self.predict_proba(X, batch))
+        return self._name_classes(self.predict_proba(X, batch, weak))
 
-    def predict_proba(self, X: Any, batch: Any = None) -> Any:
-        """Each row's probabilities, in the order of `classes_`: more even if novel, NaN with no answer."""
-        return self._proba(X, self._rows(X, batch))
+    def predict_proba(self, X: Any, batch: Any = None, weak: Any = None) -> Any:
+        """Each row's probabilities, in the order of `classes_`: flatter if it is novel, NaN if unanswered."""
+        return self._proba(X, self._with_sources(self._rows(X, batch), weak, X))
 
     def novelty(self, X: Any, batch: Any = None) -> Any:
         """From 0 to 1, growing with each row's distance from anything that a label reaches.
@@ -95,19 +119,16 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         """
         rows = self._recognised(self._rows(X, batch, by_pixel=True))
         parts = [task("novelty", getattr, part, "novelty") for part in predict_blocks(rows, self.model_)]
-        return answers.beside(X, rows, self._gather(rows, parts, (), np.float32))
+        return answers.beside(X, rows, gather(rows, parts, (), np.float32, self._executor(rows)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, batch: Any = None) -> float:
         """The accuracy on the rows that have a label. A row with no answer counts as wrong."""
         rows = replace(self._rows(X, batch), new=False)  # Novelty changes no row's class.
-        labelled, truth = given_labels(_per_row(y, X, "y"), rows.n_rows, self._unlabelled)
+        labelled, truth = given_labels(aligned(y, X, "y"), rows.n_rows, self._unlabelled)
         if len(labelled) == 0:
             raise InputError("y has no label to score; in cross-validation, use stratified folds.")
-        weights = (
-            None
-            if sample_weight is None
-            else values_at(sample_weight, labelled, rows.n_rows, "sample_weight")
-        )
+        if sample_weight is not None:
+            sample_weight = values_at(sample_weight, labelled, rows.n_rows, "sample_weight")
         cuts = np.searchsorted(labelled, rows.bounds)
         blocks = np.flatnonzero(np.diff(cuts))
         wanted = [labelled[cuts[i] : cuts[i + 1]] - rows.bounds[i] for i in blocks]
@@ -117,7 +138,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         # A class is found by its value, or by its text if a table was read as strings.
         known = {key: code for code, name in enumerate(self.classes_) for key in (spelling_key(name), name)}
         right = codes == [known.get(value, known.get(spelling_key(value), len(known))) for value in truth]
-        return float(np.average(right, weights=weights))
+        return float(np.average(right, weights=sample_weight))
 
     def audit(
         self,
@@ -133,8 +154,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         Fill in the table's `label` for each `row`, keep its `audit` column, and give it to `evaluate` or
         `confidence_threshold`. The draw is stratified by answer and confidence, or else uniform.
         """
-        if not whole(1).allows(n):
-            raise InputError(f"n is {n!r}, but must be {whole(1).description}.")
+        whole(1).check("n", n)
         rows, design = draw_audit(self._result(X, batch), int(n), bool(stratified), as_seed(random_state))
         return pd.DataFrame({"row": rows, "label": np.full(len(rows), None), tags.COLUMN: design})
 
@@ -162,29 +182,36 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     def _check_size(self, rows: Rows, labels: Labels) -> None:
         """A method that holds all rows in memory refuses too many, before any is read."""
 
-    def _read(self, X: Any, y: Any, groups: Any) -> tuple[Rows, Labels, Encoding | None]:
+    def _read(
+        self, X: Any, y: Any, groups: Any, weak: Any = None, prototypes: Any = None
+    ) -> tuple[Rows, Labels, Encoding | None]:
         self._check_parameters()
-        y, groups = _per_row(y, X, "y"), _per_row(groups, X, "groups")
+        y, groups = aligned(y, X, "y"), aligned(groups, X, "groups")
         rows, encoding = encoded_rows(X)
-        return rows, as_labels(y, rows.n_rows, groups, self._unlabelled), encoding
+        if weak is None and prototypes is None:
+            return rows, as_labels(y, rows.n_rows, groups, self._unlabelled), encoding
+        if not self._takes_weak:
+            raise InputError(f"{type(self).__name__} takes no weak labels or prototypes; use ECBClassifier.")
+        _check_order_of_sources(weak, X)
+        numbers, values = np.empty(0, np.int64), np.empty(0)
+        if y is not None:
+            numbers, values = given_labels(y, rows.n_rows, self._unlabelled)
+        given = numbers, values, None if groups is None else values_at(groups, numbers, rows.n_rows, "groups")
+        vectors = checked_prototypes(prototypes, rows.n_features)
+        rows, labels = read_weak(weak, list(vectors), rows, given, self._executor(rows), self._unlabelled, X)
+        return with_prototypes(rows, labels, vectors), labels, encoding
 
-    def _fit_and_answer(
-        self, X: Any, rows: Rows, labels: Labels, encoding: Encoding | None, batch: Any
-    ) -> None:
-        with self._stages(rows) as stages:
-            if not rows.in_memory:  # Reading the labelled rows can be long, and comes before any stage.
-                stages.report(Event("sample", "started", 0.0, "reading the labelled rows"))
-            given = _with_batch(rows, batch, X, stages.executor)
-            linked, fitted = self._fit_rows(given, labels, stages, encoding)
-            parts = fitted_proba(linked, fitted, labels)
-            proba: Any
-            if rows.in_memory:
-                with stages.stage("predict"):
-                    proba = np.concatenate(stages.executor.compute(parts, watch=parts))
-            else:
-                proba = as_dask_array(parts, rows.bounds, (labels.n_classes,), np.float32, "proba")
-        self.label_distributions_ = answers.beside(X, rows, proba)
-        self.transduction_ = self._name_classes(self.label_distributions_)
+    @property
+    def _has_sources(self) -> bool:
+        return isinstance(self.model_, WeakModel) and bool(self.model_.sources.names)
+
+    def _with_sources(self, rows: Rows, weak: Any, X: Any) -> Rows:
+        if weak is None:
+            return rows
+        if not self._has_sources:
+            raise InputError("The model was fitted without weak labels; leave them out, or fit with them.")
+        _check_order_of_sources(weak, X)
+        return read_weak_like(weak, rows, self.model_.sources, self._executor(rows), self._unlabelled, X)
 
     def _fit_rows(
         self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None = None
@@ -195,19 +222,19 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         facts: dict[str, Any] = {"_batch": rows.batch}  # as long as the data, so it is not saved
         if rows.batch is not None:
             rows, facts["batch_shifts_"] = link_batches(stages, rows, labels, self._seed())
-        skip = missing_setting(getattr(self, "missing", "error"), rows) == "skip"
-        kept = keep_labelled(rows, labels, stages.executor)
-        kept, facts["known_row_"] = input_checks.inspect_labelled(kept, labels, skip, stages.executor)
+        executor, missing = stages.executor, getattr(self, "missing", "error")
+        kept = rows.keeping("labelled-rows", labels.rows, executor) if can_keep(rows, labels) else rows
+        facts["known_row_"] = inspect_labelled(kept, labels, missing, executor)
         learnt = self._learn(kept, labels, stages)
         fitted = learnt if isinstance(learnt, Fitted) else Fitted(learnt)
-        facts["fitted_data_"] = FittedData.of(kept, labels, stages.executor)
+        facts["fitted_data_"] = FittedData.of(kept, labels, executor)
 
         for name in ("transduction_", "label_distributions_", "batch_shifts_"):
             self.__dict__.pop(name, None)
         self.__dict__.update(facts)
         self.model_, self.labels_, self.classes_ = fitted.model, labels, labels.classes
         self._remember_columns(rows, encoding)
-        input_checks.report_missing(self.model_.space.scaling, rows)
+        report_missing(self.model_.space.scaling, rows)
         return rows, fitted
 
     def _rows(self, X: Any, batch: Any, by_pixel: bool = False) -> Rows:
@@ -235,9 +262,6 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             replace(rows, new=self.fitted_data_.differs_from(rows)) if hasattr(self, "fitted_data_") else rows
         )
 
-    def _fitted_rows(self, X: Any) -> Rows:
-        return self._reviewed(X)[0]
-
     def _proba(self, X: Any, rows: Rows) -> Any:
         """The checks are tasks too, so lazy answers warn when they are computed."""
         # A row's answer does not depend on the other rows of its call, but a pixel's does.
@@ -256,7 +280,8 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             found = executor.compute([*parts, *messages])
             return new_rows.after_warnings(np.concatenate(found[: len(parts)]), found[len(parts) :])
         parts[0] = task("proba", new_rows.after_warnings, parts[0], messages)
-        return answers.beside(X, rows, self._gather(rows, parts, (len(self.classes_),), np.float32))
+        proba = as_dask_array(parts, rows.bounds, (len(self.classes_),), np.float32, "proba")
+        return answers.beside(X, rows, proba)
 
     def _result(self, X: Any, batch: Any) -> Result:
         rows, labels = self._reviewed(X, batch)
@@ -290,13 +315,17 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         return AttributeError(f"A saved model has no {name}, which is as long as the data; call {method}(X).")
 
 
-def _per_row(values: Any, X: Any, name: str) -> Any:
-    input_checks.check_order(values, X, name)
-    return row_values(values, X, name)
+def _check_order_of_sources(weak: Any, X: Any) -> None:
+    tables = {"weak": weak}
+    if isinstance(weak, Mapping | list | tuple):
+        named = weak.items() if isinstance(weak, Mapping) else enumerate(weak)
+        tables = {f"weak[{key!r}]": table for key, table in named if hasattr(table, "iloc")}
+    for name, table in tables.items():
+        check_order(table, X, name)
 
 
 def _with_batch(rows: Rows, batch: Any, X: Any, executor: Executor) -> Rows:
     if batch is None:
         return rows
-    values = batch if np.isscalar(batch) else _per_row(batch, X, "batch")
+    values = batch if np.isscalar(batch) else aligned(batch, X, "batch")
     return replace(rows, batch=read_batch(values, rows.n_rows, executor))

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -20,13 +20,9 @@ from ecb_dask.blocks.weak import WeakLabels
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.estimators.classifier import SemiSupervisedClassifier
 from ecb_dask.estimators.html import findings_html
-from ecb_dask.estimators.input_checks import check_order
 from ecb_dask.estimators.parameters import NONE, Rule, one_of, positive, whole
 from ecb_dask.inference.answers import Fitted
-from ecb_dask.io.data.encoding import Encoding
-from ecb_dask.io.data.in_python import as_rows, encoded_rows, row_values
-from ecb_dask.io.labels.classes import given_labels, values_at
-from ecb_dask.io.labels.weak import checked_prototypes, read_weak, read_weak_like, with_prototypes
+from ecb_dask.io.data.in_python import as_rows
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.ecb import ECBModel
 from ecb_dask.models.labels import Labels
@@ -120,6 +116,7 @@ class ECBClassifier(SemiSupervisedClassifier):
 
     model_: ECBModel | WeakModel
     _weak: WeakLabels | None = None  # as long as the data, so it is not saved
+    _takes_weak = True
     _issues: pd.DataFrame | None = None
     _rules: ClassVar[Mapping[str, Rule]] = {
         "unlabelled_weight": positive(),
@@ -177,42 +174,6 @@ class ECBClassifier(SemiSupervisedClassifier):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(
-        self, X: Any, y: Any, groups: Any = None, batch: Any = None, weak: Any = None, prototypes: Any = None
-    ) -> Self:
-        """Learn from all rows of X, from the labels that some of them have, and from any weaker hints.
-
-        Parameters
-        ----------
-        X : array, sparse array or DataFrame, in memory or in Dask, zarr or xarray
-        y : one number or string a row; -1, None, NaN or "" where there is no label
-            With `weak` or `prototypes` it may hold no label, or be None. The error is then unknown.
-        groups : one value a row, optional
-            Labels that share one, such as a polygon or a patient, are held out together.
-        batch : one value a row, optional
-            Each row's donor, site or day. Batches are laid over one another where shared populations bear
-            that out. `predict` then takes each new row's batch too.
-        weak : array, DataFrame or dict of them, optional
-            Imperfect labels: a column for each source, with y's markers where it says nothing. Columns whose
-            rows sum to 1 are one model's probabilities. `y` maps a source that has a legend of its own.
-        prototypes : dict, optional
-            For some classes or all, a vector like a row of X, such as the class's embedded name.
-        """
-        self._fit_and_answer(X, *self._read(X, y, groups, weak, prototypes), batch)
-        return self
-
-    def predict(self, X: Any, batch: Any = None, weak: Any = None) -> Any:
-        """Each row's likeliest class. A row with no answer gets the marker for no label.
-
-        `batch` is each row's batch, or one for all, if the fit had batches. `weak` is what any of the fitted
-        sources say of these rows. It warns if the rows differ from the fitted ones beyond chance.
-        """
-        return self._name_classes(self.predict_proba(X, batch, weak))
-
-    def predict_proba(self, X: Any, batch: Any = None, weak: Any = None) -> Any:
-        """Each row's probabilities, in the order of `classes_`: flatter if it is novel, NaN if unanswered."""
-        return self._proba(X, self._with_sources(self._rows(X, batch), weak, X))
-
     @property
     def label_issues_(self) -> pd.DataFrame:
         """The doubtful labels, weak or trusted, likeliest mistake first. It is worked out when first read.
@@ -221,8 +182,13 @@ class ECBClassifier(SemiSupervisedClassifier):
         probability that the label is wrong).
         """
         check_is_fitted(self)
+        if self._issues is None and not self._has_sources:
+            self._issues = label_issues(self.model_)
         if self._issues is None:
-            self._issues = self._find_issues()
+            if self._weak is None or "label_distributions_" not in vars(self):
+                raise AttributeError("A saved model has no label_issues_, which is as long as the data.")
+            proba = as_rows(self.label_distributions_)
+            self._issues = label_issues(self.model_, self._weak, proba, self._executor(proba))
         return self._issues
 
     @property
@@ -274,48 +240,11 @@ class ECBClassifier(SemiSupervisedClassifier):
         With `like`, they are instead the unlabelled rows that are most like those of that class.
         """
         rows, labels = self._reviewed(X, batch)
-        if not whole(1).allows(n):
-            raise InputError(f"n is {n!r}, but must be {whole(1).description}.")
+        whole(1).check("n", n)
         rows = self._with_sources(rows if rows.new else replace(rows, weak=self._weak), weak, X)
         if like is not None:
             return find_like(rows, labels, like, int(n), self._executor(rows), self._settings(), self.model_)
         return suggest(rows, Reference.of(self.model_), labels, n, self._executor(rows), self._seed()).rows
-
-    def _read(
-        self, X: Any, y: Any, groups: Any, weak: Any = None, prototypes: Any = None
-    ) -> tuple[Rows, Labels, Encoding | None]:
-        if weak is None and prototypes is None:
-            return super()._read(X, y, groups)
-        self._check_parameters()
-        for name, values in ("y", y), ("groups", groups), *_named_tables(weak):
-            check_order(values, X, name)
-        rows, encoding = encoded_rows(X)
-        numbers, values, of_groups = np.empty(0, np.int64), np.empty(0), None
-        if y is not None:
-            numbers, values = given_labels(row_values(y, X, "y"), rows.n_rows, self.unlabelled)
-        if groups is not None:
-            of_groups = values_at(row_values(groups, X, "groups"), numbers, rows.n_rows, "groups")
-        given = numbers, values, of_groups
-        vectors = checked_prototypes(prototypes, rows.n_features)
-        rows, labels = read_weak(weak, list(vectors), rows, given, self._executor(rows), self.unlabelled, X)
-        return with_prototypes(rows, labels, vectors), labels, encoding
-
-    def _with_sources(self, rows: Rows, weak: Any, X: Any = None) -> Rows:
-        if weak is None:
-            return rows
-        if not (isinstance(self.model_, WeakModel) and self.model_.sources.names):
-            raise InputError("The model was fitted without weak labels; leave them out, or fit with them.")
-        for name, values in _named_tables(weak):
-            check_order(values, X, name)
-        return read_weak_like(weak, rows, self.model_.sources, self._executor(rows), self.unlabelled, X)
-
-    def _find_issues(self) -> pd.DataFrame:
-        if not (isinstance(self.model_, WeakModel) and self.model_.sources.names):
-            return label_issues(self.model_)
-        if self._weak is None or "label_distributions_" not in vars(self):
-            raise AttributeError("A saved model has no label_issues_, which is as long as the data.")
-        proba = as_rows(self.label_distributions_)
-        return label_issues(self.model_, self._weak, proba, self._executor(proba))
 
     def _html_repr(self) -> str:
         return super()._html_repr() + (findings_html(self) if self.__sklearn_is_fitted__() else "")
@@ -341,15 +270,6 @@ class ECBClassifier(SemiSupervisedClassifier):
 
     def _caution(self, text: str) -> None:
         warnings.warn(text, InputWarning, stacklevel=3)
-
-
-def _named_tables(weak: Any) -> list[tuple[str, Any]]:
-    """Each table in `weak` that may have an index, with what a message calls it."""
-    if isinstance(weak, Mapping):
-        return [(f"weak[{name!r}]", own) for name, own in weak.items()]
-    if isinstance(weak, list | tuple):
-        return [(f"weak[{i}]", own) for i, own in enumerate(weak) if hasattr(own, "iloc")]
-    return [("weak", weak)]
 
 
 def _weights(weights: Any, classes: Array) -> Array | str | None:

@@ -1,15 +1,15 @@
 """Input that fits and predicts without an error, but not as its owner expects."""
 
 import re
-from dataclasses import dataclass
-from operator import getitem
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ecb_dask.blocks import Executor, Lazy, Rows, task
+from ecb_dask.algorithms.embedding.sample import missing_setting
+from ecb_dask.blocks import Executor, Rows, task
 from ecb_dask.errors import InputError
+from ecb_dask.io.data.in_python import row_values
 from ecb_dask.io.values import is_instance, some, warn
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.cells import missing_cells
@@ -22,47 +22,29 @@ KEPT_VALUES = 2**24
 COMPONENTS = range(3, 513)  # how many columns an embedding such as a PCA has
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class KeptRows(Rows):
-    """Rows of which some are gathered already, so that taking them reads nothing."""
-
-    plain: Rows
-    numbers: Array
-    matrix: Lazy
-
-    def map(self, *arguments: Any, **options: Any) -> list[Lazy]:
-        return self.plain.map(*arguments, **options)
-
-    def portable(self) -> Rows:
-        return self.plain.portable()
-
-    def take(self, name: str, rows: Array) -> Lazy:
-        if not np.isin(rows, self.numbers).all():
-            return self.plain.take(name, rows)
-        return task(name, getitem, self.matrix, np.searchsorted(self.numbers, rows))
+def can_keep(rows: Rows, labels: Labels) -> bool:
+    """Whether the labelled rows are few enough to be held as one matrix throughout a fit."""
+    return 0 < len(labels.rows) * rows.n_features <= KEPT_VALUES
 
 
-def inspect_labelled(rows: Rows, labels: Labels, skip: bool, executor: Executor) -> tuple[Rows, Array | None]:
-    """Warn of labels that `missing="skip"` leaves unused, and find a row that marks an embedding's axes.
-
-    The rows that come back keep what was read for this, since the fit needs the labelled rows too.
-    """
+def inspect_labelled(rows: Rows, labels: Labels, missing: str, executor: Executor) -> Array | None:
+    """Warn of labels that `missing="skip"` leaves unused, and return a row that marks an embedding's axes."""
+    skip = missing_setting(missing, rows) == "skip"
     is_embedding = not rows.sparse and rows.grid is None and rows.n_features in COMPONENTS
     if not (len(labels.rows) and (skip or is_embedding)):
-        return rows, None
-    if len(labels.rows) * rows.n_features <= KEPT_VALUES:
-        [matrix] = executor.persist([rows.take("labelled-rows", labels.rows)])
-        rows, parts = KeptRows(**rows.facts, plain=rows, numbers=labels.rows, matrix=matrix), [matrix]
-    else:
-        wanted = labels.rows if skip else labels.rows[:1]
-        pieces = np.split(wanted, np.searchsorted(wanted, rows.bounds[1:-1]))
-        parts = [rows.take("labelled-rows", piece) for piece in pieces if len(piece)]
+        return None
+    pieces = [labels.rows if skip or can_keep(rows, labels) else labels.rows[:1]]
+    if skip and not can_keep(rows, labels):
+        pieces = np.split(labels.rows, np.searchsorted(labels.rows, rows.bounds[1:-1]))
+    parts = [rows.take("labelled-rows", piece) for piece in pieces if len(piece)]
     found = executor.compute([task("labelled-rows", _inspect, part, is_embedding) for part in parts])
     if skip:
-        _warn_of_skipped(
-            labels, np.concatenate([incomplete for incomplete, _ in found]), rows.grid is not None
-        )
-    return rows, found[0][1]
+        skipped = np.concatenate([incomplete for incomplete, _ in found])
+        check_classes_remain(labels, ~skipped)
+        if skipped.any():
+            cause = "their rows have missing cells" if rows.grid is None else "they lie on no-data"
+            warn(f"{skipped.sum():,} of the {len(skipped):,} labels are not used, as {cause}.")
+    return found[0][1]
 
 
 def report_missing(scaling: Scaling, rows: Rows) -> None:
@@ -102,15 +84,14 @@ def check_order(values: Any, X: Any, name: str) -> None:
     )
 
 
+def aligned(values: Any, X: Any, name: str) -> Any:
+    """The argument `name`, which has a value for each row of X, as a vector in X's order."""
+    check_order(values, X, name)
+    return row_values(values, X, name)
+
+
 def _inspect(labelled: Matrix, is_embedding: bool) -> tuple[Array, Array | None]:
     """Which rows have a missing cell, and a whole one with a negative number, which counts never have."""
     incomplete = np.isin(np.arange(labelled.shape[0]), missing_cells(labelled)[0])
     signed = np.flatnonzero((labelled < 0).any(axis=1) & ~incomplete) if is_embedding else np.empty(0, int)
     return incomplete, labelled[signed[0]].astype(np.float64) if len(signed) else None
-
-
-def _warn_of_skipped(labels: Labels, skipped: Array, is_image: bool) -> None:
-    check_classes_remain(labels, ~skipped)
-    if skipped.any():
-        cause = "they lie on no-data" if is_image else "their rows have missing cells"
-        warn(f"{skipped.sum():,} of the {len(skipped):,} labels are not used, as {cause}.")

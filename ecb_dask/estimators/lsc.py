@@ -11,7 +11,7 @@ from ecb_dask.algorithms.embedding.units import METRICS
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.blocks import Rows
 from ecb_dask.errors import InputError
-from ecb_dask.estimators.base import Estimator
+from ecb_dask.estimators.base import Estimator, gather
 from ecb_dask.estimators.ecb import LANDMARKS
 from ecb_dask.estimators.parameters import Rule, one_of
 from ecb_dask.io.data.in_python import encoded_rows
@@ -83,4 +83,5 @@ class LandmarkSpectralClustering(ClusterMixin, Estimator):
         return self._assign(self._new_rows(X))
 
     def _assign(self, rows: Rows) -> Any:
-        return self._gather(rows, rows.map("assign-clusters", assign_clusters, self.model_), (), np.int64)
+        parts = rows.map("assign-clusters", assign_clusters, self.model_)
+        return gather(rows, parts, (), np.int64, self._executor(rows))

@@ -48,11 +48,14 @@ def nearest_neighbors(
     >>> indices.ravel().tolist(), distances.ravel().tolist()
     ([1, 0, 1], [1.0, 1.0, 2.0])
     """
-    rules = {**RULES, "k": whole(1), "recall": positive(1)}
-    given = {"k": k, "recall": recall, "n_jobs": n_jobs, "random_state": random_state}
-    for name, value in {**given, "neighbor_search": neighbor_search}.items():
-        if not rules[name].allows(value):
-            raise InputError(f"{name} is {value!r}, but must be {rules[name].description}.")
+    whole(1).check("k", k)
+    positive(1).check("recall", recall)
+    for name, value in (
+        ("n_jobs", n_jobs),
+        ("random_state", random_state),
+        ("neighbor_search", neighbor_search),
+    ):
+        RULES[name].check(name, value)
     rows, k = as_rows(X), int(k)
     if k >= rows.n_rows:
         raise InputError(f"k is {k}, but a row of X has only {rows.n_rows - 1:,} others; ask for fewer.")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ecb_dask.errors import InputError
 from ecb_dask.io.labels.classes import markers
 
 
@@ -19,6 +20,10 @@ class Rule(NamedTuple):
         return Rule(
             f"{self.description}, or {other.description}", lambda v: self.allows(v) or other.allows(v)
         )
+
+    def check(self, name: str, value: Any) -> None:
+        if not self.allows(value):
+            raise InputError(f"{name} is {value!r}, but must be {self.description}.")
 
 
 def whole(least: int) -> Rule:

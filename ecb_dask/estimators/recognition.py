@@ -6,7 +6,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from ecb_dask.blocks import Executor, Lazy, Rows, task
-from ecb_dask.estimators.input_checks import KEPT_VALUES, KeptRows
 from ecb_dask.kernels.arrays import Array, Matrix, canonical
 from ecb_dask.kernels.draws import sample_members
 from ecb_dask.models.labels import Labels
@@ -39,14 +38,6 @@ class FittedData:
     def matches(self, rows: Rows, executor: Executor) -> bool:
         differs = self.differs_from(rows)
         return not (executor.compute([differs])[0] if isinstance(differs, Lazy) else differs)
-
-
-def keep_labelled(rows: Rows, labels: Labels, executor: Executor) -> Rows:
-    """The same rows, with the labelled ones read once for all who want them, unless they are too many."""
-    if rows.in_memory or not 0 < len(labels.rows) * rows.n_features <= KEPT_VALUES:
-        return rows
-    [matrix] = executor.persist([rows.take("labelled-rows", labels.rows)])
-    return KeptRows(**rows.facts, plain=rows, numbers=labels.rows, matrix=matrix)
 
 
 def _differs(matrix: Matrix, checksum: int) -> bool:

@@ -53,6 +53,15 @@ def open_file(location: str, mode: str = "rb", **options: Any) -> Any:
     return fs.open(path, mode, **options)
 
 
+def content_of(location: str) -> bytes | None:
+    """The whole file, or None if it is not there."""
+    fs, path = filesystem(location)
+    try:
+        return bytes(fs.cat_file(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
 def exists(location: str) -> bool:
     fs, path = filesystem(location)
     return bool(fs.exists(path))

@@ -30,7 +30,9 @@ class _WholeChunks(Store):
     async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
         get, prototype = super().get, prototype or default_buffer_prototype()  # type: ignore[safe-super]
         found = await get(key, prototype, byte_range)
-        header = b"" if found is None or byte_range else found[:16].to_bytes()
+        if found is None or byte_range:
+            return found
+        header = found[:16].to_bytes()
         if header[:1] == b"\x02" and (len(header) < 16 or int.from_bytes(header[12:], "little") > len(found)):
             # Other chunks may start alike, so the array's metadata decides.
             for folder, name in product(PurePosixPath(key).parents, ("zarr.json", ".zarray")):

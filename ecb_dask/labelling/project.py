@@ -29,36 +29,18 @@ from ecb_dask.workflow.embedding import embed
 from ecb_dask.workflow.evaluate import result_of
 from ecb_dask.workflow.fit import fit
 from ecb_dask.workflow.folder import RunFolder
-from ecb_dask.workflow.job import (
-    InputFlags,
-    Job,
-    check_hints,
-    defaults_for,
-    hint_files,
-    label_sources,
-    make_job,
-    open_inputs,
-    remember,
-    remembered_flags,
-    remembered_settings,
-    take_inputs,
-    with_lasting_paths,
-)
-from ecb_dask.workflow.methods import make_estimator
+from ecb_dask.workflow.job import InputFlags, Job, make_job, open_inputs, take_inputs
 from ecb_dask.workflow.record import audits, table
-from ecb_dask.workflow.record.afresh import fresh_record, keep_aside
 from ecb_dask.workflow.record.follow import identify_new_rows
 from ecb_dask.workflow.record.identities import identities_at
+from ecb_dask.workflow.record.opening import fresh_record, keep_aside, stored_record
 from ecb_dask.workflow.record.record import Record
-from ecb_dask.workflow.record.release import READING, stored_record
 from ecb_dask.workflow.record.state import Identity
 from ecb_dask.workflow.run import Run
-from ecb_dask.workflow.same_data import Listing
 from ecb_dask.workflow.suggest import audit_rows
 from ecb_dask.workflow.weak import read_hints, with_hints
 
 AUDIT = "audit.csv"
-HINTS = ("weak", "classes", "embed", "embed_model")
 QUICK = {"pool_size": 20_000, "n_estimators": 3}  # the most that a refit in the background takes
 MAX_ERROR = 0.05
 
@@ -90,14 +72,7 @@ class Project:
         if (method := record.inputs.get("method", "ecb")) != "ecb":
             raise InputError(f"the page fits ECB, but {self.path} is a {method} run; choose a new --out")
         # A later session need not repeat the flags that read the data.
-        flags = {name: value for name in (*READING, *HINTS) if (value := getattr(asked, name))}
-        self.inputs = replace(remembered_flags(record, asked.data), **flags)
-        self.settings, self.seed = remembered_settings(record), record.inputs.get("seed", 0)
-        self._listing = Listing(asked.data, [*label_sources(record), *hint_files(self.inputs)])
-        check_hints(self.inputs, method)
-        self.dataset = take_inputs(record, self.inputs)
-        self.inputs = with_lasting_paths(self.inputs, self.dataset)
-        remember(record, self.inputs, method, self.settings, self.seed)
+        self.inputs, self.dataset, self._listing = take_inputs(record, asked.over(record))
         if self.has_weak_labels:  # Their classes join the record, and a slip in them is told at once.
             read_hints(record, self.dataset, self.inputs.weak, self.inputs.classes, self.inputs.encoding)
         identify_new_rows(record, self.dataset, Executor())
@@ -139,7 +114,10 @@ class Project:
     def features(self, executor: Executor) -> Rows:
         """Return the data's rows, or their embeddings, which are made on first use."""
         if self.dataset.embed and self._embedded is None:
-            self._embedded = embed(self.dataset, self.folder.url, self.inputs.embed_model, Stages(executor))
+            model, has_texts = self.inputs.embed_model, bool(self.inputs.classes)
+            self._embedded = embed(
+                self.dataset, self.folder.url, model, Stages(executor), with_texts=has_texts
+            )
         return self._embedded.rows if self._embedded else self.dataset.rows
 
     def quick_fit(self, executor: Executor) -> tuple[Rows, Fitted, Labels] | None:
@@ -155,9 +133,8 @@ class Project:
         inputs, dataset = self.inputs, self.dataset
         labels, hints = read_hints(record, dataset, inputs.weak, inputs.classes, inputs.encoding)
         # In steps, so that one more class seldom needs new clusters.
-        n_clusters = self.settings.get("n_clusters") or 1 << (2 * labels.n_classes - 1).bit_length()
-        settings = self.settings | QUICK | {"n_clusters": n_clusters}
-        estimator = make_estimator("ecb", settings, defaults_for(self.seed, dataset))
+        n_clusters = inputs.settings.get("n_clusters") or 1 << (2 * labels.n_classes - 1).bit_length()
+        estimator = inputs.estimator(**QUICK, n_clusters=n_clusters)
         estimator._caution = lambda _: None  # The page shows them; a warning at each refit would pile up.
         checkpoints = CheckpointFolder(self.folder.checkpoints)
         stages = Stages(executor, checkpoints if dataset.rows.fingerprint else None)
@@ -220,10 +197,10 @@ class Project:
         )
 
     def _job(self) -> Job:
-        inputs = replace(self.inputs, labels=label_sources(self.record))
-        listing = Listing(inputs.data, [*inputs.labels, *hint_files(inputs)])
-        dataset = open_inputs(inputs, self.folder.scratch)
-        return make_job(self._snapshot(), self.inputs, dataset, listing, self._job)
+        record = self._snapshot()
+        return make_job(
+            record, self.inputs, *open_inputs(record, self.inputs, self.folder.scratch), self._job
+        )
 
     def _snapshot(self) -> Record:
         """Copy the record's labels and classes, so that no key waits while a fit reads them."""

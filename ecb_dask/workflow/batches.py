@@ -29,16 +29,19 @@ def with_batch(dataset: Dataset, name: str | None, executor: Executor) -> Rows:
     return replace(dataset.rows, batch=read_batch(batch_column(dataset, name), dataset.rows.n_rows, executor))
 
 
-def summarise_batches(
-    rows: Rows, result: Predictions, model: Any, executor: Executor
-) -> list[dict[str, Any]]:
-    assert rows.batch is not None
+def add_batches(
+    summary: dict[str, Any], name: str | None, rows: Rows, predictions: str, model: Any, executor: Executor
+) -> None:
+    """If the rows have batches, from the column `name`, describe each one's answers in the summary."""
+    if rows.batch is None:
+        return
+    result = Predictions(predictions)
     shape, source = (len(rows.batch.names), len(result.classes)), share(result, "source")
     spans = pairwise(result.bounds.tolist())
     parts = [task("tally", _tally, source, rows.batch.codes(*span), span, shape) for span in spans]
-    return describe_batches(
-        rows, executor.compute([tree_reduce("tally", sum, parts)])[0], model.batch_shifts_
-    )
+    [tally] = executor.compute([tree_reduce("tally", sum, parts)])
+    summary["inputs"] |= {"batch": name, "batch_checksum": rows.batch.checksum}
+    summary["batches"] = describe_batches(rows, tally, model.batch_shifts_)
 
 
 def _tally(result: Predictions, codes: Array, span: tuple[int, int], shape: tuple[int, int]) -> Array:

@@ -4,6 +4,7 @@ import io
 import json
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 import ecb_dask.algorithms.pipeline  # noqa: F401  A new worker must know the kinds of value that it loads.
 from ecb_dask import __version__
-from ecb_dask.io.locations import remove
+from ecb_dask.io.locations import content_of, remove
 from ecb_dask.models.stored import pack, unpack
 from ecb_dask.workflow import files
 
@@ -40,6 +41,15 @@ class CheckpointFolder:
         np.savez(body, allow_pickle=False, **arrays)
         files.write(f"{self.url}/{key}", _checksum(key, body.getbuffer()) + body.getbuffer(), make_folder)
 
+    def get(self, key: str) -> Any:
+        """The stored value, or None."""
+        return self.load(key) if self.has(key) else None
+
+    def add(self, key: str, value: Any) -> None:
+        """Save from a task. One that outlasts a refused fit must not make the fit's folder again."""
+        with suppress(FileNotFoundError):
+            self.save(key, value, make_folder=False)
+
     def prune(self, keys: Iterable[str]) -> None:
         """Remove every file whose name starts with none of `keys`."""
         wanted = tuple(keys)
@@ -48,10 +58,7 @@ class CheckpointFolder:
                 remove(f"{self.url}/{name}")
 
     def _body(self, key: str) -> memoryview | None:
-        try:
-            content = memoryview(files.read(f"{self.url}/{key}"))
-        except FileNotFoundError:
-            return None
+        content = memoryview(content_of(f"{self.url}/{key}") or b"")
         body = content[CHECKSUM_BYTES:]
         return body if content[:CHECKSUM_BYTES] == _checksum(key, body) else None
 

@@ -30,8 +30,8 @@ from ecb_dask.review.audit.tags import Draw
 from ecb_dask.review.audit.threshold import Threshold
 from ecb_dask.workflow.folder import PREDICTIONS
 from ecb_dask.workflow.record.audits import file_of, note_truth, save_if_writable, truth_of
+from ecb_dask.workflow.record.opening import stored_record
 from ecb_dask.workflow.record.record import Record
-from ecb_dask.workflow.record.release import stored_record
 from ecb_dask.workflow.record.sources import source_name
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import Listing

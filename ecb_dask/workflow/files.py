@@ -24,11 +24,6 @@ def names_in(folder: str, leases: bool = False) -> list[str]:
     return [name for name in names if leases or not (name.startswith(".ecb-") and LEASE in name)]
 
 
-def read(url: str) -> bytes:
-    fs, path = filesystem(url)
-    return bytes(fs.cat_file(path))
-
-
 def write(url: str, content: bytes, make_folder: bool = True) -> None:
     """A reader sees the earlier content or the new, never a part. An object store's put is so already."""
     if is_url(url):

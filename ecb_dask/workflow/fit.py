@@ -1,6 +1,5 @@
 """`ecb fit`: the estimator's own stages, one pass that writes predictions, and then the result as a whole."""
 
-import json
 import os
 import time
 from collections.abc import Callable
@@ -8,30 +7,30 @@ from dataclasses import replace
 from typing import Any
 
 from ecb_dask.algorithms.stages import Event, Stages, checkpoint_key
-from ecb_dask.blocks import Executor
+from ecb_dask.blocks import Executor, Rows
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.storage import save
 from ecb_dask.io.locations import is_url, remove
 from ecb_dask.io.results.checksums import group_checksum
 from ecb_dask.io.results.predictions import Predictions, write_predictions
-from ecb_dask.workflow import files
-from ecb_dask.workflow.batches import summarise_batches, with_batch
+from ecb_dask.workflow import embedding
+from ecb_dask.workflow.batches import add_batches, with_batch
 from ecb_dask.workflow.checkpoints import CheckpointFolder
 from ecb_dask.workflow.folder import DATA_KEY, MODEL, PREDICTIONS, SUMMARY, RunFolder
-from ecb_dask.workflow.job import Job, rows_to_fit
+from ecb_dask.workflow.job import Job
 from ecb_dask.workflow.record import table
-from ecb_dask.workflow.record.afresh import keep_aside
 from ecb_dask.workflow.record.identities import PassingRows
+from ecb_dask.workflow.record.opening import keep_aside
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import (
     BlockChecksums,
     DataChanged,
-    WatchedRows,
     data_checksum,
     has_identifiers_of,
     is_small,
 )
-from ecb_dask.workflow.summary import summarise, summary_checksum
+from ecb_dask.workflow.summary import summarise, write_summary
+from ecb_dask.workflow.weak import with_hints
 
 
 def fit(
@@ -55,7 +54,7 @@ def fit(
         if job.record.replaces:
             keep_aside(folder)
         table.save(job.record)
-    files.write(folder.draft(SUMMARY), json.dumps(summary, indent=2, allow_nan=False).encode())
+    write_summary(folder.draft(SUMMARY), summary)
     folder.publish()
     checkpoints.prune(stages.keys)
     return summary
@@ -71,7 +70,7 @@ def _draft_result(
     unknown = () if job.record is None else job.record.standing.keys() - job.record.identities.keys()
     new_rows = PassingRows(unknown, job.dataset.rows, checkpoints, checksums.key)
     rows = with_batch(job.dataset, job.inputs.batch, executor)
-    rows, facts = rows_to_fit(job, WatchedRows.of(rows, checksums, new_rows), folder, stages)
+    rows, facts = _rows_to_fit(job, rows.transformed(checksums).transformed(new_rows), folder, stages)
     rows, fitted = estimator._fit_rows(rows, job.labels, stages, job.dataset.encoding)
     dataset = replace(job.dataset, rows=rows)
 
@@ -79,13 +78,7 @@ def _draft_result(
         job.record.identify(new_rows.identities(job.dataset, executor))
     # The model is part of the key: on another kind of CPU, the same job may end in a slightly different one.
     numbers = checksums.total(job.dataset.rows, executor)
-    key = checkpoint_key(
-        "result",
-        job.key,
-        numbers,
-        estimator.model_,
-        *([rows.fingerprint] if rows.batch or job.dataset.embed else []),
-    )
+    key = checkpoint_key("result", job.key, numbers, estimator.model_, rows.fingerprint)
     published = _is_published(folder, key)
     if published:
         folder.discard_drafts()
@@ -105,11 +98,21 @@ def _draft_result(
 
     summary = summarise(job, key, stages, tally, start)
     summary["inputs"] |= facts | {"checksum": numbers}
-    if rows.batch is not None:
-        summary["inputs"] |= {"batch": job.inputs.batch, "batch_checksum": rows.batch.checksum}
-        summary["batches"] = summarise_batches(rows, Predictions(place(PREDICTIONS)), estimator, executor)
-    summary |= {"folder": folder.url, "model_checksum": group_checksum(place(MODEL))}
-    return summary | {"checksum": summary_checksum(summary)}
+    add_batches(summary, job.inputs.batch, rows, place(PREDICTIONS), estimator, executor)
+    return summary | {"folder": folder.url, "model_checksum": group_checksum(place(MODEL))}
+
+
+def _rows_to_fit(job: Job, rows: Rows, folder: RunFolder, stages: Stages) -> tuple[Rows, dict[str, Any]]:
+    """The data's `rows`, or its vectors, with any hints; and what the summary's inputs say of those."""
+    model: Any = job.inputs.embed_model
+    facts: dict[str, Any] = {}
+    if job.dataset.embed:
+        done = embedding.embed(job.dataset, folder.url, model, stages, with_texts=bool(job.hints.texts))
+        rows, model = replace(done.rows, batch=rows.batch), done.encoder
+        facts = embedding.describe(job.dataset, done)
+    if weak := job.hints.weak:
+        facts |= {"weak": job.inputs.weak, "weak_checksum": weak.checksum, "classes": job.inputs.classes}
+    return with_hints(rows, job.labels, job.hints, model, stages), facts
 
 
 def _block_checksums(

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ecb_dask.errors import InputError
-from ecb_dask.io.locations import exists, is_url, remove
+from ecb_dask.io.locations import content_of, exists, is_url, remove
 from ecb_dask.workflow import files
 from ecb_dask.workflow.lock import locked
 
@@ -50,9 +50,12 @@ class RunFolder:
         names = files.names_in(self.url)
         if set(names) - {TABLE} and {MARKER, RECORD}.isdisjoint(names) and not self._has_our_summary():
             raise InputError(f"{self.url} holds something other than a run; choose a new or empty --out")
-        marker = f"{self.url}/{MARKER}"
-        is_bound = fit_key is not None and names and is_url(self.url)
-        if is_bound and (MARKER not in names or files.read(marker).decode() != fit_key):
+        if (
+            fit_key is not None
+            and names
+            and is_url(self.url)
+            and content_of(f"{self.url}/{MARKER}") != fit_key.encode()
+        ):
             raise InputError(
                 f"{self.url} holds a run with other data, labels or settings, and in an object store a run"
                 " can only be resumed; choose a new --out"
@@ -109,7 +112,7 @@ class RunFolder:
     def _has_our_summary(self) -> bool:
         """A copy of a run may lack its hidden files."""
         try:
-            return "ecb-dask" in json.loads(files.read(self.current(SUMMARY)))["versions"]
+            return "ecb-dask" in json.loads(content_of(self.current(SUMMARY)) or b"")["versions"]
         except (OSError, ValueError, KeyError, TypeError):
             return False
 

@@ -20,10 +20,10 @@ TAKEN = {"row", "col", "id", "barcode", "label", "group", "audit", "reason", "co
 
 def row_identifiers(rows: Array, dataset: Dataset | None, executor: Executor) -> Columns:
     columns = {"row": rows.tolist()}
-    if dataset is None or not len(rows):
+    if dataset is None:
         return columns
     if dataset.ids is not None:
-        columns["id"] = dataset.ids.take(rows, executor).tolist()
+        columns["id"] = dataset.ids.take(rows, executor).tolist() if len(rows) else []
     if (grid := dataset.grid) is not None:
         for dim, places in zip(grid.dims, np.unravel_index(rows, grid.shape), strict=True):
             values = grid.coords[dim].values[places] if dim in grid.coords else places

@@ -1,46 +1,41 @@
 """What a fit is asked to do, opened and checked before any long work."""
 
-import ast
-import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from ecb_dask.algorithms.stages import Stages, checkpoint_key
-from ecb_dask.blocks import Executor, Rows
+from ecb_dask.algorithms.stages import checkpoint_key
+from ecb_dask.blocks import Executor
 from ecb_dask.encoders.encoder import model_name
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.labels.classes import UNLABELLED
 from ecb_dask.io.labels.sources import LabelSource, read_source
-from ecb_dask.io.locations import is_url, listing, locate
+from ecb_dask.io.locations import listing, locate
 from ecb_dask.io.results.export import is_export
 from ecb_dask.io.values import folded, warn
 from ecb_dask.models.labels import Labels
-from ecb_dask.workflow import embedding
 from ecb_dask.workflow.batches import batch_column
 from ecb_dask.workflow.folder import RunFolder
 from ecb_dask.workflow.methods import make_estimator, parameters
 from ecb_dask.workflow.record import table
-from ecb_dask.workflow.record.afresh import fresh_record
 from ecb_dask.workflow.record.follow import check_placed, follow, identify_new_rows
+from ecb_dask.workflow.record.opening import fresh_record, stored_record
 from ecb_dask.workflow.record.record import Record
-from ecb_dask.workflow.record.release import stored_record
 from ecb_dask.workflow.record.sources import source_name, take_sources
-from ecb_dask.workflow.record.state import OLD_PAGE, PAGE
 from ecb_dask.workflow.run import Run
-from ecb_dask.workflow.same_data import Listing
-from ecb_dask.workflow.weak import Hints, lasting_spec, read_hints, with_hints
+from ecb_dask.workflow.same_data import Listing, find_data
+from ecb_dask.workflow.weak import Hints, lasting_spec, read_hints
 
 
 @dataclass(frozen=True)
 class InputFlags:
-    """As the flags of the same names give them."""
+    """As the flags of the same names give them. `settings` are those of --set."""
 
     data: str
-    labels: Sequence[str]
+    labels: Sequence[str] = ()
     features: Sequence[str] | None = None
     id: str | None = None
     unlabelled: Sequence[str] | None = None
@@ -51,20 +46,58 @@ class InputFlags:
     classes: str | None = None
     embed: str | None = None
     embed_model: str | None = None
+    method: str | None = None
+    seed: int | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
 
     def over(self, record: Record) -> "InputFlags":
         """These flags, and the last fit's for any that are not given. An empty text drops a flag."""
-        flags = {}
+        flags: dict[str, Any] = {}
         for name in KEPT_FLAGS:
-            value = getattr(self, name)
-            if value is None or value == ():
+            if (value := getattr(self, name)) in (None, ()):
                 value = record.inputs.get(name) or value
             # The empty text is itself a marker for no label.
             flags[name] = getattr(InputFlags, name) if value in ("", [""]) and name != "unlabelled" else value
-        return replace(self, **flags)
+        flags |= {"method": flags["method"] or "ecb", "seed": flags["seed"] or 0}
+        earlier = record.settings if flags["method"] == record.inputs.get("method") else {}
+        if self.seed is not None:
+            earlier.pop("random_state", None)
+        return replace(self, **flags, settings=earlier | self.settings)
+
+    def added_to(self, asked: "InputFlags") -> list[str]:
+        """The flags that differ from those that were `asked` for, and from the defaults."""
+        values = {name: value for name, value in vars(self).items() if value and value != "ecb"}
+        added = [name for name in values if values[name] != getattr(asked, name)]
+        return ["--set" if name == "settings" else f"--{name.replace('_', '-')}" for name in added]
+
+    def files_beside(self, record: Record) -> list[str]:
+        """The labels of every kind. They may lie in the data's folder, and are no part of the data."""
+        return [*self.labels, *record.label_files, *self.weak, *filter(None, [self.classes])]
+
+    def estimator(self, **settings: Any) -> Any:
+        """An empty text or a damaged picture has no vector, and has been named already, so it is skipped."""
+        defaults = {"random_state": self.seed, "missing": self.embed and "skip"}
+        return make_estimator(str(self.method), self.settings | settings, defaults)
+
+    def check(self) -> None:
+        """Refuse what is wrong whatever the data holds."""
+        self.estimator()
+        if (self.weak or self.classes) and self.method != "ecb":
+            raise InputError(f"the method {self.method} takes no --weak or --classes; drop --method")
+        if both := sorted(set(self.weak) & set(self.labels)):
+            raise InputError(f"{both[0]} is in both --labels and --weak; give it only where it belongs")
+        if self.classes and not (self.embed or self.embed_model):
+            raise InputError(
+                "--classes embeds the names as the rows are; give --embed COLUMN, or for rows that are"
+                " vectors already, name their model with --embed-model"
+            )
+        if self.embed_model and not (self.embed or self.classes):
+            raise InputError("--embed-model has nothing to embed; give --embed COLUMN or --classes FILE")
+        if self.batch in (self.features or ()):
+            raise InputError(f"{self.batch!r} is the batch, which is no feature; take it out of --features.")
 
 
-KEPT_FLAGS = [flag.name for flag in fields(InputFlags) if flag.name not in ("data", "labels")]
+KEPT_FLAGS = [flag.name for flag in fields(InputFlags) if flag.name not in ("data", "labels", "settings")]
 
 
 @dataclass(frozen=True)
@@ -72,25 +105,18 @@ class Job:
     inputs: InputFlags
     dataset: Dataset
     labels: Labels
+    hints: Hints
     state: dict[str, Any]  # what the result says of the record that the labels are from
-    record: Record | None  # with changes that are saved once the fit has succeeded
-    method: str
     estimator: Any
     key: str  # equal for jobs that must give the same result
     listing: Listing  # of the data, from before it was opened
     reopen: Callable[[], "Job"]
-    hints: Hints
+    record: Record | None = None  # with changes that are saved once the fit has succeeded
     kept_flags: Sequence[str] = ()  # those that were not given, and are as in the last fit
 
 
 def open_job(
-    asked: InputFlags,
-    method: str | None,
-    settings: dict[str, Any],
-    seed: int | None,
-    folder: RunFolder | None,
-    fresh: bool = False,
-    scratch: str | None = None,
+    asked: InputFlags, folder: RunFolder | None, fresh: bool = False, scratch: str | None = None
 ) -> Job:
     """Open a fit, without writing anything. What is not given is as in the `folder`'s last fit.
 
@@ -101,38 +127,26 @@ def open_job(
         record = Record("", read=False)
     else:
         record = fresh_record(folder) if fresh else stored_record(folder, asked.data)
-    inputs, last = asked.over(record), record.inputs
-    if not (inputs.labels or inputs.weak or inputs.classes or record.standing):
+    flags = asked.over(record)
+    if not (flags.labels or flags.weak or flags.classes or record.standing):
         raise InputError("there are no labels to fit; give --labels")
-    kept = [name for name in KEPT_FLAGS if getattr(inputs, name) and not getattr(asked, name)]
-    kept += ["method"] * (method is None and last.get("method", "ecb") != "ecb")
-    kept += ["seed"] * (seed is None and bool(last.get("seed")))
-    method = method or last.get("method", "ecb")
-    earlier = remembered_settings(record) if method == last.get("method") else {}
-    if seed is not None:
-        earlier.pop("random_state", None)
-    kept += ["set"] * bool(earlier.keys() - settings.keys())
-    settings, seed = earlier | settings, last.get("seed", 0) if seed is None else seed
-    listing = Listing(inputs.data, [*inputs.labels, *label_sources(record), *hint_files(inputs)])
-    make_estimator(method, settings, {})  # A slip in the settings is told before the data is read.
-    kept = [f"--{name.replace('_', '-')}" for name in kept]
+    kept = flags.added_to(asked)
     try:
-        check_hints(inputs, method)
-        dataset = take_inputs(record, inputs, scratch)
+        opened = take_inputs(record, flags, scratch)
     except InputError as error:
-        if flag := next((flag for flag in kept if flag in str(error)), None):
+        if flag := next(
+            (flag for flag in kept if flag in str(error) and flag not in ("--method", "--set")), None
+        ):
             raise InputError(f"{error} ({flag} is kept from the last fit; {flag} '' drops it)") from error
         raise
-    inputs = with_lasting_paths(inputs, dataset)
-    remember(record, inputs, method, settings, seed)
-    reopen = partial(open_job, asked, method, settings, seed, folder, fresh, scratch)
-    return replace(make_job(record, inputs, dataset, listing, reopen), record=record, kept_flags=kept)
+    job = make_job(record, *opened, reopen=partial(open_job, asked, folder, fresh, scratch))
+    return replace(job, record=record, kept_flags=kept)
 
 
-def reopen_job(folder: RunFolder, run: Run | None) -> Job:
-    """The folder's fit once more, on the labels that its record has now."""
-    inputs = InputFlags(_data_path(stored_record(folder), run), ())
-    return open_job(inputs, None, {}, None, folder, scratch=folder.scratch)
+def last_flags(record: Record, run: Run | None = None) -> InputFlags:
+    """The flags of the record's last fit. The data may have moved along, or as `summary.json` was told."""
+    data = find_data(record.inputs["data"], record.inputs["folder"], record.folder)
+    return InputFlags(run.summary["inputs"]["data"] if run and not listing(data) else data).over(record)
 
 
 def present_record(folder: RunFolder) -> Record:
@@ -141,104 +155,68 @@ def present_record(folder: RunFolder) -> Record:
     if not record.inputs:
         raise InputError(f"{folder.url} has no labels yet; give the --out of `ecb fit` or `ecb label`")
     if table.is_edited(record):
-        dataset = take_inputs(record, remembered_flags(record, _data_path(record, None)))
-        identify_new_rows(record, dataset, Executor())
+        identify_new_rows(record, take_inputs(record, last_flags(record))[1], Executor())
     return record
 
 
-def make_job(
-    record: Record, inputs: InputFlags, dataset: Dataset, listing: Listing, reopen: Callable[[], Job]
-) -> Job:
-    """A fit of the labels that stand in `record`, by the method and settings that it remembers."""
-    method = record.inputs["method"]
-    labels, hints = read_hints(record, dataset, inputs.weak, inputs.classes, inputs.encoding)
-    estimator = make_estimator(
-        method, remembered_settings(record), defaults_for(record.inputs["seed"], dataset)
-    )
-    if inputs.unlabelled and "unlabelled" in estimator.get_params():
-        # The saved model gives the first marker to a row with no answer, and -1 may be a class here.
-        estimator.set_params(unlabelled=[_marker(text, labels) for text in inputs.unlabelled])
-    data = dataset.rows.fingerprint or uuid4().hex
-    key = checkpoint_key("fit", data, dataset.id, labels, method, parameters(estimator))
-    key = checkpoint_key("fit", key, inputs.batch) if inputs.batch else key
-    if hints.weak or inputs.embed:
-        key = checkpoint_key("fit", key, hints.weak and hints.weak.checksum, hints.texts, inputs.embed_model)
-    named = [source_name(str(spec), dataset) for spec in inputs.labels]
-    state = record.state() | record.tally(named)
-    if not inputs.labels:
-        inputs = replace(
-            inputs, labels=label_sources(record) + [table.table_path(record)] * bool(record.table)
-        )
-    return Job(inputs, dataset, labels, state, None, method, estimator, key, listing, reopen, hints)
+def take_inputs(
+    record: Record, flags: InputFlags, scratch: str | None = None
+) -> tuple[InputFlags, Dataset, Listing]:
+    """Open the data, and bring the record up to date with it and with the `flags` and their labels.
 
-
-def rows_to_fit(job: Job, rows: Rows, folder: RunFolder, stages: Stages) -> tuple[Rows, dict[str, Any]]:
-    """The data's `rows`, or its vectors, with any hints; and what the summary's inputs say of those."""
-    model: Any = job.inputs.embed_model
-    facts: dict[str, Any] = {}
-    if job.dataset.embed:
-        done = embedding.embed(job.dataset, folder.url, model, stages)
-        rows, model, facts = (
-            replace(done.rows, batch=rows.batch),
-            done.encoder,
-            embedding.describe(job.dataset, done),
-        )
-    if job.hints.weak:
-        facts |= {
-            "weak": job.inputs.weak,
-            "weak_checksum": job.hints.weak.checksum,
-            "classes": job.inputs.classes,
-        }
-    return with_hints(rows, job.labels, job.hints, model, stages), facts
-
-
-def defaults_for(seed: int, dataset: Dataset) -> dict[str, Any]:
-    """An empty text or a damaged picture has no vector, and has been named already."""
-    return {"random_state": seed, "missing": dataset.embed and "skip"}
-
-
-def hint_files(inputs: InputFlags) -> list[str]:
-    """They may lie in the data's folder, and are no part of the data."""
-    return [*inputs.weak, *filter(None, [inputs.classes])]
-
-
-def check_hints(inputs: InputFlags, method: str) -> None:
-    if (inputs.weak or inputs.classes) and method != "ecb":
-        raise InputError(f"the method {method} takes no --weak or --classes; drop --method")
-    if both := sorted(set(inputs.weak) & set(inputs.labels)):
-        raise InputError(f"{both[0]} is in both --labels and --weak; give it only where it belongs")
-    if inputs.classes and not (inputs.embed or inputs.embed_model):
-        raise InputError(
-            "--classes embeds the names as the rows are; give --embed COLUMN, or for rows that are vectors"
-            " already, name their model with --embed-model"
-        )
-    if inputs.embed_model and not (inputs.embed or inputs.classes):
-        raise InputError("--embed-model has nothing to embed; give --embed COLUMN or --classes FILE")
-
-
-def with_lasting_paths(inputs: InputFlags, dataset: Dataset) -> InputFlags:
-    """Paths that hold from any working folder."""
+    The flags come back with paths that hold from any working folder.
+    """
+    flags.check()
+    dataset, listing = open_inputs(record, flags, scratch)
+    _take_labels(record, flags, dataset)
     weak, classes = (
-        [lasting_spec(spec, dataset) for spec in inputs.weak],
-        inputs.classes and locate(inputs.classes),
+        [lasting_spec(spec, dataset) for spec in flags.weak],
+        flags.classes and locate(flags.classes),
     )
-    return replace(inputs, weak=weak, classes=classes, embed_model=model_name(inputs.embed_model))
+    flags = replace(flags, weak=weak, classes=classes, embed_model=model_name(flags.embed_model))
+    facts = {"data": locate(flags.data), "ever_weak": sorted({*record.inputs.get("ever_weak", ()), *weak})}
+    record.remember({name: getattr(flags, name) for name in KEPT_FLAGS} | facts, flags.settings)
+    return flags, dataset, listing
 
 
-def take_inputs(record: Record, inputs: InputFlags, scratch: str | None = None) -> Dataset:
-    """Open the data, find the record's rows in it, and take the labels of `inputs` into the record."""
-    specs, executor = list(map(str, inputs.labels)), Executor.choose(in_memory=False)
-    # A column that once gave labels never becomes a feature.
-    dataset = open_inputs(
-        replace(inputs, labels=[*specs, *label_sources(record), *record.inputs.get("weak", ())]), scratch
-    )
+def open_inputs(record: Record, flags: InputFlags, scratch: str | None) -> tuple[Dataset, Listing]:
+    """The data, in which no column is a feature that names the batch, or has ever given labels."""
+    listing = Listing(flags.data, beside := flags.files_beside(record))
+    names = [*beside, *record.inputs.get("ever_weak", ()), *filter(None, [flags.label_column, flags.batch])]
+    how = flags.features, flags.id, flags.encoding
+    dataset = open_data(flags.data, *how, labels=names, scratch=scratch, embed=flags.embed)
+    if flags.batch:
+        batch_column(dataset, flags.batch)
+    return dataset, listing
+
+
+def make_job(
+    record: Record, flags: InputFlags, dataset: Dataset, listing: Listing, reopen: Callable[[], Job]
+) -> Job:
+    """A fit of the labels that stand in `record`."""
+    labels, hints = read_hints(record, dataset, flags.weak, flags.classes, flags.encoding)
+    estimator = flags.estimator()
+    if flags.unlabelled and "unlabelled" in estimator.get_params():
+        # The saved model gives the first marker to a row with no answer, and -1 may be a class here.
+        estimator.set_params(unlabelled=[_marker(text, labels) for text in flags.unlabelled])
+    data = dataset.rows.fingerprint or uuid4().hex, dataset.id, flags.batch, flags.embed_model
+    given = labels, hints.weak and hints.weak.checksum, hints.texts
+    key = checkpoint_key("fit", *data, *given, flags.method, parameters(estimator))
+    state = record.state() | record.tally([source_name(spec, dataset) for spec in flags.labels])
+    if not flags.labels:
+        flags = replace(flags, labels=record.label_files + [table.table_path(record)] * bool(record.table))
+    return Job(flags, dataset, labels, hints, state, estimator, key, listing, reopen)
+
+
+def _take_labels(record: Record, flags: InputFlags, dataset: Dataset) -> None:
+    specs, executor = flags.labels, Executor.choose(in_memory=False)
     our_table, was_ours = table.table_path(record), record.table is not None and not record.replaces
     added = table.take_edits(record)
     table.take_added(record, added, dataset.rows.n_rows, follow(record, dataset, executor))
     specs = [spec for spec in specs if not (was_ours and record.table and locate(spec) == our_table)]
-    how = inputs.unlabelled or UNLABELLED, inputs.encoding, executor, inputs.label_column
+    how = flags.unlabelled or UNLABELLED, flags.encoding, executor, flags.label_column
     # These belong to the data and to the folder, so they are read whether or not they are named.
-    unasked = [] if inputs.labels else [name for name in record.sources if name in dataset.columns]
+    unasked = [] if flags.labels else [name for name in record.sources if name in dataset.columns]
     names = [source_name(spec, dataset) for spec in specs]
     if table.note_own_table(record, wanted=was_ours or our_table in names or not (names or record.replaces)):
         unasked += [our_table] * (our_table not in names)
@@ -246,17 +224,16 @@ def take_inputs(record: Record, inputs: InputFlags, scratch: str | None = None) 
         take_sources(record, [(name, read_source(name, dataset, *how))])
     named = [(name, read_source(spec, dataset, *how)) for name, spec in zip(names, specs, strict=True)]
     used = {folded(source.label_column or "") for _, source in named}
-    is_new = inputs.label_column != record.inputs.get("label_column")
-    if inputs.label_column and is_new and inputs.labels and folded(inputs.label_column) not in used:
-        raise InputError(f"No label table has a column {inputs.label_column!r}; check --label-column.")
+    is_new = flags.label_column != record.inputs.get("label_column")
+    if flags.label_column and is_new and flags.labels and folded(flags.label_column) not in used:
+        raise InputError(f"No label table has a column {flags.label_column!r}; check --label-column.")
     for name, source in named:
-        check_exported(record, name, source, dataset)
+        _check_exported(record, name, source, dataset)
     take_sources(record, named)
     check_placed(record, dataset)
-    return dataset
 
 
-def check_exported(record: Record, name: str, source: LabelSource, dataset: Dataset) -> None:
+def _check_exported(record: Record, name: str, source: LabelSource, dataset: Dataset) -> None:
     """An export with a few corrections would turn all the model's other guesses into trusted labels."""
     n_new = len(set(source.rows.tolist()) - record.standing.keys())
     if not n_new or name in dataset.columns or folded(source.label_column or "label") != "label":
@@ -272,52 +249,6 @@ def check_exported(record: Record, name: str, source: LabelSource, dataset: Data
         f"{name} is an export, and its labels are taken as true. If some are a model's unchecked guesses,"
         " the estimated error is too low; delete those, or give them as --weak."
     )
-
-
-def label_sources(record: Record) -> list[str]:
-    """The files and columns that have given labels."""
-    return [name for name in record.sources if name not in (PAGE, OLD_PAGE)]
-
-
-def remember(record: Record, inputs: InputFlags, method: str, settings: dict[str, Any], seed: int) -> None:
-    flags = asdict(replace(inputs, data=locate(inputs.data)))
-    record.remember({name: flags[name] for name in flags if name != "labels"}, method, settings, seed)
-
-
-def remembered_flags(record: Record, data: str) -> InputFlags:
-    return InputFlags(data, ()).over(record)
-
-
-def remembered_settings(record: Record) -> dict[str, Any]:
-    literals = record.inputs.get("settings", {}).items()
-    return {name: float(text) if text.endswith("inf") else ast.literal_eval(text) for name, text in literals}
-
-
-def _data_path(record: Record, run: Run | None) -> str:
-    """Where the data was; or where it is if it moved along with the run, or as `summary.json` was told."""
-    places = [data := record.inputs["data"]]
-    if not any(map(is_url, (data, record.folder, record.inputs["folder"]))):
-        places.append(os.path.normpath(f"{record.folder}/{os.path.relpath(data, record.inputs['folder'])}"))
-    return str(next(filter(listing, places + ([run.summary["inputs"]["data"]] if run else [])), data))
-
-
-def open_inputs(inputs: InputFlags, scratch: str | None = None) -> Dataset:
-    """The data, whose columns of labels and batches are no features."""
-    names = [*inputs.labels, *hint_files(inputs), *filter(None, [inputs.label_column, inputs.batch])]
-    if inputs.batch in (inputs.features or ()):
-        raise InputError(f"{inputs.batch!r} is the batch, which is no feature; take it out of --features.")
-    dataset = open_data(
-        inputs.data,
-        inputs.features,
-        inputs.id,
-        inputs.encoding,
-        labels=names,
-        scratch=scratch,
-        embed=inputs.embed,
-    )
-    if inputs.batch:
-        batch_column(dataset, inputs.batch)
-    return dataset
 
 
 def _marker(text: str, labels: Labels) -> str | int:

@@ -20,7 +20,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from ecb_dask.errors import InputError
-from ecb_dask.io.locations import filesystem, is_url
+from ecb_dask.io.locations import content_of, filesystem, is_url
 from ecb_dask.workflow import files
 
 logger = logging.getLogger(__name__)
@@ -122,10 +122,7 @@ def _has_lapsed(lease: str, out: str) -> bool:
 
 
 def _content(lease: str) -> bytes:
-    try:
-        return files.read(lease)
-    except FileNotFoundError:
-        return GONE
+    return GONE if (content := content_of(lease)) is None else content
 
 
 def _drop(lease: str) -> None:

@@ -1,7 +1,6 @@
 """`ecb predict`: a run's model on new data."""
 
 import dataclasses
-import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,7 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from ecb_dask.algorithms.stages import Event, Stages, checkpoint_key
-from ecb_dask.blocks import Executor, Rows
+from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.new_rows import as_fitted, check_basis
 from ecb_dask.estimators.storage import save
@@ -22,7 +21,7 @@ from ecb_dask.io.results.export import SUFFIXES, Export, is_export
 from ecb_dask.io.results.predictions import Predictions, write_predictions
 from ecb_dask.models.weak import core_of
 from ecb_dask.workflow import embedding, files
-from ecb_dask.workflow.batches import batch_column, summarise_batches, with_batch
+from ecb_dask.workflow.batches import add_batches, batch_column, with_batch
 from ecb_dask.workflow.drift import examine, summarise_new_rows
 from ecb_dask.workflow.embedding import EMBEDDINGS
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, UNFINISHED, replace
@@ -33,7 +32,7 @@ from ecb_dask.workflow.record.record import Record
 from ecb_dask.workflow.record.state import Class
 from ecb_dask.workflow.run import PredictFolder, Run
 from ecb_dask.workflow.same_data import DataChanged, Listing
-from ecb_dask.workflow.summary import summary_checksum
+from ecb_dask.workflow.summary import write_summary
 from ecb_dask.workflow.weak import columns_of, lasting_spec, with_sources
 
 
@@ -73,14 +72,9 @@ class Output:
             self.flags |= {"fitted_weak": fitted_weak, "weak": self.weak}
             self.flags["weak_checksum"] = self.votes and self.votes.checksum
         self._check_pixel_size()
-        data = self.dataset.rows.fingerprint or uuid4().hex
+        data = self.dataset.rows.fingerprint or uuid4().hex, self.dataset.id, self.batch
         self.key = checkpoint_key(
-            "predict",
-            self.run.summary["key"],
-            data,
-            self.dataset.id,
-            self.batch,
-            self.flags.get("weak_checksum"),
+            "predict", self.run.summary["key"], *data, self.votes and self.votes.checksum
         )
         self.is_export = any(map(self.url.lower().endswith, SUFFIXES.values()))
         self.in_place = is_url(self.url) and not self.is_export
@@ -106,17 +100,12 @@ class Output:
 
     def write(self, executor: Executor, progress: Callable[[Event], None] | None) -> dict[str, Any]:
         """Answer the rows, and return their summary."""
-        model, start = self.run.model, time.time()
+        model, start, stages = self.run.model, time.time(), Stages(executor, progress=progress)
         try:
-            rows, key, stages = (
-                with_batch(self.dataset, self.batch, executor),
-                self.key,
-                Stages(executor, progress=progress),
-            )
+            rows, key = with_batch(self.dataset, self.batch, executor), self.key
             if self.dataset.embed:
-                done = embedding.embed(
-                    self.dataset, scratch_for(self.url), embedding.encoder_of(self.run.summary), stages
-                )
+                encoder = embedding.encoder_of(self.run.summary)
+                done = embedding.embed(self.dataset, scratch_for(self.url), encoder, stages)
                 rows = dataclasses.replace(done.rows, batch=rows.batch)
                 self.flags |= embedding.describe(self.dataset, done)
                 key = f"{key}-{rows.fingerprint}"  # Pictures may change under their names.
@@ -135,7 +124,8 @@ class Output:
                     " command again once nothing writes to it"
                 )
         summary["inputs"] |= self.flags | {"fitted_batch": self.fitted_batch}
-        summary |= {"key": key, "folder": self.url} | self._batches(summary, rows, executor)
+        summary |= {"key": key, "folder": self.url}
+        add_batches(summary, self.batch, rows, self.draft, model, executor)
         if self.is_export:
             data = self.dataset if self.url.lower().endswith(".h5ad") else None
             legend = [(own.key - 1, own.colour) for own in self.legend]
@@ -144,14 +134,6 @@ class Output:
             self._start_record(summary["classes"])
             self._keep(summary, executor)
         return summary
-
-    def _batches(self, summary: dict[str, Any], rows: Rows, executor: Executor) -> dict[str, Any]:
-        if rows.batch is None:
-            return {}
-        return {
-            "inputs": summary["inputs"] | {"batch": self.batch, "batch_checksum": rows.batch.checksum},
-            "batches": summarise_batches(rows, Predictions(self.draft), self.run.model, executor),
-        }
 
     def _start_record(self, classes: list[Any]) -> None:
         """The classes look as they do in the fit's run. Audits of an earlier output at OUT are kept."""
@@ -182,8 +164,7 @@ class Output:
             recorded |= {f"{part}/{name}": own for name, own in found.items()}
         checksums.write_checksums(self.draft, recorded)
         summary["model_checksum"] = checksums.group_checksum(folder.current(MODEL))
-        summary["checksum"] = summary_checksum(summary)
-        files.write(folder.current(SUMMARY), json.dumps(summary, indent=2, allow_nan=False).encode())
+        write_summary(folder.current(SUMMARY), summary)
 
     def _check_pixel_size(self) -> None:
         surroundings = getattr(core_of(self.run.model.model_), "surroundings", None)

@@ -10,12 +10,11 @@ from typing import Any, TypeVar
 
 from ecb_dask.blocks import Executor, Rows
 from ecb_dask.errors import InputError
-from ecb_dask.estimators import ESTIMATES
 from ecb_dask.io.data.readers import Dataset, open_data
-from ecb_dask.io.locations import exists, is_url, listing, locate
-from ecb_dask.io.results.checksums import ROOT, content_of, damaged, group_checksum
+from ecb_dask.io.locations import content_of, exists, locate
+from ecb_dask.io.results.checksums import ROOT, damaged, group_checksum
 from ecb_dask.io.results.predictions import Predictions
-from ecb_dask.workflow import same_data
+from ecb_dask.workflow import migration, same_data
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, RunFolder
 from ecb_dask.workflow.summary import FORMAT_VERSION, summary_checksum
 
@@ -46,6 +45,8 @@ class Run:
         self.path = locate(os.fspath(path))
         self.has_new_rows = exists(f"{self.path}/{ROOT}")
         self.folder = PredictFolder(self.path) if self.has_new_rows else RunFolder(self.path)
+        self._done, command = ("predicted", "predict") if self.has_new_rows else ("fitted", "fit")
+        self._redo = f"run `ecb {command}` again"
         self.summary = self._read_summary()
 
     @cached_property
@@ -57,9 +58,7 @@ class Run:
             model = load(path)
             if "checksum" in self.summary and group_checksum(path) != self.summary["model_checksum"]:
                 raise damaged(path)
-            if hasattr(model, "batch_shifts_") and not model.batch_shifts_.names:  # as in release 0.2.0
-                names = tuple(batch["name"] for batch in self.summary.get("batches", ()))
-                model.batch_shifts_ = replace(model.batch_shifts_, names=names)
+            migration.name_batches(model, self.summary)
             if self.has_new_rows:  # The labels are on other rows.
                 model.labels_ = model.labels_.subset(model.labels_.rows[:0])
             return model
@@ -76,13 +75,14 @@ class Run:
 
         return self._open_part(PREDICTIONS, read)
 
-    def dataset(self) -> Dataset:
+    def dataset(self, path: str | None = None) -> Dataset:
         """The data that was fitted, opened as it was then. Other data in its place is refused."""
         inputs = self.summary["inputs"]
         # Versions up to 0.2.0, which kept no record, read zarr's absent chunks as the fill value.
         is_whole = not self.has_new_rows and "record" not in self.summary
+        path = same_data.find_data(path or inputs["data"], self.summary.get("folder", self.path), self.path)
         how = inputs.get("chosen_features"), inputs["id"], inputs["encoding"]
-        dataset = self.open_like(self._data_path(), *how, is_whole=is_whole)
+        dataset = self.open_like(path, *how, is_whole=is_whole)
         if dataset.rows.n_rows != inputs["n_rows"]:
             raise InputError(
                 f"{dataset.path} has {dataset.rows.n_rows:,} rows, but had {inputs['n_rows']:,} when it was"
@@ -153,23 +153,6 @@ class Run:
                 return read(id=inputs["id"])
         return read(id=id)
 
-    @property
-    def _done(self) -> str:
-        return "predicted" if self.has_new_rows else "fitted"
-
-    @property
-    def _redo(self) -> str:
-        return f"run `ecb {'predict' if self.has_new_rows else 'fit'}` again"
-
-    def _data_path(self) -> str:
-        """Where it was; or, if it is gone, where it would be had it moved along with the run."""
-        data, folder = self.summary["inputs"]["data"], self.summary.get("folder", self.path)
-        if not any(map(is_url, (data, folder, self.path))) and not listing(data):
-            beside = os.path.normpath(os.path.join(self.path, os.path.relpath(data, folder)))
-            if listing(beside):
-                return beside
-        return str(data)
-
     def _is_fitted_data(self, dataset: Dataset) -> bool:
         inputs, rows, executor = self.summary["inputs"], dataset.rows, Executor()
         untouched = rows.fingerprint is not None and rows.fingerprint == inputs["fingerprint"]
@@ -179,7 +162,7 @@ class Run:
             return False
         if "checksum" in inputs:
             return bool(same_data.data_checksum(rows, executor) == inputs["checksum"])
-        return untouched or same_data.gets_answers_of(dataset, self.model, self.predictions, executor)
+        return untouched or migration.gets_answers_of(dataset, self.model, self.predictions, executor)
 
     def _open_part(self, name: str, read: Callable[[str], T]) -> T:
         """A refit puts its summary in place no later than its other parts, so the summary is asked after."""
@@ -221,17 +204,4 @@ class Run:
 def _is_sound(summary: dict[str, Any]) -> bool:
     if "checksum" in summary or "model_checksum" in summary:
         return "data" in summary["inputs"] and summary["checksum"] == summary_checksum(summary)
-    # Version 0.1.0 wrote no checksum.
-    facts = {"key", "method", "classes", "label_counts", "class_counts", "stages", *ESTIMATES}
-    inputs = {
-        "data",
-        "features",
-        "id",
-        "encoding",
-        "fingerprint",
-        "n_rows",
-        "n_features",
-        "labels",
-        "unlabelled",
-    }
-    return facts <= summary.keys() and inputs <= set(summary["inputs"])
+    return migration.is_whole_summary(summary)

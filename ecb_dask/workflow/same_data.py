@@ -4,10 +4,9 @@ A store's listing is the quick test, but a touch or a copy changes it too. So a 
 that it reads, which costs it no pass of its own.
 """
 
+import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -15,12 +14,11 @@ import numpy as np
 import scipy.sparse as sp
 from pandas.util import hash_array
 
-from ecb_dask.blocks import Executor, Lazy, Rows, task
+from ecb_dask.blocks import Executor, Rows, task
 from ecb_dask.errors import InputError
-from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.data.readers.formats import find_files
-from ecb_dask.io.locations import digest, locate
+from ecb_dask.io.locations import digest, is_url, listing, locate
 from ecb_dask.io.results.checksums import FILES_A_TASK
 from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.io.values import as_text
@@ -28,8 +26,6 @@ from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.workflow.checkpoints import CheckpointFolder
 
 SMALL_VALUES = 2**22  # so few are quickly read again, so their listing is never taken on trust
-REPEATED_BLOCKS = 16  # that are predicted again, for a run with no checksum
-ROUNDING, TIED_SHARE = 0.02, 0.005  # on another CPU, answers differ a little, and a few tied ones by more
 
 
 class DataChanged(InputError):
@@ -67,18 +63,21 @@ class BlockChecksums:
     key: str
 
     def get(self, start: int, stop: int) -> int | None:
-        key = f"{self.key}-{start}-{stop}"
-        return self.checkpoints.load(key) if self.checkpoints.has(key) else None
+        return self.checkpoints.get(f"{self.key}-{start}-{stop}")
 
     def note(self, block: Matrix, first_row: int) -> int:
         stop = first_row + block.shape[0]
         found, first_found = _block_checksum(block, first_row), self.get(first_row, stop)
         if first_found is None:
-            with suppress(FileNotFoundError):  # a task that outlasts a refused fit must not remake its folder
-                self.checkpoints.save(f"{self.key}-{first_row}-{stop}", found, make_folder=False)
+            self.checkpoints.add(f"{self.key}-{first_row}-{stop}", found)
         elif found != first_found:
             raise DataChanged(f"rows {first_row:,} to {stop - 1:,} differ from when they were first read")
         return found
+
+    def __call__(self, block: Matrix, first_row: int, _: Any) -> Matrix:
+        """As a transform of rows, it makes every pass find the same numbers, or raise `DataChanged`."""
+        self.note(block, first_row)
+        return block
 
     def total(self, rows: Rows, executor: Executor) -> str:
         """The `data_checksum` of the rows as they were first read."""
@@ -93,23 +92,12 @@ class BlockChecksums:
         return [self.get(*span) for span in spans]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class WatchedRows(Rows):
-    """Every pass over them finds the same numbers, or raises `DataChanged`."""
-
-    plain: Rows
-    checksums: BlockChecksums
-    witness: Callable[[Matrix, int], None]  # is shown each block, and its first row, as it is read
-
-    @classmethod
-    def of(
-        cls, rows: Rows, checksums: BlockChecksums, witness: Callable[[Matrix, int], None]
-    ) -> "WatchedRows":
-        return cls(**rows.facts, plain=rows, checksums=checksums, witness=witness)
-
-    def map(self, name: str, function: Callable[..., Any], *shared: Any, **options: Any) -> list[Lazy]:
-        watched = partial(_watched, self.checksums, function)
-        return self.plain.map(name, watched, self.witness, *shared, **options)
+def find_data(data: str, old_folder: str, folder: str) -> str:
+    """Where a run's data was; or, if it is gone, where it is if it has moved along with the run's folder."""
+    if any(map(is_url, (data, old_folder, folder))) or listing(data):
+        return data
+    beside = os.path.normpath(os.path.join(folder, os.path.relpath(data, old_folder)))
+    return beside if listing(beside) else data
 
 
 def is_small(rows: Rows) -> bool:
@@ -134,47 +122,21 @@ def has_identifiers_of(dataset: Dataset, predictions: Predictions, executor: Exe
     return all(dataset.ids.scan("ids", executor, _same_ids, predictions))
 
 
-def gets_answers_of(dataset: Dataset, estimator: Any, predictions: Predictions, executor: Executor) -> bool:
-    """For a run with no checksum: whether its model still answers blocks from all over the data as it did."""
-    bounds = dataset.rows.bounds.tolist()
-    numbers = np.unique(np.linspace(0, len(bounds) - 2, REPEATED_BLOCKS).round().astype(int)).tolist()
-    answers = predict_blocks(dataset.rows, estimator.model_, estimator.labels_, numbers)
-    given = estimator.labels_.rows
-    checks = [
-        task("checksum", _same_answers, answer, bounds[number], predictions, given)
-        for number, answer in zip(numbers, answers, strict=True)
-    ]
-    return all(executor.compute(checks))
-
-
-def _watched(
-    checksums: BlockChecksums,
-    function: Callable[..., Any],
-    block: Matrix,
-    first_row: int,
-    witness: Callable[[Matrix, int], None],
-    *arguments: Any,
-) -> Any:
-    checksums.note(block, first_row)
-    witness(block, first_row)
-    return function(block, first_row, *arguments)
+def row_sums(block: Matrix, weights: Array, as_zero: Callable[[Array], Array] | None = None) -> Array:
+    """For each row, a weighted sum, modulo 2⁶⁴, of the bits of its values as float32."""
+    with np.errstate(over="ignore"):
+        values = (block.data if sp.issparse(block) else block).astype(np.float32, copy=False)
+    bits = values.view(np.uint32) if as_zero is None else np.where(as_zero(values), 0, values.view(np.uint32))
+    if sp.issparse(block):
+        return sp.csr_array((bits.astype(np.uint64), block.indices, block.indptr), block.shape) @ weights
+    return np.einsum("ij,j->i", bits, weights)
 
 
 def _block_checksum(block: Matrix, first_row: int) -> int:
     """A sum over rows, modulo 2⁶⁴, of a hash of each row's number and values."""
-    column_weights = hash_array(np.arange(1, block.shape[1] + 1)) | np.uint64(1)
-    if sp.issparse(block):
-        bits = sp.csr_array((_bits(block.data).astype(np.uint64), block.indices, block.indptr), block.shape)
-        contents = bits @ column_weights
-    else:
-        contents = np.einsum("ij,j->i", _bits(block), column_weights)
+    contents = row_sums(block, hash_array(np.arange(1, block.shape[1] + 1)) | np.uint64(1))
     places = hash_array(np.arange(first_row, first_row + block.shape[0]))
     return int(hash_array(contents + places).sum())
-
-
-def _bits(values: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32, copy=False).view(np.uint32)
 
 
 def _total(checksums: list[int]) -> str:
@@ -187,11 +149,3 @@ def _same_ids(ids: Array, first_row: int, predictions: Predictions) -> bool:
     if now.dtype.kind in "iuf" and then.dtype.kind in "iuf":
         return np.array_equal(now, then, equal_nan=True)
     return list(map(as_text, now)) == list(map(as_text, then))
-
-
-def _same_answers(answer: Any, first_row: int, predictions: Predictions, given: Array) -> bool:
-    rows = first_row + np.arange(len(answer.proba))
-    now = np.column_stack([answer.proba, answer.novelty])
-    then = np.column_stack([predictions.read(name, first_row, rows[-1] + 1) for name in ("proba", "novelty")])
-    differs = ~np.isclose(now, then, rtol=0, atol=ROUNDING, equal_nan=True).all(axis=1)
-    return bool(np.mean(differs & ~np.isin(rows, given)) <= TIED_SHARE)

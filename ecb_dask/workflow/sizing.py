@@ -56,7 +56,7 @@ def estimate_needs(job: Job) -> Needs:
     predictions = rows.n_rows * (4 * (n_classes + 3) + (0 if job.dataset.ids is None else 32))
     driver = PROCESS_BYTES + TASK_BYTES * n_blocks
 
-    if job.method != "ecb":  # the others hold every row in the driver
+    if job.inputs.method != "ecb":  # the others hold every row in the driver
         driver += job.estimator._bytes_needed(rows.n_rows, job.labels) + 6 * rows.n_rows * row_bytes
         worker = (PROCESS_BYTES + COPIES * max(tasks) + 2 * rows.n_rows * row_bytes) / SPILL_SHARE
         kept = 3 * model + rows.n_rows * (row_bytes + 400 * n_classes)

@@ -35,7 +35,7 @@ from ecb_dask.workflow.evaluate import result_of
 from ecb_dask.workflow.folder import MARKER, RECORD, SUMMARY
 from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells, shown_columns
 from ecb_dask.workflow.record.audits import note_draw, save_if_writable
-from ecb_dask.workflow.record.release import stored_record
+from ecb_dask.workflow.record.opening import stored_record
 from ecb_dask.workflow.run import Run
 
 FRAGILE_ID = re.compile(r"0\d+|\d{12,}|\d+[eE]\d+")

@@ -13,6 +13,7 @@ import numpy as np
 
 from ecb_dask.estimators import ESTIMATES
 from ecb_dask.io.locations import exists, is_url, locate
+from ecb_dask.workflow import files
 from ecb_dask.workflow.methods import parameters
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: flo
         "format_version": FORMAT_VERSION,
         "key": key,
         "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
-        "method": job.method,
+        "method": job.inputs.method,
         "seed": parameters(estimator).get("random_state"),
         "parameters": parameters(estimator),
         "inputs": _inputs(job),
@@ -75,6 +76,11 @@ def summary_checksum(summary: dict[str, Any]) -> str:
     covered = {name: value for name, value in summary.items() if name != "checksum"}
     covered["inputs"] = summary["inputs"] | {"data": None}
     return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def write_summary(url: str, summary: dict[str, Any]) -> None:
+    summary["checksum"] = summary_checksum(summary)
+    files.write(url, json.dumps(summary, indent=2, allow_nan=False).encode())
 
 
 def _inputs(job: "Job") -> dict[str, Any]:

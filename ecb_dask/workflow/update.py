@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager, suppress
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.io.locations import exists, locate
-from ecb_dask.io.values import as_text
 from ecb_dask.workflow.folder import RECORD, SUMMARY, RunFolder
+from ecb_dask.workflow.migration import PAGE_INPUTS, has_fitted_labels
 from ecb_dask.workflow.record import table
+from ecb_dask.workflow.record.opening import stored_record
 from ecb_dask.workflow.record.record import Record
-from ecb_dask.workflow.record.release import PAGE_INPUTS, stored_record
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import Listing
 
@@ -26,15 +26,15 @@ def current_run(path: str, executor_for: ExecutorFor, say: Callable[[str], None]
     # The result is read first, since a fit saves the record before it.
     run = Run(path) if exists(folder.current(SUMMARY)) or exists(f"{folder.url}/{SUMMARY}") else None
     record = stored_record(folder)
-    if run is not None and is_fitted_on(run, record) and not _may_have_moved(run, record):
+    is_behind = run is None or not _is_fitted_on(run, record)
+    if run is not None and not is_behind and not _may_have_moved(run, record):
         return run, record
 
     from ecb_dask.workflow.fit import fit
-    from ecb_dask.workflow.job import reopen_job
+    from ecb_dask.workflow.job import last_flags, open_job
 
-    is_behind = run is None or not is_fitted_on(run, record)
     try:
-        job = reopen_job(folder, run)
+        job = open_job(last_flags(record, run), folder, scratch=folder.scratch)
     except InputError as error:
         # The result is still that of these labels, on the data as it was.
         if run is not None and not is_behind:
@@ -56,13 +56,11 @@ def current_run(path: str, executor_for: ExecutorFor, say: Callable[[str], None]
     return run, job.record
 
 
-def is_fitted_on(run: Run, record: Record) -> bool:
+def _is_fitted_on(run: Run, record: Record) -> bool:
     if table.is_edited(record):
         return False
     if (fitted := run.summary.get("record")) is None:  # by an earlier release
-        labels = run.model.labels_
-        names = map(as_text, labels.classes[labels.codes].tolist())
-        return record.names() == dict(zip(labels.rows.tolist(), names, strict=True))
+        return has_fitted_labels(record, run.model.labels_)
     return bool(fitted["checksum"] == record.state()["checksum"])
 
 

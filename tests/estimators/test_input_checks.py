@@ -50,13 +50,13 @@ def test_the_labelled_rows_are_inspected_however_many_they_are(monkeypatch, kept
     X = blobs()
     X[9, 0] = np.nan
     with pytest.warns(InputWarning, match="1 of the 15 labels"):
-        _, row = input_checks.inspect_labelled(as_rows(X), as_labels(Y, 150), True, Executor())
+        row = input_checks.inspect_labelled(as_rows(X), as_labels(Y, 150), "skip", Executor())
     np.testing.assert_array_equal(row, X[0])
 
 
-def test_the_fit_takes_the_inspected_rows_without_reading_them_again():
+def test_the_fit_takes_the_labelled_rows_without_reading_them_again():
     stored = zarr.create_array({}, data=blobs())
-    rows, _ = input_checks.inspect_labelled(as_rows(stored), as_labels(Y, 150), True, Executor())
+    rows = as_rows(stored).keeping("test", as_labels(Y, 150).rows, Executor())
     stored[:] = 0
     [taken] = Executor().compute([rows.take("test", np.array([2, 7]))])
     np.testing.assert_array_equal(taken, blobs()[[2, 7]])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from ecb_dask.errors import InputError
+from ecb_dask.io.locations import content_of
 from ecb_dask.workflow import files
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, RunFolder
 
@@ -20,7 +21,7 @@ def write_result(folder, text):
 
 
 def read_result(folder):
-    return {files.read(folder.current(name) + inside) for name, inside in PARTS}
+    return {content_of(folder.current(name) + inside) for name, inside in PARTS}
 
 
 def test_a_kill_at_any_step_of_the_swap_leaves_one_whole_result(tmp_path, monkeypatch):
@@ -44,7 +45,7 @@ def test_a_kill_at_any_step_of_the_swap_leaves_one_whole_result(tmp_path, monkey
             except SystemExit:
                 seen.append(read_result(folder))
         with folder.claim("key"):
-            assert {files.read(f"{folder.url}/{name}{inside}") for name, inside in PARTS} == seen[-1]
+            assert {content_of(f"{folder.url}/{name}{inside}") for name, inside in PARTS} == seen[-1]
     assert seen == [{b"old"}] + [{b"new"}] * 5
 
 

@@ -17,7 +17,7 @@ from moto.server import ThreadedMotoServer
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import open_data
-from ecb_dask.io.locations import filesystem, listing, remove
+from ecb_dask.io.locations import content_of, filesystem, listing, remove
 from ecb_dask.io.stores import zarr_store
 from ecb_dask.workflow import files, lock
 from ecb_dask.workflow.ingest import claim
@@ -124,7 +124,7 @@ def test_a_holder_that_was_replaced_while_it_stood_still_stops(folder, monkeypat
     monkeypatch.setattr(lock, "LEASE_SECONDS", 0.1)  # so every renewal is overdue
     with pytest.raises(InputError, match="took over"), locked(f"{folder}/.ecb-run", folder):
         [replaced() for _ in range(400)]
-    assert files.read(f"{folder}/.ecb-run.lease-1") == DEAD
+    assert content_of(f"{folder}/.ecb-run.lease-1") == DEAD
 
 
 @pytest.mark.parametrize("place", ["bucket", "tmp_path"])
@@ -135,7 +135,7 @@ def test_a_second_ingest_is_refused_and_touches_nothing(place, request, arrays, 
         files.write(f"{out}/X/chunk", b"first")
         assert ingest(arrays[1], out) == 2
         assert "another run" in capsys.readouterr().err
-        assert files.read(f"{out}/X/chunk") == b"first"
+        assert content_of(f"{out}/X/chunk") == b"first"
     assert ingest(arrays[1], out) == 0
     assert open_data(out).rows.n_rows == 7
     assert sorted(files.names_in(out, leases=True)) == ["X", "zarr.json"]

@@ -54,8 +54,7 @@ def _held_if_small(stages: Stages, rows: Rows) -> Rows:
     if rows.in_memory or 4 * rows.n_rows * rows.n_features > SAMPLE_BYTES:
         return rows
     blocks = stages.executor.persist(rows.as_blocks())
-    # A subclass would go on reading in its own way.
-    return replace(Rows(**rows.facts), source=None, chunks=blocks, chunk_bounds=rows.bounds)
+    return replace(rows, source=None, chunks=blocks, chunk_bounds=rows.bounds, transforms=())
 
 
 @stage("components", reads=("missing", "seed"))

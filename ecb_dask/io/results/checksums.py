@@ -15,7 +15,7 @@ from zarr.storage import WrapperStore
 
 from ecb_dask.blocks import Executor, task
 from ecb_dask.errors import InputError
-from ecb_dask.io.locations import digest, filesystem
+from ecb_dask.io.locations import content_of, digest, filesystem
 from ecb_dask.io.stores import zarr_store
 
 ROOT = "zarr.json"
@@ -74,14 +74,6 @@ class CheckedStore(WrapperStore):
 
 def damaged(file: str) -> InputError:
     return InputError(f"{file} is lost or damaged; copy it again, or repeat the command that wrote it.")
-
-
-def content_of(file: str) -> bytes | None:
-    fs, path = filesystem(file)
-    try:
-        return bytes(fs.cat_file(path))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
 
 
 def checksum(file: str) -> list[int] | None:

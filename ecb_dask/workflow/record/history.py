@@ -8,7 +8,7 @@ from typing import Any
 from ecb_dask.workflow.identifiers import Columns
 from ecb_dask.workflow.record.journal import Journal
 from ecb_dask.workflow.record.record import Record
-from ecb_dask.workflow.record.state import Identity, State
+from ecb_dask.workflow.record.state import State
 
 STEP = ("order", "time", "source", "action", "row", "id", "label", "group")
 
@@ -16,7 +16,7 @@ STEP = ("order", "time", "source", "action", "row", "id", "label", "group")
 def label_table(record: Record) -> Columns:
     """The oldest label first. `--labels` reads it back."""
     names, standing = record.names(), record.standing
-    ids = [record.identities.get(row, Identity(None, None)).id for row in names]
+    ids = list(map(record.id_of, names))
     groups = [standing[row].group for row in names]
     return {
         "row": list(names),
@@ -49,8 +49,7 @@ def history_table(record: Record) -> Columns:
             steps += [(state.order + 1, time, *step) for step in _steps(state, *event)]
             state.apply(event)
         for *start, row, id, label, group in steps:  # A row's identity may be noted after its label.
-            known = state.identities.get(row)
-            lines.append([*start, row, known.id if known and id is None else id, label, group])
+            lines.append([*start, row, state.id_of(row) if id is None else id, label, group])
     return {name: [line[place] for line in lines] for place, name in enumerate(STEP)}
 
 
@@ -65,15 +64,8 @@ def _steps(state: State, event: str, facts: dict[str, Any]) -> Iterator[tuple[An
         yield from ((facts["source"], "erased", row, None, None, None) for row in facts["rows"])
     elif event == "answer":
         for row, key in zip(facts["rows"], facts["keys"], strict=True):
-            id = state.audits[facts["name"]].ids[row] or ""
-            yield (
-                f"audit {facts['name']}",
-                "erased" if key is None else "audited",
-                row,
-                id,
-                name_of(key),
-                None,
-            )
+            id, action = state.audits[facts["name"]].ids[row] or "", "erased" if key is None else "audited"
+            yield f"audit {facts['name']}", action, row, id, name_of(key), None
     elif event == "merge":
         yield None, f"merged {name_of(facts['key'])} into", None, None, name_of(facts["into"]), None
     elif event == "class" and facts["key"] in state.classes and name_of(facts["key"]) != facts["name"]:

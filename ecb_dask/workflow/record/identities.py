@@ -2,12 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from itertools import chain
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from pandas.util import hash_array
 
 from ecb_dask.algorithms.stages import checkpoint_key
@@ -19,12 +17,15 @@ from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.workflow.checkpoints import CheckpointFolder
 from ecb_dask.workflow.folder import DATA_KEY
 from ecb_dask.workflow.record.state import Identity
+from ecb_dask.workflow.same_data import row_sums
 
 
-def identities_at(rows: Iterable[int], dataset: Dataset, executor: Executor) -> dict[int, Identity]:
-    """It reads the blocks that hold these rows, and the ids."""
+def identities_at(
+    rows: Iterable[int], dataset: Dataset, executor: Executor, checksums: list[int] | None = None
+) -> dict[int, Identity]:
+    """It reads the ids, and the blocks that hold these rows unless their `checksums` are known."""
     wanted = sorted(rows)
-    checksums = _checksums_at(np.array(wanted, np.int64), dataset.rows, executor)
+    checksums = checksums or _checksums_at(np.array(wanted, np.int64), dataset.rows, executor)
     ids = _unique_ids_at(wanted, dataset.ids, executor)
     return dict(zip(wanted, map(Identity, ids, checksums), strict=True))
 
@@ -36,29 +37,22 @@ class PassingRows:
         self, wanted: Iterable[int], rows: Rows, checkpoints: CheckpointFolder, data_key: str
     ) -> None:
         self.wanted, self.checkpoints = np.array(sorted(wanted), np.int64), checkpoints
-        self.weights = _weights(rows) if len(self.wanted) else np.empty(0, np.uint64)
+        self.starts = rows.bounds[_blocks_with(self.wanted, rows)].tolist()
+        self.weights = _weights(rows) if self.starts else np.empty(0, np.uint64)
         self.key = checkpoint_key(DATA_KEY, data_key, self.wanted)
 
-    def __call__(self, block: Matrix, first_row: int) -> None:
-        low, high = np.searchsorted(self.wanted, [first_row, first_row + block.shape[0]])
-        if low < high and not self.checkpoints.has(key := f"{self.key}-{first_row}"):
-            checksums = _chosen(block, first_row, self.weights, self.wanted[low:high])
-            with suppress(FileNotFoundError):  # a task that outlasts a refused fit must not remake its folder
-                self.checkpoints.save(key, checksums, make_folder=False)
+    def __call__(self, block: Matrix, first_row: int, _: Array | None) -> Matrix:
+        if first_row in self.starts and not self.checkpoints.has(key := f"{self.key}-{first_row}"):
+            self.checkpoints.add(key, _chosen(block, first_row, self.weights, self.wanted))
+        return block
 
     def identities(self, dataset: Dataset, executor: Executor) -> dict[int, Identity]:
         """If the fit has not read all those blocks, as when it reuses its stages, they are read now."""
-        bounds, rows = dataset.rows.bounds, self.wanted.tolist()
-        starts = bounds[np.flatnonzero(np.diff(np.searchsorted(self.wanted, bounds)))].tolist()
         parts = executor.compute(
-            [task("identify", _load, self.checkpoints, f"{self.key}-{own}") for own in starts]
+            [task("identify", self.checkpoints.get, f"{self.key}-{i}") for i in self.starts]
         )
-        if any(part is None for part in parts):
-            return identities_at(rows, dataset, executor)
-        checksums = chain.from_iterable(part.tolist() for part in parts)
-        return dict(
-            zip(rows, map(Identity, _unique_ids_at(rows, dataset.ids, executor), checksums), strict=True)
-        )
+        known = None if any(part is None for part in parts) else _joined(parts)
+        return identities_at(self.wanted.tolist(), dataset, executor, known)
 
 
 def find_rows(known: Mapping[int, Identity], dataset: Dataset, executor: Executor) -> dict[int, int]:
@@ -95,10 +89,6 @@ def rows_with_checksums(
     return found
 
 
-def _load(checkpoints: CheckpointFolder, key: str) -> Array | None:
-    return checkpoints.load(key) if checkpoints.has(key) else None
-
-
 def _weights(rows: Rows) -> Array:
     """They go by name, so that a column's place does not matter, nor a new category's column of zeros."""
     names = np.array(rows.feature_names, object) if rows.feature_names else np.arange(1, rows.n_features + 1)
@@ -106,30 +96,27 @@ def _weights(rows: Rows) -> Array:
 
 
 def _row_checksums(block: Matrix, weights: Array) -> Array:
-    """A weighted sum, modulo 2⁶⁴, of the bits of each row's values as float32. An empty cell counts as 0."""
-    with np.errstate(over="ignore"):
-        values = (block.data if sp.issparse(block) else block).astype(np.float32)
-    values[np.isnan(values) | (values == 0)] = 0
-    bits = values.view(np.uint32)
-    if sp.issparse(block):
-        return np.asarray(
-            sp.csr_array((bits.astype(np.uint64), block.indices, block.indptr), block.shape) @ weights
-        )
-    return np.asarray(np.einsum("ij,j->i", bits, weights))
+    """An empty cell, and -0.0, count as 0."""
+    return row_sums(block, weights, as_zero=lambda values: np.isnan(values) | (values == 0))
 
 
 def _checksums_at(wanted: Array, rows: Rows, executor: Executor) -> list[int]:
-    if not len(wanted):
-        return []
-    cuts = np.searchsorted(wanted, rows.bounds)
-    blocks = np.flatnonzero(np.diff(cuts)).tolist()
-    each = [wanted[cuts[i] : cuts[i + 1]] for i in blocks]
-    parts = executor.compute(rows.map("identify", _chosen, _weights(rows), blocks=blocks, each=each))
-    return list(np.concatenate(parts).tolist())
+    blocks = _blocks_with(wanted, rows)
+    return _joined(executor.compute(rows.map("identify", _chosen, _weights(rows), wanted, blocks=blocks)))
 
 
-def _chosen(block: Matrix, first_row: int, weights: Array, rows: Array) -> Array:
-    return _row_checksums(block[rows - first_row], weights)
+def _joined(parts: list[Array]) -> list[int]:
+    return [checksum for part in parts for checksum in part.tolist()]
+
+
+def _blocks_with(wanted: Array, rows: Rows) -> list[int]:
+    return np.flatnonzero(np.diff(np.searchsorted(wanted, rows.bounds))).tolist()
+
+
+def _chosen(block: Matrix, first_row: int, weights: Array, wanted: Array) -> Array:
+    """The checksums of those of the sorted `wanted` rows that lie in the block."""
+    low, high = np.searchsorted(wanted, [first_row, first_row + block.shape[0]])
+    return _row_checksums(block[wanted[low:high] - first_row], weights)
 
 
 def _matching(block: Matrix, first_row: int, weights: Array, wanted: Array) -> list[tuple[int, int]]:

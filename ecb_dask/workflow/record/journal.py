@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ecb_dask.errors import InputError
-from ecb_dask.io.locations import is_url
+from ecb_dask.io.locations import content_of, is_url
 from ecb_dask.workflow import files
 
 FORMAT_VERSION = 1
@@ -41,10 +41,7 @@ class Journal:
 
     def read(self) -> Iterator[Any]:
         """The entries, parsed a few at a time: all at once, they keep the garbage collector busy."""
-        try:
-            content = files.read(self.url)
-        except (FileNotFoundError, NotADirectoryError):
-            content = b""
+        content = content_of(self.url) or b""
         lines = content.split(b"\n")[:-1]
         if any(line[:8] != _checksum(line[9:]) for line in lines):
             raise Damaged(self.url, "is damaged")
@@ -60,7 +57,7 @@ class Journal:
         """If it raises, the journal is as it was."""
         content = self._encoded(entry)
         if is_url(self.url):  # An object cannot grow, but it is replaced all at once.
-            earlier = files.read(self.url) if self.size else b""
+            earlier = content_of(self.url) or b""
             if len(earlier) != self.size:
                 raise Overtaken
             files.write(self.url, earlier + content)

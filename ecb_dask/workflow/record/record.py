@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from ast import literal_eval
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -19,7 +20,7 @@ from ecb_dask.models.colours import class_colour
 from ecb_dask.models.labels import Labels
 from ecb_dask.workflow.folder import RECORD
 from ecb_dask.workflow.record.journal import Journal, Overtaken
-from ecb_dask.workflow.record.state import PAGE, Class, Event, Identity, State
+from ecb_dask.workflow.record.state import OLD_PAGE, PAGE, Class, Event, Identity, State
 
 
 class Record(State):
@@ -85,12 +86,22 @@ class Record(State):
             ids, checksums = map(list, zip(*new.values(), strict=True))
             self.stage("identify", rows=list(new), ids=ids, checksums=checksums)
 
-    def remember(self, flags: dict[str, Any], method: str, settings: dict[str, Any], seed: int) -> None:
+    def remember(self, flags: dict[str, Any], settings: Mapping[str, Any]) -> None:
         """Note how the run is fitted, for the commands that fit it again. Settings are Python literals."""
         literals = {name: repr(value) for name, value in settings.items()}
-        inputs = flags | {"folder": self.folder, "method": method, "settings": literals, "seed": seed}
-        if (inputs := json.loads(json.dumps(inputs))) != self.inputs:
+        inputs = json.loads(json.dumps(flags | {"folder": self.folder, "settings": literals}))
+        if inputs != self.inputs:
             self.stage("inputs", inputs=inputs)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        literals = self.inputs.get("settings", {}).items()
+        return {name: float(text) if text.endswith("inf") else literal_eval(text) for name, text in literals}
+
+    @property
+    def label_files(self) -> list[str]:
+        """The files and columns that have given labels."""
+        return [name for name in self.sources if name not in (PAGE, OLD_PAGE)]
 
     def as_classes(self, texts: Iterable[str]) -> list[Any]:
         """The class that each text names: a number where a table would read one, and None for no label."""

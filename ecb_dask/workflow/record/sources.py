@@ -8,9 +8,10 @@ from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.labels.sources import LabelSource
 from ecb_dask.io.locations import exists, locate
 from ecb_dask.io.values import as_text, some, warn
+from ecb_dask.kernels.arrays import Array
 from ecb_dask.workflow.record.follow import AFRESH
 from ecb_dask.workflow.record.record import Record
-from ecb_dask.workflow.record.state import OLD_PAGE, PAGE, Label, Source
+from ecb_dask.workflow.record.state import OLD_PAGE, Label, Source
 
 
 class Line(NamedTuple):
@@ -24,12 +25,11 @@ class Line(NamedTuple):
         return label is not None and (label.text, label.group) == (self.text, self.group)
 
 
-def lines_of(read: LabelSource) -> dict[int, Line]:
-    groups = [None] * len(read.rows) if read.groups is None else read.groups.tolist()
-    values = read.values.tolist()
-    texts = {value: None if value is None else as_text(value) for value in set(values)}
-    lines = map(Line, map(texts.get, values), groups, values)
-    return dict(zip(read.rows.tolist(), lines, strict=True))
+def lines_of(rows: Array, values: Array, groups: Array | None) -> dict[int, Line]:
+    texts = {value: None if value is None else as_text(value) for value in set(values.tolist())}
+    of_groups = [None] * len(rows) if groups is None else groups.tolist()
+    lines = map(Line, map(texts.get, values.tolist()), of_groups, values.tolist())
+    return dict(zip(rows.tolist(), lines, strict=True))
 
 
 def source_name(spec: str, dataset: Dataset) -> str:
@@ -42,11 +42,11 @@ def source_name(spec: str, dataset: Dataset) -> str:
 def take_sources(record: Record, named: Sequence[tuple[str, LabelSource]]) -> None:
     """Of the sources that one command names, a later one corrects an earlier one."""
     names = list(dict.fromkeys(name for name, _ in reversed(named)))[::-1]
-    unnamed = [name for name in record.sources if name not in (PAGE, OLD_PAGE, *names)]
+    unnamed = [name for name in record.label_files if name not in names]
     n_keys = record.n_keys
     for name in names:
         read = dict(named)[name]
-        lines, is_new = lines_of(read), name not in record.sources
+        lines, is_new = lines_of(read.rows, read.values, read.groups), name not in record.sources
         if is_new and (earlier := _earlier_version(record, lines, unnamed)):
             source = record.sources[earlier]
             numbering = (read.numbered and _numbering(name, source, lines)) or {row: row for row in lines}
@@ -80,9 +80,8 @@ def take_source(
 def _repeat(record: Record, name: str, rows: list[int]) -> None:
     """Make these labels of a source the latest again."""
     if rows:
-        _, _, texts, keys, groups = map(
-            list, zip(*map(record.sources[name].labels.__getitem__, rows), strict=True)
-        )
+        labels = [record.sources[name].labels[row] for row in rows]
+        _, _, texts, keys, groups = map(list, zip(*labels, strict=True))
         record.stage("label", source=name, rows=rows, texts=texts, keys=keys, groups=groups)
 
 

@@ -81,9 +81,10 @@ class State:
         self.audits: dict[str, RecordedAudit] = {}  # by the name of the draw, the latest last
         self.shown: list[str] = []  # the columns by which the page shows a row
         self.table: Table | None = None
-        self.own_table: int | None = (
-            None  # the checksum of a table of the user's in that place, when last read
-        )
+        self.own_table: int | None = None  # the checksum of a user's table in its place, when last read
+
+    def id_of(self, row: int) -> str | None:
+        return self.identities[row].id if row in self.identities else None
 
     def apply(self, event: Event) -> None:
         self.order += 1
@@ -140,7 +141,7 @@ class State:
         keys: list[int | None],
         groups: list[str | None],
     ) -> None:
-        own = self.sources.get(source) or self.sources.setdefault(source, Source())
+        own = self.sources.setdefault(source, Source())
         for row, text, key, group in zip(rows, texts, keys, groups, strict=True):
             own.labels[row] = label = Label(self.order, source, text, key, group)
             earlier = self.standing.pop(row, None)

@@ -13,24 +13,26 @@ from contextlib import suppress
 from typing import Any
 
 from ecb_dask.errors import InputError
-from ecb_dask.io.labels.sources import LabelSource
 from ecb_dask.io.labels.tables import read_table
-from ecb_dask.io.locations import exists
-from ecb_dask.io.results.checksums import content_of
+from ecb_dask.io.locations import content_of, exists
 from ecb_dask.io.results.export import as_cell
 from ecb_dask.io.values import as_text
 from ecb_dask.workflow import files
 from ecb_dask.workflow.folder import TABLE
 from ecb_dask.workflow.record.record import Record
-from ecb_dask.workflow.record.sources import lines_of, take_source
-from ecb_dask.workflow.record.state import PAGE, Identity, Table
+from ecb_dask.workflow.record.sources import Line, lines_of, take_source
+from ecb_dask.workflow.record.state import PAGE, Table
 
-NO_IDENTITY = Identity(None, None)
 ANY_ROW = 2**62  # The data's present size says nothing of the rows that the table was written for.
 
 
 def table_path(record: Record) -> str:
     return f"{record.folder}/{TABLE}"
+
+
+def read_lines(record: Record) -> dict[int, Line]:
+    table = read_table(table_path(record), ANY_ROW, unlabelled=record.markers)
+    return lines_of(table.keys, table.values, table.groups)
 
 
 def is_edited(record: Record) -> bool:
@@ -137,14 +139,12 @@ def _write(record: Record, written: Table, added: Sequence[int]) -> None:
 def _adopt(record: Record) -> None:
     """The table becomes a source. Its numbers are noted as they were written, in case the data has moved."""
     with suppress(InputError):  # It may have ids alone.
-        table = read_table(table_path(record), ANY_ROW, unlabelled=record.markers)
-        lines = lines_of(LabelSource(table.keys, table.values, table.groups, True, None, None))
-        known = {row: line for row, line in lines.items() if row in record.standing}
+        known = {row: line for row, line in read_lines(record).items() if row in record.standing}
         take_source(record, table_path(record), known, True, None)
 
 
 def _columns(record: Record, rows: Sequence[int]) -> str:
-    has_ids = bool(rows) and all(record.identities.get(row, NO_IDENTITY).id for row in rows)
+    has_ids = bool(rows) and all(map(record.id_of, rows))
     return "row,label" + ",id" * has_ids + ",group" * any(record.standing[row].group for row in rows)
 
 
@@ -152,7 +152,7 @@ def _lines(record: Record, rows: Iterable[int], header: str) -> bytes:
     names = {key: as_cell(as_text(own.name)) for key, own in record.classes.items()}
     columns = [rows, [names[record.standing[row].key or 0] for row in rows]]
     if ",id" in header:
-        columns.append([as_cell(record.identities[row].id) for row in rows])
+        columns.append([as_cell(record.id_of(row)) for row in rows])
     if ",group" in header:
         columns.append([as_cell(record.standing[row].group) for row in rows])
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(zip(*columns, strict=True))

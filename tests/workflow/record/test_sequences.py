@@ -113,7 +113,7 @@ class Work(RuleBasedStateMachine):
     def label_on_the_page(self, thing, code, undo, kill):
         row, labels = self.order.index(thing), {thing: self.classes[code]}
         with self.killed_at(kill) as ended, self.page() as sheet:
-            before = sheet.own_answer(row)
+            before = sheet.page_answer(row)
             sheet.update({row: labels[thing]})
             if undo:
                 sheet.update({row: before})

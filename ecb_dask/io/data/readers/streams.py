@@ -9,17 +9,16 @@ import shutil
 import tempfile
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 from uuid import uuid4
 
 import dask
 import numpy as np
 import scipy.sparse as sp
 
-from ecb_dask.blocks import Lazy, Rows, Source, block_bounds, share, task
+from ecb_dask.blocks import Lazy, Rows, Source, block_bounds, task
 from ecb_dask.io.data.columns import BATCH_ROWS, recut
 from ecb_dask.io.locations import exists, open_file
 from ecb_dask.kernels.arrays import Array, Matrix, stack_rows
@@ -52,6 +51,12 @@ class Unpacked(Source):
         cuts = [blocks[(blocks > start) & (blocks < stop)] for start, stop in stretches]
         self.bounds = np.union1d(stream.bounds, np.concatenate(cuts))
 
+    def ready(self) -> Lazy:
+        """Each pass waits for the unpacking, which has work to do only the first time."""
+        source = super().ready()
+        unpacking = [task("unpack", Unpacked.unpack, source, *stretch) for stretch in self.stretches]
+        return task("unpack", _after, source, unpacking)
+
     def unpack(self, start: int, stop: int) -> None:
         if exists(done := f"{self.folder}/{start}.done"):
             return
@@ -79,25 +84,13 @@ class Unpacked(Source):
             return sp.load_npz(file) if self.sparse else np.load(file)["rows"]
 
 
-@dataclass(frozen=True, eq=False)
-class UnpackedRows(Rows):
-    def map(self, *arguments: Any, **options: Any) -> list[Lazy]:
-        """Each pass waits for the unpacking, which has work to do only the first time."""
-        stretches, source = cast(Unpacked, self.source).stretches, share(self.source, "source")
-        ready = task(
-            "unpack", _after, source, [task("unpack", Unpacked.unpack, source, *s) for s in stretches]
-        )
-        return Rows.map(replace(self, source=cast(Source, ready)), *arguments, **options)
-
-
 def source_rows(source: Source, fingerprint: str, scratch: str | None, **facts: Any) -> Rows:
     if isinstance(source, Stream):
         spans = pairwise(source.bounds.tolist())
         if long := [
             (start, stop) for start, stop in spans if (stop - start) * source.row_bytes > WHOLE_BYTES
         ]:
-            unpacked = Unpacked(source, long, f"{scratch or _temporary_folder()}/{fingerprint}")
-            return UnpackedRows.from_source(unpacked, fingerprint=fingerprint, **facts)
+            source = Unpacked(source, long, f"{scratch or _temporary_folder()}/{fingerprint}")
     return Rows.from_source(source, fingerprint=fingerprint, **facts)
 
 

@@ -1,76 +1,90 @@
-"""Makes a record for a run folder of release 5e66449 or earlier, which has none.
+"""Opens the run folders of versions 0.1.0 and 0.2.0.
 
-Such a folder has the fitted labels in its model. The page kept its own in `labels.csv`, with copies of the
-fitted ones, and its audits in `audit*.csv`. All of them go by row number.
+They have no record. The fitted labels are in the model. The page kept its own in `labels.csv`, with copies of
+the fitted ones, and its audits in `audit*.csv`. All of them go by row number. Version 0.1.0 also wrote no
+checksums, of its summary or of the data.
 """
 
 import json
 import re
-import warnings
 import zlib
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ecb_dask.blocks import Executor, Rows
-from ecb_dask.errors import InputError, InputWarning
+import numpy as np
+
+from ecb_dask.blocks import Executor, Rows, task
+from ecb_dask.errors import InputError
+from ecb_dask.estimators import ESTIMATES
+from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.columns import ArrayColumn
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.data.readers.formats import TABLES, reader_for
-from ecb_dask.io.labels.sources import LabelSource, find_ids, read_source
+from ecb_dask.io.labels.sources import find_ids, read_source
 from ecb_dask.io.labels.tables import id_text, read_table
-from ecb_dask.io.locations import exists, locate
-from ecb_dask.io.results.checksums import content_of
+from ecb_dask.io.locations import content_of, exists, locate
+from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.io.values import as_text
+from ecb_dask.kernels.arrays import Array
+from ecb_dask.models.labels import Labels
 from ecb_dask.review.audit.audits import Truth
 from ecb_dask.workflow import files
-from ecb_dask.workflow.folder import SUMMARY, TABLE, RunFolder
+from ecb_dask.workflow.folder import TABLE
 from ecb_dask.workflow.record.audits import note_truth
 from ecb_dask.workflow.record.follow import AFRESH, data_version, identify_new_rows
-from ecb_dask.workflow.record.journal import Damaged
 from ecb_dask.workflow.record.record import Record
 from ecb_dask.workflow.record.sources import Line, lines_of, source_name, take_source
 from ecb_dask.workflow.record.state import OLD_PAGE, Identity
-from ecb_dask.workflow.record.table import ANY_ROW, table_path
-from ecb_dask.workflow.run import PredictFolder, Run
+from ecb_dask.workflow.record.table import ANY_ROW, read_lines, table_path
+
+if TYPE_CHECKING:
+    from ecb_dask.workflow.run import Run
 
 PAGE_INPUTS = "labelling.json"
 PAGE_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(row,label(?:,group)?)\r?\n")
 READING = ("features", "id", "encoding", "batch")
+REPEATED_BLOCKS = 16  # that are predicted again, for a run with no checksum
+ROUNDING, TIED_SHARE = 0.02, 0.005  # on another CPU, answers differ a little, and a few tied ones by more
 
 
-def stored_record(folder: RunFolder, data: str | None = None) -> Record:
-    """The folder's record. One that is made from an earlier release's files is not saved yet.
-
-    `data` is where the command at hand says that the data is.
-    """
-    if isinstance(folder, PredictFolder):
-        return Record(folder.record_folder)
-    fitted_on = fitted_order(folder)  # read first, since a fit saves the record before its result
-    record = Record(folder.url)
-    if 0 < record.order < fitted_on:
-        raise Damaged(record.journal.url, "is older than the result, or cut short")
-    if not record.order:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", InputWarning)  # They were shown when the files were first read.
-            _migrate(record, folder, data)
-    return record
+def is_whole_summary(summary: dict[str, Any]) -> bool:
+    """Whether a summary that has no checksum has all that is read from it."""
+    facts = {"key", "method", "classes", "label_counts", "class_counts", "stages", *ESTIMATES}
+    data = {"data", "features", "id", "encoding", "fingerprint", "n_rows", "n_features"}
+    return facts <= summary.keys() and {*data, "labels", "unlabelled"} <= set(summary["inputs"])
 
 
-def fitted_order(folder: RunFolder) -> int:
-    """How far the record had come when the folder's result was fitted."""
-    try:
-        return int(Run(folder.url).summary["record"]["order"])
-    except (InputError, KeyError):
-        return 0
+def name_batches(model: Any, summary: dict[str, Any]) -> None:
+    """Version 0.2.0 kept the batches' names only in the summary."""
+    if hasattr(model, "batch_shifts_") and not model.batch_shifts_.names:
+        names = tuple(batch["name"] for batch in summary.get("batches", ()))
+        model.batch_shifts_ = replace(model.batch_shifts_, names=names)
 
 
-def _migrate(record: Record, folder: RunFolder, data: str | None) -> None:
-    page = json.loads(content_of(f"{folder.url}/{PAGE_INPUTS}") or b"null")
-    run = None
-    with suppress(InputError):  # A damaged result is no reason to refuse the fit that mends it.
-        if exists(folder.current(SUMMARY)) and (opened := Run(folder.url)).model is not None:
-            run = opened
+def has_fitted_labels(record: Record, labels: Labels) -> bool:
+    """For a result that names no state of the record: whether its model has the labels that stand."""
+    names = map(as_text, labels.classes[labels.codes].tolist())
+    return record.names() == dict(zip(labels.rows.tolist(), names, strict=True))
+
+
+def gets_answers_of(dataset: Dataset, estimator: Any, predictions: Predictions, executor: Executor) -> bool:
+    """For a run with no checksum: whether its model still answers blocks from all over the data as it did."""
+    bounds = dataset.rows.bounds.tolist()
+    numbers = np.unique(np.linspace(0, len(bounds) - 2, REPEATED_BLOCKS).round().astype(int)).tolist()
+    answers = predict_blocks(dataset.rows, estimator.model_, estimator.labels_, numbers)
+    given = estimator.labels_.rows
+    checks = [
+        task("checksum", _same_answers, answer, bounds[number], predictions, given)
+        for number, answer in zip(numbers, answers, strict=True)
+    ]
+    return all(executor.compute(checks))
+
+
+def make_record(record: Record, run: "Run | None", data: str | None) -> None:
+    """Fill an empty record from the folder's result and its page's files. `data` is where the data is now."""
+    page = json.loads(content_of(f"{record.folder}/{PAGE_INPUTS}") or b"null")
     if run is not None:
         dataset = _fitted_data(record, run, data)
         _take_fitted(record, run, dataset, page is not None)
@@ -86,19 +100,25 @@ def _migrate(record: Record, folder: RunFolder, data: str | None) -> None:
         _identify_by_result(record, run)
 
 
-def _fitted_data(record: Record, run: Run, data: str | None) -> Dataset | None:
+def _same_answers(answer: Any, first_row: int, predictions: Predictions, given: Array) -> bool:
+    rows = first_row + np.arange(len(answer.proba))
+    now = np.column_stack([answer.proba, answer.novelty])
+    then = np.column_stack([predictions.read(name, first_row, rows[-1] + 1) for name in ("proba", "novelty")])
+    differs = ~np.isclose(now, then, rtol=0, atol=ROUNDING, equal_nan=True).all(axis=1)
+    return bool(np.mean(differs & ~np.isin(rows, given)) <= TIED_SHARE)
+
+
+def _fitted_data(record: Record, run: "Run", data: str | None) -> Dataset | None:
     """None if it has changed or is gone."""
     summary, inputs = run.summary, run.summary["inputs"]
     dataset = None
     for path in dict.fromkeys([inputs["data"], locate(data or inputs["data"])]):
         with suppress(InputError):
-            moved = Run(run.path)
-            moved.summary["inputs"] = inputs | {"data": path}
-            dataset = dataset or moved.dataset()
+            dataset = dataset or run.dataset(path)
     flags = {name: inputs.get(name) or None for name in (*READING, "unlabelled")}
     version = {"path": inputs["data"], "fingerprint": None, "features": inputs["features"], "names": None}
     record.stage("data", data=data_version(dataset) if dataset else version | {"id": inputs["id"]})
-    record.remember(flags | {"data": record.data["path"]}, summary["method"], summary["parameters"], 0)
+    record.remember(flags | {"data": record.data["path"], "method": summary["method"]}, summary["parameters"])
     return dataset
 
 
@@ -112,7 +132,7 @@ def _page_s_data(record: Record, page: dict[str, Any], data: str | None) -> Data
         )
         if dataset.rows.n_rows == page["n_rows"]:
             record.stage("data", data=data_version(dataset))
-            record.remember(flags | {"data": path}, "ecb", {}, 0)
+            record.remember(flags | {"data": path, "method": "ecb"}, {})
             return dataset
     raise InputError(
         f"the labels in {record.folder} are for {page['name']}, of {page['n_rows']:,} rows; give that to"
@@ -120,7 +140,7 @@ def _page_s_data(record: Record, page: dict[str, Any], data: str | None) -> Data
     )
 
 
-def _take_fitted(record: Record, run: Run, dataset: Dataset | None, has_page: bool) -> None:
+def _take_fitted(record: Record, run: "Run", dataset: Dataset | None, has_page: bool) -> None:
     """Each fitted label goes to the last source that still has its row, or else to the first source."""
     inputs, labels = run.summary["inputs"], run.model.labels_
     page_table = f"{run.summary.get('folder', run.path)}/{TABLE}" if has_page else None
@@ -135,7 +155,11 @@ def _take_fitted(record: Record, run: Run, dataset: Dataset | None, has_page: bo
         with suppress(InputError):
             if dataset is not None:
                 read = read_source(spec, dataset, record.markers, inputs["encoding"], Executor(), None)
-                lines, dtype, spec = lines_of(read), read.dtype, source_name(spec, dataset)
+                lines, dtype, spec = (
+                    lines_of(read.rows, read.values, read.groups),
+                    read.dtype,
+                    source_name(spec, dataset),
+                )
             elif reader_for(spec) in TABLES and len(run.predictions.shape) == 1:
                 lines = _lines_by_result(record, run, spec)
         for row in lines.keys() - claimed if page_table not in inputs["labels"] else ():
@@ -150,7 +174,7 @@ def _take_fitted(record: Record, run: Run, dataset: Dataset | None, has_page: bo
         take_source(record, name, lines, False, dtype)
 
 
-def _lines_by_result(record: Record, run: Run, path: str) -> dict[int, Line]:
+def _lines_by_result(record: Record, run: "Run", path: str) -> dict[int, Line]:
     """A table's lines, by the numbers that their rows had when the data was fitted."""
     inputs = run.summary["inputs"]
     table = read_table(path, inputs["n_rows"], inputs["id"], record.markers, inputs["encoding"])
@@ -158,7 +182,7 @@ def _lines_by_result(record: Record, run: Run, path: str) -> dict[int, Line]:
     if table.by_id:
         ids = ArrayColumn("id", run.predictions.arrays["id"])
         rows = find_ids(table, Dataset(inputs["data"], Rows(inputs["n_rows"], 1), ids=ids), Executor())
-    return lines_of(LabelSource(rows, table.values, table.groups, True, None, None))
+    return lines_of(rows, table.values, table.groups)
 
 
 def _take_page(record: Record) -> None:
@@ -166,8 +190,7 @@ def _take_page(record: Record) -> None:
     content = content_of(table_path(record)) or b""
     if header := PAGE_HEADER.match(content):
         record.stage("table", checksum=zlib.crc32(content), header=header[1].decode())
-        table = read_table(table_path(record), ANY_ROW, unlabelled=record.markers)
-        lines = lines_of(LabelSource(table.keys, table.values, table.groups, True, None, None))
+        lines = read_lines(record)
         for source in record.sources.values():
             copied = {
                 row for row, own in source.labels.items() if row in lines and own.text == lines[row].text
@@ -181,7 +204,7 @@ def _take_page(record: Record) -> None:
             note_truth(record, Truth.of(path, table.keys, table.values, table.audit, record.markers), path)
 
 
-def _identify_by_result(record: Record, run: Run) -> None:
+def _identify_by_result(record: Record, run: "Run") -> None:
     """The predictions have the ids in the order that the labels' numbers are of."""
     rows, ids = sorted(record.standing), None
     with suppress(InputError, KeyError):
