@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ecb_dask.algorithms.spatial.pipeline import group_patches
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Rows
 from ecb_dask.encoders.store import Embedded
@@ -42,6 +43,7 @@ from ecb_dask.workflow.weak import read_hints, with_hints
 
 AUDIT = "audit.csv"
 QUICK = {"pool_size": 20_000, "n_estimators": 3}  # the most that a refit in the background takes
+SMOOTHED_PIXELS = 2**22  # A larger scene's refits ignore the surroundings, which take three more passes.
 MAX_ERROR = 0.05
 
 
@@ -135,6 +137,9 @@ class Project:
         # In steps, so that one more class seldom needs new clusters.
         n_clusters = inputs.settings.get("n_clusters") or 1 << (2 * labels.n_classes - 1).bit_length()
         estimator = inputs.estimator(**QUICK, n_clusters=n_clusters)
+        if dataset.grid is not None and dataset.rows.n_rows > SMOOTHED_PIXELS:
+            estimator.set_params(spatial=False)
+            labels = group_patches(labels, dataset.grid.shape)[0] if len(labels.rows) else labels
         estimator._caution = lambda _: None  # The page shows them; a warning at each refit would pile up.
         checkpoints = CheckpointFolder(self.folder.checkpoints)
         stages = Stages(executor, checkpoints if dataset.rows.fingerprint else None)

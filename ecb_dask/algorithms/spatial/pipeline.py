@@ -31,12 +31,17 @@ RINGS = (1, 2, 4)
 EVEN_LABELS = 1000  # are drawn evenly from the classes, since a rare one may have none among those held out
 
 
+def group_patches(labels: Labels, grid: tuple[int, int]) -> tuple[Labels, Labels]:
+    """Return the labels in the groups that are held out together, and the same in whole patches."""
+    patches = with_patches(labels, width=grid[1])
+    if labels.groups is None:
+        patches = join_close_patches(patches, grid, most=sum(CASCADE))
+    return split_lone_patches(patches, width=grid[1]), patches
+
+
 def fit_image(stages: Stages, rows: Rows, labels: Labels, settings: Settings) -> Fitted:
     assert rows.grid is not None
-    patches = with_patches(labels, width=rows.grid[1])
-    if labels.groups is None:
-        patches = join_close_patches(patches, rows.grid, most=sum(CASCADE))
-    labels = split_lone_patches(patches, width=rows.grid[1])
+    labels, patches = group_patches(labels, rows.grid)
     rows = _held_if_small(stages, rows)
     if settings.pool_size == "auto":  # The map is the model's alone, and takes no answers from a large pool.
         settings = replace(settings, pool_size=settings.sampled_rows(rows.n_rows, labels.n_classes))
