@@ -18,16 +18,22 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.data.readers import open_data
 from ecb_dask.workflow.checkpoints import CheckpointFolder
 from ecb_dask.workflow.run import Run
+from ecb_dask.workflow.summary import summary_checksum
 
 SOURCES = {"dense": "dense.npy", "table": "table.csv", "sparse": "sparse.svm", "cube": "cube.tif"}
 each_kind = pytest.mark.parametrize("name", SOURCES)
+each_release = pytest.mark.parametrize("release", ["0.1.0", "0.2.0-stores"])
+without_checksums = pytest.mark.parametrize("release", ["0.1.0"])
 
 
 @pytest.fixture(autouse=True)
-def stored(tmp_path, monkeypatch):
-    shutil.unpack_archive(Path(__file__).with_name("0.1.0.zip"), tmp_path)
-    for summary in tmp_path.glob("*/summary.json"):
-        summary.write_text(summary.read_text().replace("FOLDER", str(tmp_path)))
+def stored(release, tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name(f"{release}.zip"), tmp_path)
+    for file in tmp_path.glob("*/summary.json"):
+        summary = json.loads(file.read_text().replace("FOLDER", str(tmp_path)))
+        if "checksum" in summary:  # It covers the paths.
+            summary["checksum"] = summary_checksum(summary)
+        file.write_text(json.dumps(summary))
     monkeypatch.chdir(tmp_path)
 
 
@@ -47,6 +53,7 @@ def numbers(dataset):
     return X.toarray() if issparse(X) else X
 
 
+@each_release
 @each_kind
 def test_an_ingested_store_holds_its_source(name):
     ingested, source = open_data(f"{name}.zarr"), open_data(SOURCES[name])
@@ -61,6 +68,7 @@ def test_an_ingested_store_holds_its_source(name):
         assert (ingested.grid.shape, "32633" in ingested.grid.crs) == ((10, 12), True)
 
 
+@each_release
 @each_kind
 def test_export_and_evaluate(name, printed):
     expected = pd.read_csv(f"{name}-export.csv")
@@ -76,6 +84,7 @@ def test_export_and_evaluate(name, printed):
     assert {key: now[key] for key in then} == then
 
 
+@each_release
 @each_kind
 def test_suggest(name, printed):
     def suggested(*flags):
@@ -85,6 +94,7 @@ def test_suggest(name, printed):
 
     # Which rows are drawn is no stored thing, but how each is named is.
     columns, exported = list(pd.read_csv(f"{name}-suggest.csv")), pd.read_csv(f"{name}-export.csv")
+    columns = [column for column in columns if column != "audit"]  # which only a random draw has
     for table in (suggested("--random"), suggested()):
         assert list(table)[: len(columns)] == columns
         assert len(set(table["row"]) & set(range(15, 120))) == 5
@@ -94,6 +104,7 @@ def test_suggest(name, printed):
             assert table[now].tolist() == exported[then][table["row"]].tolist()
 
 
+@each_release
 @each_kind
 def test_report(name, printed):
     printed("report", f"{name}-run", "--workers", "0")
@@ -102,6 +113,7 @@ def test_report(name, printed):
     assert all(text in page for text in (f"{estimate:.1%}", "3 classes from 15 labels", "Map of the data"))
 
 
+@each_release
 @each_kind
 def test_predict(name, printed):
     printed("predict", f"{name}-run", f"{name}.zarr", "--out", "now.zarr", "--workers", "0")
@@ -110,24 +122,30 @@ def test_predict(name, printed):
         np.testing.assert_allclose(now[array][...], then[array][...], atol=2e-3)
 
 
+@each_release
 @each_kind
 def test_a_refit(name, printed):
     printed("fit", f"{name}.zarr", "--labels", "labels.csv", "--out", f"{name}-run", "--workers", "0")
+    stages = json.loads(Path(f"{name}-run/summary.json").read_text())["stages"]
+    assert not any(stage["reused"] for stage in stages.values())
     printed("export", f"{name}-run", "--out", "now.csv")
     assert pd.read_csv("now.csv")["label"].equals(pd.read_csv(f"{name}-export.csv")["label"])
 
 
+@without_checksums
 def test_checkpoints_count_as_absent():
     folder = Path("table-run/checkpoints").absolute()
     assert {CheckpointFolder(str(folder)).has(file.name) for file in folder.iterdir()} == {False}
 
 
+@each_release
 def test_a_clustering():
     clusters = ecb_dask.load("clustering.zarr").predict(np.load("dense.npy"))
     np.testing.assert_array_equal(clusters, np.load("clusters.npy"))
 
 
 @pytest.mark.parametrize("name", ["dense", "table", "cube"])
+@without_checksums
 def test_other_data_is_noticed_without_a_checksum(name, capsys):
     X = zarr.open_array(f"{name}.zarr/X", mode="r+")
     X[...] = X[...][::-1]
@@ -137,12 +155,14 @@ def test_other_data_is_noticed_without_a_checksum(name, capsys):
 
 @pytest.mark.parametrize("chunk", ["label/c/0", "id/c/0", "novelty/c/0"])
 @pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_bytes(file.read_bytes()[:-5])])
+@without_checksums
 def test_a_lost_or_torn_chunk_is_noticed_without_a_checksum(chunk, damage, capsys):
     damage(Path("table-run/predictions.zarr", chunk))
     assert main(["export", "table-run", "--out", "now.csv"]) == 2
     assert f"{chunk} is lost or damaged" in capsys.readouterr().err
 
 
+@without_checksums
 def test_a_refit_is_noticed_without_a_checksum(printed):
     predictions = Run("dense-run").predictions
     printed("fit", "dense.zarr", "--labels", "labels.csv", "--out", "dense-run", "--workers", "0")

@@ -1,4 +1,4 @@
-"""Wrote `0.1.0.zip`. Run it with a release on the path, to keep what that release stores and answers.
+"""Wrote `0.1.0.zip` and `0.2.0-stores.zip`. With a release on the path, it keeps what that one stores.
 
 python write.py ARCHIVE
 """
