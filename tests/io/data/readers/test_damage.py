@@ -73,7 +73,7 @@ def check(original, data, labels, features, harm, seed, matrix):
 
 def compare(found, written, file, harm):
     """Only what a format has no means to show may differ. A row with no features gets no answer."""
-    if harm != "remove" and "cells.zarr" in file.parts:  # Blosc checks neither a chunk's bytes nor its length
+    if harm == "damage" and "cells.zarr" in file.parts:  # Blosc has no checksum
         return
     if harm == "truncate" and file.suffix in (".csv", ".svm"):  # the last line may be any part of one
         found = found[:-1]
