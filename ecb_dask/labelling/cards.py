@@ -66,7 +66,9 @@ class CardMaker:
                 if isinstance(cell, str) and (picture := file_picture(cell, self.root)):
                     pictures.append(picture)
                     del row_facts[name]
-            title = " · ".join(f"{name} {as_text(cells[i])}" for name, cells in names.items())
+            title = " · ".join(
+                f"{name.removeprefix('pixel ')} {as_text(cells[i])}" for name, cells in names.items()
+            )
             cards.append(Card(row, title, row_facts, pictures, reason))
         return cards
 

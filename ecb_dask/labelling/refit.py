@@ -14,7 +14,7 @@ from ecb_dask.io.values import as_text
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.weak import core_of
-from ecb_dask.review.held_out import NO_ESTIMATE, cautions, has_estimate, suspect_labels
+from ecb_dask.review.held_out import cautions, suspect_labels
 from ecb_dask.review.regions import Region
 from ecb_dask.review.stratified import StratifiedSample
 
@@ -34,11 +34,6 @@ class Refit:
     def assessment(self) -> Any:
         model: Any = self.fitted.model
         return model.assessment
-
-    @property
-    def no_estimate(self) -> str | None:
-        """Why the error is unknown, if it is."""
-        return None if has_estimate(self.assessment) else NO_ESTIMATE
 
     @cached_property
     def names(self) -> list[str]:

@@ -26,9 +26,11 @@ from ecb_dask.labelling.live import LiveGuesses, update_guesses
 from ecb_dask.labelling.project import AuditVerdict, Project
 from ecb_dask.labelling.projection import Projection
 from ecb_dask.labelling.refit import Refit
+from ecb_dask.labelling.result import Result, current_result
 from ecb_dask.labelling.row_queue import RowQueue
 from ecb_dask.labelling.sheet import AuditSheet
 from ecb_dask.review.disagreement import with_disagreement
+from ecb_dask.review.held_out import has_estimate
 from ecb_dask.review.regions import unreached_regions
 from ecb_dask.review.stratified import Reference, StratifiedSample, draw_stratified
 from ecb_dask.review.suggestions import CANDIDATE_ROWS, choose
@@ -40,6 +42,11 @@ RESERVE = 60  # random rows, for a person who outruns the refits
 PAUSE_SECONDS = 0.5  # after which even one new label is worth a refit
 TICK_SECONDS = 0.02
 RESERVE_REASON = "drawn at random, while the next suggestions are being chosen"
+
+
+def ready(future: Future[Any] | None) -> Any:
+    """Return the future's result, or None while it is running or if it has failed."""
+    return future.result() if future and future.done() and not future.exception() else None
 
 
 class Session:
@@ -69,6 +76,7 @@ class Session:
         self.summary: dict[str, Any] | None = None
         self.reader = ThreadPoolExecutor(2, "ecb-reader")
         self.writer = ThreadPoolExecutor(1, "ecb-writer")  # saves groups of labels, in order
+        self._result = self.reader.submit(current_result, project)
         self._finished: object = None  # the labels and groups that `summary` is of
         self._fitted: object = None  # likewise for the last refit
         self._audit: tuple[str, RowQueue] | None = None  # with the key of its result
@@ -103,6 +111,22 @@ class Session:
     def is_finished(self) -> bool:
         """Whether the run's result was fitted on the present labels, in this session."""
         return self._finished == (self.labels, self.groups)
+
+    @property
+    def result(self) -> Result | None:
+        """The run's result, from this session or before, until the labels change."""
+        result: Result | None = ready(self._result)
+        return result if result and result.labels is self.labels else None
+
+    @property
+    def estimate(self) -> tuple[float, float, float] | None:
+        """The estimated error and its interval: the finished result's, or else the last refit's."""
+        if result := self.result:
+            error = result.summary["estimated_error"]
+            return None if error is None else (error, *result.summary["error_interval"])
+        if (refit := self.refit) is None or not has_estimate(refit.assessment):
+            return None
+        return refit.assessment.estimated_error, *refit.assessment.error_interval
 
     @property
     def audit(self) -> RowQueue | None:
@@ -245,7 +269,7 @@ class Session:
         refit.proba_of([*self._shown_rows(), *(card.row for card in self.queue.cards)], self.executor)
         earlier = {n: error for n, error in self.errors.items() if n < len(labels.rows)}
         now = {len(labels.rows): refit.assessment.estimated_error}
-        self.refit, self.errors = refit, earlier if refit.no_estimate else earlier | now
+        self.refit, self.errors = refit, earlier | now if has_estimate(refit.assessment) else earlier
         if renew:
             self._renew(with_disagreement(sample, rows, fitted.model, self.fit_executor))
 
@@ -263,6 +287,7 @@ class Session:
             _ = self.projection.rows  # Another thread may still be embedding them.
             fitted = self.labels, self.groups
             self.summary, self._finished = self.project.finish(self.fit_executor), fitted
+            self._result = self.reader.submit(current_result, self.project)
 
     def _export(self, suffix: str) -> Path:
         self._finish()

@@ -14,7 +14,7 @@ from ecb_dask.labelling.cards import Card, Facts
 from ecb_dask.labelling.exports import formats_for
 from ecb_dask.labelling.listing import Filter, Listing, list_labels
 from ecb_dask.labelling.row_queue import RowQueue, Step
-from ecb_dask.labelling.session import Session
+from ecb_dask.labelling.session import Session, ready
 
 SCREENS = ("label", "grid", "labels", "classes", "audit", "export")
 WARNING_SECONDS = 6  # A warning outlasts the next keys, or a quick hand would never see it.
@@ -41,11 +41,6 @@ class Unconfirmed(Exception):
     """Raised by an action that must be confirmed first. Its message is the question."""
 
     pass
-
-
-def ready(future: Future[Any] | None) -> Any:
-    """Return the future's result, or None while it is running or if it has failed."""
-    return future.result() if future and future.done() and not future.exception() else None
 
 
 class Tab:

@@ -10,8 +10,9 @@ from bokeh.layouts import column
 from bokeh.models import CustomJS, Spacer
 
 from ecb_dask.labelling.exports import formats_for
-from ecb_dask.labelling.session import Session
-from ecb_dask.labelling.tab import Tab, ready
+from ecb_dask.labelling.session import Session, ready
+from ecb_dask.labelling.tab import Tab
+from ecb_dask.review.held_out import NO_ESTIMATE
 from ecb_dask.review.verdict import in_plain_words, is_too_wide
 
 ASSETS = files(__package__)
@@ -20,7 +21,8 @@ MACROS: Any = (
     jinja2.Environment(autoescape=True)
     .from_string(
         (ASSETS / "parts.html").read_text("utf-8"),
-        {helper.__name__: helper for helper in (ready, formats_for, is_too_wide, in_plain_words)},
+        {helper.__name__: helper for helper in (ready, formats_for, is_too_wide, in_plain_words)}
+        | {"NO_ESTIMATE": NO_ESTIMATE},
     )
     .module
 )

@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ecb_dask.errors import InputError
 from ecb_dask.inference.finish import predict_blocks
-from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.io.values import as_text
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.labelling.live import LiveGuesses
@@ -15,11 +13,11 @@ from ecb_dask.labelling.maps.background import Background
 from ecb_dask.labelling.maps.subsets import Subset, subset_of
 from ecb_dask.labelling.projection import points_in
 from ecb_dask.labelling.refit import Refit
+from ecb_dask.labelling.result import Result
 from ecb_dask.labelling.session import Session
 from ecb_dask.models.prediction import NO_ANSWER, best_codes
 from ecb_dask.models.space import Space
 from ecb_dask.report.findings import stored_at
-from ecb_dask.workflow.run import Run
 
 FLOOR = 1e-6  # the probability of a class that a stand-in does not know
 
@@ -37,13 +35,6 @@ class Answers:
     is_finished: bool
 
 
-class Result(NamedTuple):
-    """The run's finished result, and the labels that it was fitted on."""
-
-    predictions: Predictions
-    labels: dict[int, str]
-
-
 class Guesses(NamedTuple):
     """What one refit says of a subset."""
 
@@ -51,18 +42,6 @@ class Guesses(NamedTuple):
     names: list[str]
     proba: Array
     novelty: Array
-
-
-def finished_result(path: str) -> Result | None:
-    """Open the run's result. Return None if it has no sound one, or if the data has changed since."""
-    try:
-        run = Run(path)
-        run.dataset()
-        labels = run.model.labels_
-        names = map(as_text, labels.classes[labels.codes].tolist())
-        return Result(run.predictions, dict(zip(labels.rows.tolist(), names, strict=True)))
-    except InputError:
-        return None
 
 
 def points_of(session: Session, subset: Subset) -> Array:
@@ -80,10 +59,6 @@ class AnswerTracker:
 
     def __init__(self, session: Session, background: Background) -> None:
         self.session = session
-        self._result = background.job(
-            "Opening the result", lambda _: finished_result(session.project.folder.url)
-        )
-        self._is_current = background.job("Opening the result", lambda result, now: result.labels == now)
         self._stored = background.job("Reading the result", self._read)
         self._points = background.job("Reading the rows", lambda subset: points_of(session, subset))
         self._refitted = background.job("Updating the map", self._predict)
@@ -99,8 +74,7 @@ class AnswerTracker:
         the last ones, which may be of an earlier subset.
         """
         session = self.session
-        result = self._result.latest(session.summary)
-        if result is not None and self._is_current.latest(result, session.labels):
+        if (result := session.result) is not None:
             self._shown = self._stored.exact(result, fine) or self._shown
             if self._stored.is_running:
                 return self._shown
