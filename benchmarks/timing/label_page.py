@@ -301,6 +301,7 @@ def mend(scene: str, polygons: str, field: str) -> Iterator[tuple[str, object]]:
         with settled_page(scene, f"{folder}/run", {}, []) as (page, panel):
             page.get_by_role("button", name="Brush").click()
             page.get_by_text("Paint with").wait_for()
+            page.evaluate(f"{SOURCE}('brush width').value = 3")
             page.locator(".choice", has_text=str(names[worst])).click()
             page.locator(".choice.active").wait_for()
             n_labels, (start, end) = len(panel.answers.labels), page.evaluate(ON_SCREEN, path.tolist())

@@ -186,7 +186,10 @@ class DataPanel:
 
     def _add_layers(self) -> None:
         plot, self.extent = self.frame.plot, ColumnDataSource({"x": [], "y": []}, name="extent")
-        self.dots, self.image = ColumnDataSource(no_shapes()), ColumnDataSource(no_image(), name="dots")
+        self.dots, self.image = (
+            ColumnDataSource(no_shapes(), name="shapes"),
+            ColumnDataSource(no_image(), name="dots"),
+        )
         self.labels = ColumnDataSource({"x": [], "y": [], "colour": [], "row": []})
         self.card, self.names = ColumnDataSource({"x": [], "y": []}), ColumnDataSource(_no_names())
         self.frame.fit_to(plot.scatter(source=self.extent, color=None))

@@ -86,7 +86,7 @@ class ScenePanel:
             padding=0, y_down=not scene.is_south_up, background_fill_color="#f1f5f9", lod_threshold=None
         )
         self.tool = RadioButtonGroup(labels=TOOLS, active=0)
-        self.size = Slider(title="Width", start=1, end=51, step=1, value=5, width=90)
+        self.size = Slider(title="Width", start=1, end=51, step=1, value=5, width=90, name="brush width")
         self.shown = menu(OF_THE_MODEL.items(), "class", 95)
         self.opacity = Slider(
             title="Opacity", start=0, end=1, step=0.05, value=OPACITY, format="0%", width=90
