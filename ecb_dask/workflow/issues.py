@@ -23,12 +23,11 @@ LAST_COLUMNS = ["source", "given", "suggested", "score"]
 
 
 class Probabilities(Source):
+    """A result's probabilities, read in blocks as data is."""
+
     def __init__(self, predictions: Predictions) -> None:
-        self.predictions, self.n_rows, self.n_features = (
-            predictions,
-            predictions.n_rows,
-            len(predictions.classes),
-        )
+        self.predictions = predictions
+        self.n_rows, self.n_features = predictions.n_rows, len(predictions.classes)
 
     def read(self, start: int, stop: int) -> Array:
         return self.predictions.read("proba", start, stop)
@@ -45,6 +44,11 @@ def write_issues(run: Run, dataset: Dataset, out: str, show: Sequence[str], exec
             f"the method {run.summary['method']} holds no label out, so it finds no issues; use ecb"
         )
     shown, weak = shown_columns(dataset, show), run.with_sources(dataset.rows, dataset, executor).weak
+    if not (weak and weak.names) and (run.has_new_rows or not len(run.model.model_.assessment.judged.rows)):
+        raise InputError(
+            "these rows have no labels to check, so there can be no issues; give --weak, or --labels of two"
+            " classes, or see `ecb suggest` for the doubtful answers"
+        )
     found = label_issues(run.model.model_, weak, Rows.from_source(Probabilities(run.predictions)), executor)
     if run.has_new_rows:  # The trusted labels are on other rows.
         found = found[found["source"] != TRUSTED]

@@ -12,6 +12,7 @@ from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.weak.blend import stacked, weigh_by_votes, weigh_opinions
 from ecb_dask.algorithms.weak.sources import PRIOR_VOTES, check_sources
 from ecb_dask.algorithms.weak.teaching import Taught, WeakSample, may_stand_in
+from ecb_dask.algorithms.weak.trusted import Trusted
 from ecb_dask.blocks.weak import WeakLabels
 from ecb_dask.kernels.arrays import Array, one_hot
 from ecb_dask.kernels.loss import share_offsets, softmax
@@ -27,9 +28,8 @@ class CoreFit(NamedTuple):
 
     model: ECBModel
     known: Array  # which classes it has
-    trusted: Labels  # those that it held out, with the codes of all classes; there may be none
-    places: Array  # of those labels in the sample
-    folds: Array
+    judged: Labels  # those that it held out, with the codes of all classes; there may be none
+    trusted: Trusted  # the same labels, in the sample
     others: Array  # the places of a uniform sample of the unlabelled rows
     proba: Array  # its probabilities for those
 
@@ -42,10 +42,11 @@ def join_opinions(
     weak: WeakLabels,
     settings: Settings,
 ) -> WeakModel:
+    """Weigh the opinions, estimate the blend's error, and judge each source."""
     spoken = (np.diff(sample.votes.indptr) > 0).astype(np.intp)
     opinions = stacked(taught.opinions(sample, core.others, widened(core.proba, core.known), core.known))
     if without_fold:
-        weights, held_out = _weigh(sample, core, without_fold, spoken[core.places])
+        weights, held_out = _weigh(sample, core, without_fold, spoken[core.trusted.places])
     else:
         unseen = ~may_stand_in(sample.rows[core.others], settings.seed)
         weights, held_out = weigh_by_votes(opinions[unseen]), np.empty((0, sample.n_classes), np.float32)
@@ -69,28 +70,19 @@ def _weigh(
     sample: WeakSample, core: CoreFit, without_fold: list[Taught], spoken: Array
 ) -> tuple[Array, Array]:
     """The opinions' weights, and each trusted label's probabilities when it has no say in anything."""
-    codes, folds = core.trusted.codes, core.folds
-    opinions = np.zeros((len(codes), sample.n_classes, len(OPINIONS)), np.float32)
+    trusted, folds, testable = core.trusted, core.trusted.folds(), core.trusted.testable()
+    opinions = np.zeros((len(folds), sample.n_classes, len(OPINIONS)), np.float32)
     scores = np.zeros(opinions.shape[:2], np.float32)
-    by_core, testable = widened(core.model.assessment.held_out, core.known), _testable(core.trusted)
+    by_core = widened(core.model.assessment.held_out, core.known)
     by_core[~testable] = core.known / core.known.sum()  # Without a class's only label, the core cannot know.
     for fold, taught in enumerate(without_fold):
         own = folds == fold
-        opinions[own] = stacked(taught.opinions(sample, core.places[own], by_core[own], core.known))
+        opinions[own] = stacked(taught.opinions(sample, trusted.places[own], by_core[own], core.known))
     for own in (folds == fold for fold in range(len(without_fold))):
-        weights = weigh_opinions(opinions[~own], codes[~own], spoken[~own] > 0)
+        weights = weigh_opinions(opinions[~own], trusted.subset(~own), spoken[~own] > 0)
         scores[own] = np.einsum("nco,no->nc", opinions[own], weights[spoken[own]])
-    factor = held_out_factor(softmax(scores[testable]), codes[testable])
-    return factor * weigh_opinions(opinions, codes, spoken > 0), softmax(factor * scores)
-
-
-def _groups(trusted: Labels) -> Array:
-    return np.arange(len(trusted.rows)) if trusted.groups is None else trusted.groups
-
-
-def _testable(trusted: Labels) -> Array:
-    """Which labels leave some of their class behind when their group is held out."""
-    return np.bincount(np.unique([trusted.codes, _groups(trusted)], axis=1)[0])[trusted.codes] > 1
+    factor = held_out_factor(softmax(scores[testable]), trusted.codes[testable], trusted.weights[testable])
+    return factor * weigh_opinions(opinions, trusted, spoken > 0), softmax(factor * scores)
 
 
 def _offsets(scores: Array, settings: Settings) -> tuple[Array, Array]:
@@ -106,21 +98,23 @@ def _offsets(scores: Array, settings: Settings) -> tuple[Array, Array]:
 
 
 def _assess(core: CoreFit, proba: Array, answers: Array, held_out: Array, weights: Array) -> Assessment:
+    """The core's assessment, with the blend's weights, held-out probabilities and estimated error."""
     own, trusted = core.model.assessment, core.trusted
     views = {name: weight * float(weights[0]) for name, weight in own.view_weights.items()}
     for name, weight in zip(OPINIONS[1:], weights[1:].tolist(), strict=True):
         if weight:
             views[name.removeprefix("corrected ")] = views.get(name.removeprefix("corrected "), 0) + weight
-    found = replace(own, view_weights=views, judged=trusted, held_out=held_out, starved=())
-    if not len(trusted.rows) or not _testable(trusted).any():
+    found = replace(own, view_weights=views, judged=core.judged, held_out=held_out, starved=())
+    if not len(trusted.codes) or not trusted.testable().any():
         found = replace(found, precision=None, unlike_share=0.0, supervised_error=np.nan)
         return replace(found, estimated_error=np.nan, error_interval=(0.0, 1.0))
     # Classes that the labels missed (Good and Turing) are lost as far as the answers rest on the core.
-    unseen = min(float(np.mean(~_testable(trusted))), TUNING.most_unseen) * float(weights[0])
-    n_labels = independent_labels(np.bincount(_groups(trusted)))
+    untested = float(np.average(~trusted.testable(), weights=trusted.weights))
+    unseen = min(untested, TUNING.most_unseen) * float(weights[0])
+    n_labels = independent_labels(np.bincount(trusted.groups, trusted.weights))
     error, precision = expected_errors(proba, answers, unseen, n_labels)
     # The held-out mistakes are a second witness, though a biased one if the labels were sought out.
-    counted = float(np.mean(held_out.argmax(axis=1) != trusted.codes))
+    counted = float(np.average(held_out.argmax(axis=1) != trusted.codes, weights=trusted.weights))
     estimates = error, max((error + counted) / 2, unseen)
     lows, highs = zip(
         *(error_interval(one, n_labels, unseen, own.unlike_share) for one in estimates), strict=True
@@ -133,28 +127,31 @@ def _judge_sources(
     sample: WeakSample, core: CoreFit, weak: WeakLabels, proba: Array, answers: Array, held_out: Array
 ) -> Sources:
     """A source's accuracy is what the model expects, corrected by how far that missed on trusted rows."""
-    n_sources, codes, n_classes = len(weak.names), core.trusted.codes, sample.n_classes
-    classes = weak.classes
+    n_sources, trusted, n_classes = len(weak.names), core.trusted, sample.n_classes
+    classes, targets, worth = weak.classes, trusted.targets(n_classes), trusted.weights[:, None]
     if len(weak.words):
-        classes = check_sources(sample.votes[core.places], sample.words, codes, n_classes).classes
+        classes = check_sources(sample.votes[trusted.places], sample.words, targets).classes
 
-    def totals(places: Array, values: Array) -> tuple[Array, Array]:
-        """For each source: the sum of `values` at the classes that it gives, and how many it gives."""
+    def total(places: Array, values: Array | float) -> Array:
+        """For each source, the sum of `values` (rows × classes) at the classes that it gives those rows."""
         rows, said = statements(sample.votes[places], weak.sources)
         words = chief_words(said)
         rows, words = rows[classes[words] >= 0], words[classes[words] >= 0]
-        owners, found = weak.sources[words], values[rows, classes[words]]
-        return np.bincount(owners, found, n_sources), np.bincount(owners, None, n_sources)
+        found = np.broadcast_to(values, (len(places), n_classes))[rows, classes[words]]
+        return np.bincount(weak.sources[words], found, n_sources)
 
-    expected, n_votes = totals(core.others, proba)
-    hits, n_trusted = totals(core.places, one_hot(codes, n_classes))
-    missed = hits - totals(core.places, held_out)[0]
+    n_votes, hits, checked = (
+        total(core.others, 1),
+        total(trusted.places, targets),
+        total(trusted.places, worth),
+    )
+    missed = hits - total(trusted.places, worth * held_out)
     with np.errstate(invalid="ignore"):
-        accuracy = np.where(
-            n_votes > 0, expected / n_votes + missed / (n_trusted + PRIOR_VOTES), hits / n_trusted
-        )
-        agreement = totals(core.others, one_hot(answers, n_classes))[0] / n_votes
-    accuracy = np.clip(accuracy, 0, 1) if len(codes) else np.full(n_sources, np.nan)
+        expected = total(core.others, proba) / n_votes + missed / (checked + PRIOR_VOTES)
+        accuracy = np.where(n_votes > 0, expected, hits / checked)
+        agreement = total(core.others, one_hot(answers, n_classes)) / n_votes
+    accuracy = np.clip(accuracy, 0, 1) if len(targets) else np.full(n_sources, np.nan)
+    n_trusted = total(trusted.places, 1).astype(np.int64)
     return Sources(
         weak.names, weak.sources, weak.words, classes, weak.coverage, accuracy, agreement, n_trusted
     )

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
+from ecb_dask.algorithms.weak.trusted import Trusted
 from ecb_dask.kernels.arrays import Array, one_hot
 from ecb_dask.kernels.loss import cross_entropy, gradient, softmax
 from ecb_dask.models.weak import FROM_FEATURES
@@ -22,12 +23,13 @@ def stacked(opinions: list[Array | None]) -> Array:
     return np.stack([zeros if own is None else own for own in opinions], axis=2)
 
 
-def weigh_opinions(opinions: Array, codes: Array, spoken: Array) -> Array:
+def weigh_opinions(opinions: Array, trusted: Trusted, spoken: Array) -> Array:
     """The weights for silent rows, which every label can judge; and those for rows that are `spoken` of."""
-    prior = WITHOUT_TRUSTED + (WITH_TRUSTED - WITHOUT_TRUSTED) * len(codes) / (len(codes) + HALFWAY_LABELS)
+    n_labels = trusted.weights.sum(dtype=np.float64)
+    prior = WITHOUT_TRUSTED + (WITH_TRUSTED - WITHOUT_TRUSTED) * n_labels / (n_labels + HALFWAY_LABELS)
     of_features = np.arange(len(prior)) < FROM_FEATURES
-    silent = _regression(opinions * of_features, codes, prior)
-    return np.array([silent, _regression(opinions[spoken], codes[spoken], prior)], np.float32)
+    silent = _regression(opinions * of_features, trusted, prior)
+    return np.array([silent, _regression(opinions[spoken], trusted.subset(spoken), prior)], np.float32)
 
 
 def weigh_by_votes(opinions: Array) -> Array:
@@ -45,12 +47,13 @@ def weigh_by_votes(opinions: Array) -> Array:
     return np.tile(np.append(found, WITHOUT_TRUSTED[FROM_FEATURES:]), (2, 1)).astype(np.float32)
 
 
-def _regression(opinions: Array, codes: Array, prior: Array) -> Array:
-    targets, ones = one_hot(codes, opinions.shape[1]), np.ones(len(codes))
+def _regression(opinions: Array, trusted: Trusted, prior: Array) -> Array:
+    """The weights, none of them negative, that best foretell the labels under a Gaussian `prior`."""
+    targets, worth = one_hot(trusted.codes, opinions.shape[1]), trusted.weights.astype(np.float64)
 
     def loss(weights: Array) -> tuple[float, Array]:
         scores, gaps = opinions @ weights, (weights - prior) / SPREAD
-        slope = np.tensordot(gradient(scores, targets, ones), opinions, 2)
-        return cross_entropy(scores, targets, ones) + gaps @ gaps / 2, slope + gaps / SPREAD
+        slope = np.tensordot(gradient(scores, targets, worth), opinions, 2)
+        return cross_entropy(scores, targets, worth) + gaps @ gaps / 2, slope + gaps / SPREAD
 
-    return minimize(loss, prior, jac=True, bounds=[(0, None)] * len(prior)).x if len(codes) else prior
+    return minimize(loss, prior, jac=True, bounds=[(0, None)] * len(prior)).x if len(targets) else prior

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ecb_dask.algorithms.weak.student import PENALTIES, Student
+from ecb_dask.algorithms.weak.trusted import Trusted
 from ecb_dask.kernels.arrays import Array, margins, one_hot, unit_rows
 from ecb_dask.kernels.distances import squared_distances
 from ecb_dask.kernels.loss import softmax
@@ -19,24 +20,26 @@ BALANCE = 1 / 3  # at 1 every class would weigh the same, which ruins data where
 
 
 class Prototypes(NamedTuple):
+    """Where the classes' names lie."""
+
     points: Array  # one for each class, in the students' space
     given: Array  # which classes have one
     angular: float  # as in `Space`
 
 
 def learn_names(
-    student: Student, points: Array, prototypes: Prototypes, rows: Array, codes: Array
+    student: Student, points: Array, prototypes: Prototypes, trusted: Trusted
 ) -> tuple[Array, Array]:
-    """Each row's held-out probabilities, and the student's weights. `rows` have the trusted `codes`."""
-    trusted = one_hot(codes, len(prototypes.given))
-    counts = NAME_LABELS * prototypes.given + trusted.sum(axis=0)
-    sums = NAME_LABELS * prototypes.given[:, None] * prototypes.points + trusted.T @ points[rows]
-    centres = unit_rows(sums / np.maximum(counts, 1)[:, None], prototypes.angular).astype(np.float32)
+    """Return each row's held-out probabilities, and the student's weights."""
+    rows, labelled = trusted.places, trusted.targets(len(prototypes.given))
+    counts = NAME_LABELS * prototypes.given + labelled.sum(axis=0)
+    sums = NAME_LABELS * prototypes.given[:, None] * prototypes.points + labelled.T @ points[rows]
+    centres = unit_rows(sums / np.maximum(counts, 1e-9)[:, None], prototypes.angular).astype(np.float32)
     scores = nearness = _as_targets(-squared_distances(points, centres[counts > 0]))
     targets = np.zeros((len(points), len(counts)), np.float32)
     for _ in range(ROUNDS):
         targets[:, counts > 0] = softmax(scores)
-        targets[rows] = trusted
+        targets[rows] = one_hot(trusted.codes, len(counts))
         held_out, weights = student.learn(
             targets / (targets.mean(axis=0) + 1e-4) ** BALANCE, PENALTIES.index(1)
         )

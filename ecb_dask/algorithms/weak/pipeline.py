@@ -13,7 +13,8 @@ from ecb_dask.algorithms.stages import Stages
 from ecb_dask.algorithms.weak.assessment import CoreFit, join_opinions
 from ecb_dask.algorithms.weak.sample import draw_rows
 from ecb_dask.algorithms.weak.sources import Words
-from ecb_dask.algorithms.weak.teaching import Taught, WeakSample, deal_folds, prepare, surest_labels, teach
+from ecb_dask.algorithms.weak.teaching import Taught, WeakSample, prepare, surest_labels, teach
+from ecb_dask.algorithms.weak.trusted import Trusted
 from ecb_dask.blocks import Rows, task
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.image import proba_at, surroundings_of
@@ -26,6 +27,8 @@ Fit = Callable[[Stages, Rows, Labels, Settings], Fitted]
 
 
 class Study(NamedTuple):
+    """A sample of the rows, and what was learnt on it: with all trusted labels, and without each fold."""
+
     sample: WeakSample
     raw: Matrix  # its rows as they were read
     uniform: Array  # which of them are a uniform sample of all rows
@@ -34,19 +37,21 @@ class Study(NamedTuple):
 
 
 def fit_weak(stages: Stages, rows: Rows, labels: Labels, settings: Settings, fit: Fit) -> Fitted:
-    """`rows.weak` has the sources, and `fit` is the fit of trusted labels, for a table or for an image."""
+    """Fit the trusted labels, teach a student of the sources and one of the names, and blend them all.
+
+    `rows.weak` has the sources. `fit` fits trusted labels, of a table or an image; its model is the core.
+    """
     if len(np.unique(labels.codes)) > 1:
         fitted, known = _fit_core(stages, rows, labels, settings, fit)
         core = cast(ECBModel, fitted.model)
         codes = np.flatnonzero(known)[core.assessment.judged.codes].astype(np.int32)
         judged = replace(core.assessment.judged, codes=codes, classes=labels.classes)
-        study = _study(stages, rows, judged, deal_folds(judged), core.space, settings.seed)
+        study = _study(stages, rows, judged, core.space, settings.seed, hold_out=True)
     else:
         # Nothing can be held out. The core is still needed, for novelty and for an image's surroundings.
         space, judged = embed(stages, rows, settings).space, labels.subset(labels.rows < 0)
-        study = _study(
-            stages, rows, thin_labels(labels, MAX_JUDGED, settings.seed), None, space, settings.seed
-        )
+        thinned = thin_labels(labels, MAX_JUDGED, settings.seed)
+        study = _study(stages, rows, thinned, space, settings.seed, hold_out=False)
         stand_ins = surest_labels(study.sample, study.taught, labels, settings.seed)
         fitted, known = _fit_core(stages, rows, stand_ins, settings, fit)
     with stages.stage("blend"):
@@ -66,25 +71,22 @@ def _fit_core(
     return fit(stages, rows, own, replace(settings, class_prior=None, class_weight=None)), known
 
 
-def _study(
-    stages: Stages, rows: Rows, trusted: Labels, folds: Array | None, space: Space, seed: int
-) -> Study:
+def _study(stages: Stages, rows: Rows, labels: Labels, space: Space, seed: int, hold_out: bool) -> Study:
     """Draw a sample, and teach the students on it: with all the trusted labels, and without each fold."""
     assert rows.weak is not None
     weak, executor = rows.weak, stages.executor
     with stages.stage("weak labels"):
-        spoken, uniform = draw_rows(rows, trusted.n_classes, executor, seed)
-        numbers = np.unique(np.concatenate([spoken, uniform, trusted.rows]))
+        spoken, uniform = draw_rows(rows, labels.n_classes, executor, seed)
+        numbers = np.unique(np.concatenate([spoken, uniform, labels.rows]))
         raw, votes = rows.take("weak-labels", numbers), weak.take(numbers, rows.bounds)
-        words, vectors = (
-            Words(weak.sources, weak.classes),
-            list(map(weak.prototypes.get, range(trusted.n_classes))),
-        )
+        words = Words(weak.sources, weak.classes)
+        vectors = [weak.prototypes.get(code) for code in range(labels.n_classes)]
         prepared = task("teach", prepare, numbers, raw, votes, words, vectors, space, seed)
 
-        places = np.searchsorted(numbers, trusted.rows)
-        kept = [places >= 0, *([] if folds is None else [folds != fold for fold in np.unique(folds)])]
-        lessons = [task("teach", teach, prepared, places[own], trusted.codes[own]) for own in kept]
+        trusted = Trusted.of(labels, numbers)
+        folds = trusted.folds()
+        others = [trusted.subset(folds != fold) for fold in np.unique(folds)] if hold_out else []
+        lessons = [task("teach", teach, prepared, own) for own in (trusted, *others)]
         light = task("teach", WeakSample.without_students, prepared)
         sample, matrix, taught, *without_fold = executor.compute([light, raw, *lessons], watch=lessons)
     return Study(sample, matrix, np.isin(numbers, uniform), taught, without_fold)
@@ -105,5 +107,4 @@ def _ask_core(
     if not known.all():  # The rows of a class with no label are far from all labels, and are not novel.
         reached = np.zeros_like(core.novelty.unreached)
         core = replace(core, novelty=replace(core.novelty, unreached=reached, label_distances=None))
-    places = np.searchsorted(sample.rows, judged.rows)
-    return CoreFit(core, known, judged, places, deal_folds(judged), others, proba)
+    return CoreFit(core, known, judged, Trusted.of(judged, sample.rows), others, proba)

@@ -23,6 +23,8 @@ SKILLS = np.linspace(0.025, 0.975, 20)
 
 
 class Words(NamedTuple):
+    """All the sources' legends. A word is one value in one source's legend."""
+
     sources: Array  # the source of each word
     classes: Array  # the class that has the same name, or -1
 
@@ -32,22 +34,21 @@ class Checked(NamedTuple):
 
     meanings: Array  # words × classes: what each word stands for, when it is no guess
     skills: Array  # of each source, in those meanings
-    n_votes: Array  # of each source, that were checked
+    n_votes: Array  # of each source, that were checked, by the labels' weights
     ratios: Array  # P(class | word) / P(class), as counted
     classes: Array  # the one class that each word stands for, or -1
 
 
-def check_sources(votes: Matrix, words: Words, codes: Array, n_classes: int) -> Checked:
-    """From the votes on the trusted rows, whose classes are `codes`.
+def check_sources(votes: Matrix, words: Words, targets: Array) -> Checked:
+    """Judge the sources by their votes on the trusted rows. `targets` is from `Trusted.targets`.
 
     A source either names the classes and sometimes guesses, or has a legend of its own. The counts give
     the odds of the two, by their marginal likelihoods.
     """
     rows, said = statements(votes, words.sources)
-    chief, targets = chief_words(said), one_hot(codes, n_classes)
-    shares = (targets.sum(axis=0) + 1) / (len(codes) + n_classes)
+    shares, n_classes = _class_shares(targets), targets.shape[1]
     counts = np.zeros((len(words.sources), n_classes))
-    np.add.at(counts, (chief, codes[rows]), 1)
+    np.add.at(counts, chief_words(said), targets[rows])
     totals, named = counts.sum(axis=1), one_hot(words.classes, n_classes)
     by_source = one_hot(words.sources, words.sources.max() + 1).T
 
@@ -98,11 +99,16 @@ def learn_sources(
     return softmax(factor * scores + offsets), weights, ratios
 
 
-def count_confusions(proba: Array, codes: Array) -> Array:
+def count_confusions(proba: Array, targets: Array) -> Array:
     """P(class | answer) / P(class), from a model's probabilities for the trusted rows."""
-    targets = one_hot(codes, proba.shape[1])
-    shares = (targets.sum(axis=0) + 1) / sum(targets.shape)
+    shares = _class_shares(targets)
     return stochastic_rows(proba.T @ targets + PRIOR_LABELS * shares) / shares
+
+
+def _class_shares(targets: Array) -> Array:
+    """The classes' shares of the labels, with one more label for each."""
+    counts = targets.sum(axis=0) + 1
+    return counts / counts.sum()
 
 
 def _mixed(skills: Array, meanings: Array, shares: Array) -> Array:

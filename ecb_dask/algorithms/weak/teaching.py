@@ -9,6 +9,7 @@ from ecb_dask.algorithms.weak.blend import WITHOUT_TRUSTED, stacked
 from ecb_dask.algorithms.weak.names import Prototypes, learn_names
 from ecb_dask.algorithms.weak.sources import Words, check_sources, count_confusions, learn_sources
 from ecb_dask.algorithms.weak.student import Student, learn_basis
+from ecb_dask.algorithms.weak.trusted import Trusted
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix, margins, ranks_within
 from ecb_dask.kernels.draws import generator, keyed_integers
@@ -16,8 +17,7 @@ from ecb_dask.models.labels import Labels
 from ecb_dask.models.space import Space
 from ecb_dask.models.weak import Basis, Lessons
 
-FOLDS = 5
-STAND_INS = 200
+STAND_INS = 200  # weak labels that the core is fitted to, where there are no trusted ones
 STAND_INS_A_CLASS = 3
 
 
@@ -37,7 +37,7 @@ class WeakSample:
     of_sources: Student | None
 
     def without_students(self) -> "WeakSample":
-        """They are large, and the driver needs only what they learnt."""
+        """Leave out the students, which are large: the driver needs only what they learnt."""
         return replace(self, of_names=None, of_sources=None)
 
 
@@ -49,7 +49,7 @@ class Taught(NamedTuple):
     student: Array | None
 
     def opinions(self, sample: WeakSample, places: Array, core: Array, known: Array) -> list[Array | None]:
-        """For the sample's rows at `places`, whose probabilities by the core are `core`."""
+        """The opinions of the sample's rows at `places`, to which the core gives the probabilities `core`."""
         names, student = (None if own is None else own[places] for own in (self.names, self.student))
         return self.lessons.opinions(core, known, names, student, sample.votes[places], sample.words.sources)
 
@@ -63,7 +63,10 @@ def prepare(
     space: Space,
     seed: int,
 ) -> WeakSample:
-    """`vectors` has each class's prototype or None, and `raw` has the rows as they were read."""
+    """Do the work that all folds share.
+
+    `raw` has the rows as they were read, and `vectors` has each class's prototype or None.
+    """
     features, answered = space.scaling.features(raw)
     basis, points = learn_basis(features, space, len(vectors), seed)
     prototypes = of_names = of_sources = None
@@ -78,35 +81,29 @@ def prepare(
     )
 
 
-def teach(sample: WeakSample, places: Array, codes: Array) -> Taught:
-    """The sample's rows at `places` have the trusted `codes`."""
+def teach(sample: WeakSample, trusted: Trusted) -> Taught:
+    """Teach the student of the names and that of the sources, with the help of these trusted labels."""
     lessons, names, student = Lessons(), None, None
     if sample.of_names and sample.prototypes:
-        names, weights = learn_names(sample.of_names, sample.points, sample.prototypes, places, codes)
+        names, weights = learn_names(sample.of_names, sample.points, sample.prototypes, trusted)
         lessons = replace(lessons, names=weights)
-    if len(np.unique(codes)) < 2:  # One class's labels would make every word look like that class.
-        places, codes = places[:0], codes[:0]
+    if len(np.unique(trusted.codes)) < 2:  # One class's labels would make every word look like that class.
+        trusted = trusted.subset(slice(0))
     if sample.of_sources:
-        checked = check_sources(sample.votes[places], sample.words, codes, sample.n_classes)
+        places, targets = trusted.places, trusted.targets(sample.n_classes)
+        checked = check_sources(sample.votes[places], sample.words, targets)
         student, weights, ratios = learn_sources(
             sample.of_sources, sample.votes, sample.words.sources, checked
         )
         lessons = replace(lessons, student=weights, ratios=ratios)
-        if len(codes):
-            confusions = count_confusions(student[places], codes)
+        if len(places):
+            confusions = count_confusions(student[places], targets)
             lessons = replace(lessons, student_confusions=confusions, counted_ratios=checked.ratios)
     return Taught(lessons, names, student)
 
 
-def deal_folds(trusted: Labels) -> Array:
-    """Each label's fold. A group stays together, and each class is spread over the folds."""
-    groups = np.arange(len(trusted.rows)) if trusted.groups is None else trusted.groups
-    _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
-    return (np.argsort(np.argsort(trusted.codes[firsts], kind="stable")) % FOLDS)[places]
-
-
 def may_stand_in(rows: Array, seed: int) -> Array:
-    """A random half. The other half's votes then judge the core fairly, as they had no say in the choice."""
+    """Choose half of the rows at random, so that the other half's votes can judge the core fairly."""
     return keyed_integers(seed, "stand-ins", rows) % 2 == 0
 
 

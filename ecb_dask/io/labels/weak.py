@@ -1,11 +1,9 @@
-"""`weak` and `prototypes`: the sources' legends, their votes, and the classes that they add."""
+"""`weak` and `prototypes`: the sources' legends, and their votes."""
 
-import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,30 +15,25 @@ from ecb_dask.blocks.weak import VoteParts, WeakLabels
 from ecb_dask.errors import InputError
 from ecb_dask.io.labels.classes import (
     FEW_CLASSES,
-    MARKER_WORDS,
     UNLABELLED,
     factorize,
     is_labelled,
-    make_labels,
 )
-from ecb_dask.io.labels.tables import label_values
+from ecb_dask.io.labels.weak_classes import codes_of, new_classes, with_classes, word_key
 from ecb_dask.io.labels.weak_tables import Table, open_tables
 from ecb_dask.io.limits import Limit
 from ecb_dask.io.locations import digest
-from ecb_dask.io.values import as_text, folded, some, spelling_key, warn
+from ecb_dask.io.values import as_text, some, warn
 from ecb_dask.kernels.arrays import Array, Matrix, canonical, dense, stochastic_rows
-from ecb_dask.kernels.votes import chief_words, statements
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.weak import Sources
 
 WORDS = Limit(2000, "distinct values", "give classes, or probabilities that sum to 1 along each row")
 ROUNDING = 0.05  # by which a row of probabilities may miss a sum of 1
-LEAST_AGREEMENT = 1 / 3  # with the trusted labels, for a source's other values to be taken as classes
-LEAST_VOTES = 5  # for such a value; a language model's stray answers are rarer
 
 
 class Survey(NamedTuple):
-    """Of one part of a table."""
+    """What one part of a table holds."""
 
     n_rows: int
     n_columns: int
@@ -74,7 +67,7 @@ def read_weak(
     `given` is the trusted labels' rows, values and groups, and may be empty. `renamed` gives the present
     name of a class that a source may know by an earlier one.
     """
-    labels = _with_classes(given, names, rows.n_rows, unlabelled)
+    labels = with_classes(given, names, rows.n_rows, unlabelled)
     tables = [] if weak is None else open_tables(weak, rows, X)
     found, n_votes = _read(
         tables, rows, executor, unlabelled, [] if labels is None else labels.classes.tolist()
@@ -87,18 +80,18 @@ def read_weak(
         )
         return rows, labels
     present = replace(found, words=np.array(list(map(renamed, found.words)), object))
-    if not names and (more := _new_classes(present, n_votes, labels, rows, executor)):
-        labels = _with_classes(given, more, rows.n_rows, unlabelled)
+    if not names and (more := new_classes(present, n_votes, labels, rows, executor)):
+        labels = with_classes(given, more, rows.n_rows, unlabelled)
     if labels is None:
         raise InputError("The labels, the sources and the prototypes name only one class; give another.")
-    return replace(rows, weak=replace(found, classes=_codes_of(present.words, labels))), labels
+    return replace(rows, weak=replace(found, classes=codes_of(present.words, labels))), labels
 
 
 def with_prototypes(rows: Rows, labels: Labels, vectors: Mapping[Any, Array]) -> Rows:
     """`rows` and `labels` are from `read_weak`, which was given the keys of `vectors`."""
     if rows.weak is None:
         return rows
-    by_code = dict(zip(_codes_of(list(vectors), labels).tolist(), vectors.values(), strict=True))
+    by_code = dict(zip(codes_of(list(vectors), labels).tolist(), vectors.values(), strict=True))
     return replace(rows, weak=replace(rows.weak, prototypes=by_code))
 
 
@@ -117,7 +110,7 @@ def _read(
     classes: list[Any],
     fitted: Sources | None = None,
 ) -> tuple[WeakLabels, Array]:
-    """Also how often each word is said. One pass finds that; votes are made whenever they are asked for."""
+    """The sources, and how often each word is said. One pass finds the words; the votes stay lazy."""
     surveyed = [task("weak-labels", _survey, part, unlabelled) for table in tables for part in table.parts]
     stream = iter(executor.compute(surveyed))
     surveys = [[next(stream) for _ in table.parts] for table in tables]
@@ -261,12 +254,8 @@ def _lookup(source: Found, places: Array, words: Array, name: str, by_position: 
         )
     if by_position:
         return dict(zip(map(as_text, source.words), places.tolist(), strict=True))
-    exact, alike = (
-        {key(words[place]): place for place in places.tolist()} for key in (as_text, spelling_key)
-    )
-    lookup = {
-        as_text(word): exact.get(as_text(word), alike.get(spelling_key(word), -1)) for word in source.words
-    }
+    exact, alike = ({key(words[place]): place for place in places.tolist()} for key in (as_text, word_key))
+    lookup = {as_text(word): exact.get(as_text(word), alike.get(word_key(word), -1)) for word in source.words}
     if unseen := [word for word, place in lookup.items() if place < 0]:
         warn(
             f"The source {name!r} never said {some(unseen)} in the fit, so it counts as silent on those rows."
@@ -310,83 +299,3 @@ def checked_prototypes(prototypes: Any, n_features: int) -> dict[Any, Array]:
             )
         vectors[_plain(name)] = vector
     return vectors
-
-
-def _codes_of(values: Any, labels: Labels) -> Array:
-    """The class that is spelt like each value, or -1."""
-    codes = {spelling_key(name): code for code, name in enumerate(labels.classes)}
-    return np.array([codes.get(spelling_key(value), -1) for value in values], np.intp)
-
-
-def _with_classes(
-    given: tuple[Array, Array, Array | None], more: list[Any], n_rows: int, unlabelled: Any
-) -> Labels | None:
-    """The labels, with `more` among their classes; or None if that makes fewer than two."""
-    rows, values, groups = given
-    classes = {spelling_key(value): value for value in factorize(values)[1]}
-    are_text = any(isinstance(value, str) for value in classes.values())
-    if classes and not are_text:  # A table's text may stand for numbers.
-        more = label_values(np.array(more, object), None).tolist()
-    new = {
-        key: as_text(name) if are_text else name
-        for name in more
-        if (key := spelling_key(name)) not in classes
-    }
-    if len(classes) + len(new) < 2:
-        return None
-    if not new:
-        return make_labels(rows, values, n_rows, groups, unlabelled)
-    # Each new class is put on a row beyond the data, so that it is checked and sorted like the others.
-    labels = make_labels(
-        np.append(rows, n_rows + np.arange(len(new))),
-        np.array([*values, *new.values()], object),
-        n_rows,
-        None if groups is None else np.array([*groups, *[None] * len(new)], object),
-        unlabelled,
-    )
-    return labels.subset(labels.rows < n_rows)
-
-
-def _new_classes(
-    weak: WeakLabels, n_votes: Array, labels: Labels | None, rows: Rows, executor: Executor
-) -> list[Any]:
-    """The words that are classes with no trusted label: not "unknown", a slip, or a source's own legend.
-
-    A source has a legend of its own if the trusted labels mostly contradict it, or if it tells several
-    classes apart and still has no word for one of theirs.
-    """
-    is_name = np.array([not re.fullmatch(MARKER_WORDS, folded(word)) for word in weak.words])
-    if labels is None:
-        _check_one_legend(weak, is_name)
-        return weak.words[is_name].tolist()
-    named = _codes_of(weak.words, labels)
-    if not (candidates := (named < 0) & is_name & (n_votes >= LEAST_VOTES)).any():
-        return []
-    [votes] = executor.compute([weak.take(labels.rows, rows.bounds)])
-    places, said = statements(votes, weak.sources)
-    chief, new = chief_words(said), []
-    for source, name in enumerate(weak.names):
-        own = (weak.sources == source) & is_name
-        agreed, n_named = (named[chief] == labels.codes[places])[own[chief]], len(set(named[own]) - {-1})
-        is_rule = own.sum() == 1 or (own.sum() == 2 and n_named == 1)
-        if (is_rule or n_named == labels.n_classes) and agreed.sum() >= LEAST_AGREEMENT * len(agreed):
-            new += weak.words[own & candidates].tolist()
-        elif len(unmapped := np.setdiff1d(np.flatnonzero(own & candidates), chief)):
-            warn(
-                f"The source {name!r} says {some(weak.words[unmapped])}, which is no class and is on no "
-                "labelled row, so it counts for little; label some of those rows."
-            )
-    return new
-
-
-def _check_one_legend(weak: WeakLabels, is_name: Array) -> None:
-    """Two sources that speak of the same rows, and have no word in common, would make two sets of classes."""
-    legends = [
-        set(map(spelling_key, weak.words[(weak.sources == i) & is_name])) for i in range(len(weak.names))
-    ]
-    for i, j in combinations([i for i, legend in enumerate(legends) if len(legend) > 1], 2):
-        if legends[i].isdisjoint(legends[j]) and weak.coverage[i] + weak.coverage[j] > 1:
-            raise InputError(
-                f"The sources {weak.names[i]!r} and {weak.names[j]!r} have no class in common; "
-                "spell the classes alike, or give trusted labels, which map one legend to the other."
-            )
