@@ -14,6 +14,7 @@ from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.kernels.draws import generator, sample_members
 from ecb_dask.models.prediction import NOVEL, Prediction
 from ecb_dask.models.usual import MEDIAN, UsualRows
+from ecb_dask.review.changed_sources import changed_sources
 
 SAMPLE_ROWS = 3000
 FAIR_BLOCKS = 64  # evenly spread, they stand for all rows even of sorted data
@@ -34,10 +35,11 @@ class Drift(NamedTuple):
     moved: bool = False  # the rows are spread over the fitted data in other proportions
     columns: tuple[tuple[str, float], ...] = ()  # those whose mean moved most, in standard deviations
     added_error: float = 0.0  # the estimated error, less the mean doubt of the answers
+    sources: tuple[str, ...] = ()  # of weak labels, whose words no longer mean what they did
 
     @property
     def differs(self) -> bool:
-        return self.mostly_novel or self.more_novel or self.moved
+        return self.mostly_novel or self.more_novel or self.moved or bool(self.sources)
 
     def warning(self) -> str | None:
         if not self.differs:
@@ -48,6 +50,11 @@ class Drift(NamedTuple):
             return (
                 f"Most rows are novel ({self.novel_share:.0%}), far from anything that a label reaches; "
                 f"check that they have the units, scale and basis of the fitted data, or label some.{columns}"
+            )
+        if self.sources:
+            return (
+                f"The weak labels of {some(self.sources)} contradict the features far more than in the fit, "
+                "so the answers may be wrong; check that their values mean the same, or leave them out."
             )
         how = (
             f"{self.novel_share:.0%} of them are novel, as rows of a new class would be"
@@ -70,13 +77,19 @@ def sample_of(rows: Rows, most_blocks: int | None = None) -> tuple[Array, Lazy, 
 
 
 def find_drift(rows: Rows, model: Any, most_blocks: int | None = None) -> Lazy:
-    return task("drift", compare, model, *sample_of(rows, most_blocks))
+    return drift_of_sample(rows, model, *sample_of(rows, most_blocks))
 
 
-def compare(model: Any, numbers: Array, sample: Matrix, uniform: bool) -> Drift:
-    """Two tests: of the share of the rows that are far out, and of where the rows lie.
+def drift_of_sample(rows: Rows, model: Any, numbers: Array, sample: Lazy, uniform: bool) -> Lazy:
+    """The `Drift` of the rows that `sample_of` gave."""
+    votes = rows.weak and rows.weak.take(numbers, rows.bounds)
+    return task("drift", compare, model, sample, votes, uniform)
 
-    A sample that is not `uniform` may have whole stretches of sorted data, and gets only the first.
+
+def compare(model: Any, sample: Matrix, votes: Matrix | None, uniform: bool) -> Drift:
+    """Test the share of the rows that are far out, where the rows lie, and any sources' `votes`.
+
+    A sample that is not `uniform` may have whole stretches of sorted data, so where it lies is not tested.
     """
     try:
         prediction = as_new(plain := model.predict(sample), sample, model)
@@ -86,7 +99,9 @@ def compare(model: Any, numbers: Array, sample: Matrix, uniform: bool) -> Drift:
         return Drift(0)
     novelty, confidence = prediction.novelty[answered], prediction.proba[answered].max(axis=1)
     share = float(np.mean(novelty > NOVEL))
-    found = Drift(share, share > 0.5 and len(novelty) >= FEW_ROWS)
+    found = Drift(
+        share, share > 0.5 and len(novelty) >= FEW_ROWS, sources=changed_sources(model, sample, votes)
+    )
     if (usual := model.novelty.usual) is None:
         return found
 

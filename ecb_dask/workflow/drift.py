@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ecb_dask.blocks import Executor, Rows, task
+from ecb_dask.blocks import Executor, Rows
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.results.predictions import Tally
 from ecb_dask.io.values import warn
@@ -30,7 +30,7 @@ class Findings(NamedTuple):
 def examine(model: Any, dataset: Dataset, executor: Executor) -> Findings:
     """Compare a sample of the rows with the fitted ones, and warn if they differ."""
     numbers, drawn, uniform = drift.sample_of(dataset.rows, 2 * drift.FAIR_BLOCKS)
-    compared = task("drift", drift.compare, model.model_, numbers, drawn, uniform)
+    compared = drift.drift_of_sample(dataset.rows, model.model_, numbers, drawn, uniform)
     matrix, found = executor.compute([drawn, compared])
     if message := found.warning():
         warn(message)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from sklearn.datasets import make_blobs
 
 from ecb_dask.encoders.encoder import Encoder
@@ -70,6 +70,10 @@ def test_a_column_is_weighed_and_its_mistakes_are_exported(done, refused, table)
     done("export", "without", "--out", "without.csv")
     assert error("with.csv") < 0.05 < error("without.csv") < 0.1
     assert len(done("suggest", "without", "-n", 3).splitlines()) == 4
+    assert "no labels to check" in refused("export", "without", "--issues", "--out", "none.csv")
+
+    table.assign(llm=NAMES[(CODES + 1) % 3]).to_csv("recoded.csv", index=False)
+    assert "differ from the fitted" in done("predict", "run", "recoded.csv", "--out", "odd.csv", "--quiet")
 
 
 def test_with_no_trusted_label_the_run_says_so_and_takes_labels_later(done, refused, table, monkeypatch):
@@ -193,3 +197,21 @@ def test_a_folder_of_pictures_is_a_table(command, done, refused):
     suspects = Path(done("report", "run").strip()).read_text().partition('id="suspects"')[2]
     assert '<td><img src="data:image/jpeg;base64,' in suspects
     assert "give --embed path" in refused("fit", "photos", "--labels", "photos/notes.csv", "--out", "other")
+
+
+@pytest.mark.slow
+def test_pictures_are_labelled_from_class_names_with_no_model_named(done):
+    Path("photos").mkdir()
+    kinds = ["circle", "triangle"] * 3
+    for i, kind in enumerate(kinds):
+        picture, sides = Image.new("RGB", (96, 96), "white"), {"circle": 60, "triangle": 3}[kind]
+        ImageDraw.Draw(picture).regular_polygon((48, 48, 28 + 2 * i), sides, fill="black")
+        picture.save(f"photos/{i}.png")
+    Path("names.txt").write_text("triangle\ncircle\n")
+    done("fit", "photos", "--embed", "path", "--classes", "names.txt", "--out", "run", *QUICK)
+    done("export", "run", "--out", "all.csv")
+    assert pd.read_csv("all.csv")["label"].tolist() == kinds
+
+    # With the library's usual padding, a name's vector would depend on the other names' lengths.
+    encoder = Encoder.from_dict(summary()["inputs"]["embed"]["encoder"]).for_texts()
+    np.testing.assert_allclose(encoder.encode(["cat"])[0], encoder.encode(["cat", "a b c"])[0], atol=1e-4)

@@ -1,5 +1,7 @@
 """Fits with imperfect sources and with class names."""
 
+import warnings
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -135,6 +137,49 @@ def test_unknown_and_stray_answers_are_no_classes():
     assert fit(np.where(Y >= 0, NAMES[Y], None), weak=said).classes_.tolist() == NAMES.tolist()
     with pytest.raises(InputError, match="no class in common"):
         fit(None, weak={"names": said, "codes": TRUTH})
+
+
+@pytest.mark.parametrize("y", [None, np.where(Y >= 0, NAMES[Y], None)], ids=["alone", "with trusted"])
+@pytest.mark.filterwarnings("ignore:The error is unknown", "ignore:The weak labels say .* too seldom")
+def test_a_source_s_spellings_of_one_class_are_one_class(y):
+    names = np.array(["ash_tree", "beech_tree", "1_1", "11"], object)
+    said, y = names[noisy(0.1)], y if y is None else np.where(Y >= 0, names[Y], None)
+    said[::3] = [{"ash_tree": "Ash Tree", "beech_tree": '"beech-tree".'}.get(own, own) for own in said[::3]]
+    said[200:204] = [f"Perhaps number {i}" for i in range(4)]
+    fitted = fit(y, weak=said)
+    assert fitted.classes_.tolist() == sorted(names)
+    assert np.mean(fitted.transduction_ != names[TRUTH]) < 0.1
+
+
+def test_a_synonym_of_a_trusted_class_is_no_class():
+    said = NAMES[noisy(0.05)]
+    said[(said == "ash") & (np.arange(N) % 2 == 0)] = "fraxinus"
+    fitted = fit(np.where(Y >= 0, NAMES[Y], None), weak=said)
+    assert fitted.classes_.tolist() == NAMES.tolist()
+    assert fitted.source_quality_["estimated_accuracy"][0] == pytest.approx(0.95, abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:The error is unknown")
+def test_words_that_class_names_do_not_explain_are_warned_of():
+    with pytest.warns(InputWarning, match="'code' says 10, 11, 12, 13, which is no class"):
+        fit(None, weak={"code": TRUTH + 10}, prototypes=dict(zip(NAMES, CENTRES, strict=True)))
+
+
+def test_a_group_over_a_source_s_mistakes_counts_as_one_label():
+    said, y, groups = noisy(0.05), Y.copy(), np.arange(N)
+    patch = np.flatnonzero((TRUTH == 0) & (Y < 0))[:80]
+    said[patch], y[patch], groups[patch] = 1, 0, patch[0]
+    fitted = fit(y, weak=said, groups=groups)
+    assert np.mean((fitted.transduction_ != TRUTH)[y < 0]) < 0.06
+    assert fitted.source_quality_["estimated_accuracy"][0] == pytest.approx(0.95, abs=0.07)
+    assert fitted.error_interval_[1] < 0.25
+
+
+def test_a_source_whose_codes_have_changed_is_warned_of(model):
+    with warnings.catch_warnings(action="error"):
+        model.predict(X, weak=SOURCES)
+    with pytest.warns(InputWarning, match="of 'careful' contradict the features"):
+        model.predict(X, weak=SOURCES.assign(careful=(noisy(0.1) + 1) % 4))
 
 
 def test_probabilities_say_more_than_their_best_class():

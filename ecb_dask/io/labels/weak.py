@@ -80,7 +80,7 @@ def read_weak(
         )
         return rows, labels
     present = replace(found, words=np.array(list(map(renamed, found.words)), object))
-    if not names and (more := new_classes(present, n_votes, labels, rows, executor)):
+    if more := new_classes(present, n_votes, labels, rows, executor, closed=bool(names)):
         labels = with_classes(given, more, rows.n_rows, unlabelled)
     if labels is None:
         raise InputError("The labels, the sources and the prototypes name only one class; give another.")

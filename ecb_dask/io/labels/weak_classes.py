@@ -69,14 +69,17 @@ def with_classes(
 
 
 def new_classes(
-    weak: WeakLabels, n_votes: Array, labels: Labels | None, rows: Rows, executor: Executor
+    weak: WeakLabels, n_votes: Array, labels: Labels | None, rows: Rows, executor: Executor, closed: bool
 ) -> list[Any]:
     """The words that are classes with no trusted label: not "unknown", a slip, a synonym or a code.
 
     A source has a legend of its own if the trusted labels mostly contradict it, or if it tells several
-    classes apart and still has no word for one of theirs.
+    classes apart and still has no word for one of theirs. If the classes are `closed`, as a list of names
+    makes them, there are none, and the words that nothing explains are only warned of.
     """
     is_name = np.array([not re.fullmatch(MARKER_WORDS, folded(word)) for word in weak.words])
+    if not len(is_name) or (closed and labels is None):
+        return []
     if labels is None:
         _check_one_legend(weak, is_name)
         return _common_words(weak.words[is_name], n_votes[is_name], rows.n_rows)
@@ -90,7 +93,8 @@ def new_classes(
         own = (weak.sources == source) & is_name
         agreed, n_named = (named[chief] == codes)[own[chief]], len(set(named[own]) - {-1})
         is_rule = own.sum() == 1 or (own.sum() == 2 and n_named == 1)
-        if (is_rule or n_named == labels.n_classes) and agreed.sum() >= LEAST_AGREEMENT * len(agreed):
+        may_add = not closed and (is_rule or n_named == labels.n_classes)
+        if may_add and agreed.sum() >= LEAST_AGREEMENT * len(agreed):
             is_new |= own & candidates & ~_are_synonyms(own & (named >= 0), named, n_votes, chief, codes)
         elif len(unmapped := np.setdiff1d(np.flatnonzero(own & candidates), chief)):
             warn(
