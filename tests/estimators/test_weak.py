@@ -298,3 +298,11 @@ def test_sources_that_say_nothing(alone):
         assert (fit(Y, weak=NONE).transduction_ == alone.transduction_).all()
     with pytest.raises(InputError, match="Neither y nor weak"):
         fit(NONE, weak=NONE)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.filterwarnings("ignore:The error is unknown")
+def test_class_names_label_a_handful_of_rows(seed):
+    data, truth = make_blobs(6, centers=20 * np.eye(2, 8), random_state=seed)
+    fitted = ECBClassifier(random_state=seed).fit(data, None, prototypes=dict(enumerate(20 * np.eye(2, 8))))
+    assert fitted.transduction_.tolist() == truth.tolist()

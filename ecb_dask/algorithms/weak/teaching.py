@@ -109,17 +109,20 @@ def may_stand_in(rows: Array, seed: int) -> Array:
 
 def surest_labels(sample: WeakSample, taught: Taught, labels: Labels, seed: int) -> Labels:
     """What stands in for trusted labels: any given ones, and random rows from each class's surer half."""
-    places = np.flatnonzero(
-        sample.answered & may_stand_in(sample.rows, seed) & ~np.isin(sample.rows, labels.rows)
-    )
+    places = np.flatnonzero(sample.answered & ~np.isin(sample.rows, labels.rows))
     flat = np.ones((len(places), sample.n_classes), np.float32)
     scores = stacked(taught.opinions(sample, places, flat, flat[0] > 0)) @ WITHOUT_TRUSTED
+    allowed, best = may_stand_in(sample.rows[places], seed), scores.argmax(axis=1)
+    allowed |= ~np.isin(best, best[allowed])  # A small class may have no row in that half.
     order = np.argsort(-margins(scores), kind="stable")
-    rows, codes = sample.rows[places[order]], scores.argmax(axis=1)[order]
+    order = order[allowed[order]]
+    rows, codes = sample.rows[places[order]], best[order]
     surer = np.flatnonzero(ranks_within(codes) < np.bincount(codes)[codes] / 2)
     surer = generator(seed, "stand-ins").permutation(surer)
     chosen = surer[(np.arange(len(surer)) < STAND_INS) | (ranks_within(codes[surer]) < STAND_INS_A_CLASS)]
     rows, codes = np.append(labels.rows, rows[chosen]), np.append(labels.codes, codes[chosen])
     if len(np.unique(codes)) < 2:
-        raise InputError("The weak labels give every row the same class; label some rows of each class in y.")
+        raise InputError(
+            "The weak labels or class names give every row the same class; label some rows of each class."
+        )
     return Labels(np.sort(rows), codes[np.argsort(rows)].astype(np.int32), labels.classes)

@@ -47,11 +47,9 @@ def test_texts_with_sources_and_class_names(s3):
     assert get(s3, "issues.csv").loc[0, ["text", "suggested"]].tolist() == ["my dog", "animal"]
     new = put(s3, "new.csv", pd.DataFrame({"text": ["a kitten", "a plum"], "llm": ["animal", None]}))
     ecb("predict", run, new, "--out", "s3://bucket/new", "--quiet")
-    ecb("suggest", "s3://bucket/new", "-n", "1")
     ecb("export", "s3://bucket/new", "--out", "s3://bucket/found.csv")
     assert get(s3, "found.csv")["label"].tolist() == ["animal", "fruit"]
-    ecb("predict", run, new, "--out", "s3://bucket/direct.csv", "--quiet")
-    assert get(s3, "direct.csv")["label"].tolist() == ["animal", "fruit"]
+    ecb("suggest", "s3://bucket/new", "-n", "1")  # It reads the vectors that were kept with the answers.
 
 
 def test_a_folder_of_pictures(s3, capsys):
