@@ -1,4 +1,4 @@
-"""Rows a second when embedding into a store, against sentence-transformers' own `encode` on the same cores.
+"""Embedding's throughput, against sentence-transformers' own on the same cores.
 
 python -m benchmarks embedding [--texts 8192] [--pictures 256]
 

@@ -72,7 +72,7 @@ class Encoder:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Encoder":
         """Undo `asdict` and a trip through JSON."""
-        return cls(**stored | {"signature": tuple(stored["signature"])})
+        return replace(cls(**stored), signature=tuple(stored["signature"]))
 
     def for_texts(self) -> "Encoder":
         """The same model for texts, such as the names of classes. Few models of pictures have that side."""

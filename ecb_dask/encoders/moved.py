@@ -33,7 +33,7 @@ class Moved(NamedTuple):
     @classmethod
     def joined(cls, parts: list["Moved"]) -> "Moved":
         """All the parts as one, sorted by key."""
-        keys, rows = (np.concatenate(own)[:MOST_MOVED] for own in zip(*parts, strict=True))
+        keys, rows = (np.concatenate(field)[:MOST_MOVED] for field in zip(*parts, strict=True))
         keys, firsts = np.unique(keys, return_index=True)
         return cls(keys, rows[firsts])
 

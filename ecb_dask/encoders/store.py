@@ -74,8 +74,8 @@ def embed_column(
     if encoder == earlier:
         starts = range(0, work.X.shape[0], work.step)
         checks = _block_tasks(BlockStore.check, work, source, starts, column.n_rows)
-        aside = tree_reduce("embed", Moved.joined, [task("embed", getitem, own, 1) for own in checks])
-        moved, *kept = executor.compute([aside, *(task("embed", getitem, own, 0) for own in checks)])
+        aside = tree_reduce("embed", Moved.joined, [task("embed", getitem, check, 1) for check in checks])
+        moved, *kept = executor.compute([aside, *(task("embed", getitem, check, 0) for check in checks)])
         blocks = dict(zip(blocks, kept, strict=False))
     stale = [start for start, block in blocks.items() if block is None]
     updates = _block_tasks(BlockStore.update, work, source, stale, column.n_rows, share(moved))
@@ -139,7 +139,7 @@ def report_skipped(
     names = (
         [f"row {row}" for row in rows]
         if ids is None
-        else [f"{ids.name} {own}" for own in ids.take(np.array(rows))]
+        else [f"{ids.name} {value}" for value in ids.take(np.array(rows))]
     )
     named = ", ".join(
         name if name.endswith(cell) else f"{name} ({cell[:200]!r})"
@@ -196,9 +196,9 @@ def _block_tasks(
 ) -> list[Lazy]:
     """A task for the block at each start. Many share one read of the column, which may be slow to seek."""
     shared, span, tasks = share(work, "embed"), BATCH_ROWS // work.step * work.step, []
-    for first, own in groupby(starts, lambda start: start - start % span):
+    for first, sharing in groupby(starts, lambda start: start - start % span):
         cells = task("read", _read, source, first, min(first + span, n_rows))
-        tasks += [task("embed", _on_block, method, shared, cells, first, start, *more) for start in own]
+        tasks += [task("embed", _on_block, method, shared, cells, first, start, *more) for start in sharing]
     return tasks
 
 

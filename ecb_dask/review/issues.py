@@ -45,16 +45,16 @@ def label_issues(
         spelt = np.where(weak.classes >= 0, names.astype(object)[weak.classes], weak.words)
         sources = np.array(weak.names, object)[weak.sources[words]]
         tables.append(_table(found["row"], sources, spelt[words], names[found["suggested"]], found["score"]))
-    table = pd.concat([own for own in tables if len(own)] or tables[:1]).infer_objects()
+    table = pd.concat([part for part in tables if len(part)] or tables[:1]).infer_objects()
     return table.sort_values(["score", "row"], ascending=[False, True], ignore_index=True).head(most)
 
 
 def source_quality(model: Any) -> pd.DataFrame:
     """A row for each source of weak labels; `ECBClassifier.source_quality_` describes the columns."""
     columns = ["source", "coverage", "estimated_accuracy", "agreement", "n_trusted"]
-    if (own := getattr(model, "sources", None)) is None:
+    if (sources := getattr(model, "sources", None)) is None:
         return pd.DataFrame(columns=columns)
-    values = list(own.names), own.coverage, own.accuracy, own.agreement, own.n_trusted
+    values = list(sources.names), sources.coverage, sources.accuracy, sources.agreement, sources.n_trusted
     return pd.DataFrame(dict(zip(columns, values, strict=True)))
 
 
@@ -68,9 +68,9 @@ def _trusted_issues(assessment: Assessment) -> pd.DataFrame:
     """Bayes' rule, for a label that is a slip to any other class with the probability `SLIPS`."""
     places = suspect_labels(assessment)
     labels, proba = assessment.judged.subset(places), assessment.held_out[places]
-    own = proba[np.arange(len(places)), labels.codes]
-    wrong = SLIPS * (1 - own) / (labels.n_classes - 1)
-    scores = wrong / (wrong + (1 - SLIPS) * own)
+    given = proba[np.arange(len(places)), labels.codes]
+    wrong = SLIPS * (1 - given) / (labels.n_classes - 1)
+    scores = wrong / (wrong + (1 - SLIPS) * given)
     return _table(
         labels.rows, TRUSTED, labels.classes[labels.codes], labels.classes[proba.argmax(axis=1)], scores
     )

@@ -21,6 +21,7 @@ from ecb_dask.io.data.readers.formats import ZARR_MARKS, reader_for
 from ecb_dask.io.labels.classes import UNLABELLED
 from ecb_dask.io.labels.sources import label_column, table_rows
 from ecb_dask.io.labels.weak import read_weak, read_weak_like, with_prototypes
+from ecb_dask.io.labels.weak_classes import word_key
 from ecb_dask.io.locations import exists, locate, open_file, reading
 from ecb_dask.io.values import as_text, some, spelling_key
 from ecb_dask.kernels.arrays import Array
@@ -45,8 +46,8 @@ class ListedColumn(Column):
     def batches(self, start: int, stop: int) -> Iterator[Array]:
         for first in range(start, stop, BATCH_ROWS):
             cells = np.full(min(BATCH_ROWS, stop - first), None, object)
-            own = slice(*np.searchsorted(self.rows, [first, first + len(cells)]))
-            cells[self.rows[own] - first] = self.values[own]
+            inside = slice(*np.searchsorted(self.rows, [first, first + len(cells)]))
+            cells[self.rows[inside] - first] = self.values[inside]
             yield cells
 
 
@@ -78,9 +79,8 @@ def with_hints(rows: Rows, labels: Labels, hints: Hints, model: Encoder | str | 
     texts = list(hints.texts.values())
 
     def encode() -> Array:
-        return (
-            (model if isinstance(model, Encoder) else Encoder.choose(texts, model)).for_texts().encode(texts)
-        )
+        encoder = model if isinstance(model, Encoder) else Encoder.choose(texts, model)
+        return encoder.for_texts().encode(texts)
 
     identity = repr(model if isinstance(model, Encoder) else model_name(model))
     vectors = stages.run("class names", checkpoint_key("class-names", texts, identity), encode)
@@ -134,7 +134,7 @@ def lasting_spec(spec: str, dataset: Dataset) -> str:
 def is_among(spec: str, column: str | None, specs: Sequence[str], dataset: Dataset) -> bool:
     """Whether some labels, in the `column` of a table, are one of the sources."""
     name = lasting_spec(spec, dataset)
-    sources = {own for source in specs for own in columns_of(source, dataset) or [source]}
+    sources = {found for source in specs for found in columns_of(source, dataset) or [source]}
     return f"{name}:{column or 'label'}" in sources or (name in sources and column in (None, "label"))
 
 
@@ -150,7 +150,7 @@ def read_classes(path: str, encoding: str | None) -> dict[str, str]:
     with reading(place), open_file(place, "rt", encoding=encoding or "utf-8-sig") as file:
         lines = [line.strip() for line in file if line.strip()]
     parts = [line.partition("\t" if "\t" in line else ": ") for line in lines]
-    keys = [spelling_key(name) for name, _, _ in parts]
+    keys = [word_key(name) for name, _, _ in parts]
     if twice := [name for key, (name, _, _) in zip(keys, parts, strict=True) if keys.count(key) > 1]:
         raise InputError(f"{path} has the class {some(twice, 1)} twice; give each one line")
     if not parts:

@@ -76,11 +76,13 @@ def _weigh(
     by_core = widened(core.model.assessment.held_out, core.known)
     by_core[~testable] = core.known / core.known.sum()  # Without a class's only label, the core cannot know.
     for fold, taught in enumerate(without_fold):
-        own = folds == fold
-        opinions[own] = stacked(taught.opinions(sample, trusted.places[own], by_core[own], core.known))
-    for own in (folds == fold for fold in range(len(without_fold))):
-        weights = weigh_opinions(opinions[~own], trusted.subset(~own), spoken[~own] > 0)
-        scores[own] = np.einsum("nco,no->nc", opinions[own], weights[spoken[own]])
+        in_fold = folds == fold
+        opinions[in_fold] = stacked(
+            taught.opinions(sample, trusted.places[in_fold], by_core[in_fold], core.known)
+        )
+    for in_fold in (folds == fold for fold in range(len(without_fold))):
+        weights = weigh_opinions(opinions[~in_fold], trusted.subset(~in_fold), spoken[~in_fold] > 0)
+        scores[in_fold] = np.einsum("nco,no->nc", opinions[in_fold], weights[spoken[in_fold]])
     factor = held_out_factor(softmax(scores[testable]), trusted.codes[testable], trusted.weights[testable])
     return factor * weigh_opinions(opinions, trusted, spoken > 0), softmax(factor * scores)
 
@@ -99,12 +101,12 @@ def _offsets(scores: Array, settings: Settings) -> tuple[Array, Array]:
 
 def _assess(core: CoreFit, proba: Array, answers: Array, held_out: Array, weights: Array) -> Assessment:
     """The core's assessment, with the blend's weights, held-out probabilities and estimated error."""
-    own, trusted = core.model.assessment, core.trusted
-    views = {name: weight * float(weights[0]) for name, weight in own.view_weights.items()}
+    of_core, trusted = core.model.assessment, core.trusted
+    views = {name: weight * float(weights[0]) for name, weight in of_core.view_weights.items()}
     for name, weight in zip(OPINIONS[1:], weights[1:].tolist(), strict=True):
         if weight:
             views[name.removeprefix("corrected ")] = views.get(name.removeprefix("corrected "), 0) + weight
-    found = replace(own, view_weights=views, judged=core.judged, held_out=held_out, starved=())
+    found = replace(of_core, view_weights=views, judged=core.judged, held_out=held_out, starved=())
     if not len(trusted.codes) or not trusted.testable().any():
         found = replace(found, precision=None, unlike_share=0.0, supervised_error=np.nan)
         return replace(found, estimated_error=np.nan, error_interval=(0.0, 1.0))
@@ -117,7 +119,7 @@ def _assess(core: CoreFit, proba: Array, answers: Array, held_out: Array, weight
     counted = float(np.average(held_out.argmax(axis=1) != trusted.codes, weights=trusted.weights))
     estimates = error, max((error + counted) / 2, unseen)
     lows, highs = zip(
-        *(error_interval(one, n_labels, unseen, own.unlike_share) for one in estimates), strict=True
+        *(error_interval(one, n_labels, unseen, of_core.unlike_share) for one in estimates), strict=True
     )
     interval = min(lows), max(highs)
     return replace(found, estimated_error=error, error_interval=interval, precision=precision)

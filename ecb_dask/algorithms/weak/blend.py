@@ -20,7 +20,7 @@ SPREAD = 0.3  # the standard deviation of a weight's prior
 def stacked(opinions: list[Array | None]) -> Array:
     """Rows × classes × opinions, with 0 for one that is absent."""
     zeros = np.zeros_like(opinions[0])
-    return np.stack([zeros if own is None else own for own in opinions], axis=2)
+    return np.stack([zeros if opinion is None else opinion for opinion in opinions], axis=2)
 
 
 def weigh_opinions(opinions: Array, trusted: Trusted, spoken: Array) -> Array:

@@ -67,8 +67,8 @@ def _fit_core(
     """The fit of the classes that have a label, and which those are. Shares and weights are applied later."""
     known = np.bincount(labels.codes, minlength=labels.n_classes) > 0
     codes = (known.cumsum() - 1)[labels.codes].astype(np.int32)
-    own = replace(labels, codes=codes, classes=labels.classes[known])
-    return fit(stages, rows, own, replace(settings, class_prior=None, class_weight=None)), known
+    present = replace(labels, codes=codes, classes=labels.classes[known])
+    return fit(stages, rows, present, replace(settings, class_prior=None, class_weight=None)), known
 
 
 def _study(stages: Stages, rows: Rows, labels: Labels, space: Space, seed: int, hold_out: bool) -> Study:
@@ -86,7 +86,7 @@ def _study(stages: Stages, rows: Rows, labels: Labels, space: Space, seed: int, 
         trusted = Trusted.of(labels, numbers)
         folds = trusted.folds()
         others = [trusted.subset(folds != fold) for fold in np.unique(folds)] if hold_out else []
-        lessons = [task("teach", teach, prepared, own) for own in (trusted, *others)]
+        lessons = [task("teach", teach, prepared, part) for part in (trusted, *others)]
         light = task("teach", WeakSample.without_students, prepared)
         sample, matrix, taught, *without_fold = executor.compute([light, raw, *lessons], watch=lessons)
     return Study(sample, matrix, np.isin(numbers, uniform), taught, without_fold)

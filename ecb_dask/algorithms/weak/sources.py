@@ -148,7 +148,7 @@ def _calibrated(
 ) -> tuple[np.float32, Array]:
     """Two Newton steps towards the factor and offsets under which the scores best foretell the votes."""
     for _ in range(2):
-        prior, posterior = (softmax(factor * scores + offsets + own) for own in (0, evidence))
+        prior, posterior = (softmax(factor * scores + offsets + added) for added in (0, evidence))
         means = np.einsum("nc,nc->n", prior, scores)
         slope = np.vdot(posterior, scores) - means.sum()
         curvature = max(np.vdot(prior * scores, scores) - means @ means, 1e-6)

@@ -41,7 +41,7 @@ def learn_basis(features: Matrix, space: Space, n_classes: int, seed: int) -> tu
 
 
 class Student:
-    """It is factorised once, on the `taught` rows, and then learns any targets in two products."""
+    """A ridge regression that is factorised once, on the `taught` rows, and then learns any targets."""
 
     def __init__(self, basis: Basis, points: Array, taught: Array) -> None:
         gammas = np.full(len(basis.centres), basis.gamma, np.float32)
@@ -50,10 +50,13 @@ class Student:
         values, vectors = scipy.linalg.eigh(design_matrix(basis.centres, basis.centres, gammas).astype(float))
         kept = values > 1e-4 * values[-1]
         whitening = (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
-        parts = [(np.eye(points.shape[1], dtype=np.float32), points), (whitening, gaussians @ whitening)]
-        scales = [np.float32(1 / np.sqrt(own.var(axis=0).sum() + 1e-12)) for _, own in parts]
-        design = np.hstack([scale * own for scale, (_, own) in zip(scales, parts, strict=True)])
-        to_design = scipy.linalg.block_diag(*(s * to for s, (to, _) in zip(scales, parts, strict=True)))
+        parts, to_parts = (
+            [points, gaussians @ whitening],
+            [np.eye(points.shape[1], dtype=np.float32), whitening],
+        )
+        scales = [np.float32(1 / np.sqrt(part.var(axis=0).sum() + 1e-12)) for part in parts]
+        design = np.hstack(list(map(np.multiply, scales, parts)))
+        to_design = scipy.linalg.block_diag(*map(np.multiply, scales, to_parts))
 
         centre = design[taught].mean(axis=0)
         _, self.values, to_weights = feature_spectrum(design[taught])
@@ -61,15 +64,14 @@ class Student:
         self.taught, self.vectors = taught, (design - centre) @ to_vectors
         self.to_weights = np.vstack([to_design @ to_vectors, -centre @ to_vectors])
         n = max(int(taught.sum()), 2)
-        self.gains = (self.values / (self.values + np.c_[list(PENALTIES)] * self.values.sum() / n)).astype(
-            np.float32
-        )
+        ridges = np.c_[list(PENALTIES)] * self.values.sum() / n
+        self.gains = (self.values / (self.values + ridges)).astype(np.float32)
         self.leverages = np.minimum(self.gains @ (self.vectors**2).T + 1 / n, 1 - 1e-5) * taught
 
     def best_penalty(self, targets: Array) -> int:
         """The place in `PENALTIES` of the least held-out squared error."""
         errors = (self.learn(targets, i)[0] - targets for i in range(len(PENALTIES)))
-        return int(np.argmin([squared_norms(own) @ self.taught for own in errors]))
+        return int(np.argmin([squared_norms(error) @ self.taught for error in errors]))
 
     def learn(self, targets: Array, penalty: int) -> tuple[Array, Array]:
         """Each row's held-out scores, and the weights for `Basis.outputs`."""

@@ -50,7 +50,7 @@ class Taught(NamedTuple):
 
     def opinions(self, sample: WeakSample, places: Array, core: Array, known: Array) -> list[Array | None]:
         """The opinions of the sample's rows at `places`, to which the core gives the probabilities `core`."""
-        names, student = (None if own is None else own[places] for own in (self.names, self.student))
+        names, student = (None if proba is None else proba[places] for proba in (self.names, self.student))
         return self.lessons.opinions(core, known, names, student, sample.votes[places], sample.words.sources)
 
 

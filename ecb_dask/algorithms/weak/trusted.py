@@ -28,7 +28,7 @@ class Trusted(NamedTuple):
         )
 
     def subset(self, kept: Array | slice) -> "Trusted":
-        return Trusted(*(own[kept] for own in self))
+        return Trusted(*(field[kept] for field in self))
 
     def targets(self, n_classes: int) -> Array:
         """Labels × classes, with each label's weight under its class."""

@@ -43,7 +43,7 @@ class Survey(NamedTuple):
 
 
 class Found(NamedTuple):
-    """One source of a table."""
+    """One source of a table, with its legend."""
 
     name: str | None
     words: list[Any]
@@ -115,7 +115,8 @@ def _read(
     stream = iter(executor.compute(surveyed))
     surveys = [[next(stream) for _ in table.parts] for table in tables]
     by_table = [
-        _sources(table, own, rows.n_rows, classes) for table, own in zip(tables, surveys, strict=True)
+        _sources(table, of_table, rows.n_rows, classes)
+        for table, of_table in zip(tables, surveys, strict=True)
     ]
     found = [source for sources in by_table for source in sources]
     if fitted is None:
@@ -129,8 +130,8 @@ def _read(
         names, of_words, words, places = fitted.names, fitted.of_words, fitted.words, _matched(found, fitted)
 
     coverage, parts, numbered = np.zeros(len(names)), [], iter(places)
-    for table, own, sources in zip(tables, surveys, by_table, strict=True):
-        lookups, is_soft = [], _are_probabilities(own)
+    for table, of_table, sources in zip(tables, surveys, by_table, strict=True):
+        lookups, is_soft = [], _are_probabilities(of_table)
         for source, place in zip(sources, numbered, strict=False):
             coverage[place] = source.n_spoken / rows.n_rows
             by_position = is_soft and table.columns is None
@@ -139,8 +140,10 @@ def _read(
             )
         code, shared = _probability_votes if is_soft else _label_votes, share(lookups)
         coded = [task("weak-labels", code, part, shared, len(words)) for part in table.parts]
-        parts.append(VoteParts(coded, np.cumsum([0, *(survey.n_rows for survey in own)])))
-    checksum = digest([names, words.tolist(), *(survey.checksum for own in surveys for survey in own)])
+        parts.append(VoteParts(coded, np.cumsum([0, *(survey.n_rows for survey in of_table)])))
+    checksum = digest(
+        [names, words.tolist(), *(survey.checksum for of_table in surveys for survey in of_table)]
+    )
     weak = WeakLabels(names, of_words, words, coverage, parts, checksum, np.full(len(words), -1), {})
     return weak, np.array([count for source in found for count in source.n_votes])
 
@@ -177,9 +180,12 @@ def _probabilities(columns: list[Any]) -> Array | None:
         return None
     try:
         numbers = [
-            np.where(own.mask, np.nan, own.data) if np.ma.isMaskedArray(own) else own for own in columns
+            np.where(column.mask, np.nan, column.data) if np.ma.isMaskedArray(column) else column
+            for column in columns
         ]
-        proba = np.column_stack([pd.Series(own).to_numpy(np.float32, na_value=np.nan) for own in numbers])
+        proba = np.column_stack(
+            [pd.Series(column).to_numpy(np.float32, na_value=np.nan) for column in numbers]
+        )
     except (TypeError, ValueError):
         return None
     proba[np.isnan(proba) | (proba == -1).all(axis=1, keepdims=True)] = 0
@@ -189,16 +195,16 @@ def _probabilities(columns: list[Any]) -> Array | None:
 
 def _are_probabilities(surveys: list[Survey]) -> bool:
     """Whole numbers are, only if every row has a single 1: rules that are mostly silent may look so too."""
-    if any(own.n_probabilities is None for own in surveys):
+    if any(part.n_probabilities is None for part in surveys):
         return False
-    is_one_hot = all(own.n_probabilities == own.n_rows for own in surveys)
-    has_gaps = any(column.total() < own.n_rows for own in surveys for column in own.counts)
-    return any(not own.counts for own in surveys) or (is_one_hot and not has_gaps)
+    is_one_hot = all(part.n_probabilities == part.n_rows for part in surveys)
+    has_gaps = any(column.total() < part.n_rows for part in surveys for column in part.counts)
+    return any(not part.counts for part in surveys) or (is_one_hot and not has_gaps)
 
 
 def _sources(table: Table, surveys: list[Survey], n_rows: int, classes: list[Any]) -> list[Found]:
     subject = "weak" if table.name is None else f"The source {table.name!r}"
-    if (length := sum(own.n_rows for own in surveys)) != n_rows:
+    if (length := sum(part.n_rows for part in surveys)) != n_rows:
         raise InputError(
             f"{subject} has {length:,} rows, but the data has {n_rows:,}; give one value a row and one "
             "column a source, with -1 where the source says nothing."
@@ -206,14 +212,14 @@ def _sources(table: Table, surveys: list[Survey], n_rows: int, classes: list[Any
     if _are_probabilities(surveys):
         words = table.columns or list(range(surveys[0].n_columns))
         words = classes if table.columns is None and len(classes) == len(words) else words
-        n_spoken = sum(own.n_probabilities or 0 for own in surveys)
+        n_spoken = sum(part.n_probabilities or 0 for part in surveys)
         return [Found(table.name, list(map(_plain, words)), n_spoken, [n_spoken] * len(words))]
     found = []
     for place in range(surveys[0].n_columns):
-        counts = sum((own.counts[place] for own in surveys if own.counts), Counter[Any]())
+        counts = sum((part.counts[place] for part in surveys if part.counts), Counter[Any]())
         fractions = [word for word in counts if isinstance(word, float)]
         are_scores = len(fractions) > (FEW_CLASSES if surveys[0].n_columns == 1 else 0)
-        if (are_scores and not set(fractions) <= set(classes)) or not all(own.counts for own in surveys):
+        if (are_scores and not set(fractions) <= set(classes)) or not all(part.counts for part in surveys):
             raise InputError(
                 f"{subject} has fractions, but its rows do not all sum to 1; give labels, or a column of "
                 "probabilities for every class. Several models' probabilities go in a dict."

@@ -35,7 +35,9 @@ def codes_of(values: Any, labels: Labels) -> Array:
     exact, alike = (
         {key(name): code for code, name in enumerate(labels.classes)} for key in (spelling_key, word_key)
     )
-    return np.array([exact.get(spelling_key(own), alike.get(word_key(own), -1)) for own in values], np.intp)
+    return np.array(
+        [exact.get(spelling_key(value), alike.get(word_key(value), -1)) for value in values], np.intp
+    )
 
 
 def with_classes(
@@ -90,13 +92,15 @@ def new_classes(
     places, said = statements(votes, weak.sources)
     chief, codes, is_new = chief_words(said), labels.codes[places], np.zeros(len(named), bool)
     for source, name in enumerate(weak.names):
-        own = (weak.sources == source) & is_name
-        agreed, n_named = (named[chief] == codes)[own[chief]], len(set(named[own]) - {-1})
-        is_rule = own.sum() == 1 or (own.sum() == 2 and n_named == 1)
+        legend = (weak.sources == source) & is_name
+        agreed, n_named = (named[chief] == codes)[legend[chief]], len(set(named[legend]) - {-1})
+        is_rule = legend.sum() == 1 or (legend.sum() == 2 and n_named == 1)
         may_add = not closed and (is_rule or n_named == labels.n_classes)
         if may_add and agreed.sum() >= LEAST_AGREEMENT * len(agreed):
-            is_new |= own & candidates & ~_are_synonyms(own & (named >= 0), named, n_votes, chief, codes)
-        elif len(unmapped := np.setdiff1d(np.flatnonzero(own & candidates), chief)):
+            is_new |= (
+                legend & candidates & ~_are_synonyms(legend & (named >= 0), named, n_votes, chief, codes)
+            )
+        elif len(unmapped := np.setdiff1d(np.flatnonzero(legend & candidates), chief)):
             warn(
                 f"The source {name!r} says {some(weak.words[unmapped])}, which is no class and is on no "
                 "labelled row, so it counts for little; label some of those rows."
@@ -106,7 +110,7 @@ def new_classes(
 
 def _common_words(words: Array, n_votes: Array, n_rows: int) -> list[Any]:
     """The commonest spelling of each word. One that is hardly ever said is a slip, and is left out."""
-    totals, spellings = Counter[str](), {}
+    totals, spellings = Counter[str](), dict[str, Any]()
     for place in np.argsort(-n_votes, kind="stable"):
         totals[key := word_key(words[place])] += n_votes[place]
         spellings.setdefault(key, words[place])

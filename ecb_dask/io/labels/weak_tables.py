@@ -29,9 +29,12 @@ class Table(NamedTuple):
 def open_tables(weak: Any, rows: Rows, X: Any = None) -> list[Table]:
     """`weak` is one table, or a dict or a list of them. `X` is the cube that any raster must match."""
     if isinstance(weak, Mapping):
-        return [_table(own, str(name), rows, X) for name, own in weak.items()]
+        return [_table(table, str(name), rows, X) for name, table in weak.items()]
     if isinstance(weak, list | tuple) and len(weak) != rows.n_rows and all(map(_is_long, weak)):
-        return [_table(own, getattr(own, "name", None) if _is_named(own) else None, rows, X) for own in weak]
+        return [
+            _table(table, getattr(table, "name", None) if _is_named(table) else None, rows, X)
+            for table in weak
+        ]
     return [_table(weak, weak.name if _is_named(weak) else None, rows, X)]
 
 
@@ -47,7 +50,7 @@ def _is_named(value: Any) -> bool:
 def _table(values: Any, name: str | None, rows: Rows, X: Any) -> Table:
     if isinstance(values, Column):
         return Table(name, None, _column_parts([values]))
-    if isinstance(values, Mapping) and all(isinstance(own, Column) for own in values.values()):
+    if isinstance(values, Mapping) and all(isinstance(column, Column) for column in values.values()):
         return Table(name, list(values), _column_parts(list(values.values())))
     if isinstance(values, Rows):
         names = None if values.feature_names is None else list(values.feature_names)
@@ -75,7 +78,7 @@ def _as_array(values: Any, rows: Rows, X: Any) -> tuple[Any, list[Any] | None]:
     names = None
     if is_instance(values, "xarray", "DataArray"):
         if rows.grid is not None and values.ndim == 3:
-            dim = next((own for own in values.dims if own not in X.dims), values.dims[0])
+            dim = next((axis for axis in values.dims if axis not in X.dims), values.dims[0])
             layers = [
                 _with_nan(row_values(values.isel({dim: i}), X, "weak")) for i in range(values.sizes[dim])
             ]
