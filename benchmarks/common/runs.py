@@ -105,7 +105,7 @@ def add_fit_flags(flags: ArgumentParser, memory: str) -> None:
 def measure_fit(inputs: list[str], out: Path, args: Namespace) -> Measured:
     """Run `ecb fit` as the flags of `add_fit_flags` say. It reuses what an earlier fit left in `out`."""
     where = ["--workers", str(args.workers), *["--memory-per-worker", args.memory] * bool(args.workers)]
-    if args.no_tls:
+    if args.no_tls and args.workers:
         cluster = {"type": "local", "n_workers": args.workers, "memory_limit": args.memory, "security": False}
         (path := out.with_name("cluster.yaml")).write_text(json.dumps(cluster))
         where = ["--cluster", str(path)]
