@@ -28,7 +28,7 @@ def exact_neighbours(points: Array, k: int, executor: Executor) -> Array:
     return np.concatenate([index for index, _ in executor.compute(parts, parts)])
 
 
-def lay_field(
+def boosting_state(
     points: Array, Q: Array, neighbours: Array, labels: Labels, kappa: float, semi_supervised: bool
 ) -> BoostingState:
     walk, targets = penalised_walk(neighbours, Q, kappa), one_hot(labels.codes, labels.n_classes)
@@ -46,9 +46,9 @@ def _from_neighbours(walk: Matrix, labelled: Array, sample: Array, residuals: Ar
     """A semi-supervised learner aims at what an unlabelled row's neighbours were handed (eq. 3.1)."""
     n = len(labelled)
     unlabelled = sample[n:] - n
-    handed = np.empty_like(residuals)
-    handed[np.r_[labelled, unlabelled]] = residuals
-    return np.vstack([residuals[:n], (walk @ handed)[unlabelled]])
+    targets = np.empty_like(residuals)
+    targets[np.r_[labelled, unlabelled]] = residuals
+    return np.vstack([residuals[:n], (walk @ targets)[unlabelled]])
 
 
 def fit_cboost(

@@ -8,7 +8,7 @@ import numpy as np
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import checkpoint_key
 from ecb_dask.classic.base import InMemoryClassifier, Problem
-from ecb_dask.classic.cboost import exact_neighbours, fit_cboost, lay_field
+from ecb_dask.classic.cboost import boosting_state, exact_neighbours, fit_cboost
 from ecb_dask.classic.clusterreg import peers, regularise
 from ecb_dask.classic.models import Head
 from ecb_dask.classic.networks import PerceptronTrainer, RadialTrainer
@@ -230,4 +230,4 @@ class CBoostClassifier(_PartitionClassifier):
         options = problem.labels, self.kappa, self.base_learner == "semi-supervised"
         key = checkpoint_key("learners", problem.key, Q, k, options, settings)
         with stages.stage("rounds"):
-            return fit_cboost(lay_field(points, Q, neighbours, *options), first, settings, stages, key)
+            return fit_cboost(boosting_state(points, Q, neighbours, *options), first, settings, stages, key)

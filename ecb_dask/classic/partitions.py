@@ -113,15 +113,15 @@ def landmark_spectral(found: Embedding, Z: Matrix, k: int, seed: int) -> Array:
 def from_clusterer(clusterer: Any, points: Array, k: int | None, seed: int) -> Array:
     """A scikit-learn clusterer's probabilities, or else its distances, or else its hard labels."""
     clusterer = clone(clusterer)
-    own = clusterer.get_params()
+    parameters = clusterer.get_params()
     if k is not None:
-        counts = [name for name in ("n_clusters", "n_components") if name in own]
+        counts = [name for name in ("n_clusters", "n_components") if name in parameters]
         if not counts:
             raise InputError(
                 f"{type(clusterer).__name__} takes no number of clusters; leave n_clusters unset."
             )
         clusterer.set_params(**{counts[0]: k})
-    if own.get("random_state", seed) is None:
+    if parameters.get("random_state", seed) is None:
         clusterer.set_params(random_state=seed)
     found = clusterer.fit_predict(points)
     if hasattr(clusterer, "predict_proba"):

@@ -69,7 +69,9 @@ def run(args: argparse.Namespace) -> None:
     else:
         fitted, record = open_run(args.folder, args)
         export, inputs = Export(fitted.predictions, args.min_confidence), fitted.summary["inputs"]
-        export.legend = [(own.key - 1, own.colour) for own in record.legend(export.predictions.classes)]
+        export.legend = [
+            (class_.key - 1, class_.colour) for class_ in record.legend(export.predictions.classes)
+        ]
         if realpath(out) in map(
             realpath, (inputs["data"], *inputs["labels"], *inputs.get("weak", ()), *record.sources)
         ):

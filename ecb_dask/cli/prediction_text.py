@@ -37,10 +37,12 @@ def _drift(drift: dict[str, Any]) -> list[Line]:
     verdict = "the rows differ from the fitted ones beyond chance" if drift["differs"] else "none was found"
     lines = [("drift", verdict)] if drift["differs"] or not any(drift.values()) else []
     if drift["columns"]:
-        moves = ", ".join(f"{own['name']}: {own['move']:+.1f}" for own in drift["columns"])
+        moves = ", ".join(f"{column['name']}: {column['move']:+.1f}" for column in drift["columns"])
         lines.append(("moved columns", f"{moves} (standard deviations)"))
     if shown := drift["classes"][:MOST_CLASSES]:
-        moves = ", ".join(f"{own['name']}: {own['fitted']:.0%} to {own['now']:.0%}" for own in shown)
+        moves = ", ".join(
+            f"{class_['name']}: {class_['fitted']:.0%} to {class_['now']:.0%}" for class_ in shown
+        )
         lines.append(("moved classes", moves))
     for group in drift["groups"]:
         size = count(group["n_rows"], "row")

@@ -53,6 +53,6 @@ def run(args: argparse.Namespace) -> None:
     with cluster_flags.executor(args, read, rows=rows) as executor:
         evaluation = read_truth(args, fitted, record, dataset, executor)
         scores = evaluation.scores() if evaluation.has_truth else None
-        colours = [own.colour for own in record.legend(fitted.summary["classes"])]
+        colours = [class_.colour for class_ in record.legend(fitted.summary["classes"])]
         write_report(fitted, dataset, target, executor, shown, scores, colours)
     print(target)

@@ -5,7 +5,7 @@ import sys
 from typing import Any, TextIO
 
 
-class _Unbreakable:
+class _ClosablePipe:
     """Once the pipe is closed, the rest of the text goes nowhere, and the work goes on."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -35,7 +35,7 @@ class _Unbreakable:
 def outlive_closed_pipes() -> None:
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) is not None:
-            setattr(sys, name, _Unbreakable(stream))
+            setattr(sys, name, _ClosablePipe(stream))
 
 
 def say(message: str) -> None:

@@ -12,7 +12,7 @@ MOST_LEVELS = 20
 
 def load_yaml(content: bytes, path: object, loader: Any = yaml.SafeLoader) -> Any:
     try:
-        if not _is_modest(yaml.compose(content, yaml.BaseLoader)):
+        if not _is_within_limits(yaml.compose(content, yaml.BaseLoader)):
             raise RecursionError
         return yaml.load(content, loader)
     except RecursionError:
@@ -23,7 +23,7 @@ def load_yaml(content: bytes, path: object, loader: Any = yaml.SafeLoader) -> An
         raise InputError(f"{path} is not YAML: {' '.join(str(error).split())}") from error
 
 
-def _is_modest(root: yaml.Node | None) -> bool:
+def _is_within_limits(root: yaml.Node | None) -> bool:
     """A few lines of aliases to aliases can stand for gigabytes, so the walk stops at the limits."""
     size, waiting = 0, [(root, 0)] if root else []
     while waiting:

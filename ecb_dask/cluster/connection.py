@@ -61,7 +61,7 @@ def connect(
             client = stack.enter_context(Client(stack.enter_context(_start(kind, options, wait))))
         await_workers(lambda: bool(client.nthreads()), client.scheduler.address, wait)
         if scheduler is not None:
-            stack.enter_context(_stopping_when_deserted(client, wait))
+            stack.enter_context(_stopping_without_workers(client, wait))
         yield client
 
 
@@ -70,18 +70,18 @@ def no_worker(wait: float) -> Stopped:
 
 
 @contextmanager
-def _stopping_when_deserted(client: Client, wait: float) -> Iterator[None]:
+def _stopping_without_workers(client: Client, wait: float) -> Iterator[None]:
     """A joined scheduler serves others too, so its settings are left alone, and our tasks are cancelled."""
-    deserted = False
+    without_workers = False
 
     async def watch() -> None:
-        nonlocal deserted
+        nonlocal without_workers
         last_seen = time.monotonic()
         while True:
             await asyncio.sleep(min(wait / 4, WATCH_SECONDS))
-            if not deserted and await client.scheduler.ncores():
+            if not without_workers and await client.scheduler.ncores():
                 last_seen = time.monotonic()
-            elif deserted := time.monotonic() - last_seen > wait:
+            elif without_workers := time.monotonic() - last_seen > wait:
                 await client.cancel([Future(key, client) for key in list(client.futures)], asynchronous=True)
 
     loop: Any = client.loop
@@ -89,7 +89,7 @@ def _stopping_when_deserted(client: Client, wait: float) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if deserted:
+        if without_workers:
             raise no_worker(wait) from error
         if client.status != "running":
             raise Stopped("the scheduler is gone; start it again") from error

@@ -39,7 +39,7 @@ def private_folder(parent: str | None) -> Iterator[Path]:
 def tls_settings(choice: Any, folder: Path | None = None) -> dict[str, Any]:
     """Arguments of `Security` for a file's `security`: true makes new keys, in `folder` or in memory."""
     if isinstance(choice, dict):
-        return _own_keys(choice)
+        return _users_keys(choice)
     if not choice:
         return {}
     made = Security.temporary()
@@ -91,7 +91,7 @@ def close_unwanted_dashboard(cluster: SpecCluster, scheduler: dict[str, Any]) ->
         cluster.sync(close)
 
 
-def _own_keys(given: dict[str, Any]) -> dict[str, Any]:
+def _users_keys(given: dict[str, Any]) -> dict[str, Any]:
     settings = {"require_encryption": True}
     for name, value in given.items():
         if name not in Security.__slots__:

@@ -119,10 +119,10 @@ def _representation(adata: Any, name: str) -> Any:
     """Genes keep their names, by which the model finds them in other cells."""
     anndata = require("anndata")
     if name in adata.obsm and name != "X":
-        own = adata.obsm[name]
-        return own.to_memory() if hasattr(own, "to_memory") else own
+        stored = adata.obsm[name]
+        return stored.to_memory() if hasattr(stored, "to_memory") else stored
     matrix = cell_matrix(adata) if name == "X" else adata.layers.get(name)
     if matrix is None:
-        offered = [own for own in ("X", *adata.obsm, *adata.layers) if own != name]
+        offered = [key for key in ("X", *adata.obsm, *adata.layers) if key != name]
         raise InputError(f"The AnnData has no {name!r}; for use_rep, choose from {some(offered, 12)}.")
     return anndata.AnnData(matrix, var=pd.DataFrame(index=adata.var_names))

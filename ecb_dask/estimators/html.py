@@ -32,7 +32,10 @@ def findings_html(estimator: Any) -> str:
         facts["estimated error"] = facts["labels alone"] = "unknown"
     if len(quality := source_quality(model)):
         accuracies = zip(quality["source"], quality["estimated_accuracy"], strict=True)
-        known = [f"{name} {'unknown' if np.isnan(own) else format(own, '.0%')}" for name, own in accuracies]
+        known = [
+            f"{name} {'unknown' if np.isnan(accuracy) else format(accuracy, '.0%')}"
+            for name, accuracy in accuracies
+        ]
         facts["sources' accuracy"] = _listed(known)
     if notes := cautions(assessment):
         facts["caution"] = " ".join(notes)

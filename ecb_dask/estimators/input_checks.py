@@ -75,8 +75,12 @@ def check_order(values: Any, X: Any, name: str) -> None:
     index = X.obs_names if is_instance(X, "anndata", "AnnData") else getattr(X, "index", None)
     if not (isinstance(values, pd.Series | pd.DataFrame) and isinstance(index, pd.Index)):
         return
-    own = values.index
-    if len(own) != len(index) or own.equals(index) or not (own.isin(index).all() and index.isin(own).all()):
+    other = values.index
+    if (
+        len(other) != len(index)
+        or other.equals(index)
+        or not (other.isin(index).all() and index.isin(other).all())
+    ):
         return
     raise InputError(
         f"{name} has X's index in another order; give {name}.loc[X.index] to match rows by index, "

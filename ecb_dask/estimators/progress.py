@@ -43,7 +43,7 @@ class _Stage:
         return self.state if self.state in ("reused", "stopped") else f"{self.seconds:.1f} s"
 
 
-class _Board:
+class _Tracker:
     """Keeps each stage's state, and draws it when that changes, or else at most every `pause` seconds."""
 
     def __init__(self, draw: Callable[[_Stage], None], pause: float) -> None:
@@ -61,7 +61,7 @@ class _Board:
             self.drawn = now
             self.draw(stage)
 
-    def __enter__(self) -> "_Board":
+    def __enter__(self) -> "_Tracker":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -81,7 +81,7 @@ def _dashboard_link(client: Any) -> str | None:
     return str(client.dashboard_link)
 
 
-def _notebook(link: str | None) -> _Board:
+def _notebook(link: str | None) -> _Tracker:
     # Plain HTML needs no widget extension, and stays in the saved notebook.
     from IPython.display import DisplayHandle
 
@@ -89,7 +89,7 @@ def _notebook(link: str | None) -> _Board:
     header = f'<p><a href="{escape(link)}" target="_blank">Dask dashboard</a></p>' if link else ""
 
     def bundle() -> dict[str, str]:
-        stages = board.stages.values()
+        stages = tracker.stages.values()
         rows = "".join(
             f'<tr><td style="text-align:left">{escape(stage.name)}</td>'
             f'<td><progress value="{stage.fraction:.3f}"></progress></td><td>{stage.status}</td>'
@@ -99,9 +99,9 @@ def _notebook(link: str | None) -> _Board:
         text = "\n".join(f"{stage.name}: {stage.status} {stage.note}" for stage in stages)
         return {"text/html": f"{header}<table>{rows}</table>", "text/plain": text}
 
-    board = _Board(lambda _: handle.update(bundle(), raw=True), REDRAW_SECONDS)
+    tracker = _Tracker(lambda _: handle.update(bundle(), raw=True), REDRAW_SECONDS)
     handle.display(bundle(), raw=True)
-    return board
+    return tracker
 
 
 @contextmanager
@@ -127,8 +127,8 @@ def _bars(link: str | None) -> Iterator[Callback]:
             ids[stage.name] = bars.add_task(stage.name, total=1, status="", note="")
         bars.update(ids[stage.name], completed=stage.fraction, status=stage.status, note=stage.note)
 
-    with bars, _Board(draw, 0) as board:
-        yield board
+    with bars, _Tracker(draw, 0) as tracker:
+        yield tracker
 
 
 @contextmanager
@@ -147,18 +147,18 @@ def _lines(link: str | None) -> Iterator[Callback]:
     def beat() -> None:
         """One long task sends no event, and a silent log looks like a hung job."""
         while not finished.wait(1):
-            for stage in list(board.stages.values()):
+            for stage in list(tracker.stages.values()):
                 if (
                     stage.state in ("started", "running")
-                    and time.monotonic() - board.drawn > 1.5 * LOG_SECONDS
+                    and time.monotonic() - tracker.drawn > 1.5 * LOG_SECONDS
                 ):
-                    board.drawn = time.monotonic()
+                    tracker.drawn = time.monotonic()
                     draw(replace(stage, state="running"))
 
     finished = threading.Event()
-    with _Board(draw, LOG_SECONDS) as board:
+    with _Tracker(draw, LOG_SECONDS) as tracker:
         threading.Thread(target=beat, daemon=True).start()
         try:
-            yield board
+            yield tracker
         finally:
             finished.set()

@@ -51,21 +51,21 @@ def novel_regions(sample: StratifiedSample) -> list[Region]:
     n_labels = AS_IF_LABELS if sample.new else sample.n_labels
     missed = (n_labels * weights / weights.sum() * (2 * sample.novelty - 1))[novel]
     # A class that the fit never saw gets any answer, so new rows are not parted by theirs.
-    parts = names if sample.new else _parted_by_answer(links, sample.proba[novel].argmax(axis=1))
+    parts = names if sample.new else _split_by_answer(links, sample.proba[novel].argmax(axis=1))
     is_large = (np.bincount(parts, missed) >= MISSED_LABELS) & (np.bincount(parts) >= MIN_MEMBERS)
     regions = []
     for name in np.flatnonzero(np.bincount(names, enclosed) >= MIN_MEMBERS):
-        own = names == name
-        if sample.apart[novel[own]].mean() >= 0.5:
-            regions.append(_region(sample, novel[own], bool(beside_label[own].any())))
-        elif missed[own].sum() >= MISSED_LABELS:
-            groups = [parts == part for part in np.unique(parts[own]) if is_large[part]] or [own]
+        inside = names == name
+        if sample.apart[novel[inside]].mean() >= 0.5:
+            regions.append(_region(sample, novel[inside], bool(beside_label[inside].any())))
+        elif missed[inside].sum() >= MISSED_LABELS:
+            groups = [parts == part for part in np.unique(parts[inside]) if is_large[part]] or [inside]
             # A label at its edge has not made it any less novel.
             regions += [_region(sample, novel[group], False) for group in groups]
     return sorted(regions, key=lambda region: -region.size)
 
 
-def _parted_by_answer(links: Matrix, answers: Array) -> Array:
+def _split_by_answer(links: Matrix, answers: Array) -> Array:
     """A class with no label mostly gets one answer, and other classes' fringes beside it get others."""
     ends = links.tocoo()
     ends.data = answers[ends.row] == answers[ends.col]

@@ -60,15 +60,15 @@ def find_like(
         rng = generator(settings.seed, "search")
         sides = (np.flatnonzero(labels.codes == code), np.flatnonzero(labels.codes != code))
         chosen = labels.subset(
-            np.sort(np.concatenate([rng.permutation(own)[:MOST_EXAMPLES] for own in sides]))
+            np.sort(np.concatenate([rng.permutation(side)[:MOST_EXAMPLES] for side in sides]))
         )
         embedding = embed(Stages(executor), rows, replace(settings, n_landmarks=2))
         raw, is_like = rows.take("labelled-rows", chosen.rows), chosen.codes == code
         machine = task("search", _train, raw, is_like, embedding, labelled, settings.seed)
-        parts = rows.map("search", _by_machine, machine, labelled, n)
+        parts = rows.map("search", _rank_by_svm, machine, labelled, n)
     else:
         blocks = zip(predict_blocks(rows, model), rows.bounds.tolist(), strict=False)
-        parts = [task("search", _by_model, *block, code, labelled, n) for block in blocks]
+        parts = [task("search", _rank_by_model, *block, code, labelled, n) for block in blocks]
     [(found, _)] = executor.compute([tree_reduce("search", partial(_best, n), parts)], watch=parts)
     return found
 
@@ -102,19 +102,21 @@ def _train(
     return space, network, numbers[kept]
 
 
-def _by_machine(
+def _rank_by_svm(
     block: Matrix, start: int, machine: tuple[Space, RBFNetwork, Array], labelled: Array, n: int
 ) -> tuple[Array, Array]:
     space, network, numbers = machine
     features, answered = space.scaling.features(block, start)
     scores = network.outputs(space.place(space.coordinates(features)))[:, 0]
     # A random row was only assumed not to be of the class, so it has no say in its own score.
-    own = (numbers >= start) & (numbers < start + len(scores))
-    scores[numbers[own] - start] -= network.weights[own, 0]
+    in_block = (numbers >= start) & (numbers < start + len(scores))
+    scores[numbers[in_block] - start] -= network.weights[in_block, 0]
     return _candidates(np.where(answered, scores, np.nan), start, labelled, n)
 
 
-def _by_model(prediction: Prediction, start: int, code: int, labelled: Array, n: int) -> tuple[Array, Array]:
+def _rank_by_model(
+    prediction: Prediction, start: int, code: int, labelled: Array, n: int
+) -> tuple[Array, Array]:
     return _candidates(prediction.proba[:, code], start, labelled, n)
 
 

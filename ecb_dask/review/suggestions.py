@@ -45,8 +45,8 @@ def choose(sample: StratifiedSample, labels: Labels | None, n: int) -> Suggestio
         return Suggestions(np.empty(0, np.int64), [])
     with single_thread():
         regions = novel_regions(sample)
-        first = _first_in_line(regions, sample.weights.sum(), n)
-        chosen, points = [region.typical for region in first], _along_the_data(sample.points)
+        first = _regions_to_suggest(regions, sample.weights.sum(), n)
+        chosen, points = [region.typical for region in first], _smoothed_points(sample.points)
         doubt = _doubt(sample, regions)
         # A model can be sure of rows whose class it has never seen, so some picks ignore how sure it is.
         chosen = _cover(points, sample, np.sign(doubt), chosen, max(n // EXPLORING, len(chosen)))
@@ -64,7 +64,7 @@ def suggest_at_random(
     return Suggestions(drawn, ["drawn at random"] * len(drawn))
 
 
-def _first_in_line(regions: list[Region], n_rows: float, n: int) -> list[Region]:
+def _regions_to_suggest(regions: list[Region], n_rows: float, n: int) -> list[Region]:
     """Unreached regions get up to half of the batch; small ones, of which some data has dozens, a tenth."""
     unreached = [region for region in regions if not region.has_label]
     n_large = sum(region.size >= SMALL_REGION * n_rows for region in unreached)
@@ -85,7 +85,7 @@ def _doubt(sample: StratifiedSample, regions: list[Region]) -> Array:
     return doubt**2
 
 
-def _along_the_data(points: Array) -> Array:
+def _smoothed_points(points: Array) -> Array:
     """Averaged over neighbours, which draws each cluster together and leaves the gaps between them."""
     points = points.astype(np.float64)
     graph = gaussian_weights(*nearest(points, points, min(LINKS, len(points))), len(points))
@@ -116,7 +116,9 @@ def _cover(points: Array, sample: StratifiedSample, doubt: Array, chosen: list[i
 
     def gains(candidates: slice) -> Array:
         parts = tile_products(left[candidates], right, TILE_VALUES)
-        return doubt[candidates] * np.concatenate([np.maximum(own, 0, out=own) @ need for _, own in parts])
+        return doubt[candidates] * np.concatenate(
+            [np.maximum(savings, 0, out=savings) @ need for _, savings in parts]
+        )
 
     def close_gaps(row: int) -> None:
         np.minimum(right[-1], squared_norms(points - points[row]) - norms, out=right[-1])

@@ -36,7 +36,7 @@ def top_genes(dataset: Dataset, rows: Array, groups: Sequence[Array], executor: 
     if not len(rows) or (genes := gene_rows(dataset)) is None:
         return None
     [ranked] = executor.compute([task("genes", rank_genes, genes.take("genes", rows), tuple(groups))])
-    return [", ".join((genes.feature_names or ())[i] for i in own) for own in ranked]
+    return [", ".join((genes.feature_names or ())[i] for i in best) for best in ranked]
 
 
 def rank_genes(X: Matrix, groups: Sequence[Array], n: int = N_GENES) -> list[Array]:

@@ -65,7 +65,7 @@ class Evaluation:
 
     @property
     def has_truth(self) -> bool:
-        return bool(self.truth) or self._own_audit is not None
+        return bool(self.truth) or self._recorded_audit is not None
 
     def scores(self) -> Scores:
         """Truth as long as the data is streamed."""
@@ -74,7 +74,7 @@ class Evaluation:
         if (column := self._column()) is None:
             scores = score_table(self.result, truth := self._table(), hectares)
             if scores["audit"]["design"] is None:
-                self._check_no_spent_audit(truth)
+                self._check_no_fitted_audit(truth)
             if truth.tags is None and scores["error"] == 0:
                 self._check_no_copy(truth, scores["n_scored"])
             return scores
@@ -113,12 +113,12 @@ class Evaluation:
 
     def _table(self) -> Truth:
         if not self.truth:
-            if self._own_audit is None:
+            if self._recorded_audit is None:
                 raise InputError(
                     f"{self.run.path} has no filled-in audit of its present answers; draw one with"
                     " `ecb suggest --audit`, or give it with --truth"
                 )
-            return self._own_audit
+            return self._recorded_audit
         truth = self._read(self.truth)
         if truth.tags is not None:
             note_truth(record := stored_record(self.run.folder), truth, locate(self.truth))
@@ -133,7 +133,7 @@ class Evaluation:
         return truth._replace(names=np.array([*map(self.record.present_name, truth.names)], object))
 
     @cached_property
-    def _own_audit(self) -> Truth | None:
+    def _recorded_audit(self) -> Truth | None:
         """One that is hardly begun does not hide an earlier one that is filled in."""
         if not self.record.audits:
             return None
@@ -170,7 +170,7 @@ class Evaluation:
                 " `ecb suggest --audit`"
             )
 
-    def _check_no_spent_audit(self, truth: Truth) -> None:
+    def _check_no_fitted_audit(self, truth: Truth) -> None:
         """An audit that has lost its `audit` column is known by its rows."""
         for audit in self.record.audits.values():
             drawn = truth.rows[np.isin(truth.rows, list(audit.tags))]
@@ -187,7 +187,9 @@ def check_unseen(truth: str, column: Column | None, dataset: Dataset, table_colu
         is_answer = name.removeprefix("obs/") in obs_keys(KEY)
     else:
         is_feature = column is not None and path in Listing(dataset.path).files and path != dataset.path
-        is_feature = is_feature and Path(path).stem in {str(own).partition("/")[0] for own in features}
+        is_feature = is_feature and Path(path).stem in {
+            str(feature).partition("/")[0] for feature in features
+        }
         is_answer = path.endswith(f"{PREDICTIONS}/label") or (
             folded(table_column or "label") == "label" and is_export(path)
         )

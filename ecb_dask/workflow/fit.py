@@ -19,7 +19,7 @@ from ecb_dask.workflow.checkpoints import CheckpointFolder
 from ecb_dask.workflow.folder import DATA_KEY, MODEL, PREDICTIONS, SUMMARY, RunFolder
 from ecb_dask.workflow.job import Job
 from ecb_dask.workflow.record import table
-from ecb_dask.workflow.record.identities import PassingRows
+from ecb_dask.workflow.record.identities import LabelledRowChecksums
 from ecb_dask.workflow.record.opening import keep_aside
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import (
@@ -68,7 +68,7 @@ def _draft_result(
     checksums = _block_checksums(job, folder, checkpoints, executor)
     stages.keys.add(checksums.key)
     unknown = () if job.record is None else job.record.standing.keys() - job.record.identities.keys()
-    new_rows = PassingRows(unknown, job.dataset.rows, checkpoints, checksums.key)
+    new_rows = LabelledRowChecksums(unknown, job.dataset.rows, checkpoints, checksums.key)
     rows = with_batch(job.dataset, job.inputs.batch, executor)
     rows, facts = _rows_to_fit(job, rows.transformed(checksums).transformed(new_rows), folder, stages)
     rows, fitted = estimator._fit_rows(rows, job.labels, stages, job.dataset.encoding)

@@ -50,5 +50,6 @@ def shown_cells(rows: Array, shown: dict[str, Column], executor: Executor) -> Co
         name: column.take(rows, executor) if len(rows) else [] for name, column in shown.items()
     }
     return {
-        name: ["" if cell is np.ma.masked else as_text(cell) for cell in own] for name, own in cells.items()
+        name: ["" if cell is np.ma.masked else as_text(cell) for cell in column]
+        for name, column in cells.items()
     }

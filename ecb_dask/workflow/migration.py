@@ -89,7 +89,7 @@ def make_record(record: Record, run: "Run | None", data: str | None) -> None:
         dataset = _fitted_data(record, run, data)
         _take_fitted(record, run, dataset, page is not None)
     elif page is not None and exists(table_path(record)):
-        dataset = _page_s_data(record, page, data)
+        dataset = _data_of_page(record, page, data)
     else:
         return
     if page is not None:
@@ -122,7 +122,7 @@ def _fitted_data(record: Record, run: "Run", data: str | None) -> Dataset | None
     return dataset
 
 
-def _page_s_data(record: Record, page: dict[str, Any], data: str | None) -> Dataset:
+def _data_of_page(record: Record, page: dict[str, Any], data: str | None) -> Dataset:
     """The page noted only the data's name and size."""
     path = locate(data) if data else str(PurePosixPath(record.folder).with_name(page["name"]))
     flags = {name: page[name] for name in READING}
@@ -193,7 +193,7 @@ def _take_page(record: Record) -> None:
         lines = read_lines(record)
         for source in record.sources.values():
             copied = {
-                row for row, own in source.labels.items() if row in lines and own.text == lines[row].text
+                row for row, label in source.labels.items() if row in lines and label.text == lines[row].text
             }
             lines = {row: line for row, line in lines.items() if row not in copied}
         take_source(record, OLD_PAGE, lines, False, None)

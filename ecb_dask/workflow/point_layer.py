@@ -21,11 +21,11 @@ class PointLayer:
         """A point at each pixel's centre, with the table's columns as its fields."""
         lines, columns = np.divmod(table["row"], self.width)
         x, y = np.reshape(self.transform, (3, 3))[:2] @ [columns + 0.5, lines + 0.5, np.ones(len(lines))]
-        fields = {own: cells for own, cells in table.items() if not own.startswith("pixel ")}
+        fields = {field: cells for field, cells in table.items() if not field.startswith("pixel ")}
         self.pyogrio.raw.write(
             file := io.BytesIO(),
             self.shapely.to_wkb(self.shapely.points(x, y)),
-            [np.array(cells, int if own == "row" else object) for own, cells in fields.items()],
+            [np.array(cells, int if field == "row" else object) for field, cells in fields.items()],
             list(fields),
             layer=name,
             driver="GPKG",

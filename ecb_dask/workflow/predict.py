@@ -128,7 +128,7 @@ class Output:
         add_batches(summary, self.batch, rows, self.draft, model, executor)
         if self.is_export:
             data = self.dataset if self.url.lower().endswith(".h5ad") else None
-            legend = [(own.key - 1, own.colour) for own in self.legend]
+            legend = [(class_.key - 1, class_.colour) for class_ in self.legend]
             Export(Predictions(self.draft), legend=legend, data=data, summary=summary).write(self.url)
         else:
             self._start_record(summary["classes"])
@@ -138,8 +138,8 @@ class Output:
     def _start_record(self, classes: list[Any]) -> None:
         """The classes look as they do in the fit's run. Audits of an earlier output at OUT are kept."""
         record = Record(PredictFolder(self.draft).record_folder, read=False)
-        for own, name in zip(self.legend, classes, strict=True):
-            record.stage("class", **own._replace(name=name)._asdict())
+        for class_, name in zip(self.legend, classes, strict=True):
+            record.stage("class", **class_._replace(name=name)._asdict())
         with suppress(Damaged):
             earlier = Record(PredictFolder(self.url).record_folder)
             for name, audit in earlier.audits.items():
@@ -160,8 +160,10 @@ class Output:
             fs.mv(source, filesystem(folder.current(EMBEDDINGS))[1], recursive=True)
         for part in (MODEL, EMBEDDINGS) if self.dataset.embed else (MODEL,):
             found = checksums.take_checksums(folder.current(part), executor)
-            recorded = {name: own for name, own in recorded.items() if not name.startswith(f"{part}/")}
-            recorded |= {f"{part}/{name}": own for name, own in found.items()}
+            recorded = {
+                name: checksum for name, checksum in recorded.items() if not name.startswith(f"{part}/")
+            }
+            recorded |= {f"{part}/{name}": checksum for name, checksum in found.items()}
         checksums.write_checksums(self.draft, recorded)
         summary["model_checksum"] = checksums.group_checksum(folder.current(MODEL))
         write_summary(folder.current(SUMMARY), summary)

@@ -83,7 +83,7 @@ class BlockChecksums:
         """The `data_checksum` of the rows as they were first read."""
         spans = list(pairwise(rows.bounds.tolist()))
         batches = [spans[first : first + FILES_A_TASK] for first in range(0, len(spans), FILES_A_TASK)]
-        known = list(chain(*executor.compute([task("checksum", self._get_all, own) for own in batches])))
+        known = list(chain(*executor.compute([task("checksum", self._get_all, batch) for batch in batches])))
         unread = [number for number, found in enumerate(known) if found is None]
         rest = executor.compute(rows.map("checksum", self.note, blocks=unread))
         return _total([found or 0 for found in known] + rest)

@@ -92,8 +92,8 @@ def rows_like(
     rows: Rows, labels: Labels, run: Run | None, like: str, n: int, executor: Executor, seed: int
 ) -> tuple[Array, Columns]:
     """The rows that are most like those of one class, and the reason."""
-    own = {} if run is None else run.summary["parameters"]
-    settings = Settings(seed=seed, **{name: own[name] for name in ("metric", "missing") if name in own})
+    fitted = {} if run is None else run.summary["parameters"]
+    settings = Settings(seed=seed, **{name: fitted[name] for name in ("metric", "missing") if name in fitted})
     found = find_like(rows, labels, like, n, executor, settings, run and run.model.model_)
     return found, {"reason": [f"like {like}"] * len(found)}
 

@@ -37,7 +37,7 @@ class Column(ABC):
 
     def dtype(self) -> np.dtype:
         """That of the first cell that holds anything, as a shard of empty cells may have any type."""
-        filled = (own for own in self.batches(0, self.n_rows) if np.ma.count(own))
+        filled = (batch for batch in self.batches(0, self.n_rows) if np.ma.count(batch))
         return next(filled, np.empty(0, object)).dtype
 
     def scan(self, name: str, executor: Executor, function: Callable[..., Any], shared: Any) -> list[Any]:

@@ -149,7 +149,7 @@ def merge_surveys(surveys: Iterable[Sequence[tuple[ColumnEncoding, bool]]]) -> E
     merged: Sequence[tuple[ColumnEncoding, bool]] = []
     for part in surveys:
         merged = [_merge(*pair) for pair in zip(merged, part, strict=True)] if merged else part
-    return Encoding(tuple(_settled(column) for column, _ in merged))
+    return Encoding(tuple(_final_encoding(column) for column, _ in merged))
 
 
 def _category(value: Any) -> str:
@@ -198,10 +198,10 @@ def _categorical(name: str, texts: Iterable[str]) -> ColumnEncoding:
     """Each in its first spelling by the alphabet. Too many are dealt with at once, so they never pile up."""
     spellings = {spelling_key(text): text for text in sorted(texts, reverse=True)}
     column = ColumnEncoding(name, categories := tuple(sorted(spellings.values())))
-    return _settled(column) if len(categories) > limits.CATEGORIES.most else column
+    return _final_encoding(column) if len(categories) > limits.CATEGORIES.most else column
 
 
-def _settled(column: ColumnEncoding) -> ColumnEncoding:
+def _final_encoding(column: ColumnEncoding) -> ColumnEncoding:
     """Text with many values may be amounts or dates. Whole numbers, such as postcodes, stay categories."""
     if column.categories and all(re.fullmatch(DATE, category) for category in column.categories):
         return ColumnEncoding(column.name)

@@ -77,7 +77,12 @@ def check_text(column: ColumnEncoding, n_rows: int, leave_out: str, insist: str 
         )
     plain = set(texts) - set(odd)
     are_amounts = is_varied or len(plain) >= FEW_CODES or "." in "".join(plain)
-    if insist and odd and are_amounts and sum(bool(FIGURE.fullmatch(own)) for own in texts) > len(texts) / 2:
+    if (
+        insist
+        and odd
+        and are_amounts
+        and sum(bool(FIGURE.fullmatch(text)) for text in texts) > len(texts) / 2
+    ):
         raise InputError(
             f"Column {name!r} holds amounts or dates, but also {some(odd, 3)}; {PLAINLY}, "
             f"or if they are categories, {insist}."

@@ -19,6 +19,8 @@ def gene_names(index: list[str], columns: Iterable[Array], like: Encoding | None
     if wanted <= set(index):
         return index
     make_unique = require("anndata").utils.make_index_unique
-    texts = (pd.Index(np.ma.filled(own, "")).astype(str) for own in columns if own.dtype.kind in "OUT")
-    offered = [index, *(make_unique(own.fillna("")).tolist() for own in texts)]
+    texts = (
+        pd.Index(np.ma.filled(column, "")).astype(str) for column in columns if column.dtype.kind in "OUT"
+    )
+    offered = [index, *(make_unique(names.fillna("")).tolist() for names in texts)]
     return max(offered, key=lambda names: len(wanted.intersection(names)))

@@ -149,7 +149,7 @@ def _feature_columns(table: Any) -> Any:
     if not (names := [name for name in table.columns if name not in left_out]):
         raise InputError("X has no column besides ids and labels; it needs at least one feature.")
     parts = [table] if isinstance(table, pd.DataFrame) else list(table.partitions)
-    names = without_counters(names, lambda own: (compute(part[own])[0] for part in parts))
+    names = without_counters(names, lambda wanted: (compute(part[wanted])[0] for part in parts))
     return table if len(names) == len(table.columns) else table[names]
 
 

@@ -41,7 +41,9 @@ def ingest(dataset: Dataset, path: str, executor: Executor) -> None:
         blocks = rows.map("ingest", _write_dense, X.with_config(ALL_CHUNKS))
     features = set(dataset.encoding.names if dataset.encoding else ())
     columns = {
-        own.name: own for own in dataset.columns.values() if own.name not in features or own is dataset.ids
+        column.name: column
+        for column in dataset.columns.values()
+        if column.name not in features or column is dataset.ids
     }
     writes = []
     for i, column in enumerate(columns.values()):

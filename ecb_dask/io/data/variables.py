@@ -22,10 +22,14 @@ def variables_of(X: Any) -> tuple[list[Any], tuple[Any, ...]]:
         variables = [X]
         dims = spatial_dims(X.dims) if X.ndim > 2 else X.dims[: X.ndim - 1]
     else:
-        variables = sorted(X.data_vars.values(), key=lambda own: (-own.ndim, str(own.name)))
-        spatial = filter(None, (spatial_dims(own.dims) for own in variables))
+        variables = sorted(X.data_vars.values(), key=lambda variable: (-variable.ndim, str(variable.name)))
+        spatial = filter(None, (spatial_dims(variable.dims) for variable in variables))
         dims = next(spatial, variables[0].dims[:1] if variables else ())
-        variables = [own for own in variables if set(dims) <= set(own.dims) and own.dtype.kind in "biuf"]
+        variables = [
+            variable
+            for variable in variables
+            if set(dims) <= set(variable.dims) and variable.dtype.kind in "biuf"
+        ]
     if not dims or not variables:
         raise InputError("X has too few dimensions of numbers; give rows and columns, or a cube of bands.")
     return variables, dims
@@ -57,7 +61,7 @@ def band_names(variable: Any, dims: tuple[Any, ...], prefix: Any) -> list[str]:
     for values in (variable[dim].values for dim in variable.dims if dim not in dims):
         numbered = values.dtype.kind == "M" or len(set(values.tolist())) < len(values)
         axes.append(list(range(len(values))) if numbered else values.tolist())
-    return ["/".join(map(str, own)) for own in itertools.product(*axes)]
+    return ["/".join(map(str, parts)) for parts in itertools.product(*axes)]
 
 
 def grid_of(variable: Any, dims: tuple[Any, ...], cube: Any) -> Grid:
@@ -65,9 +69,9 @@ def grid_of(variable: Any, dims: tuple[Any, ...], cube: Any) -> Grid:
     mapping = variable.attrs.get("grid_mapping", variable.encoding.get("grid_mapping", "spatial_ref"))
     names = {dim: dim for dim in dims} | {"spatial_ref": mapping}
     coords = xr.Dataset()
-    for name, own in ((name, cube[own]) for name, own in names.items() if own in cube):
-        attrs = {key: value for key, value in own.attrs.items() if key not in NO_DATA}
-        coords.coords[name] = (name, own.values, attrs) if name in dims else ((), np.array(0), attrs)
+    for name, coordinate in ((name, cube[stored]) for name, stored in names.items() if stored in cube):
+        attrs = {key: value for key, value in coordinate.attrs.items() if key not in NO_DATA}
+        coords.coords[name] = (name, coordinate.values, attrs) if name in dims else ((), np.array(0), attrs)
     return Grid((dims[0], dims[1]), (variable.sizes[dims[0]], variable.sizes[dims[1]]), coords)
 
 
@@ -79,8 +83,8 @@ def as_matrix(X: Any, like: Encoding | None = None) -> tuple[Any, list[str] | No
     variables, dims = variables_of(X)
     shape = (X.sizes[dims[0]], X.sizes[dims[1]]) if len(dims) == 2 else None
     if isinstance(X, xr.Dataset):
-        names = [name for own in variables for name in band_names(own, dims, own.name)]
-        matrix = np.concatenate([cells(own, dims) for own in variables], axis=1)
+        names = [name for variable in variables for name in band_names(variable, dims, variable.name)]
+        matrix = np.concatenate([cells(variable, dims) for variable in variables], axis=1)
     elif any(X[dim].dtype.kind in "OUT" for dim in X.dims if dim not in dims):
         matrix, names = cells(X, dims), band_names(X, dims, X.name if shape else None)
     else:
@@ -98,9 +102,9 @@ def per_row(raster: Any, X: Any, name: str) -> Any:
         return raster
     grid = grid_of(first, dims, X if isinstance(X, xr.Dataset) else X.coords)
     if isinstance(raster, xr.DataArray):
-        own = dims if set(dims) <= set(raster.dims) else raster.dims[-2:]
-        places = grid.places_in(grid_of(raster, own, raster.coords), name)
-        return exact_cells(raster.isel(dict(zip(own, places, strict=True))), own).reshape(-1)
+        axes = dims if set(dims) <= set(raster.dims) else raster.dims[-2:]
+        places = grid.places_in(grid_of(raster, axes, raster.coords), name)
+        return exact_cells(raster.isel(dict(zip(axes, places, strict=True))), axes).reshape(-1)
     if np.shape(raster) not in (grid.shape, (1, *grid.shape)):
         raise InputError(
             f"{name} has the shape {np.shape(raster)}, but X has {grid.shape} pixels; match them."

@@ -82,7 +82,11 @@ def stored_attributes(array: zarr.Array) -> dict[str, Any]:
 def packing(attrs: Mapping[Any, Any]) -> dict[str, Any]:
     """The attributes which say that the stored numbers stand for others. NaN stands for itself."""
     given = {key: attrs[key] for key in UNPACKED if attrs.get(key) is not None}
-    return {key: own for key, own in given.items() if np.all(own == own) and np.any(own != UNPACKED[key])}
+    return {
+        key: value
+        for key, value in given.items()
+        if np.all(value == value) and np.any(value != UNPACKED[key])
+    }
 
 
 def decode(values: Any, packed: Mapping[str, Any]) -> Any:
@@ -90,7 +94,7 @@ def decode(values: Any, packed: Mapping[str, Any]) -> Any:
     if not packed:
         return values
     xr, attrs = require("xarray"), {"missing_value": packed.get("nodata"), **packed}
-    stored = xr.DataArray(values, attrs={key: own for key, own in attrs.items() if own is not None})
+    stored = xr.DataArray(values, attrs={key: value for key, value in attrs.items() if value is not None})
     return xr.decode_cf(stored.to_dataset(name="values"))["values"].data
 
 

@@ -70,7 +70,7 @@ def given_labels(y: Any, n_rows: int, unlabelled: Any = UNLABELLED) -> tuple[Arr
     starts = _starts(counts[:, 0], n_rows, "y")
     limits.LABELS.check(counts[:, 1].sum(), "y")
     found = _each(parts, _labelled, [unlabelled] * len(parts))
-    rows = np.concatenate([start + own for start, (own, _) in zip(starts, found, strict=False)])
+    rows = np.concatenate([start + places for start, (places, _) in zip(starts, found, strict=False)])
     return rows, _join([values for _, values in found])
 
 
@@ -92,7 +92,7 @@ def values_at(vector: Any, rows: Array, n_rows: int, name: str) -> Array:
     parts = vector_parts(vector, name)
     starts = _starts(_each(parts, len), n_rows, name)
     pieces = np.split(rows, np.searchsorted(rows, starts[1:-1]))
-    return _join(_each(parts, _take, [own - start for own, start in zip(pieces, starts, strict=False)]))
+    return _join(_each(parts, _take, [piece - start for piece, start in zip(pieces, starts, strict=False)]))
 
 
 def make_labels(
@@ -106,7 +106,7 @@ def make_labels(
     codes, classes = _one_spelling(*_classes(np.asarray(values)[order]), as_written)
     _check_classes(classes, unlabelled)
     if not as_written:
-        _check_meant(classes, np.bincount(codes), n_rows)
+        _check_are_classes(classes, np.bincount(codes), n_rows)
     numbered = None if groups is None else _group_codes(np.asarray(groups)[order])
     return Labels(np.asarray(rows, np.int64)[order], codes, classes, numbered)
 
@@ -246,11 +246,11 @@ def _check_classes(classes: Array, unlabelled: Any) -> None:
         raise InputError(f"The labels are lists, such as {some(lists, 2)}; {SEVERAL_LABELS}.")
 
 
-def _check_meant(classes: Array, counts: Array, n_rows: int) -> None:
+def _check_are_classes(classes: Array, counts: Array, n_rows: int) -> None:
     """Refuse classes that are probably not meant as such."""
     names = set(map(spelling_key, classes))
     if joined := sorted(
-        name for name in names if len(own := JOINT.split(name.strip("[]"))) > 1 and names >= set(own)
+        name for name in names if len(parts := JOINT.split(name.strip("[]"))) > 1 and names >= set(parts)
     ):
         raise InputError(f"The label {some(joined, 1)} joins other classes; {SEVERAL_LABELS}.")
     if len(doubtful := np.flatnonzero(_may_be_markers(classes, counts, n_rows))):

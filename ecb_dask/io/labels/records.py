@@ -45,6 +45,6 @@ def _records(location: str, encoding: str | None) -> list[tuple[int, Record]]:
     if not text.startswith("["):
         return list(read_records(location, encoding))
     objects = json.loads(text)
-    if not all(isinstance(own, dict) for own in objects):
+    if not all(isinstance(entry, dict) for entry in objects):
         raise InputError(f'{location} is no list of objects; write each label as {{"id": 7, "label": "a"}}.')
     return list(enumerate(objects, 1))

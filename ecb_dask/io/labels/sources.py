@@ -99,7 +99,9 @@ def _open_column(path: str, dataset: Dataset) -> Column:
         array = zarr.open(zarr_store(path), mode="r")
         if isinstance(array, zarr.Group):
             fitting = [
-                name for name, own in array.arrays() if own.size == n_rows and (name,) != dimensions(own)
+                name
+                for name, member in array.arrays()
+                if member.size == n_rows and (name,) != dimensions(member)
             ]
             if len(fitting) != 1:
                 raise InputError(
@@ -144,7 +146,7 @@ def _read_column(column: Column, dataset: Dataset, markers: Any, executor: Execu
     if column.n_rows > limits.LABELS.most:
         limits.LABELS.check(sum(column.scan("labels", executor, _count, markers)), column.name)
     parts = column.scan("labels", executor, _labelled, markers)
-    rows, values = map(np.concatenate, zip(*[own for own in parts if len(own[0])] or parts, strict=True))
+    rows, values = map(np.concatenate, zip(*[part for part in parts if len(part[0])] or parts, strict=True))
     if not column.typed and values.dtype == object:
         values = label_values(values, markers)
     groups, is_inside = None, column in dataset.columns.values()

@@ -31,14 +31,16 @@ def is_flat(names: Collection[str]) -> bool:
 def from_tasks(location: str, tasks: Records, roles: Mapping[str, str]) -> Records:
     """Only a submitted annotation is a label: no prediction, no draft, and nothing in the task's data."""
     results = [_results(task) for _, task in tasks]
-    control = _control(location, [result for own in results for result in own], roles)
+    control = _control(location, [result for of_task in results for result in of_task], roles)
     column = control if roles.get(folded(control)) == "label" else "label"
     records = []
-    for (number, task), own in zip(tasks, results, strict=True):
+    for (number, task), of_task in zip(tasks, results, strict=True):
         data = {key: cell for key, cell in task["data"].items() if roles.get(folded(key)) != "label"}
-        choices = [name for r in own if r["from_name"] == control for name in r["value"].get("choices", [])]
+        choices = [
+            name for r in of_task if r["from_name"] == control for name in r["value"].get("choices", [])
+        ]
         records.append((number, data | {column: choices}))
-    return _agreed(location, records, column, roles)
+    return _with_one_label(location, records, column, roles)
 
 
 def from_flat(location: str, annotations: Records, roles: Mapping[str, str], keeps_id: bool) -> Records:
@@ -67,7 +69,7 @@ def from_flat(location: str, annotations: Records, roles: Mapping[str, str], kee
         records.append(
             (number, record | {column: _choices(location, record.get(column)) if is_submitted else []})
         )
-    return _agreed(location, records, column, roles)
+    return _with_one_label(location, records, column, roles)
 
 
 def _is_skipped(annotation: Record) -> bool:
@@ -87,7 +89,11 @@ def _results(task: Record) -> list[Record]:
 
 def _control(location: str, results: list[Record], roles: Mapping[str, str]) -> str:
     """The name of the interface's <Choices> that holds the class."""
-    controls = {folded(own["from_name"]): own["from_name"] for own in results if own.get("type") == "choices"}
+    controls = {
+        folded(result["from_name"]): result["from_name"]
+        for result in results
+        if result.get("type") == "choices"
+    }
     asked = [controls[name] for name, role in roles.items() if role == "label" and name in controls]
     if results and not controls:
         raise _not_choices(location)
@@ -111,7 +117,7 @@ def _not_choices(location: str) -> InputError:
     return InputError(f"The annotations in {location} are not classes of whole rows; label with <Choices>.")
 
 
-def _agreed(location: str, records: Records, column: str, roles: Mapping[str, str]) -> Records:
+def _with_one_label(location: str, records: Records, column: str, roles: Mapping[str, str]) -> Records:
     """The records, once it is sure that the lists in `column` give no row two labels."""
     chosen: dict[str, set[Any]] = {}
     for _, record in records:

@@ -110,7 +110,7 @@ def open_table(
             return _annotations(content.decode(), roles)
         sheet = find_sheet(location, encoding, roles, is_header)
         if is_flat(sheet.names):
-            records = [(number, dict(zip(sheet.names, own, strict=False))) for number, own in sheet.lines()]
+            records = [(number, dict(zip(sheet.names, line, strict=False))) for number, line in sheet.lines()]
             return as_table(location, from_flat(location, records, roles, keeps_id=True), roles)
         return sheet.names, sheet.lines()
     from ecb_dask.io.data.readers.parquet import ParquetTable
@@ -121,7 +121,9 @@ def open_table(
     names = names if is_header(["id", *names]) else table.names  # then they are only for a message
     if any(roles.get(folded(name)) == "label" for name in table.nested):
         raise InputError(f"{location} holds lists; {SEVERAL_LABELS}.")
-    frames = (own.astype(object).where(own.notna(), None) for own in table.frames(names, 0, n_lines, True))
+    frames = (
+        frame.astype(object).where(frame.notna(), None) for frame in table.frames(names, 0, n_lines, True)
+    )
     return names, enumerate((cells for frame in frames for cells in frame.to_numpy()), 1)
 
 
@@ -130,7 +132,7 @@ def _annotations(text: str, roles: dict[str, str]) -> tuple[list[str], Iterator[
     lines = list(dropwhile(lambda line: line[1][0][:1] == "#", enumerate(csv.reader(text.splitlines()), 1)))
     names = lines[0][1][1:]
     header = ["id", *(["label"] if len(names) == 1 and folded(names[0]) not in roles else names)]
-    return header, ((n, [None if own == "unassigned" else own for own in cells]) for n, cells in lines[1:])
+    return header, ((n, [None if cell == "unassigned" else cell for cell in cells]) for n, cells in lines[1:])
 
 
 def _places(
@@ -171,27 +173,29 @@ def _entries(
     """The line, key, label and notes of each line that has a label. `shape` is that of the data's rows."""
     doubts = []  # for each line, whether its row may be thousands or a number with three decimals
     for number, cells in lines:
-        own = {role: cell_content(cells[place]) for role, place in places.items() if place < len(cells)}
+        by_role = {role: cell_content(cells[place]) for role, place in places.items() if place < len(cells)}
         # Tables that were joined end to end repeat the header.
-        if own.get("label") is None or all(str(own[role]).strip() == header[places[role]] for role in own):
+        if by_role.get("label") is None or all(
+            str(by_role[role]).strip() == header[places[role]] for role in by_role
+        ):
             continue
         try:
-            if errors := CELL_ERRORS.intersection(map(str, own.values())):
+            if errors := CELL_ERRORS.intersection(map(str, by_role.values())):
                 raise ValueError(
                     f"a formula has failed or has no saved value ({min(errors)}); type the value"
                 )
-            at = (_place(own.get(axis), size, axis) for axis, size in zip(AXES, shape, strict=False))
+            at = (_place(by_role.get(axis), size, axis) for axis, size in zip(AXES, shape, strict=False))
             if "id" in places:
-                key: Any = _id(own.get("id"))
-            elif shards and reader_for(name := str(own.get("file"))) in (*TABLES, "npy", "anndata"):
-                key = (rows := _rows_of(name, shards))[_place(own.get("row"), len(rows), "row")]
+                key: Any = _id(by_role.get("id"))
+            elif shards and reader_for(name := str(by_role.get("file"))) in (*TABLES, "npy", "anndata"):
+                key = (rows := _rows_of(name, shards))[_place(by_role.get("row"), len(rows), "row")]
             else:
                 key = np.ravel_multi_index(tuple(at), shape).item()
         except ValueError as error:
             raise _refusal(location, number, str(error)) from None
-        doubts.append("row" in places and re.fullmatch(r"\d+[.,]000", str(own["row"]).strip()))
-        notes = (None if own.get(name) is None else as_text(own[name]).strip() for name in NOTES)
-        yield number, key, own["label"], *notes
+        doubts.append("row" in places and re.fullmatch(r"\d+[.,]000", str(by_role["row"]).strip()))
+        notes = (None if by_role.get(name) is None else as_text(by_role[name]).strip() for name in NOTES)
+        yield number, key, by_role["label"], *notes
     if doubts and all(doubts):
         raise InputError(f"In {location}, the rows may be decimals or thousands; write only their digits.")
 
@@ -251,7 +255,7 @@ def label_values(cells: Array, unlabelled: Any) -> Array:
     labelled = is_labelled(cells, unlabelled)
     texts = [as_text(cell) for cell in cells[labelled]]
     clean = {text: unicodedata.normalize("NFC", text.strip()) for text in set(texts)}
-    meaning: dict[str, Any] = {text: _number(own) for text, own in clean.items()}
+    meaning: dict[str, Any] = {text: _number(tidied) for text, tidied in clean.items()}
     if None in meaning.values():
         meaning = clean
     values = np.full(len(cells), None, object)

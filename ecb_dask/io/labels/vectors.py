@@ -36,7 +36,7 @@ def read_places(
         return None
     fields, shapes, crs = found
     names = {folded(name): name for name in fields}
-    if (name := next((names[own] for own in wanted if own in names), None)) is None:
+    if (name := next((names[choice] for choice in wanted if choice in names), None)) is None:
         raise InputError(
             f"{location} has no field {label_column or 'label'!r}; "
             f"pick the classes from {some(list(fields), 12)} with --label-column."
@@ -56,7 +56,7 @@ def read_places(
     features.loc[is_group, "group"] = [f"{location}, feature {number}" for number in features.index[is_group]]
 
     rows, owners = _without_overlaps(location, features, *_burn(location, features, grid.shape))
-    values, groups, audit = (features[own].to_numpy()[owners] for own in ("label", *NOTES))
+    values, groups, audit = (features[role].to_numpy()[owners] for role in ("label", *NOTES))
     audit = audit if "audit" in names else None
     return LabelTable(location, False, rows, values, groups, audit, features.index.to_numpy()[owners], name)
 
@@ -100,7 +100,7 @@ def _read_coordinates(
         return None
     if repeated := [name for name in (*axes, *wanted, *NOTES) if names.count(name) > 1]:
         raise InputError(f"In {location}, several columns are named {repeated[0]!r}; keep one.")
-    cells = {number: dict(zip(header, own, strict=False)) for number, own in lines}
+    cells = {number: dict(zip(header, line, strict=False)) for number, line in lines}
     fields = pd.DataFrame(list(cells.values()), list(cells), header, dtype=object)
     texts = (fields[header[names.index(axis)]].astype(str).str.translate(PLAIN) for axis in axes)
     y, x = (pd.to_numeric(text, errors="coerce").to_numpy(float) for text in texts)
@@ -138,7 +138,7 @@ def _in_pixels(location: str, features: pd.Series, crs: str | None, grid: Grid) 
 def _reprojected(location: str, shapes: Array, crs: str | None, data_crs: Any) -> Array:
     """A local or undefined CRS counts as none. So do degrees past 360: GDAL assumes them of any GeoJSON."""
     pyproj, shapely = require("pyproj"), require("shapely")
-    source, target = (pyproj.CRS(own or 'LOCAL_CS["none"]') for own in (crs, data_crs))
+    source, target = (pyproj.CRS(text or 'LOCAL_CS["none"]') for text in (crs, data_crs))
     is_beyond = source.is_geographic and not (np.abs(shapely.bounds(shapes)).max(axis=1) <= 360).any()
     is_unknown = source.is_engineering or is_beyond or source.name.startswith("Undefined")
     if is_unknown or target.is_engineering:

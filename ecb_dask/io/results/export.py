@@ -77,16 +77,17 @@ class Export:
         dims = dimensions(result.arrays["label"]) if len(result.shape) > 1 else ()
         axes = [result.arrays[dim][:] if dim in result.arrays else None for dim in dims]
         sizes = np.diff(result.bounds).tolist()
-        shown = {name: recut(own.batches(0, own.n_rows), sizes) for name, own in self.shown.items()}
+        shown = {name: recut(column.batches(0, column.n_rows), sizes) for name, column in self.shown.items()}
         for start, stop in pairwise(result.bounds.tolist()):
             rows = np.arange(start, stop)
             columns = {"id": result.read("id", start, stop)} if "id" in result.arrays else {"row": rows}
             for dim, axis, places in zip(dims, axes, np.divmod(rows, result.width), strict=False):
                 columns[dim] = places if axis is None else axis[places]
             columns = {
-                name: own.astype(object) if own.dtype.kind == "T" else own for name, own in columns.items()
+                name: values.astype(object) if values.dtype.kind == "T" else values
+                for name, values in columns.items()
             }
-            columns |= {name: _nullable(np.ma.concatenate(next(own))) for name, own in shown.items()}
+            columns |= {name: _nullable(np.ma.concatenate(next(pieces))) for name, pieces in shown.items()}
             columns["label"] = names.take(self._codes(start, stop), allow_fill=True)
             yield pd.DataFrame(columns | {name: result.read(name, start, stop) for name in ANSWERS[1:]})
 
@@ -121,7 +122,7 @@ class Export:
         if self.shown:
             raise InputError("An .h5ad keeps all the columns of the cells; drop --show.")
         if taken := set(h5ad.obs_keys(h5ad.KEY)) & {
-            own.removeprefix("obs/") for own in inputs.get("labels", ())
+            spec.removeprefix("obs/") for spec in inputs.get("labels", ())
         }:
             raise InputError(f"The result would overwrite the given labels, {min(taken)!r}; export .csv.")
         params = {name: inputs.get(name) for name in ("features", "batch")}

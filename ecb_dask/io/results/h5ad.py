@@ -33,9 +33,11 @@ def obs_columns(key: str, classes: Sequence[Any], codes: Array, confidence: Arra
 def uns_entry(summary: Mapping[str, Any], **params: Any) -> dict[str, Any]:
     """No class or batch is a key, as HDF5 would split a name such as CD4+/CD25+ at its slash."""
     entry = {name: summary.get(name) for name in (*FIGURES, "supervised_error", "view_weights")}
-    entry = {name: np.array(own) if isinstance(own, list | tuple) else own for name, own in entry.items()}
+    entry = {
+        name: np.array(value) if isinstance(value, list | tuple) else value for name, value in entry.items()
+    }
     if batches := summary.get("batches"):
-        entry["batches"] = {name: np.array([own[name] for own in batches]) for name in batches[0]}
+        entry["batches"] = {name: np.array([batch[name] for batch in batches]) for name in batches[0]}
     entry["params"] = {name: value for name, value in params.items() if value is not None}
     entry |= {"format_version": FORMAT_VERSION, "classes": _storable(summary["classes"])}
     return {name: value for name, value in entry.items() if value is not None}
@@ -122,7 +124,9 @@ def _write_cells(root: Any, result: Predictions, data: Dataset | None) -> None:
             return _copy(source, root, anndata)
     ids = result.read("id", 0, result.n_rows) if "id" in result.arrays else range(result.n_rows)
     genes = data.rows.feature_names if data is not None and data.cell_matrices else ()
-    obs, var = (pd.DataFrame(index=pd.Index(list(map(str, own)), dtype=object)) for own in (ids, genes or ()))
+    obs, var = (
+        pd.DataFrame(index=pd.Index(list(map(str, names)), dtype=object)) for names in (ids, genes or ())
+    )
     anndata.io.write_elem(root, "/", anndata.AnnData(obs=obs, var=var))
     for start, stop in pairwise([*data.rows.bounds[:-1:8].tolist(), result.n_rows] if data and genes else ()):
         [block] = Executor().compute([data.rows.take("read", np.arange(start, stop))])  # type: ignore[union-attr]

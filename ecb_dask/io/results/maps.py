@@ -62,9 +62,9 @@ def write_map(
                 shades = (tuple(bytes.fromhex(f"{colour[1:]}ff")) for colour in colours)
                 draft.write_colormap(1, dict(zip(names, shades, strict=True)))
             for window in windows:
-                own = codes(*(span := [line * width for line in window[0]]))
-                values = pixels[own] if band == "label" else result.read(band, *span)
-                values[own == NO_ANSWER] = nodata
+                answers = codes(*(span := [line * width for line in window[0]]))
+                values = pixels[answers] if band == "label" else result.read(band, *span)
+                values[answers == NO_ANSWER] = nodata
                 draft.write(values := values.T.reshape(len(titles), -1, width), window=window)
                 checksums.append(zlib.crc32(values.tobytes()))
         layout = {"blocksize": TILE, "resampling": "nearest" if band == "label" else "average"}
@@ -72,7 +72,7 @@ def write_map(
         shutil.delete(draft.name)
         # GDAL keeps quiet about a write that fails as it closes a file.
         with rasterio.open(path) as written:
-            is_whole = checksums == [zlib.crc32(written.read(window=own)) for own in windows]
+            is_whole = checksums == [zlib.crc32(written.read(window=span)) for span in windows]
     if not is_whole:
         raise OSError(errno.ENOSPC, "GDAL could not write the whole map, as happens on a full disk")
     if palette:

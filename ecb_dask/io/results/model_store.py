@@ -118,7 +118,7 @@ def _join(arrays: dict[str, Array], generation: int) -> tuple[dict[str, Any], di
         parts.setdefault(name, []).append(array.ravel())
         ends[name] = ends.get(name, 0) + array.size
     layout = {key: places[id(array)] for key, array in arrays.items()}
-    return layout, {name: np.concatenate(own) for name, own in parts.items()}
+    return layout, {name: np.concatenate(pieces) for name, pieces in parts.items()}
 
 
 def _split(layout: dict[str, Any], joined: dict[str, Array]) -> dict[str, Array]:

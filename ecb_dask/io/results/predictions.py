@@ -116,8 +116,8 @@ def write_predictions(
                 sealed = False
             write = _run_tasks if _writes_runs(dataset.rows) else _chunk_tasks
             writes = write(result, todo, dataset.rows, predictor, given)
-            own = executor.part(first / len(spans), len(wave) / len(spans))
-            tallies += own.compute([tree_reduce("tally", _add, writes)], watch=writes)
+            of_wave = executor.part(first / len(spans), len(wave) / len(spans))
+            tallies += of_wave.compute([tree_reduce("tally", _add, writes)], watch=writes)
     if not sealed:
         if dataset.ids is not None:
             executor.compute(write_column(f"{path}/id", dataset.ids))

@@ -34,7 +34,10 @@ def replacing(location: str) -> Iterator[str]:
         if present not in (None, new, *written):
             raise _edited(location)
         # Both are noted first, so that a kill at any moment leaves a file that is known to be ours.
-        note = {"format_version": FORMAT_VERSION, "sha256": [own for own in (new, present) if own]}
+        note = {
+            "format_version": FORMAT_VERSION,
+            "sha256": [checksum for checksum in (new, present) if checksum],
+        }
         Path(folder, "checksums").write_text(json.dumps(note))
         _move(Path(folder, "checksums"), _note_path(location))
         for file in sorted(Path(folder).iterdir()):

@@ -19,14 +19,14 @@ def pixel_hectares(grid: Grid) -> float | None:
     if not crs or not crs.is_projected or transform is None:
         return None
     # The pixels at the corners, at the middles of the sides and at the centre, measured on the ellipsoid.
-    own, area = pyproj.CRS(crs.to_wkt()), abs(transform.determinant) * crs.linear_units_factor[1] ** 2
+    projection, area = pyproj.CRS(crs.to_wkt()), abs(transform.determinant) * crs.linear_units_factor[1] ** 2
     lines, columns = np.meshgrid(np.linspace(0, shape[0], 3), np.linspace(0, shape[1], 3))
     pixels = columns.reshape(9, 1) + np.array([0, 1, 1, 0]), lines.reshape(9, 1) + np.array([0, 0, 1, 1])
     x, y = np.tensordot(np.reshape(transform, (3, 3))[:2], [*pixels, np.ones((9, 4))], 1)
-    angles = pyproj.Transformer.from_crs(own, own.geodetic_crs, always_xy=True).transform(x, y)
-    lons, lats = np.degrees(np.multiply(angles, own.geodetic_crs.axis_info[0].unit_conversion_factor))
+    angles = pyproj.Transformer.from_crs(projection, projection.geodetic_crs, always_xy=True).transform(x, y)
+    lons, lats = np.degrees(np.multiply(angles, projection.geodetic_crs.axis_info[0].unit_conversion_factor))
     scales = area / np.abs(
-        [own.get_geod().polygon_area_perimeter(*ring)[0] for ring in zip(lons, lats, strict=True)]
+        [projection.get_geod().polygon_area_perimeter(*ring)[0] for ring in zip(lons, lats, strict=True)]
     )
     if (distortion := np.abs(scales[np.isfinite(scales)] - 1).max(initial=0)) > MOST_DISTORTION:
         warnings.warn(

@@ -48,20 +48,20 @@ class Design:
 
     def draw(self, result: Result, seed: int) -> Sample:
         design = share(self)
-        firsts = [task("audit", _firsts, design, seed, [part]) for part in result.parts]
-        drawn = tree_reduce("audit", partial(_firsts, self, seed), firsts)
+        firsts = [task("audit", _first_of_strata, design, seed, [part]) for part in result.parts]
+        drawn = tree_reduce("audit", partial(_first_of_strata, self, seed), firsts)
         return self.sample(result.executor.compute([drawn], watch=firsts)[0], seed)
 
     def sample(self, answers: Answers, seed: int) -> Sample:
         """From answers in memory."""
-        drawn = _firsts(self, seed, [answers])
+        drawn = _first_of_strata(self, seed, [answers])
         # In the order of the draw's own keys, the rare answers would come last.
         drawn = drawn.subset(np.argsort(keyed_integers(seed, "audit order", drawn.rows)))
         strata = self.strata[drawn.codes, drawn.levels]
         return Sample(drawn, strata, (self.sizes / self.takes)[strata])
 
 
-def _firsts(design: Design, seed: int, parts: list[Answers]) -> Answers:
+def _first_of_strata(design: Design, seed: int, parts: list[Answers]) -> Answers:
     """The first rows of each stratum, in an order keyed on the row, so that parts can be joined."""
     answers = Answers.joined(parts)
     answers = answers.subset(answers.codes >= 0)

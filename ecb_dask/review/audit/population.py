@@ -49,10 +49,10 @@ class Population:
 
     @classmethod
     def of(cls, answers: Answers, n_classes: int) -> "Population":
-        own = answers.subset(answers.codes >= 0)
-        cells = own.codes.astype(np.int64) * len(LEVELS) + own.levels
+        answered = answers.subset(answers.codes >= 0)
+        cells = answered.codes.astype(np.int64) * len(LEVELS) + answered.levels
         counts = np.bincount(cells, minlength=n_classes * len(LEVELS)).reshape(n_classes, -1)
-        marks = keyed_integers(0, "answers", own.rows * counts.size + cells) % 2**32
+        marks = keyed_integers(0, "answers", answered.rows * counts.size + cells) % 2**32
         return cls(counts, int(np.sum(answers.codes == NO_ANSWER)), int(marks.sum()) % 2**32)
 
     @property
@@ -82,7 +82,7 @@ class Result:
         """For distinct rows in any order."""
         order = np.argsort(rows)
         pieces = np.split(rows[order], np.searchsorted(rows[order], self.bounds[1:-1]))
-        wanted = [(part, own) for part, own in zip(self.parts, pieces, strict=True) if len(own)]
+        wanted = [(part, piece) for part, piece in zip(self.parts, pieces, strict=True) if len(piece)]
         found = self.executor.compute([task("audit", _codes_at, *pair) for pair in wanted])
         return np.concatenate([np.empty(0, np.int64), *found])[np.argsort(order)]
 

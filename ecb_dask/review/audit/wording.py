@@ -35,17 +35,19 @@ def basis(scores: Scores) -> str:
 def class_columns(scores: Scores) -> dict[str, list[str]]:
     """The worst class first."""
     classes = scores["audit"]["classes"]
-    unfitted = {name for name, own in scores["classes"].items() if not own["fitted"]}
+    unfitted = {name for name, class_ in scores["classes"].items() if not class_["fitted"]}
     columns = {
-        "class": [own["name"] + " (no label was given)" * (own["name"] in unfitted) for own in classes],
-        "precision": [with_interval(own["precision"], _percent) for own in classes],
-        "recall": [with_interval(own["recall"], _percent) for own in classes],
-        "answered": [f"{own['answered']:,}" for own in classes],
+        "class": [
+            class_["name"] + " (no label was given)" * (class_["name"] in unfitted) for class_ in classes
+        ],
+        "precision": [with_interval(class_["precision"], _percent) for class_ in classes],
+        "recall": [with_interval(class_["recall"], _percent) for class_ in classes],
+        "answered": [f"{class_['answered']:,}" for class_ in classes],
     }
     if scores["audit"]["level"]:
-        columns["true total"] = [with_interval(own["total"], "{:,.0f}".format) for own in classes]
+        columns["true total"] = [with_interval(class_["total"], "{:,.0f}".format) for class_ in classes]
     if classes[0]["hectares"]:
-        columns["hectares"] = [with_interval(own["hectares"], _area) for own in classes]
+        columns["hectares"] = [with_interval(class_["hectares"], _area) for class_ in classes]
     return columns
 
 

@@ -30,10 +30,10 @@ def label_table(record: Record) -> Columns:
 def class_table(record: Record) -> Columns:
     counts, classes = Counter(label.key for label in record.standing.values()), record.classes.values()
     return {
-        "key": [own.key for own in classes],
-        "class": [own.name for own in classes],
-        "colour": [own.colour for own in classes],
-        "labels": [counts[own.key] for own in classes],
+        "key": [class_.key for class_ in classes],
+        "class": [class_.name for class_ in classes],
+        "colour": [class_.colour for class_ in classes],
+        "labels": [counts[class_.key] for class_ in classes],
     }
 
 

@@ -30,7 +30,7 @@ def identities_at(
     return dict(zip(wanted, map(Identity, ids, checksums), strict=True))
 
 
-class PassingRows:
+class LabelledRowChecksums:
     """Takes the checksums of some rows while a fit reads their blocks anyway, which spares it a pass."""
 
     def __init__(
@@ -59,30 +59,36 @@ def find_rows(known: Mapping[int, Identity], dataset: Dataset, executor: Executo
     """The present number of each known row. One that is gone, or has an equal twin, is left out."""
     found: dict[int, list[int]] = {}
     if dataset.ids is not None:
-        with_id = _rows_with_ids({own.id for own in known.values() if own.id}, dataset.ids, executor)
-        found = {row: with_id.get(own.id, []) for row, own in known.items() if own.id}
-    doubtful = {row: own.checksum for row, own in known.items() if len(found.get(row, [0, 0])) > 1}
+        with_id = _rows_with_ids(
+            {identity.id for identity in known.values() if identity.id}, dataset.ids, executor
+        )
+        found = {row: with_id.get(identity.id, []) for row, identity in known.items() if identity.id}
+    doubtful = {row: identity.checksum for row, identity in known.items() if len(found.get(row, [0, 0])) > 1}
     inside = np.array(sorted(row for row in doubtful if 0 <= row < dataset.rows.n_rows), np.int64)
     checksums = dict(zip(inside.tolist(), _checksums_at(inside, dataset.rows, executor), strict=True))
-    if all(checksums.get(row) == own and row in found.get(row, [row]) for row, own in doubtful.items()):
+    if all(
+        checksums.get(row) == checksum and row in found.get(row, [row]) for row, checksum in doubtful.items()
+    ):
         found |= {row: [row] for row in doubtful}
     elif dataset.grid is not None:  # Pixels are not sorted, and many have equal values.
-        found |= {row: [row] * (checksums.get(row) == own) for row, own in doubtful.items()}
+        found |= {row: [row] * (checksums.get(row) == checksum) for row, checksum in doubtful.items()}
     else:
         alike = rows_with_checksums(doubtful.values(), dataset.rows, executor)
         for row, checksum in doubtful.items():
             twins = alike.get(checksum, [])
             twins = [twin for twin in found[row] if twin in twins] if row in found else twins
             found[row] = [row] if row in twins else twins
-    claims = Counter(own[0] for own in found.values() if len(own) == 1)
-    return {row: own[0] for row, own in found.items() if len(own) == 1 and claims[own[0]] == 1}
+    claims = Counter(matches[0] for matches in found.values() if len(matches) == 1)
+    return {
+        row: matches[0] for row, matches in found.items() if len(matches) == 1 and claims[matches[0]] == 1
+    }
 
 
 def rows_with_checksums(
     checksums: Iterable[int | None], rows: Rows, executor: Executor
 ) -> dict[int | None, list[int]]:
     """One pass over the data."""
-    wanted = np.array(sorted({own for own in checksums if own is not None}), np.uint64)
+    wanted = np.array(sorted({checksum for checksum in checksums if checksum is not None}), np.uint64)
     found = defaultdict[int | None, list[int]](list)
     for checksum, row in chain(*executor.compute(rows.map("identify", _matching, _weights(rows), wanted))):
         found[checksum].append(row)

@@ -73,7 +73,7 @@ class Journal:
 
     def _encoded(self, entry: Any) -> bytes:
         entries = [entry] if self.size else [{"format_version": FORMAT_VERSION}, entry]
-        texts = (json.dumps(own, separators=(",", ":")).encode() for own in entries)
+        texts = (json.dumps(item, separators=(",", ":")).encode() for item in entries)
         return b"".join(b"%s %s\n" % (_checksum(text), text) for text in texts)
 
     def _append_on_disk(self, content: bytes) -> None:

@@ -72,8 +72,8 @@ class Record(State):
         if labels:
             keys = self.keys_for(labels.values(), by_old_names=source != PAGE)
             texts = [None if name is None else as_text(name) for name in labels.values()]
-            own = [groups.get(row) for row in labels] if groups else [None] * len(labels)
-            self.stage("label", source=source, rows=list(labels), texts=texts, keys=keys, groups=own)
+            of_rows = [groups.get(row) for row in labels] if groups else [None] * len(labels)
+            self.stage("label", source=source, rows=list(labels), texts=texts, keys=keys, groups=of_rows)
 
     def withdraw(self, source: str, rows: Iterable[int]) -> None:
         """Erase a source's own labels, so that whatever stood on those rows before them stands again."""
@@ -82,7 +82,9 @@ class Record(State):
 
     def identify(self, identities: Mapping[int, Identity]) -> None:
         """Every labelled row needs its identity before the record is saved."""
-        if new := {row: own for row, own in identities.items() if self.identities.get(row) != own}:
+        if new := {
+            row: identity for row, identity in identities.items() if self.identities.get(row) != identity
+        }:
             ids, checksums = map(list, zip(*new.values(), strict=True))
             self.stage("identify", rows=list(new), ids=ids, checksums=checksums)
 
@@ -122,7 +124,7 @@ class Record(State):
 
     def class_named(self, name: Any) -> Class:
         if (found := self.classes.get(self.keys.get(as_text(name), 0))) is None:
-            names = [own.name for own in self.classes.values()]
+            names = [class_.name for class_ in self.classes.values()]
             raise InputError(f"the run has no class {name!r}; it has {some(names, 12)}")
         return found
 
@@ -140,9 +142,9 @@ class Record(State):
 
     def _spelled_like(self, name: Any, but: Class) -> list[Class]:
         return [
-            own
-            for own in self.classes.values()
-            if own != but and spelling_key(own.name) == spelling_key(name)
+            class_
+            for class_ in self.classes.values()
+            if class_ != but and spelling_key(class_.name) == spelling_key(name)
         ]
 
     def recolour(self, name: str, colour: str) -> None:
@@ -157,7 +159,7 @@ class Record(State):
 
     def names(self) -> dict[int, str]:
         """The class of each row that has a label, as text, the oldest label first."""
-        names = {key: as_text(own.name) for key, own in self.classes.items()}
+        names = {key: as_text(class_.name) for key, class_ in self.classes.items()}
         return {row: names[label.key] for row, label in self.standing.items() if label.key is not None}
 
     def name_of(self, row: int) -> str:
@@ -170,7 +172,7 @@ class Record(State):
     def legend(self, names: Iterable[Any]) -> list[Class]:
         """The key and colour of each of a result's classes. A run without a record numbers them in order."""
         known = (self.classes.get(self.keys.get(as_text(name), 0)) for name in names)
-        return [own or Class(place + 1, None, class_colour(place)) for place, own in enumerate(known)]
+        return [class_ or Class(place + 1, None, class_colour(place)) for place, class_ in enumerate(known)]
 
     def labels(self, n_rows: int) -> Labels:
         """The labels that stand, checked, as a fit takes them."""
@@ -216,6 +218,8 @@ class Record(State):
         kept = Counter(
             label.source
             for row, label in self.standing.items()
-            if given and label.key and not any(row in own and own[row].key == label.key for own in given)
+            if given
+            and label.key
+            and not any(row in labels and labels[row].key == label.key for labels in given)
         )
         return {"n_corrected": len(corrected), "kept": dict(kept)}

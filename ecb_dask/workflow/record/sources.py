@@ -50,7 +50,11 @@ def take_sources(record: Record, named: Sequence[tuple[str, LabelSource]]) -> No
         if is_new and (earlier := _earlier_version(record, lines, unnamed)):
             source = record.sources[earlier]
             numbering = (read.numbered and _numbering(name, source, lines)) or {row: row for row in lines}
-            rows = [numbering[own] for own in lines if lines[own].repeats(source.labels.get(numbering[own]))]
+            rows = [
+                numbering[number]
+                for number in lines
+                if lines[number].repeats(source.labels.get(numbering[number]))
+            ]
             record.stage("copy", source=name, of=earlier, rows=rows)
         take_source(record, name, lines, read.numbered, read.dtype)
         if is_new:
@@ -114,7 +118,9 @@ def _earlier_version(record: Record, lines: Mapping[int, Line], unnamed: Sequenc
 
 
 def _n_repeated(source: Source, lines: Mapping[int, Line], numbering: Mapping[int, int]) -> int:
-    return sum(own in lines and lines[own].repeats(source.labels.get(row)) for own, row in numbering.items())
+    return sum(
+        number in lines and lines[number].repeats(source.labels.get(row)) for number, row in numbering.items()
+    )
 
 
 def _numbering(name: str, source: Source, lines: Mapping[int, Line]) -> dict[int, int] | None:

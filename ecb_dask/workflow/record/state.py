@@ -115,7 +115,7 @@ class State:
     def _on_move(self, old: list[int], new: list[int]) -> None:
         """`old` has every row that has a label."""
         now = dict(zip(old, new, strict=True))
-        self.identities = {now[row]: own for row, own in self.identities.items() if row in now}
+        self.identities = {now[row]: identity for row, identity in self.identities.items() if row in now}
         self.standing = {now[row]: label for row, label in self.standing.items()}
         for source in self.sources.values():
             numbering = source.numbering or {row: row for row in source.labels}
@@ -130,8 +130,8 @@ class State:
         self.sources[source] = Source(labels, earlier.dtype, earlier.numbering)
 
     def _on_source(self, source: str, dtype: str | None, renumbered: bool) -> None:
-        own = self.sources.setdefault(source, Source())
-        own.dtype, own.numbering = dtype, None if renumbered else own.numbering
+        entry = self.sources.setdefault(source, Source())
+        entry.dtype, entry.numbering = dtype, None if renumbered else entry.numbering
 
     def _on_label(
         self,
@@ -141,9 +141,9 @@ class State:
         keys: list[int | None],
         groups: list[str | None],
     ) -> None:
-        own = self.sources.setdefault(source, Source())
+        entry = self.sources.setdefault(source, Source())
         for row, text, key, group in zip(rows, texts, keys, groups, strict=True):
-            own.labels[row] = label = Label(self.order, source, text, key, group)
+            entry.labels[row] = label = Label(self.order, source, text, key, group)
             earlier = self.standing.pop(row, None)
             self.standing[row] = label if earlier is None else self._latest(row) or label
         self.labels_version = self.order
@@ -152,9 +152,9 @@ class State:
         """The source no longer says anything of these rows, so an earlier source's label stands again."""
         for row in rows:
             order = self.sources[source].labels[row].order
-            for own in self.sources.values():  # with the same label in any earlier copy of the file
-                if row in own.labels and own.labels[row].order == order:
-                    del own.labels[row]
+            for other in self.sources.values():  # with the same label in any earlier copy of the file
+                if row in other.labels and other.labels[row].order == order:
+                    del other.labels[row]
             if (latest := self._latest(row)) is None:
                 del self.standing[row]
             else:
@@ -171,10 +171,12 @@ class State:
     def _on_merge(self, key: int, into: int) -> None:
         del self.classes[key]
         for labels in (self.standing, *(source.labels for source in self.sources.values())):
-            labels.update({row: own._replace(key=into) for row, own in labels.items() if own.key == key})
-        self.keys = {name: into if own == key else own for name, own in self.keys.items()}
+            labels.update(
+                {row: label._replace(key=into) for row, label in labels.items() if label.key == key}
+            )
+        self.keys = {name: into if known == key else known for name, known in self.keys.items()}
         for audit in self.audits.values():
-            audit.answers = {row: into if own == key else own for row, own in audit.answers.items()}
+            audit.answers = {row: into if known == key else known for row, known in audit.answers.items()}
         self.labels_version = self.order
 
     def _on_audit(

@@ -149,7 +149,7 @@ def _columns(record: Record, rows: Sequence[int]) -> str:
 
 
 def _lines(record: Record, rows: Iterable[int], header: str) -> bytes:
-    names = {key: as_cell(as_text(own.name)) for key, own in record.classes.items()}
+    names = {key: as_cell(as_text(class_.name)) for key, class_ in record.classes.items()}
     columns = [rows, [names[record.standing[row].key or 0] for row in rows]]
     if ",id" in header:
         columns.append([as_cell(record.id_of(row)) for row in rows])

@@ -80,7 +80,9 @@ class AnnByColumn(AnnMatrix, Stream):
 
     def batches(self, start: int, stop: int) -> Iterator[Matrix]:
         blocks = blocks_of_cells(self._slabs(), (self.n_rows, self.slabs[-1][1]))
-        return window((own if self.places is None else own[:, self.places] for own in blocks), start, stop)
+        return window(
+            (block if self.places is None else block[:, self.places] for block in blocks), start, stop
+        )
 
     def _slabs(self) -> Iterator[Matrix]:
         with opened(self.path) as root:
@@ -128,9 +130,9 @@ def open_dataset(request: Request) -> Dataset:
         index_name = "obs_names" if obs.attrs["_index"] == "_index" else obs.attrs["_index"]
         keys[index_name] = obs.attrs["_index"]
     columns: dict[str, Column] = {
-        own: ObsColumn(path, own, f"obs/{key}", n_rows) for own, key in keys.items()
+        column: ObsColumn(path, column, f"obs/{key}", n_rows) for column, key in keys.items()
     }
-    columns |= {f"obs/{own}": column for own, column in columns.items()}
+    columns |= {f"obs/{obs_name}": column for obs_name, column in columns.items()}
     encoding, places = match_columns(names, request.like) if names else (None, None)
     source = reader(path, name, (n_rows, int(shape[1])), places, request.is_whole)
     rows = request.rows(source, name, encoding=encoding)
@@ -168,7 +170,7 @@ def _feature_names(path: str, root: Any, name: str, like: Encoding | None) -> li
     """An embedding's columns have none."""
     if _kind(root[name]) == "dataframe":
         names = _column_names(root[name])
-        if odd := [own for own in names if _kind(root[name][own]) != "array"]:
+        if odd := [column for column in names if _kind(root[name][column]) != "array"]:
             raise InputError(
                 f"{some(odd)} of {name} is not plain numbers; drop it, or use pandas.get_dummies."
             )

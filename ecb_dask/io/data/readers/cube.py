@@ -120,13 +120,13 @@ def cube_dataset(
     """`wanted` has names of layers or bands, or patterns for them."""
     grid = layers[0].grid
     for layer in layers[1:]:
-        if any(own[0] > own[-1] for own in layer.places_on(grid)):
+        if any(axis[0] > axis[-1] for axis in layer.places_on(grid)):
             raise InputError(f"{layer.name} is flipped beside {layers[0].name}; give them one grid.")
     names = [band for layer in layers for band in layer.bands]
-    parts = {own.name: own.bands[: len(own.bands) - own.has_alpha] for own in layers}
+    parts = {layer.name: layer.bands[: len(layer.bands) - layer.has_alpha] for layer in layers}
     found = {pattern: [name for name in parts if fnmatchcase(name, pattern)] for pattern in wanted}
     parts |= {band: [band] for band in names}
-    wanted = [name for own in wanted for name in ([own] if own in parts else found[own] or [own])]
+    wanted = [name for entry in wanted for name in ([entry] if entry in parts else found[entry] or [entry])]
     request.check_names(wanted, list(parts), "--features")
     chosen = list(dict.fromkeys(band for name in wanted for band in parts[name]))
     encoding = request.like or Encoding.numeric(chosen)
@@ -148,7 +148,7 @@ def fitted_bands(
     fitted = like.feature_names
     wanted, keys = (fitted, offered) if set(fitted) <= set(offered) else map(_undated, (fitted, offered))
     # A position means the same only among as many, unless the fit picked it by its number.
-    need, have, free = (Counter(POSITION.sub("#", key) for key in own) for own in (wanted, keys, picked))
+    need, have, free = (Counter(POSITION.sub("#", key) for key in group) for group in (wanted, keys, picked))
     as_many = all(have[kind] in (0, need[kind]) or kind in free for kind in need)
     is_named = as_many and set(wanted) <= set(keys)
     if asked and len(offered) == len(fitted) and (not is_named or need.keys() - free == {"#"}):

@@ -63,7 +63,9 @@ class DelimitedTable(Table):
         text = [name for name in names if exact or name in self.text]
         with self.sheets[i].open() as body:
             for frame in _parse(self.sheets[i], body, names or self.sheets[i].names[:1], text):
-                yield frame.assign(**{own: self._meaning(frame[own].str.strip(), i, exact) for own in text})
+                yield frame.assign(
+                    **{name: self._meaning(frame[name].str.strip(), i, exact) for name in text}
+                )
 
     def column_encoding(self, name: str) -> ColumnEncoding | None:
         is_sure = name not in self.text or len(self.notations.get(name, ())) == 1
@@ -101,7 +103,7 @@ class DelimitedTable(Table):
         self.filled.add(name)
         fits = self.notations.get(name, [])
         if cells.dtype.kind in "biuf" or infer_dtype(cells) != "string":
-            fits[:] = [own for own in fits if own in (decimal if cells.dtype.kind == "f" else ".,")]
+            fits[:] = [mark for mark in fits if mark in (decimal if cells.dtype.kind == "f" else ".,")]
             self.amounts.add(name)
             return
         self.text.add(name)
@@ -109,7 +111,7 @@ class DelimitedTable(Table):
         if name in self.whole and not cells.str.fullmatch(WHOLE).all():
             self.whole.discard(name)
         cells = cells[~cells.isin(NO_NUMBER)].astype(object)
-        fits[:] = [own for own in fits if cells.str.fullmatch(f"(?:{NOTATIONS[own]})").all()]
+        fits[:] = [mark for mark in fits if cells.str.fullmatch(f"(?:{NOTATIONS[mark]})").all()]
         if fits:
             if len(cells):
                 (self.codes if cells.str.fullmatch(CODE).all() else self.amounts).add(name)

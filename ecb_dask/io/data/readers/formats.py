@@ -63,13 +63,13 @@ def open_data(
     column's texts or pictures, and its rows are only their hashes. With `is_whole`, rows in zarr's absent
     chunks hold the fill value, and are not missing.
     """
-    paths = [locate(own) for own in ([path] if isinstance(path, str | os.PathLike) else path)]
+    paths = [locate(place) for place in ([path] if isinstance(path, str | os.PathLike) else path)]
     with reading(paths[0]):
-        found = [find_files(own, labels, embed == "path") for own in paths]
+        found = [find_files(place, labels, embed == "path") for place in paths]
         reader = found[0][0]
-        if len(found) > 1 and {own for own, _ in found} != {reader} - {"zarr"}:
+        if len(found) > 1 and {kind for kind, _ in found} != {reader} - {"zarr"}:
             raise InputError(f"{some(paths)} are not shards of one table; give files of one format.")
-        files = {name: facts for _, own in found for name, facts in own.items()}
+        files = {name: facts for _, listed in found for name, facts in listed.items()}
         # Labels may also be given by the path of an array inside the data.
         inside = [locate(spec).removeprefix(f"{paths[0]}/") for spec in labels]
         asked, fitted = tuple(features or ()), tuple(like_features or ())
@@ -112,21 +112,27 @@ def find_files(path: str, labels: Sequence[str], as_pictures: bool = False) -> t
     if 2 * len(pictures) > len(shards):  # a text file among pictures is a note
         shards = [name for name in shards if not name.lower().endswith(".txt")]
     for reader in READERS:
-        own = [name for name in shards if reader_for(name) == reader]
-        if own := _scene_files(own, shards) if reader == "raster" and shards != [path] else own:
-            own = [name for name in own if not name.lower().endswith(WORKBOOKS)] or own
+        matches = [name for name in shards if reader_for(name) == reader]
+        if matches := _scene_files(matches, shards) if reader == "raster" and shards != [path] else matches:
+            matches = [name for name in matches if not name.lower().endswith(WORKBOOKS)] or matches
             # A folder may hold features beside labels, so only a pattern says that files belong together.
-            if len(own) > 1 and (reader in ("xarray_cube", "tenx") or (reader in STACKED and exists(path))):
+            if len(matches) > 1 and (
+                reader in ("xarray_cube", "tenx") or (reader in STACKED and exists(path))
+            ):
                 joined = ", or a pattern of those to join" * (reader in STACKED)
-                raise InputError(f"{path} holds several data sets ({some(own)}); give one of them{joined}.")
-            if twins := sorted({name + suffix for name in own for suffix in COMPRESSED}.intersection(own)):
+                raise InputError(
+                    f"{path} holds several data sets ({some(matches)}); give one of them{joined}."
+                )
+            if twins := sorted(
+                {name + suffix for name in matches for suffix in COMPRESSED}.intersection(matches)
+            ):
                 raise InputError(f"{twins[0]} is also there unpacked; give a pattern that picks one of them.")
-            return reader, {name: files[name] for name in own}
+            return reader, {name: files[name] for name in matches}
     if shards == [path] and is_raster(path):
         return "raster", files
     if pictures:
         return "pictures", pictures
-    suffixes = ", ".join(own[0] for own in READERS.values())
+    suffixes = ", ".join(endings[0] for endings in READERS.values())
     raise InputError(
         f"{path} is in no known format; give a zarr store, a file ending in {suffixes}, "
         "or a raster that rasterio opens (of ENVI's two files, not the .hdr)."

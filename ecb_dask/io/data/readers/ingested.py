@@ -46,7 +46,7 @@ class SparseBlocks(Source):
         for i, low, high in overlaps(self.bounds, start, stop):
             with reading(stem := f"{self.path}/{self.bounds[i]}"):
                 arrays = [_open(zarr_store(f"{stem}-{name}")) for name in CSR_PARTS]
-                if any(own.nchunks_initialized < own.nchunks for own in arrays):
+                if any(array.nchunks_initialized < array.nchunks for array in arrays):
                     raise InputError(f"{stem} has lost a chunk; remove the store, and ingest again.")
                 shape = (self.bounds[i + 1] - self.bounds[i], self.width + 1)
                 parts.append(sp.csr_array(tuple(map(np.asarray, arrays)), shape=shape)[low:high])
@@ -109,13 +109,17 @@ def open_dataset(request: Request) -> Dataset:
         table = DecodedTable(X, stored, bounds, facts["typed"])
         columns = {name: TableColumn(table, name) for name in table.names} | columns
         encoding = like or table.learn_encoding(feature_columns(table, request))
-        own = encoding
+        as_stored = encoding
         if like and facts["grid"]:
             bands = request.features or table.names
-            own = Encoding.numeric(fitted_bands(path, bands, like, request.features, request.like_features))
-        own.locate(table.names)
-        same = pack(own)[0] == facts["encoding"]
-        rows = request.rows(ZarrSource(X, True) if same else TableStream(table, own), encoding=own)
+            as_stored = Encoding.numeric(
+                fitted_bands(path, bands, like, request.features, request.like_features)
+            )
+        as_stored.locate(table.names)
+        same = pack(as_stored)[0] == facts["encoding"]
+        rows = request.rows(
+            ZarrSource(X, True) if same else TableStream(table, as_stored), encoding=as_stored
+        )
     if request.features and like is None and (stored is None or rows.sparse):
         raise InputError(f"The features of {path} were chosen when it was ingested; leave out --features.")
     ids = request.id_column(columns) if request.id else columns.get(facts["id"])

@@ -63,7 +63,7 @@ class Raster(Layer):
     def refine(self, fine: "Raster") -> None:
         """Read it on a finer grid, where a pixel takes the values of the one that holds its centre."""
         height, width = fine.grid.shape
-        change = np.linalg.solve(*(np.reshape(own.transform, (3, 3)) for own in (self, fine)))
+        change = np.linalg.solve(*(np.reshape(raster.transform, (3, 3)) for raster in (self, fine)))
         corners = np.array([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]]) @ change[1::-1].T
         if self.crs != fine.crs or corners.min() < -1 or (corners - 1 > self.grid.shape).any():
             raise InputError(f"{self.name} has another CRS or extent than {fine.name}; {RESAMPLE}.")
@@ -115,22 +115,26 @@ def open_dataset(request: Request) -> Dataset:
         stems = [splitext(relpath(path, commonpath(paths)))[0] for path in paths]
     for path, stem in zip(paths, stems, strict=True):
         rasters += (found := _sentinel_bands(path) or [Raster(path)])
-        for own in found if len(paths) > 1 else ():
-            is_alone = len(own.bands) == 1 and not isinstance(own, SentinelBand)
-            own.bands = [stem] if is_alone else [f"{stem}/{band}" for band in own.bands]
-            own.name = stem if len(found) == 1 else own.bands[0]
-    areas = {own: abs(own.transform.determinant) for own in rasters if not own.transform.is_identity}
+        for raster in found if len(paths) > 1 else ():
+            is_alone = len(raster.bands) == 1 and not isinstance(raster, SentinelBand)
+            raster.bands = [stem] if is_alone else [f"{stem}/{band}" for band in raster.bands]
+            raster.name = stem if len(found) == 1 else raster.bands[0]
+    areas = {
+        raster: abs(raster.transform.determinant) for raster in rasters if not raster.transform.is_identity
+    }
     if len(paths) > 1 and not (areas or request.features or request.like):
         raise InputError(
             f"The pictures in {request.path} have no coordinates, so nothing says that they show one scene; "
             "if they are its bands, add --features '*', and otherwise give one picture."
         )
     finest = min(areas, key=areas.__getitem__, default=rasters[0])
-    for coarse in [own for own in areas if areas[own] > 1.01 * areas[finest]]:
+    for coarse in [raster for raster in areas if areas[raster] > 1.01 * areas[finest]]:
         coarse.refine(finest)
-    parts = {name: facts for own in rasters for file in own.files for name, facts in listing(file).items()}
+    parts = {
+        name: facts for raster in rasters for file in raster.files for name, facts in listing(file).items()
+    }
     request = replace(request, files={**parts, **request.files})
-    return cube_dataset(request, rasters, request.features or [own.name for own in rasters], {})
+    return cube_dataset(request, rasters, request.features or [raster.name for raster in rasters], {})
 
 
 def _sentinel_bands(path: str) -> list[Raster]:
@@ -142,7 +146,7 @@ def _sentinel_bands(path: str) -> list[Raster]:
     for part in [part.replace("/vsis3/", "s3://") for part in parts if ":TCI:" not in part]:
         with open_raster(part) as raster:
             # GDAL would read a band whose file was not downloaded as zeros.
-            present = {f"B{own['band']}" for own in map(PRODUCT_FILE.fullmatch, raster.files) if own}
+            present = {f"B{match['band']}" for match in map(PRODUCT_FILE.fullmatch, raster.files) if match}
             for number, tags in ((number, raster.tags(number)) for number in raster.indexes):
                 if inside and tags["BANDNAME"] == f"B{inside['band']}":
                     return [SentinelBand(path, 1, tags)]

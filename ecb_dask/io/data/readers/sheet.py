@@ -211,7 +211,9 @@ def _is_data(line: Sequence[str], below: Sequence[Sequence[str]], known: Collect
         return False
     if _numbers(line):
         return not _is_scale(line, below) and _are_alike(line, below[0])
-    columns = [set(own) - {""} for own in zip(*(cells for cells in below if cells != line), strict=False)]
+    columns = [
+        set(column) - {""} for column in zip(*(cells for cells in below if cells != line), strict=False)
+    ]
     return all(map(set.__contains__, columns, line)) and any(len(column) > 1 for column in columns)
 
 
@@ -224,7 +226,7 @@ def _is_scale(line: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     numbers, next_ = _numbers(line), _numbers(below[0])
     if len(numbers) > 1 and list(filter(NUMBER.fullmatch, line)) == list(map(str, range(len(numbers)))):
         return True
-    columns = zip(numbers, *(own for own in map(_numbers, below) if len(own) == len(numbers)), strict=True)
+    columns = zip(numbers, *(row for row in map(_numbers, below) if len(row) == len(numbers)), strict=True)
     are_far = (
         max(min(rest) - top, top - max(rest)) > max(rest) - min(rest) for top, *rest in columns if rest
     )

@@ -27,8 +27,8 @@ class StackedColumn(Column):
         self.name, self.typed = self.first.name, self.first.typed
 
     def bounds(self) -> Array:
-        own = (start + part.bounds() for part, start in zip(self.parts, self.starts, strict=False) if part)
-        return np.unique(np.concatenate([self.starts, *own]))
+        inner = (start + part.bounds() for part, start in zip(self.parts, self.starts, strict=False) if part)
+        return np.unique(np.concatenate([self.starts, *inner]))
 
     def batches(self, start: int, stop: int) -> Iterator[Array]:
         for i, low, high in overlaps(self.starts, start, stop):
@@ -45,10 +45,10 @@ def open_stacked(request: Request, read: Callable[[Request], Dataset]) -> Datase
         only = read(request)
         return replace(only, shards=[(requests[0].path, range(only.rows.n_rows))])
     first = read(requests[0])
-    parts = [first, *(_like(first, own, read) for own in requests[1:])]
+    parts = [first, *(_like(first, other, read) for other in requests[1:])]
     starts = np.cumsum([0, *(part.rows.n_rows for part in parts)])
     rows = Rows.from_chunks(
-        [block for part in parts for block in part.rows.map("read", _in_form, first.rows.sparse)],
+        [block for part in parts for block in part.rows.map("read", _as_sparse_or_dense, first.rows.sparse)],
         np.unique(
             np.concatenate([start + part.rows.bounds for part, start in zip(parts, starts, strict=False)])
         ),
@@ -86,5 +86,5 @@ def _like(first: Dataset, request: Request, read: Callable[[Request], Dataset]) 
     return found
 
 
-def _in_form(block: Matrix, _: int, sparse: bool) -> Matrix:
+def _as_sparse_or_dense(block: Matrix, _: int, sparse: bool) -> Matrix:
     return sp.csr_array(block) if sparse else dense(block)

@@ -100,14 +100,14 @@ def blocks_of_cells(pieces: Iterator[Matrix], shape: tuple[int, int]) -> Iterato
     offsets: list[list[int]] = [[] for _ in spans]
     with tempfile.TemporaryFile() as file:
         for piece in map(sp.csr_array, pieces):
-            for own, (top, bottom) in zip(offsets, spans, strict=True):
-                if (part := piece[top:bottom].tocoo()).nnz or not own:
-                    own.append(file.tell())
+            for saved, (top, bottom) in zip(offsets, spans, strict=True):
+                if (part := piece[top:bottom].tocoo()).nnz or not saved:
+                    saved.append(file.tell())
                     for values in (part.data, part.row, part.col):
                         np.save(file, values)
-        for own, (top, bottom) in zip(offsets, spans, strict=True):
+        for saved, (top, bottom) in zip(offsets, spans, strict=True):
             parts = []
-            for offset in own:
+            for offset in saved:
                 file.seek(offset)
                 parts.append([np.load(file) for _ in range(3)])
             data, *cells = map(np.concatenate, zip(*parts, strict=True))

@@ -56,7 +56,7 @@ class Table(ABC):
             inside = [name for name in names if name not in self.partitions and name not in absent]
             with reading(self.paths[i]):
                 for frame in window(self.stretch(i, inside, exact), low, high):
-                    same = {name: own[np.full(len(frame), i)] for name, own in self.partitions.items()}
+                    same = {name: values[np.full(len(frame), i)] for name, values in self.partitions.items()}
                     yield frame.assign(**absent | same)[names]
 
     def learn_encoding(self, names: Sequence[str]) -> Encoding:
@@ -69,8 +69,8 @@ class Table(ABC):
         """Folders such as year=2024 stand for columns."""
         found = [dict(re.findall("([^/=]+)=([^/]*)/", below(root, path))) for path in paths]
         self.paths, self.partitions = paths, {}
-        for name in dict.fromkeys(name for own in found for name in own if name not in self.names):
-            texts = pd.Series([unquote(own.get(name, NO_PARTITION)) for own in found], dtype="string")
+        for name in dict.fromkeys(name for folder in found for name in folder if name not in self.names):
+            texts = pd.Series([unquote(folder.get(name, NO_PARTITION)) for folder in found], dtype="string")
             texts = texts.mask(texts == NO_PARTITION)
             whole = texts.str.fullmatch(r"0|-?[1-9]\d{0,17}").all()
             self.partitions[name] = texts.astype("Int64" if whole else "string").array
@@ -78,8 +78,8 @@ class Table(ABC):
 
     def join_shards(self, names: Mapping[str, Sequence[str]], labels: Sequence[str]) -> list[str]:
         """The columns of all the files. A file may lack those of labels, which are then empty."""
-        every = list(dict.fromkeys(name for own in names.values() for name in own))
-        self.absent = {path: set(every) - set(own) for path, own in names.items()}
+        every = list(dict.fromkeys(name for header in names.values() for name in header))
+        self.absent = {path: set(every) - set(header) for path, header in names.items()}
         for path, absent in self.absent.items():
             if odd := sorted(
                 name for name in absent - set(labels) if name.casefold() not in ("label", "group")
@@ -97,7 +97,7 @@ class TableColumn(Column):
         return self.table.bounds
 
     def batches(self, start: int, stop: int) -> Iterator[Array]:
-        return (masked(own[self.name]) for own in self.table.frames([self.name], start, stop, exact=True))
+        return (masked(frame[self.name]) for frame in self.table.frames([self.name], start, stop, exact=True))
 
 
 class TableStream(Stream):
@@ -141,7 +141,7 @@ def table_dataset(table: Table, request: Request) -> Dataset:
         encoding.locate(table.names)
     if encoding is not None and table.typed:  # Delimited text is checked in its first pass.
         _check_totals(
-            table, [own.name for own in encoding.columns if own.span.kind == "number"], request.path
+            table, [column.name for column in encoding.columns if column.span.kind == "number"], request.path
         )
     if encoding is None:
         rows = hashed_rows(request, columns)

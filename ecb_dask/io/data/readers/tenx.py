@@ -105,11 +105,11 @@ def _h5_header(path: str) -> tuple[str | None, int, Array, Array, Array]:
         groups = [name for name in root if f"{name}/barcodes" in root and f"{name}/indptr" in root]
         if len(groups) != 1:
             raise InputError(f"{path} is not a 10x matrix of one genome; save it as .h5ad, .npy or zarr.")
-        own = root[groups[0]]
-        symbols = own["features/name" if "features" in own else "gene_names"].asstr()[:]
-        kinds = own["features/feature_type"].asstr()[:] if "features" in own else np.empty(0, object)
-        ids = next((own[name].asstr()[:] for name in ("features/id", "genes") if name in own), symbols)
-        return groups[0], len(own["barcodes"]), symbols, ids, kinds
+        group = root[groups[0]]
+        symbols = group["features/name" if "features" in group else "gene_names"].asstr()[:]
+        kinds = group["features/feature_type"].asstr()[:] if "features" in group else np.empty(0, object)
+        ids = next((group[name].asstr()[:] for name in ("features/id", "genes") if name in group), symbols)
+        return groups[0], len(group["barcodes"]), symbols, ids, kinds
 
 
 def _folder_header(barcodes: str, features: str) -> tuple[str | None, int, Array, Array, Array]:

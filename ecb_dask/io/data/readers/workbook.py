@@ -23,11 +23,11 @@ def workbook_text(path: str, known: Collection[str], is_header: Callable[[Sequen
     load = require("openpyxl").load_workbook
     with open_file(path) as file:
         limits.TABLE_BYTES.check(sum(part.file_size for part in zipfile.ZipFile(file).infolist()), path)
-        written, saved = (load(file, read_only=True, data_only=own) for own in (False, True))
+        written, saved = (load(file, read_only=True, data_only=as_values) for as_values in (False, True))
         sheets = {sheet.title: _rows(path, sheet, saved[sheet.title]) for sheet in written.worksheets}
     tests: list[Callable[[Any], bool]] = [
         is_header,
-        lambda row: any(folded(own) in known for own in row),
+        lambda row: any(folded(cell) in known for cell in row),
         any,
     ]
     found = ([title for title, rows in sheets.items() if any(map(test, rows.values()))] for test in tests)

@@ -45,12 +45,17 @@ def cube_layers(path: str, is_zarr: bool = True) -> dict[str, VariableLayer]:
         require("h5netcdf")
         cube = xr.open_dataset(open_file(path) if is_url(path) else path, **options)
     # Dates only count by position, and decoding a climate model's calendar would need cftime.
-    dates = [name for name, own in cube.variables.items() if " since " in str(own.attrs.get("units"))]
+    dates = [
+        name for name, variable in cube.variables.items() if " since " in str(variable.attrs.get("units"))
+    ]
     cube = xr.decode_cf(cube.drop_vars(dates), mask_and_scale=False)
     variables, dims = variables_of(cube)
     if len(dims) != 2:
         raise InputError(f"{path} is no cube; name its axes y and x, or save it as a table.")
-    return {str(own.name): VariableLayer(f"{path}/{own.name}", own, dims, cube, is_zarr) for own in variables}
+    return {
+        str(variable.name): VariableLayer(f"{path}/{variable.name}", variable, dims, cube, is_zarr)
+        for variable in variables
+    }
 
 
 def open_dataset(request: Request) -> Dataset:
@@ -58,7 +63,7 @@ def open_dataset(request: Request) -> Dataset:
     is_zarr = len(request.files) > 1 or reader_for(first) != "xarray_cube"
     layers = cube_layers(request.path if is_zarr else first, is_zarr)
     columns: dict[str, Column] = {
-        name: LayerColumn(own, own.grid) for name, own in layers.items() if len(own.bands) == 1
+        name: LayerColumn(layer, layer.grid) for name, layer in layers.items() if len(layer.bands) == 1
     }
     free = [name for name in layers if request.is_feature(name)]
     if any(name not in columns for name in free) and not request.features:

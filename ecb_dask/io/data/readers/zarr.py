@@ -32,8 +32,8 @@ def open_dataset(request: Request) -> Dataset:
     name = request.one_of([name for name, array in arrays.items() if array.ndim == 2], "X")
     rows, axes = zarr_rows(arrays[name], request.is_whole), dimensions(arrays[name])
     columns: dict[str, Column] = {
-        own: ArrayColumn(own, array, stored_attributes(array).get("_FillValue"))
-        for own, array in arrays.items()
+        key: ArrayColumn(key, array, stored_attributes(array).get("_FillValue"))
+        for key, array in arrays.items()
         if array.shape == (rows.n_rows,)
     }
     ids = request.id_column(columns, axes[0] if axes else None)
