@@ -14,7 +14,7 @@ _NAMES = {
 
 
 class _Methods(Mapping[str, type]):
-    """The classes by their `--method` names. Listing the names imports none of them."""
+    """Maps each `--method` name to its class, which is imported only when it is looked up."""
 
     def __getitem__(self, method: str) -> type:
         return getattr(ecb_dask, _NAMES[method])

@@ -1,4 +1,4 @@
-"""What the classic estimators share: they hold all rows in memory, scaled as ECB scales them."""
+"""The base of the papers' other methods, which hold all rows in memory and scale them as ECB does."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ COPIES = 24  # bytes a cell: as it was read, scaled, and in float64
 
 @dataclass(frozen=True)
 class Problem:
-    """The rows that are to be answered, and the labels among them."""
+    """What a method solves: the scaled rows that are to be answered, and the labels among them."""
 
     embedding: Embedding
     inputs: Inputs
@@ -39,12 +39,12 @@ class Problem:
     key: str
 
     def unsupervised(self, name: str, work: Callable[..., T], *settings: Any) -> T:
-        """A stage that needs no labels, so that a run with other labels can reuse it."""
+        """Run a stage that needs no labels, so that a fit with other labels can reuse its result."""
         return self.stages.run(name, checkpoint_key(name, self.key, settings), work)
 
 
 class InMemoryClassifier(SemiSupervisedClassifier):
-    """A subclass writes `__init__`, `_bytes_needed` and `_solve`."""
+    """A classifier that reads all rows at once. A subclass has `__init__`, `_bytes_needed` and `_solve`."""
 
     _rules: ClassVar[Mapping[str, Rule]] = {"metric": one_of(*METRICS)}
     metric: str
@@ -77,6 +77,7 @@ class InMemoryClassifier(SemiSupervisedClassifier):
 
 
 def _answerable(features: Matrix, answered: Array, labels: Labels) -> tuple[Matrix, Labels]:
+    """Drop the rows that have too few cells, and renumber the labels for the rest."""
     if answered.all():
         return features, labels
     check_classes_remain(labels, answered[labels.rows])

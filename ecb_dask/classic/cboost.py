@@ -24,6 +24,7 @@ from ecb_dask.models.scorers import RBFNetwork
 
 
 def exact_neighbours(points: Array, k: int, executor: Executor) -> Array:
+    """Return each point's `k` nearest other points, as an array (points, k)."""
     parts = find_neighbors(Rows.from_matrix(points), k, executor, seed=0, search="exact")
     return np.concatenate([index for index, _ in executor.compute(parts, parts)])
 
@@ -31,6 +32,7 @@ def exact_neighbours(points: Array, k: int, executor: Executor) -> Array:
 def boosting_state(
     points: Array, Q: Array, neighbours: Array, labels: Labels, kappa: float, semi_supervised: bool
 ) -> BoostingState:
+    """Return what the rounds of boosting start from. `Q` has each row's probability of each cluster."""
     walk, targets = penalised_walk(neighbours, Q, kappa), one_hot(labels.codes, labels.n_classes)
     return BoostingState(
         points=np.vstack([points[labels.rows], points]),
@@ -43,7 +45,7 @@ def boosting_state(
 
 
 def _from_neighbours(walk: Matrix, labelled: Array, sample: Array, residuals: Array) -> Array:
-    """A semi-supervised learner aims at what an unlabelled row's neighbours were handed (eq. 3.1)."""
+    """Give each unlabelled row the weighted mean of its neighbours' residuals as its target (eq. 3.1)."""
     n = len(labelled)
     unlabelled = sample[n:] - n
     targets = np.empty_like(residuals)
@@ -54,7 +56,7 @@ def _from_neighbours(walk: Matrix, labelled: Array, sample: Array, residuals: Ar
 def fit_cboost(
     state: BoostingState, first: Array, settings: Settings, stages: Stages, key: str
 ) -> RBFNetwork:
-    """A network on the `first` pseudo-labels, and the rounds' learners, as one network."""
+    """Train a network on the `first` pseudo-labels, boost it, and return all the learners as one network."""
     n, rng = len(state.targets), generator(settings.seed, "start")
     points = np.vstack([state.points[:n], state.points[n + state.unlabelled]])
     targets = np.vstack([state.targets, first[state.unlabelled]])

@@ -47,7 +47,7 @@ class _PartitionClassifier(InMemoryClassifier):
         return pairs + 16 * n_rows * (min(self.n_centers, n_rows) + min(self.n_neighbors, n_rows))
 
     def _partition(self, problem: Problem) -> tuple[Array, Array]:
-        """Q, and the first pseudo-labels that it gives."""
+        """Return each row's probability of each cluster, Q, and the first pseudo-labels that it gives."""
         points, labels, seed = problem.inputs.points, problem.labels, problem.seed
         k = min(self.n_clusters or 2 * labels.n_classes, len(points))
 
@@ -79,7 +79,7 @@ class ClusterRegClassifier(_PartitionClassifier):
         Self-tuning spectral clustering, k-means, a Gaussian mixture, Gustafson-Kessel, or landmark spectral
         clustering. A saved model keeps only a clusterer's name.
     n_clusters : int, optional
-        K. By default twice the number of classes, or a clusterer's own.
+        K, the number of clusters. By default twice the number of classes, or a clusterer's own.
     unlabelled_weight : float
         λ, the weight of all unlabelled rows against all labelled ones.
     n_neighbors : int
@@ -162,7 +162,7 @@ class CBoostClassifier(_PartitionClassifier):
     Parameters
     ----------
     base_learner : {"semi-supervised", "supervised"}
-        Whether an RBF network learns an unlabelled row's target from its neighbours, or as it is handed.
+        Whether an RBF network learns an unlabelled row's target from its neighbours, or takes its own.
     partition, n_clusters, unlabelled_weight, kappa
         As in `ClusterRegClassifier`.
     n_estimators : int

@@ -1,4 +1,4 @@
-"""ClusterReg (thesis, Algorithm 1): a network whose unlabelled rows learn from their peers in a partition."""
+"""ClusterReg (thesis, Algorithm 1): a network whose unlabelled rows learn from rows of the same clusters."""
 
 from typing import Protocol
 
@@ -16,13 +16,16 @@ STEPS = 5  # between updates of the estimated labels
 
 
 class Trainer(Protocol):
+    """A network that can be trained for a few steps, and then returns its scores for all rows."""
+
     def train(self, targets: Array, weights: Array, steps: int) -> Array: ...
 
 
 def peers(Q: Array, points: Array, n_neighbors: int, kappa: float) -> Matrix:
-    """γ to the V rows with the highest γ, as shares of each row's total.
+    """Link each row to the V rows with which it has the highest penalty γ, and return a sparse matrix.
 
-    Among equal penalties, of which a hard partition has many, the nearer row comes first.
+    A row's weights are its γ, scaled to sum to 1. Among equal penalties, of which a hard partition has many,
+    the nearer row comes first.
     """
     k, Q = min(n_neighbors, len(Q) - 1), Q.astype(np.float64)
     index, gamma = np.empty((len(Q), k), np.int32), np.empty((len(Q), k), np.float32)
@@ -44,7 +47,11 @@ def regularise(
     unlabelled_weight: float,
     rounds: int,
 ) -> None:
-    """Lines 5 to 10: pre-train on the `first` pseudo-labels, then follow the peers' estimated labels u."""
+    """Train the network, as in lines 5 to 10 of the algorithm.
+
+    It first learns the `first` pseudo-labels. Then each unlabelled row's target is the mean output of its
+    peers in `graph`, updated `rounds` times.
+    """
     given = one_hot(labels.codes, labels.n_classes)
     unlabelled = np.delete(np.arange(len(Q)), labels.rows)
     weights = np.empty(len(Q), np.float32)

@@ -1,4 +1,4 @@
-"""The methods that Huang and Kecman (2005) compare. All are quadratic in the rows."""
+"""The graph methods that Huang and Kecman (2005) compare. All take time and memory quadratic in the rows."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar

@@ -1,4 +1,4 @@
-"""What the classic methods leave behind: a head of their own, with ECB's scaling and novelty."""
+"""The fitted models of the papers' other methods. Each has its own scores, and ECB's scaling and novelty."""
 
 from typing import Protocol
 
@@ -15,12 +15,16 @@ from ecb_dask.models.stored import stored
 
 
 class Head(Protocol):
+    """The part of a fitted model that turns scaled rows into scores for the classes."""
+
     def scores(self, inputs: Inputs) -> Array:
-        """Log-probabilities, up to a constant in each row."""
+        """Return log-probabilities (rows, classes), up to a constant in each row."""
 
 
 @stored("classic")
 class ClassicModel:
+    """A fitted model that can answer a block of raw rows."""
+
     space: Space
     landmarks: Array
     head: Head
@@ -35,6 +39,8 @@ class ClassicModel:
 
 @stored("perceptron")
 class Perceptron:
+    """A network with one hidden layer of tanh units."""
+
     hidden_weights: Array
     hidden_bias: Array
     output_weights: Array
@@ -52,9 +58,9 @@ class Perceptron:
 
 @stored("interpolation")
 class Interpolation:
-    """Carries a transductive answer to new rows: the mean over the nearest fitted rows, weighted by 1/d².
+    """Answers a new row by the mean answer of the nearest fitted rows, weighted by 1/d².
 
-    A fitted row is at distance 0 from itself, and so gets its own answer.
+    A fitted row is at distance 0 from itself, and so gets the answer that the fit gave it.
     """
 
     rows: Matrix

@@ -1,4 +1,4 @@
-"""ClusterReg's two networks. Both lower the same loss by a few steps, and go on from where they were."""
+"""ClusterReg's two networks. Each call of `train` goes on from the weights that the last one left."""
 
 from functools import partial
 
@@ -16,7 +16,10 @@ INPUT_LENGTH = 4  # of a typical centred row, so that α means the same on any d
 
 
 class RadialTrainer:
-    """Gaussians on the rows `centres`, whose σ is `width` × the median distance; weights by Newton steps."""
+    """Trains an RBF network by Newton steps.
+
+    Its Gaussians lie on the rows `centres`, and their σ is `width` times the median distance between rows.
+    """
 
     def __init__(
         self, X: Matrix, centres: Array, width: float, alpha: float, rng: np.random.Generator
@@ -27,7 +30,7 @@ class RadialTrainer:
         self._weights: Array | None = None
 
     def train(self, targets: Array, weights: Array, steps: int) -> Array:
-        """The rows' scores afterwards."""
+        """Take some steps towards the `targets`, and return the rows' scores."""
         found = newton_weights(self._design, targets, weights, self._alpha, steps, self._weights)
         self._weights = found.astype(np.float32)
         return self._design @ self._weights
@@ -38,7 +41,7 @@ class RadialTrainer:
 
 
 class PerceptronTrainer:
-    """One hidden layer of tanh units, by scaled conjugate gradient."""
+    """Trains a network with one hidden layer of tanh units, by scaled conjugate gradient."""
 
     def __init__(
         self, X: Matrix, n_hidden: int, n_classes: int, alpha: float, rng: np.random.Generator
@@ -54,6 +57,7 @@ class PerceptronTrainer:
         self._descent = ScaledConjugateGradient(np.concatenate(start).astype(X.dtype)[:, None])
 
     def objective(self, flat: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
+        """Return the loss and its gradient, for the network's weights in one column."""
         network = self._network(flat)
         hidden = network.hidden(self._X)
         scores = hidden @ network.output_weights + network.output_bias
@@ -66,7 +70,7 @@ class PerceptronTrainer:
         return value, slopes[:, None] + self._alpha * flat
 
     def train(self, targets: Array, weights: Array, steps: int) -> Array:
-        """The rows' scores afterwards."""
+        """Take some steps towards the `targets`, and return the rows' scores."""
         dtype = self._X.dtype
         self._descent.run(
             partial(self.objective, targets=targets.astype(dtype), weights=weights.astype(dtype)), steps

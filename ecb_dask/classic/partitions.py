@@ -23,15 +23,20 @@ LEAST_SPREAD = 1e-3  # of a cluster's greatest variance
 
 
 def from_distances(distances: Array) -> Array:
-    """The thesis's rule for centroids: 1 minus each distance's share of the row's sum, over K − 1."""
+    """Turn distances to K centroids into probabilities, as the thesis does.
+
+    Each is 1 minus that distance's share of the row's sum, divided by K − 1.
+    """
     return stochastic_rows(1 - stochastic_rows(distances) + 1e-12)
 
 
 def k_means(points: Array, k: int, rng: np.random.Generator) -> Array:
+    """Return soft memberships (rows, k) from the distances to the centroids of k-means."""
     return from_distances(np.sqrt(squared_distances(points, kmeans(points, k, rng, 30, RESTARTS))))
 
 
 def gaussian_mixture(points: Array, k: int, rng: np.random.Generator) -> Array:
+    """Return the memberships (rows, k) of a Gaussian mixture that starts from k-means."""
     points = points.astype(np.float64)
     floor = LEAST_SPREAD * points.var(axis=0).mean() + 1e-12
     centres = kmeans(points, k, rng, 30, RESTARTS)
@@ -42,7 +47,10 @@ def gaussian_mixture(points: Array, k: int, rng: np.random.Generator) -> Array:
 
 
 def gustafson_kessel(points: Array, k: int, rng: np.random.Generator) -> Array:
-    """Fuzzy c-means with m = 2, where each cluster has its own Mahalanobis distance of unit volume."""
+    """Return the memberships of fuzzy c-means with m = 2, where each cluster has its own shape.
+
+    A cluster's shape is a Mahalanobis distance of unit volume.
+    """
     points = points.astype(np.float64)
     d2 = squared_distances(points, kmeans(points, k, rng, 30, RESTARTS))
     Q = stochastic_rows(1 / (d2 + 1e-12))
@@ -59,7 +67,10 @@ def gustafson_kessel(points: Array, k: int, rng: np.random.Generator) -> Array:
 
 
 def self_tuning_spectral(points: Array, k: int, rng: np.random.Generator) -> Array:
-    """Zelnik-Manor and Perona (2004): local widths, and eigenvectors turned to lie along the axes."""
+    """Return the memberships of self-tuning spectral clustering (Zelnik-Manor and Perona 2004).
+
+    Each row has its own kernel width, and the eigenvectors are rotated to lie along the axes.
+    """
     d2 = pairwise(points)
     reach = nearest_others(d2, SCALE_NEIGHBOR)[1][:, -1]
     widths = np.sqrt(np.maximum(reach, LEAST_SPREAD * typical(reach)))
@@ -80,7 +91,7 @@ def _top_eigenvectors(matrix: Array, k: int, rng: np.random.Generator) -> Array:
 
 
 def alignment_cost(Z: Array) -> tuple[float, Array]:
-    """The mean of Σ_j Z_ij² / max_j Z_ij², and its slope by the Givens angle of each pair of axes."""
+    """Return the mean of Σ_j Z_ij² / max_j Z_ij², and its slope by the angle of each pair of axes."""
     rows, peaks = np.arange(len(Z)), np.abs(Z).argmax(axis=1)
     lengths, heights = (Z * Z).sum(axis=1), Z[rows, peaks]
     heights = np.where(heights == 0, 1, heights)
@@ -91,7 +102,7 @@ def alignment_cost(Z: Array) -> tuple[float, Array]:
 
 
 def aligned(vectors: Array) -> Array:
-    """Descend `alignment_cost` by rotations, from the rows that are most nearly at right angles."""
+    """Rotate the vectors to lower `alignment_cost`, starting from the rows most nearly at right angles."""
     Z = unit_rows(vectors)
     Z = Z @ polar(Z[qr(vectors.T, mode="r", pivoting=True)[1][: Z.shape[1]]].T)[0]
     step, (cost, slopes) = 1.0, alignment_cost(Z)
@@ -106,12 +117,12 @@ def aligned(vectors: Array) -> Array:
 
 
 def landmark_spectral(found: Embedding, Z: Matrix, k: int, seed: int) -> Array:
-    """ECB's own partition, from the rows' weights to the landmarks."""
+    """Return the memberships of ECB's spectral clustering, from the rows' weights Z to the landmarks."""
     return find_clusters(found, (Z.T @ Z).astype(np.float64), k, seed).memberships(Z)
 
 
 def from_clusterer(clusterer: Any, points: Array, k: int | None, seed: int) -> Array:
-    """A scikit-learn clusterer's probabilities, or else its distances, or else its hard labels."""
+    """Fit a scikit-learn clusterer, and return memberships from its probabilities, distances or labels."""
     clusterer = clone(clusterer)
     parameters = clusterer.get_params()
     if k is not None:

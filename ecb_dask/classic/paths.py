@@ -11,7 +11,7 @@ LARGEST_EXPONENT = 690  # float64 holds sums of millions of such edges
 
 
 def path_distances(distances: Array, rho: float) -> Array:
-    """ln(1 + S)/ρ, where S is the shortest path over edges of length exp(ρd) − 1. At ρ = 0 that is d."""
+    """Return ln(1 + S)/ρ, where S is the shortest path over edges of length exp(ρd) − 1. At ρ = 0 it is d."""
     if rho == 0:
         return distances
     edges = np.expm1(np.minimum(rho * distances, LARGEST_EXPONENT))
@@ -20,7 +20,10 @@ def path_distances(distances: Array, rho: float) -> Array:
 
 
 def classical_scaling(distances: Array, delta: float) -> Array:
-    """Coordinates on the leading axes, up to the first that is both small and past 1 − δ of the variance."""
+    """Return coordinates whose distances are near the given ones, by multidimensional scaling.
+
+    Axes are kept up to the first that is both small and past 1 − δ of the variance.
+    """
     gram = distances**2 / -2
     gram -= gram.mean(axis=0)
     gram -= gram.mean(axis=1, keepdims=True)
@@ -32,6 +35,9 @@ def classical_scaling(distances: Array, delta: float) -> Array:
 
 
 def path_embedding(points: Matrix, rho: float, delta: float) -> Array:
-    """ρ applies to distances in units of their median, so that it does not depend on the data's scale."""
+    """Return coordinates that follow the path distances between the points.
+
+    ρ applies to distances in units of their median, so that it does not depend on the data's scale.
+    """
     d2 = pairwise(points)
     return classical_scaling(path_distances(np.sqrt(d2 / typical(d2)), rho), delta)

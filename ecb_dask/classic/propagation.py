@@ -15,7 +15,10 @@ LARGEST_EXPONENT = 300  # an outlier keeps an edge, and so a degree
 
 
 def affinity(d2: Array, n_neighbors: int | None, width: float) -> Array:
-    """W: exp(−d²/2σ²) where either row is a neighbour of the other. σ is `width` × the median edge."""
+    """Return the weights W = exp(−d²/2σ²) between rows of which either is a neighbour of the other.
+
+    σ is `width` times the median length of an edge.
+    """
     index, lengths = nearest_others(d2, n_neighbors or len(d2))
     exponents = np.minimum(lengths / (2 * width**2 * typical(lengths)), LARGEST_EXPONENT)
     weights = np.zeros_like(d2)
@@ -24,7 +27,7 @@ def affinity(d2: Array, n_neighbors: int | None, width: float) -> Array:
 
 
 class Diffusion:
-    """The columns of G for the rows in `sources` (increasing), which serve any labels on those rows."""
+    """Holds the columns of G for the sorted rows `sources`, which serve for any labels on those rows."""
 
     def __init__(self, weights: Array, alpha: float, sources: Array) -> None:
         self._sources, self._roots = sources, np.sqrt(weights.sum(axis=1))
@@ -37,11 +40,11 @@ class Diffusion:
         self._green = cho_solve(factors, impulses, overwrite_b=True, check_finite=False)
 
     def consistent(self, rows: Array, targets: Array) -> Array:
-        """F = GY."""
+        """Return the scores of the consistency method, F = GY."""
         return self._columns(rows) @ targets
 
     def harmonic(self, rows: Array, targets: Array) -> Array:
-        """The F that equals Y on the labelled rows, and its neighbours' weighted mean on every other."""
+        """Return the F that equals Y on labelled rows, and the weighted mean of its neighbours elsewhere."""
         green = self._columns(rows)
         charges = np.linalg.solve(green[rows], targets * self._roots[rows, None])
         return green @ charges / self._roots[:, None]
@@ -51,7 +54,11 @@ class Diffusion:
 
 
 def class_probabilities(scores: Array, normalize: bool) -> Array:
-    """Huang and Kecman's normalisation gives each class's scores mean 0 and variance 1 over the rows."""
+    """Turn propagated scores into probabilities.
+
+    With `normalize`, each class's scores first get mean 0 and variance 1 over the rows, as in Huang and
+    Kecman.
+    """
     if normalize:
         spread = scores.std(axis=0)
         return softmax((scores - scores.mean(axis=0)) / np.where(spread > 0, spread, 1), axis=1)

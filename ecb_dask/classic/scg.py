@@ -21,6 +21,7 @@ class ScaledConjugateGradient:
         self._limits = np.finfo(weights.dtype)
 
     def run(self, objective: Objective, steps: int) -> Array:
+        """Take `steps` steps from the present weights, and return the new ones."""
         value, gradient = objective(self.weights)
         direction, tiny = -gradient, np.sqrt(self._limits.tiny)
         probe = np.sqrt(self._limits.eps) * 10

@@ -12,18 +12,22 @@ STEPS = 6  # at each of them
 
 
 def one_against_rest(n_rows: int, rows: Array, codes: Array, n_classes: int) -> Array:
-    """One problem a column: ±1 on labelled rows and 0 on the rest. Two classes make one problem."""
+    """Return a column for each two-class problem, with ±1 on labelled rows and 0 on the rest.
+
+    There is one problem for each class, or only one if there are two classes.
+    """
     signs = np.zeros((n_rows, n_classes), np.float32)
     signs[rows] = 2 * np.eye(n_classes)[codes] - 1
     return signs[:, 1:] if n_classes == 2 else signs
 
 
 def class_scores(outputs: Array) -> Array:
+    """Turn the outputs of the problems of `one_against_rest` into a score for each class."""
     return np.hstack([-outputs, outputs]) if outputs.shape[1] == 1 else outputs
 
 
 class TransductiveSVM:
-    """½‖w‖² + C Σ max(0, 1 − yf)² + C* Σ exp(−3f²), for each column of `signs`.
+    """Minimises ½‖w‖² + C Σ max(0, 1 − yf)² + C* Σ exp(−3f²), for each column of `signs`.
 
     The offset holds the mean of f on the unlabelled rows at the mean of the labels.
     """
@@ -45,7 +49,7 @@ class TransductiveSVM:
         return f
 
     def objective(self, w: Array, pressure: float) -> tuple[Array, Array]:
-        """The value and gradient where C* is `pressure` × C × L/U."""
+        """Return the value and the gradient, where C* is `pressure` × C × L/U."""
         f, c_star = self.outputs(w), pressure * self.C * self.share
         slack = np.maximum(1 - self.signs * f[self.labelled], 0)
         slopes = np.exp(np.maximum(-3 * f * f, -30))
@@ -58,7 +62,7 @@ class TransductiveSVM:
         return value, w + self.points.T @ slopes - self.centres * slopes.sum(axis=0)
 
     def solve(self) -> Array:
-        """f on every row."""
+        """Train while raising C* in steps, and return f for every row."""
         descent = ScaledConjugateGradient(np.zeros_like(self.centres))
         for pressure in ANNEALING:
             descent.run(partial(self.objective, pressure=pressure), STEPS)

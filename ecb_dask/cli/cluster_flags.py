@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def head_start(args: argparse.Namespace) -> AbstractContextManager[None]:
-    """Entered before the slow imports, it lets local workers do theirs at the same time."""
+    """Return a context in which local workers do their slow imports while this process does its own."""
     return _preforked() if args.workers or args.memory_per_worker else nullcontext()
 
 
@@ -46,9 +46,10 @@ def head_start(args: argparse.Namespace) -> AbstractContextManager[None]:
 def executor(
     args: argparse.Namespace, read: Sequence[str] = (), write: str | None = None, rows: "Rows | None" = None
 ) -> Iterator["Executor"]:
-    """Runs tasks where the flags say, once every worker is known to see `read` and to write in `write`.
+    """Yield an executor on the cluster that the flags choose.
 
-    If no flag says, and `rows` are few, they run on this process's threads.
+    Every worker is first checked to see the paths `read`, and to be able to write in `write`. If no flag
+    chooses, and the `rows` are few, tasks run on this process's threads.
     """
     from ecb_dask.blocks import Executor
 

@@ -1,4 +1,4 @@
-"""`--set` and `--config`: settings as text, and flags from a file."""
+"""Parses `--set`, and reads flags from the file of `--config`."""
 
 import argparse
 import ast
@@ -11,7 +11,7 @@ WORDS = {"none": None, "null": None, "true": True, "false": False}
 
 
 def setting(text: str) -> tuple[str, Any]:
-    """`NAME=VALUE`, where the value is a Python literal, or else plain text."""
+    """Parse `NAME=VALUE`, where the value is a Python literal, or else plain text."""
     name, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise argparse.ArgumentTypeError(f"write NAME=VALUE, not {text!r}")

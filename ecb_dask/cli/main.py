@@ -36,6 +36,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit code."""
     if argv is None:  # The process is ours. Collections among the libraries' objects cost it a second.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)

@@ -33,7 +33,7 @@ def check_truth_arguments(args: argparse.Namespace) -> None:
 
 
 def open_run(path: str, args: argparse.Namespace) -> tuple["Run", "Record"]:
-    """The run, once its result is that of its latest labels. Any refit takes the cluster flags in `args`."""
+    """Return a run and its record, after fitting any newer labels with the cluster flags in `args`."""
     from ecb_dask.io.locations import locate
     from ecb_dask.workflow.update import current_run
 
@@ -46,7 +46,7 @@ def open_run(path: str, args: argparse.Namespace) -> tuple["Run", "Record"]:
 def read_truth(
     args: argparse.Namespace, run: "Run", record: "Record", dataset: "Dataset | None", executor: "Executor"
 ) -> "Evaluation":
-    """Without --truth, it is the run's own audit."""
+    """Return the evaluation of a run against --truth, or else against its own audit."""
     from ecb_dask.workflow.evaluate import Evaluation
 
     how = args.unlabelled, args.encoding, args.label_column

@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 
 class _ClosablePipe:
-    """Once the pipe is closed, the rest of the text goes nowhere, and the work goes on."""
+    """A stream that discards its text once the pipe is closed, so that the work goes on."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -39,5 +39,5 @@ def outlive_closed_pipes() -> None:
 
 
 def say(message: str) -> None:
-    """One line on standard error."""
+    """Print one line on standard error."""
     print("ecb:", *message.splitlines(), file=sys.stderr, flush=True)

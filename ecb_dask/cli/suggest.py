@@ -126,7 +126,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _scratch(args: argparse.Namespace) -> AbstractContextManager[Any]:
-    """For the vectors of data that has no run yet. Workers on other hosts share the working folder."""
+    """Make a folder for the vectors of data that has no run, in the working folder, which workers share."""
     return TemporaryDirectory(prefix=".ecb-", dir=os.getcwd()) if args.embed else nullcontext()
 
 

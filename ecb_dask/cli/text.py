@@ -17,6 +17,7 @@ Line = tuple[str, str]
 
 
 def summary_text(summary: dict[str, Any], out: str, kept_flags: Sequence[str] = ()) -> str:
+    """Return what `ecb fit` prints. `kept_flags` are those that it took from the last fit."""
     inputs, stages = summary["inputs"], summary["stages"]
     lines = _estimates(summary)
     if summary["n_estimators"]:
@@ -54,6 +55,8 @@ def evaluation_text(scores: dict[str, Any]) -> str:
 
 
 def needs_text(job: "Job", needs: "Needs") -> str:
+    """Return what `--dry-run` prints."""
+
     def size(n_bytes: float) -> str:
         return decimal(int(n_bytes))
 
@@ -82,6 +85,7 @@ def needs_text(job: "Job", needs: "Needs") -> str:
 
 
 def block(title: str, lines: Sequence[Line]) -> str:
+    """Return a title above lines of names and texts, with the texts aligned."""
     width = max(len(name) for name, _ in lines)
     return "\n".join([title, *(f"  {printable(name):<{width}}  {printable(text)}" for name, text in lines)])
 
@@ -136,7 +140,7 @@ def _answers(summary: dict[str, Any]) -> list[Line]:
 
 
 def _sources(sources: list[dict[str, Any]]) -> list[Line]:
-    """Those that speak most come first."""
+    """Describe the weak sources, those that label most rows first."""
     lines = []
     for source in sorted(sources, key=lambda source: -source["coverage"])[:MOST_SOURCES]:
         accuracy = source["estimated_accuracy"]
@@ -148,7 +152,7 @@ def _sources(sources: list[dict[str, Any]]) -> list[Line]:
 
 
 def _batches(classes: Sequence[Any], batches: list[dict[str, Any]]) -> list[Line]:
-    """The least confident first."""
+    """Describe the batches, the least confident first."""
     lines = []
     for batch in sorted(batches, key=lambda batch: batch["mean_confidence"])[:MOST_BATCHES]:
         shares = _shares(zip(classes, batch["class_shares"], strict=True), 3)
@@ -169,5 +173,5 @@ def _shares(pairs: Iterable[tuple[Any, float]], most: int) -> str:
 
 
 def printable(text: str) -> str:
-    """A class's name must not reach the terminal as a control sequence."""
+    """Escape control characters, so that a class's name cannot reach the terminal as a control sequence."""
     return text if text.isprintable() else repr(text)[1:-1]

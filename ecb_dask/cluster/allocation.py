@@ -28,6 +28,7 @@ SECONDS_TO_END = 3
 
 @contextmanager
 def allocation_cluster(given: dict[str, Any], wait: float) -> Iterator[SpecCluster]:
+    """Yield a cluster with a worker on each task of this Slurm job but the first, which is the driver's."""
     if unknown := set(given) - set(OPTIONS):
         raise InputError(f"The cluster file has `{unknown.pop()}`; slurm-runner takes {', '.join(OPTIONS)}.")
     scheduler = network.scheduler_options(given.get("scheduler_options") or {}, given.get("interface"))

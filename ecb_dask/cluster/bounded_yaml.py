@@ -11,6 +11,7 @@ MOST_LEVELS = 20
 
 
 def load_yaml(content: bytes, path: object, loader: Any = yaml.SafeLoader) -> Any:
+    """Parse YAML, or refuse it if it is malformed, too deep or too large. `path` is for messages."""
     try:
         if not _is_within_limits(yaml.compose(content, yaml.BaseLoader)):
             raise RecursionError
@@ -24,7 +25,7 @@ def load_yaml(content: bytes, path: object, loader: Any = yaml.SafeLoader) -> An
 
 
 def _is_within_limits(root: yaml.Node | None) -> bool:
-    """A few lines of aliases to aliases can stand for gigabytes, so the walk stops at the limits."""
+    """Measure a document with its aliases written out. A few lines of them can stand for gigabytes."""
     size, waiting = 0, [(root, 0)] if root else []
     while waiting:
         node, level = waiting.pop()

@@ -1,4 +1,4 @@
-"""Workers must arrive, have our version, and see the data and the output folder."""
+"""Checks that workers arrive, have our version, and see the data and the output folder."""
 
 import hashlib
 import os
@@ -27,7 +27,7 @@ COMPARED_FILES, COMPARED_BYTES = 16, 2**16
 
 @dataclass
 class CheckingExecutor(Executor):
-    """Workers may join at any time, so no result is handed over before every host has been checked."""
+    """Checks every new host before it returns a result, since workers may join at any time."""
 
     read: Sequence[str] = ()
     write: str | None = None
@@ -45,6 +45,7 @@ class CheckingExecutor(Executor):
 
 
 def await_workers(arrived: Callable[[], bool], scheduler: str, wait: float) -> None:
+    """Wait until `arrived()` is true, or raise `InputError` after `wait` seconds."""
     deadline = time.monotonic() + wait
     while not arrived():
         if time.monotonic() > deadline:
@@ -87,7 +88,7 @@ def _check_versions(client: Client) -> None:
 
 
 def _check_same_content(client: Client, path: str) -> None:
-    """A node's own disk may hold other data of the same name, so some of the files are compared."""
+    """Compare some of the files on each worker, whose own disk may hold other data of the same name."""
     names = sorted(name for name in listing(path) if os.path.isfile(name) and "/." not in name[len(path) :])
     chosen = names[:: len(names) // COMPARED_FILES + 1]
     ours = _digest(chosen)
@@ -100,7 +101,7 @@ def _check_same_content(client: Client, path: str) -> None:
 
 
 def _digest(names: list[str]) -> str:
-    """A checksum of each file's size, start and end."""
+    """Return a checksum of each file's size, start and end."""
     hashed = hashlib.sha256()
     for name in names:
         with suppress(OSError), open(name, "rb") as file:
@@ -111,7 +112,7 @@ def _digest(names: list[str]) -> str:
 
 
 def _check_output(client: Client, folder: str) -> None:
-    """Workers must find a file made here: a node's own disk may have a folder of the same name."""
+    """Have the workers rewrite a file made here, since a node's disk may have a folder of the same name."""
     fs, path = url_to_fs(folder)
     while isinstance(fs, LocalFileSystem) and not fs.isdir(path):
         path = posixpath.dirname(path)
@@ -130,7 +131,7 @@ def _check_output(client: Client, folder: str) -> None:
 
 
 def _first_to_fail(client: Client, check: Callable[[str], bool], path: str) -> str | None:
-    """A worker that is lost meanwhile gives an `OSError`, and has not failed: its tasks go elsewhere."""
+    """Return the first worker on which `check(path)` fails, or None. A worker that is lost has not failed."""
     for worker, answer in client.run(check, path, on_error="return").items():
         if answer is not True and not isinstance(answer, OSError):
             return worker if answer is False else f"{worker} ({answer})"

@@ -14,7 +14,7 @@ TYPES = ("local", "slurm", "pbs", "sge", "lsf", "slurm-runner")
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML reads an unquoted 12:00:00 as the number 43200, which Slurm would take for minutes."""
+    """Keeps an unquoted 12:00:00 as text. YAML reads it as 43200, which Slurm would take for minutes."""
 
     def construct_yaml_int(self, node: Any) -> Any:
         return node.value if ":" in node.value else super().construct_yaml_int(node)
@@ -24,7 +24,7 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
 
 
 def read_cluster_file(path: str | Path) -> tuple[str, dict[str, Any]]:
-    """The type and the keyword arguments. As in Dask's own files, `-` may stand for `_` in a key."""
+    """Return the cluster's type and keyword arguments. As in Dask's files, `-` may stand for `_` in a key."""
     try:
         content = load_yaml(Path(path).read_bytes(), path, _Loader)
     except OSError as error:

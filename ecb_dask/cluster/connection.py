@@ -1,4 +1,4 @@
-"""From the command line's choice of cluster to a client with workers."""
+"""Starts or joins the cluster that the command line names."""
 
 import asyncio
 import os
@@ -34,7 +34,7 @@ def connect(
     wait: float = WORKER_WAIT,
     dashboard: bool = False,
 ) -> Iterator[Client]:
-    """A client with at least one worker. What was started here is closed on leaving.
+    """Yield a client that has at least one worker. Whatever was started here is closed on leaving.
 
     `scheduler` is the address or scheduler file of a running cluster, and `cluster_file` describes one to
     start. With neither, a local cluster starts. `wait` bounds the seconds spent with no worker. `dashboard`
@@ -66,12 +66,16 @@ def connect(
 
 
 def no_worker(wait: float) -> Stopped:
+    """Return the error for a cluster that has had no worker for `wait` seconds."""
     return Stopped(f"there has been no worker for {wait:g} s; read their logs")
 
 
 @contextmanager
 def _stopping_without_workers(client: Client, wait: float) -> Iterator[None]:
-    """A joined scheduler serves others too, so its settings are left alone, and our tasks are cancelled."""
+    """Cancel our tasks once a joined cluster has had no worker for `wait` seconds.
+
+    Its scheduler serves others too, so its settings are left alone.
+    """
     without_workers = False
 
     async def watch() -> None:

@@ -27,7 +27,7 @@ NANNIES_STAY = {"distributed.deploy.lost-worker-timeout": "1h"}
 
 class _Nanny(Nanny):
     async def instantiate(self) -> Status:
-        """Dask restarts a worker that is killed at work, but gives up on one that is killed as it starts."""
+        """Try again if a worker is killed as it starts. Dask restarts only one that was running."""
         for _ in range(START_ATTEMPTS):
             status = await super().instantiate()
             if status == Status.running or self.status not in (Status.init, Status.starting):
@@ -35,7 +35,7 @@ class _Nanny(Nanny):
         return status
 
     async def kill(self, timeout: float = 5, reason: str = "nanny-kill") -> None:
-        """On closing, nothing that a worker is doing is wanted, so it is not waited for."""
+        """On closing, kill the worker at once, since nothing that it is doing is wanted."""
         if self.status == Status.closing and self.process is not None and self.process.is_alive():
             with suppress(ValueError):  # it has just ended by itself
                 await self.process.process.kill()  # type: ignore[union-attr]
@@ -44,6 +44,7 @@ class _Nanny(Nanny):
 
 @contextmanager
 def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
+    """Yield a cluster on this machine. `given` has keyword arguments of `LocalCluster`."""
     check_names(given, LocalCluster, Nanny, Worker)
     options: dict[str, Any] = {"host": LOOPBACK, "threads_per_worker": 1}
     options |= given
@@ -96,7 +97,7 @@ def _check_loopback(options: dict[str, Any]) -> None:
 
 @contextmanager
 def _environment_restored() -> Iterator[None]:
-    """Nannies set their workers' thread limits in this process's environment, and leave them there."""
+    """Undo the thread limits that nannies set in this process's environment for their workers."""
     names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"]
     before = {name: os.environ[name] for name in names if name in os.environ}
     try:

@@ -1,4 +1,4 @@
-"""Who can reach a cluster. A Dask port runs anybody's code, and HPC nodes are shared."""
+"""Limits who can reach a cluster, since a Dask port runs anybody's code and HPC nodes are shared."""
 
 import os
 import socket
@@ -22,7 +22,7 @@ ANY_LOOPBACK_PORT = f"{LOOPBACK}:0"
 
 @contextmanager
 def private_folder(parent: str | None) -> Iterator[Path]:
-    """A folder that only this user can enter, and all nodes see: by default, in the home folder."""
+    """Yield a temporary folder that only this user can enter. By default it is in the home folder."""
     place = Path(os.path.expandvars(parent or "~/.cache/ecb-dask")).expanduser().absolute()
     try:
         place.mkdir(parents=True, exist_ok=True)
@@ -37,7 +37,10 @@ def private_folder(parent: str | None) -> Iterator[Path]:
 
 
 def tls_settings(choice: Any, folder: Path | None = None) -> dict[str, Any]:
-    """Arguments of `Security` for a file's `security`: true makes new keys, in `folder` or in memory."""
+    """Return the arguments of `Security` for a cluster file's `security`.
+
+    A dict names the user's keys. True makes new keys, which are written to `folder` or else kept in memory.
+    """
     if isinstance(choice, dict):
         return _users_keys(choice)
     if not choice:
@@ -53,13 +56,13 @@ def tls_settings(choice: Any, folder: Path | None = None) -> dict[str, Any]:
 
 
 def scheduler_options(given: dict[str, Any], interface: str | None) -> dict[str, Any]:
-    """A scheduler that other nodes reach, on one address. Left alone, Dask listens on all of them."""
+    """Return options for a scheduler that listens on one address. By default Dask listens on all."""
     place = {"interface": interface} if interface else {"host": socket.gethostname()}
     return dashboard_options(given) | ({} if {"host", "interface"} & set(given) else place)
 
 
 def dashboard_options(given: dict[str, Any]) -> dict[str, Any]:
-    """A scheduler's options, with the dashboard off unless they ask for it: it has no password."""
+    """Return a scheduler's options with the dashboard off unless they ask for it, as it has no password."""
     if not given.get("dashboard", bool(given.get("dashboard_address"))):
         return given | {"dashboard": False, "dashboard_address": ANY_LOOPBACK_PORT}
     require("bokeh", "dashboard")
@@ -68,7 +71,7 @@ def dashboard_options(given: dict[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def pages(scheduler: dict[str, Any]) -> Iterator[None]:
-    """Dask's settings for a scheduler with these options: no web page is served but a wanted dashboard."""
+    """Configure Dask to serve no web page, except a dashboard that the `scheduler` options ask for."""
     settings: dict[str, Any] = {"distributed.worker.http.routes": []}
     if not scheduler["dashboard"]:
         settings["distributed.scheduler.http.routes"] = []
@@ -82,7 +85,7 @@ def pages(scheduler: dict[str, Any]) -> Iterator[None]:
 
 
 def close_unwanted_dashboard(cluster: SpecCluster, scheduler: dict[str, Any]) -> None:
-    """Dask opens the dashboard's port, and gives a link to it, even when there is no dashboard."""
+    """Close the dashboard's port, which Dask opens and links to even when there is no dashboard."""
 
     async def close() -> None:
         cluster.scheduler.services.pop("dashboard").stop()

@@ -1,7 +1,7 @@
-"""A head start for local workers.
+"""Starts local workers quickly, from a process that has imported the libraries already.
 
-Importing the libraries is most of a small run. A fork server does it once for all workers, while this process
-opens the inputs; a worker, or the replacement for a dead one, then starts in a moment.
+Importing them is most of a small run. A fork server does it once for all workers, while this process opens
+the inputs. A worker, or the replacement for a dead one, then starts in a moment.
 """
 
 import os
@@ -22,7 +22,7 @@ PRELOAD = ["ecb_dask.cluster.preload"]
 
 @contextmanager
 def preforked_workers() -> Iterator[None]:
-    """Without a server, each worker starts as a new process, which is only slower."""
+    """Make Dask fork its local workers from a server. If none can start, they are only slower to start."""
     try:
         # On other systems, libraries do not survive a fork.
         if sys.platform != "linux" or not _start_server():
@@ -37,7 +37,11 @@ def preforked_workers() -> Iterator[None]:
 
 
 def _start_server() -> bool:
-    """Libraries read their thread limits as they load, so the server needs what a nanny would set."""
+    """Start the fork server, and return whether that worked.
+
+    Libraries read their thread limits as they load, so the server gets the environment that a nanny would
+    set.
+    """
     wanted = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
     before = dict(os.environ)
     os.environ.update({name: str(value) for name, value in wanted.items() if value is not None})
@@ -56,7 +60,7 @@ def _start_server() -> bool:
 
 
 def _stop_server() -> None:
-    """Left alone, it would finish its imports first, and outlive a run that ends early."""
+    """Kill the fork server, which would otherwise finish its imports and outlive a run that ends early."""
     for child in psutil.Process().children():
         with suppress(psutil.Error, ChildProcessError):
             if repr(PRELOAD) in " ".join(child.cmdline()):

@@ -1,4 +1,4 @@
-"""Imported by the fork server alone: what every local worker will need."""
+"""Imports what every local worker will need. Only the fork server imports this module."""
 
 import ctypes
 import gc

@@ -51,7 +51,7 @@ def queue_cluster(kind: str, options: dict[str, Any]) -> Iterator[SpecCluster]:
 
 @contextmanager
 def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator[Any]:
-    """The scheduler, and the recipe of a job, with none submitted."""
+    """Yield a cluster that has its scheduler and its job script, but has submitted no job."""
     cluster_class = getattr(import_jobqueue(), f"{kind.upper()}Cluster")
 
     class Job(cluster_class.job_cls):  # type: ignore[name-defined]
@@ -76,6 +76,7 @@ def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator[Any]:
 
 
 def _safe_defaults(kind: str, known: dict[str, Any], keys: Path) -> dict[str, Any]:
+    """Return the options that encrypt the cluster, limit its threads and close its web pages."""
     tls = network.tls_settings(known.get("security", True), keys)
     limits = " ".join(f"{name}={value}" for name, value in WORKER_ENVIRONMENT.items())
     extra = _lines(known, "worker_extra_args")
@@ -105,7 +106,7 @@ def _lines(known: dict[str, Any], name: str) -> list[str]:
 
 
 def import_jobqueue() -> Any:
-    """Importing it takes over Ctrl-C, which is then given back."""
+    """Import dask-jobqueue, and restore the handler of Ctrl-C, which that import replaces."""
     handler = signal.getsignal(signal.SIGINT)
     module = require("dask_jobqueue")
     if threading.current_thread() is threading.main_thread():
@@ -114,7 +115,7 @@ def import_jobqueue() -> Any:
 
 
 async def _submit(cluster: SpecCluster, jobs: int, in_place_of: list[str] | None = None) -> None:
-    """Unlike `cluster.scale`, this raises if the queue refuses a job."""
+    """Submit some jobs. Unlike `cluster.scale`, this raises if the queue refuses one."""
     for _ in range(jobs):
         cluster.worker_spec.update(cluster.new_worker_spec())
     for job in in_place_of or []:
@@ -123,7 +124,7 @@ async def _submit(cluster: SpecCluster, jobs: int, in_place_of: list[str] | None
 
 
 async def _replace_lost_jobs(cluster: SpecCluster) -> None:
-    """A job is lost when it has had workers, and then none for longer than a nanny needs to restart one.
+    """Submit a new job for each that has had workers, and then none for longer than a restart takes.
 
     A job that never brings a worker is not replaced, so a broken job script cannot flood the queue.
     """

@@ -20,9 +20,10 @@ class Stopped(Exception):
 
 @contextmanager
 def stop_on_signals() -> Iterator[None]:
-    """The first signal raises KeyboardInterrupt, so that clusters close. If that hangs, the process ends.
+    """Turn the first SIGINT or SIGTERM into KeyboardInterrupt, so that clusters close.
 
-    Every write is atomic, so ending at any moment loses nothing that was finished.
+    If closing hangs, the process ends. Every write is atomic, so ending at any moment loses nothing that was
+    finished.
     """
     if threading.current_thread() is not threading.main_thread():
         yield

@@ -15,6 +15,7 @@ from ecb_dask.cluster.network import ANY_LOOPBACK_PORT
 
 
 def main(scheduler_file: str, given: dict[str, Any]) -> None:
+    """Run one worker, with the `given` options, until the driver ends."""
     if os.environ["SLURM_PROCID"] == "0":
         return  # its cores and memory are left to the driver, on the same node
 
@@ -45,7 +46,10 @@ def main(scheduler_file: str, given: dict[str, Any]) -> None:
 
 
 def _end_with_driver(spill: str) -> None:
-    """Standard input is a pipe from the driver, which closes when it is done, or dead."""
+    """End this task when standard input closes.
+
+    That is a pipe from the driver, which is then done or dead.
+    """
     while os.read(0, 1):
         pass
     logging.disable()  # the nanny would report the worker's end as a fault
@@ -56,6 +60,7 @@ def _end_with_driver(spill: str) -> None:
 
 
 def _memory_share(cpus: int) -> int | str:
+    """Return this task's share of its node's memory in bytes, or "auto" if Slurm does not say."""
     per_node = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) / int(os.environ["SLURM_CPUS_ON_NODE"])
     mebibytes = int(os.environ.get("SLURM_MEM_PER_CPU", per_node)) * cpus
     return mebibytes * 2**20 or "auto"

@@ -22,7 +22,7 @@ from ecb_dask.review.audit.population import Answers, Result
 
 
 def result_of(estimator: Any, rows: Rows, labels: Labels, executor: Executor) -> Result:
-    """The answers that the user has for these rows: the fit's own if it keeps them, or else `predict`'s."""
+    """Return the answers that the user has for these rows: the fit's if it keeps them, or `predict`'s."""
     blocks = zip(_probabilities(estimator, rows), rows.bounds.tolist(), strict=False)
     given = share(labels.rows)
     parts = [task("answers", _answers, *block, given) for block in blocks]
@@ -32,6 +32,7 @@ def result_of(estimator: Any, rows: Rows, labels: Labels, executor: Executor) ->
 
 
 def read_truth(truth: Any, X: Any, n_rows: int, unlabelled: Any) -> Truth:
+    """Read true labels from a table with `row` and `label`, or from a vector like `y`."""
     if not isinstance(truth, pd.DataFrame):
         rows, labels = given_labels(row_values(truth, X, "truth"), n_rows, unlabelled)
         return Truth.of("the truth", rows, labels, None, unlabelled)
@@ -47,7 +48,7 @@ def read_truth(truth: Any, X: Any, n_rows: int, unlabelled: Any) -> Truth:
 
 
 def hectares_of(X: Any) -> float | None:
-    """The area of one pixel, if X is a map."""
+    """Return the area of one pixel if X is a map, or else None."""
     if "spatial_ref" not in getattr(X, "coords", ()) or not (dims := spatial_dims(tuple(X.dims))):
         return None
     return pixel_hectares(Grid(dims, (X.sizes[dims[0]], X.sizes[dims[1]]), X.coords.to_dataset()))

@@ -21,6 +21,8 @@ from ecb_dask.io.data.in_python import as_rows
 
 
 class Estimator(BaseEstimator):
+    """The base of all our estimators. It checks parameters, and remembers the fitted columns."""
+
     _rules: ClassVar[Mapping[str, Rule]] = {}  # for parameters that `RULES` lacks, or that differ here
 
     def __sklearn_tags__(self) -> Tags:
@@ -33,7 +35,7 @@ class Estimator(BaseEstimator):
         return "model_" in vars(self)
 
     def _check_parameters(self) -> None:
-        """A parameter's default is always allowed."""
+        """Refuse a parameter that breaks its rule. A default is always allowed."""
         rules = {**RULES, **self._rules}
         for name, parameter in inspect.signature(type(self)).parameters.items():
             value, default = getattr(self, name), parameter.default
@@ -64,7 +66,7 @@ class Estimator(BaseEstimator):
         return np.array(self.encoding_.names, object)  # type: ignore[union-attr]
 
     def _new_rows(self, X: Any) -> Rows:
-        """X with the columns that the model was fitted on."""
+        """Return X with the columns that the model was fitted on."""
         check_is_fitted(self)
         return with_fitted_columns(self, lambda like: as_rows(X, like), "X")
 

@@ -1,4 +1,4 @@
-"""Batches around a classifier's own method: linking them in a fit, and placing those of new rows."""
+"""Lays the batches of a fit over one another, and places the batches of new rows among them."""
 
 from dataclasses import replace
 from operator import getitem
@@ -29,7 +29,10 @@ MOST_CHANGED = 0.05  # of the answers, by one batch's shift in place of another'
 
 
 def link_batches(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple[Rows, BatchShifts]:
-    """The shifted rows. The sample comes with the labelled rows, which are kept, so it costs no pass."""
+    """Learn each batch's shift, and return the shifted rows and the shifts.
+
+    The sample that they are learnt from is read with the labelled rows, which are kept, so it costs no pass.
+    """
     batch, executor = rows.batch, stages.executor
     assert batch is not None
     if len(labels.rows) * rows.n_features > KEPT_VALUES:
@@ -52,7 +55,7 @@ def link_batches(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple
 
 
 def place_batches(estimator: Any, rows: Rows, executor: Executor) -> Rows:
-    """New rows, each moved by its batch's shift. Rows with no batch are taken for one new batch, or refused.
+    """Shift new rows by their batches. Rows with no batch are taken for one new batch, or refused.
 
     The estimator keeps the shift of a new batch that could be matched, so that later rows get the same one.
     """
@@ -80,7 +83,10 @@ def place_batches(estimator: Any, rows: Rows, executor: Executor) -> Rows:
 def _match(
     sample: Matrix, found: BatchShifts, model: Any, name: str | None = None
 ) -> tuple[Array, float, bool]:
-    """A new batch's shift, its support, and whether it is worth keeping."""
+    """Return a new batch's shift, the support for it, and whether it is worth keeping.
+
+    Rows are refused if they cannot be matched and their answers depend on their batch.
+    """
     shift, support = match_new_batch(sample, found)
     n_rows, is_large = sample.shape[0], sample.shape[0] >= ENOUGH_ROWS
     tried = filled(sample[sample_members(0, "tried", n_rows, TRIED_ROWS)[1]], found.space.scaling.fill)
@@ -104,7 +110,7 @@ def _match(
 
 
 def _batch_matters(sample: Matrix, found: BatchShifts, model: Any) -> bool:
-    """Whether the rows' answers change with the batch that they are taken for. The farthest are tried."""
+    """Tell whether the rows' answers change with the batch that they are taken for, among the farthest."""
     codes = np.argsort(-np.abs(found.shifts).sum(axis=1), kind="stable")[:TRIED_SHIFTS]
     n_rows = sample.shape[0]
     moved = found.apply(sample[np.tile(np.arange(n_rows), len(codes))], np.repeat(codes, n_rows))
@@ -113,7 +119,7 @@ def _batch_matters(sample: Matrix, found: BatchShifts, model: Any) -> bool:
 
 
 def tally_batches(codes: Array, label: Array, confidence: Array, shape: tuple[int, int]) -> Array:
-    """As batches × classes, the answered rows and then the sum of their confidence."""
+    """Return the number of answered rows and the sum of their confidence, as (2, batches, classes)."""
     answered = label >= 0
     cells = np.ravel_multi_index((codes[answered], label[answered]), shape)
     sums = [np.bincount(cells, weights, np.prod(shape)) for weights in (None, confidence[answered])]
@@ -121,6 +127,7 @@ def tally_batches(codes: Array, label: Array, confidence: Array, shape: tuple[in
 
 
 def describe_batches(rows: Rows, tally: Array, found: BatchShifts) -> list[dict[str, Any]]:
+    """Describe each batch for a summary, from the sum of `tally_batches` over all rows."""
     assert rows.batch is not None
     counts, confidence = tally
     support = dict(zip(found.names, found.support.tolist(), strict=True))

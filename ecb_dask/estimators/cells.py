@@ -1,4 +1,4 @@
-"""`annotate`: one verb on an AnnData, in scanpy's manner."""
+"""Labels the cells of an AnnData in place, as scanpy's tools do."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -116,7 +116,7 @@ def _source(adata: Any, name: str) -> Any:
 
 
 def _representation(adata: Any, name: str) -> Any:
-    """Genes keep their names, by which the model finds them in other cells."""
+    """Return the matrix that `name` stands for. Genes keep their names, so new cells can be matched."""
     anndata = require("anndata")
     if name in adata.obsm and name != "X":
         stored = adata.obsm[name]

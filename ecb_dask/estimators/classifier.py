@@ -1,4 +1,4 @@
-"""The scikit-learn front that all classifiers share."""
+"""The scikit-learn interface that all our classifiers share."""
 
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -44,7 +44,7 @@ CHECKED_BLOCKS = 16  # of lazy data, so that the first block's answers wait for 
 
 
 class SemiSupervisedClassifier(ClassifierMixin, Estimator):
-    """A subclass writes `__init__` and `_learn`.
+    """A classifier that learns from unlabelled rows too. A subclass has `__init__` and `_learn`.
 
     Data in memory gives NumPy arrays, with no cluster. Dask or zarr data gives lazy Dask arrays, and is
     fitted on the current `Client` if there is one.
@@ -92,37 +92,65 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
 
     @cached_property
     def transduction_(self) -> Any:
-        """Each fitted row's class: its given label, or else the fit's own answer."""
+        """Each fitted row's class: its label if it has one, or else the fit's answer."""
         raise self._not_kept("transduction_", "predict")
 
     @cached_property
     def label_distributions_(self) -> Any:
-        """Each fitted row's probabilities, of which a given label has all."""
+        """Each fitted row's probabilities. A labelled row has 1 for its label."""
         raise self._not_kept("label_distributions_", "predict_proba")
 
     def predict(self, X: Any, batch: Any = None, weak: Any = None) -> Any:
-        """Each row's likeliest class. A row with no answer gets the marker for no label.
+        """Return each row's likeliest class, and warn if the rows differ from the fitted ones beyond chance.
 
-        `batch` is each row's batch, or one for all, if the fit had batches. `weak` is what any of the fitted
-        sources say of these rows. It warns if the rows differ from the fitted ones beyond chance.
+        Parameters
+        ----------
+        X : as for `fit`, with the fitted columns
+        batch : one value a row, or one for all, optional
+            Each row's batch, if the fit had batches.
+        weak : as for `fit`, optional
+            What any of the fitted sources of weak labels say of these rows.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            It is lazy unless X is in memory. A row with no answer has the marker for no label.
         """
         return self._name_classes(self.predict_proba(X, batch, weak))
 
     def predict_proba(self, X: Any, batch: Any = None, weak: Any = None) -> Any:
-        """Each row's probabilities, in the order of `classes_`: flatter if it is novel, NaN if unanswered."""
+        """Return each row's probability of each class. The parameters are those of `predict`.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            The columns are in the order of `classes_`. A novel row's probabilities are more even, and those
+            of a row with no answer are NaN.
+        """
         return self._proba(X, self._with_sources(self._rows(X, batch), weak, X))
 
     def novelty(self, X: Any, batch: Any = None) -> Any:
-        """From 0 to 1, growing with each row's distance from anything that a label reaches.
+        """Measure how far each row lies from the labels. `X` and `batch` are as for `predict`.
 
-        Unless X is the fitted data, it also grows with the distance from the fitted rows.
+        Returns
+        -------
+        array of shape (n_rows,)
+            It runs from 0 to 1, and grows with the distance from the rows that labels spread to. Unless X is
+            the fitted data, it also grows with the distance from the fitted rows.
         """
         rows = self._recognised(self._rows(X, batch, by_pixel=True))
         parts = [task("novelty", getattr, part, "novelty") for part in predict_blocks(rows, self.model_)]
         return answers.beside(X, rows, gather(rows, parts, (), np.float32, self._executor(rows)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, batch: Any = None) -> float:
-        """The accuracy on the rows that have a label. A row with no answer counts as wrong."""
+        """Return the accuracy on the rows that have a label. A row with no answer counts as wrong.
+
+        Parameters
+        ----------
+        X, batch : as for `predict`
+        y : as for `fit`
+        sample_weight : one number a row, optional
+        """
         rows = replace(self._rows(X, batch), new=False)  # Novelty changes no row's class.
         labelled, truth = given_labels(aligned(y, X, "y"), rows.n_rows, self._unlabelled)
         if len(labelled) == 0:
@@ -149,30 +177,62 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         random_state: Any = 0,
         batch: Any = None,
     ) -> pd.DataFrame:
-        """Draw `n` rows of X, fitted or new, whose true labels will tell how good all its answers are.
+        """Draw rows whose true labels will tell how good all the answers for X are.
 
-        Fill in the table's `label` for each `row`, keep its `audit` column, and give it to `evaluate` or
-        `confidence_threshold`. The draw is stratified by answer and confidence, or else uniform.
+        Parameters
+        ----------
+        X, batch : as for `predict`; the rows may be the fitted ones or new
+        n : int
+            How many rows to draw.
+        stratified : bool
+            Whether the draw is stratified by answer and confidence, or else uniform.
+        random_state : int
+            Fixes the draw.
+
+        Returns
+        -------
+        DataFrame
+            Fill in its `label` for each `row`, keep its `audit` column, and give it to `evaluate` or
+            `confidence_threshold`.
         """
         whole(1).check("n", n)
         rows, design = draw_audit(self._result(X, batch), int(n), bool(stratified), as_seed(random_state))
         return pd.DataFrame({"row": rows, "label": np.full(len(rows), None), tags.COLUMN: design})
 
     def evaluate(self, X: Any, truth: Any, batch: Any = None) -> dict[str, Any]:
-        """The answers for X, fitted or new, against true labels, with the keys of `ecb evaluate --json`.
+        """Score the answers for X against true labels.
 
-        `truth` is a table with the columns `row` and `label`, or is like `fit`'s y. The figures under "audit"
-        have 90% intervals if it is a table from `audit`.
+        Parameters
+        ----------
+        X, batch : as for `predict`; the rows may be the fitted ones or new
+        truth : DataFrame with the columns `row` and `label`, or a vector like the `y` of `fit`
+
+        Returns
+        -------
+        dict
+            It has the keys of `ecb evaluate --json`. The figures under "audit" have 90% intervals if `truth`
+            is a table from `audit`.
         """
         return score_table(*self._against(X, truth, batch), auditing.hectares_of(X))
 
     def confidence_threshold(
         self, X: Any, audit: pd.DataFrame, max_error: float = 0.05, batch: Any = None
     ) -> float:
-        """The least confidence to keep, so that with 90% confidence at most `max_error` of those are wrong.
+        """Find the least confidence at which an audit proves that few of the answers are wrong.
 
-        It is for the largest of a row's `label_distributions_`; or, for new rows and in a saved model, of its
-        `predict_proba`. It is infinite if the `audit` can vouch for no answer.
+        Parameters
+        ----------
+        X, batch : as they were given to `audit`
+        audit : DataFrame
+            The table from `audit`, filled in.
+        max_error : float
+            With 90% confidence, at most this share of the kept answers are wrong.
+
+        Returns
+        -------
+        float
+            Keep the rows whose largest probability is at least this. It applies to `label_distributions_`;
+            or, for new rows and in a saved model, to `predict_proba`. It is infinite if no row can be kept.
         """
         return proven_threshold(*self._against(X, audit, batch), max_error).confidence
 
@@ -180,11 +240,12 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         raise NotImplementedError
 
     def _check_size(self, rows: Rows, labels: Labels) -> None:
-        """A method that holds all rows in memory refuses too many, before any is read."""
+        """Refuse too many rows before any is read, in a method that holds them all in memory."""
 
     def _read(
         self, X: Any, y: Any, groups: Any, weak: Any = None, prototypes: Any = None
     ) -> tuple[Rows, Labels, Encoding | None]:
+        """Check the arguments of `fit`, and return the rows, the labels and the columns' encoding."""
         self._check_parameters()
         y, groups = aligned(y, X, "y"), aligned(groups, X, "groups")
         rows, encoding = encoded_rows(X)
@@ -216,7 +277,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     def _fit_rows(
         self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None = None
     ) -> tuple[Rows, Fitted]:
-        """Every fit, from Python or a command. It gives the rows as the model sees them, and answers."""
+        """Fit, for Python and the commands alike. Return the rows as the model sees them, and the result."""
         self._check_parameters()
         self._check_size(rows, labels)
         facts: dict[str, Any] = {"_batch": rows.batch}  # as long as the data, so it is not saved
@@ -238,7 +299,10 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         return rows, fitted
 
     def _rows(self, X: Any, batch: Any, by_pixel: bool = False) -> Rows:
-        """X as the model is to answer it. The fitted data needs no `batch` while the fit's own is at hand."""
+        """Return X as the model is to answer it.
+
+        The fitted data needs no `batch` until the model is saved.
+        """
         rows = self._new_rows(X)
         executor, fitted_batch = self._executor(rows), getattr(self, "_batch", None)
         if batch is None and fitted_batch is not None and fitted_batch.bounds[-1] == rows.n_rows:
@@ -248,7 +312,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         return new_rows.as_fitted(self, _with_batch(rows, batch, X, executor), executor, by_pixel)
 
     def _reviewed(self, X: Any, batch: Any = None) -> tuple[Rows, Labels]:
-        """The fitted data with its labels, or new rows with none."""
+        """Return the fitted data with its labels, or new rows with none."""
         rows, labels = self._rows(X, batch), self.labels_
         if hasattr(self, "fitted_data_"):
             is_fitted = self.fitted_data_.matches(rows, self._executor(rows))
@@ -257,13 +321,16 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         return (replace(rows, new=False), labels) if is_fitted else (rows, labels.subset(labels.rows[:0]))
 
     def _recognised(self, rows: Rows) -> Rows:
-        """The same rows, which are new only if they turn out, when read, not to be the fitted data."""
+        """Mark the rows as new only if they turn out, when read, not to be the fitted data."""
         return (
             replace(rows, new=self.fitted_data_.differs_from(rows)) if hasattr(self, "fitted_data_") else rows
         )
 
     def _proba(self, X: Any, rows: Rows) -> Any:
-        """The checks are tasks too, so lazy answers warn when they are computed."""
+        """Return the probabilities.
+
+        The checks for drift are tasks too, so lazy answers warn when computed.
+        """
         # A row's answer does not depend on the other rows of its call, but a pixel's does.
         parts = predict_blocks(rows if rows.grid is None else self._recognised(rows), self.model_)
         is_whole = rows.in_memory or len(parts) <= CHECKED_BLOCKS

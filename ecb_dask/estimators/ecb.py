@@ -62,11 +62,11 @@ class ECBClassifier(SemiSupervisedClassifier):
         λ, the weight of all unlabelled rows against all labelled ones. By default it is 1 with "lsc", and
         with "auto" each sampled row counts as much as a label.
     n_neighbors : int, optional
-        V. By default 10 with "auto", and 30 with "lsc".
+        V, each row's neighbours in the graph. By default 10 with "auto", and 30 with "lsc".
     n_clusters : int, optional
-        K. By default twice the number of classes. With "auto", it sets the sizes of the mixtures.
+        K, the number of clusters: by default twice that of the classes. With "auto", it sizes the mixtures.
     n_landmarks : int, optional
-        P, at most half the rows. By default 1,000 with "auto", and 200 with "lsc".
+        P, the number of landmarks, at most half the rows. By default 1,000 with "auto", and 200 with "lsc".
     sample_size : int
         B, the unlabelled rows that each learner is trained on; up to 4 times as many with a large pool.
     n_centers : int
@@ -193,9 +193,9 @@ class ECBClassifier(SemiSupervisedClassifier):
 
     @property
     def source_quality_(self) -> pd.DataFrame:
-        """A row for each `source` of weak labels.
+        """A table with a row for each `source` of weak labels.
 
-        `coverage` is the share of the rows on which it speaks. Of those, `estimated_accuracy` is the share on
+        `coverage` is the share of the rows that it labels. Of those, `estimated_accuracy` is the share on
         which it is right, by its `n_trusted` trusted labels and the model; and `agreement` is the share on
         which it agrees with the answers. With no trusted label, the accuracy is NaN.
         """
@@ -219,7 +219,7 @@ class ECBClassifier(SemiSupervisedClassifier):
 
     @property
     def supervised_error_(self) -> float:
-        """The same estimate for models of the labelled rows alone."""
+        """The estimated error of models that learn from the labelled rows alone."""
         return self.model_.assessment.supervised_error
 
     @property
@@ -233,11 +233,25 @@ class ECBClassifier(SemiSupervisedClassifier):
         return len(self.model_.history.losses)
 
     def suggest(self, X: Any, n: int = 20, like: Any = None, batch: Any = None, weak: Any = None) -> Array:
-        """The numbers of the `n` rows of X, fitted or new, that are most worth labelling, best first.
+        """Choose the rows that are most worth labelling next.
 
-        They are spread out, go first to regions that no label reaches, and are typical rather than outliers.
-        They go also where the features contradict the sources: those of the fit, or `weak` for new rows.
-        With `like`, they are instead the unlabelled rows that are most like those of that class.
+        They are spread out, and are typical rather than outliers. They go first to regions far from every
+        label, and also to where the features contradict the weak labels.
+
+        Parameters
+        ----------
+        X, batch : as for `predict`; the rows may be the fitted ones or new
+        n : int
+            How many rows to choose.
+        like : a class, optional
+            With this, the choice is instead of the unlabelled rows that are most like those of the class.
+        weak : as for `predict`, optional
+            The weak labels of new rows. The fitted rows have those of the fit.
+
+        Returns
+        -------
+        ndarray of int
+            The rows' numbers, best first.
         """
         rows, labels = self._reviewed(X, batch)
         whole(1).check("n", n)
@@ -273,7 +287,7 @@ class ECBClassifier(SemiSupervisedClassifier):
 
 
 def _weights(weights: Any, classes: Array) -> Array | str | None:
-    """As in scikit-learn, a class that a dict leaves out weighs 1."""
+    """Return a weight for each class. As in scikit-learn, a class that a dict leaves out weighs 1."""
     if not isinstance(weights, Mapping):
         return weights
     if unknown := set(weights) - set(names := classes.tolist()):
@@ -282,6 +296,7 @@ def _weights(weights: Any, classes: Array) -> Array | str | None:
 
 
 def _shares(prior: Any, classes: Array) -> Array | None:
+    """Return `class_prior` as shares that sum to 1, in the order of the classes."""
     if prior is None:
         return None
     names = classes.tolist()

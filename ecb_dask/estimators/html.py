@@ -1,4 +1,4 @@
-"""What a fitted model found, for its view in Jupyter."""
+"""Shows in Jupyter what a fitted model found."""
 
 from html import escape
 from typing import Any
@@ -13,6 +13,7 @@ MOST_LISTED = 8
 
 
 def findings_html(estimator: Any) -> str:
+    """Return a table of a fitted model's estimates, labels and cautions."""
     model, labels = estimator.model_, estimator.labels_
     assessment, (low, high) = model.assessment, model.assessment.error_interval
     given = zip(labels.classes.tolist(), np.bincount(labels.codes, minlength=labels.n_classes), strict=True)

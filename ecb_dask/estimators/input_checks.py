@@ -1,4 +1,4 @@
-"""Input that fits and predicts without an error, but not as its owner expects."""
+"""Checks for input that would fit without an error, but not as its owner expects."""
 
 import re
 from typing import Any
@@ -23,12 +23,15 @@ COMPONENTS = range(3, 513)  # how many columns an embedding such as a PCA has
 
 
 def can_keep(rows: Rows, labels: Labels) -> bool:
-    """Whether the labelled rows are few enough to be held as one matrix throughout a fit."""
+    """Tell whether the labelled rows are few enough to be held as one matrix throughout a fit."""
     return 0 < len(labels.rows) * rows.n_features <= KEPT_VALUES
 
 
 def inspect_labelled(rows: Rows, labels: Labels, missing: str, executor: Executor) -> Array | None:
-    """Warn of labels that `missing="skip"` leaves unused, and return a row that marks an embedding's axes."""
+    """Warn of labels that `missing="skip"` leaves unused, and return one row if X may be an embedding.
+
+    By that row, `check_basis` later tells the fitted data from new data that has other axes.
+    """
     skip = missing_setting(missing, rows) == "skip"
     is_embedding = not rows.sparse and rows.grid is None and rows.n_features in COMPONENTS
     if not (len(labels.rows) and (skip or is_embedding)):
@@ -71,7 +74,7 @@ def report_missing(scaling: Scaling, rows: Rows) -> None:
 
 
 def check_order(values: Any, X: Any, name: str) -> None:
-    """Values are taken by position, which is in doubt if they have X's index in another order."""
+    """Refuse values that have X's index in another order, since they are taken by position."""
     index = X.obs_names if is_instance(X, "anndata", "AnnData") else getattr(X, "index", None)
     if not (isinstance(values, pd.Series | pd.DataFrame) and isinstance(index, pd.Index)):
         return
@@ -89,13 +92,13 @@ def check_order(values: Any, X: Any, name: str) -> None:
 
 
 def aligned(values: Any, X: Any, name: str) -> Any:
-    """The argument `name`, which has a value for each row of X, as a vector in X's order."""
+    """Return the argument `name`, which has a value for each row of X, as a vector in X's order."""
     check_order(values, X, name)
     return row_values(values, X, name)
 
 
 def _inspect(labelled: Matrix, is_embedding: bool) -> tuple[Array, Array | None]:
-    """Which rows have a missing cell, and a whole one with a negative number, which counts never have."""
+    """Tell which rows have a missing cell, and return a whole row with a negative number, if any."""
     incomplete = np.isin(np.arange(labelled.shape[0]), missing_cells(labelled)[0])
     signed = np.flatnonzero((labelled < 0).any(axis=1) & ~incomplete) if is_embedding else np.empty(0, int)
     return incomplete, labelled[signed[0]].astype(np.float64) if len(signed) else None

@@ -23,9 +23,9 @@ class LandmarkSpectralClustering(ClusterMixin, Estimator):
     Parameters
     ----------
     n_clusters : int
-        K.
+        K, the number of clusters.
     n_landmarks : int
-        P, at most half the rows.
+        P, the number of landmarks, which is cut to half the rows.
     metric, missing, n_jobs, verbose, random_state
         As in `ECBClassifier`.
 
@@ -79,7 +79,7 @@ class LandmarkSpectralClustering(ClusterMixin, Estimator):
         return self
 
     def predict(self, X: Any) -> Any:
-        """Each row's cluster."""
+        """Return each row's cluster, as a lazy Dask array unless X is in memory."""
         return self._assign(self._new_rows(X))
 
     def _assign(self, rows: Rows) -> Any:

@@ -23,7 +23,7 @@ def nearest_neighbors(
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> tuple[Any, Any]:
-    """Each row's k nearest other rows by Euclidean distance, nearest first.
+    """Find each row's k nearest other rows by Euclidean distance, nearest first.
 
     Parameters
     ----------

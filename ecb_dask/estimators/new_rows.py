@@ -1,4 +1,4 @@
-"""New rows in the form that a model was fitted on, or a refusal. Python and the commands share this."""
+"""Brings new rows into the form that a model was fitted on, or refuses them, for Python and the commands."""
 
 import sys
 import warnings
@@ -27,7 +27,7 @@ CENTRED = 0.002
 
 
 def with_fitted_columns(estimator: Any, read: Callable[[Encoding | None], Opened], name: str) -> Opened:
-    """The data called `name`, which `read(encoding)` opens, with the columns that were fitted."""
+    """Open data with the fitted columns, by calling `read(encoding)`. Messages call the data `name`."""
     like = estimator.encoding_
     try:
         found = read(like)
@@ -48,7 +48,7 @@ def with_fitted_columns(estimator: Any, read: Callable[[Encoding | None], Opened
 
 
 def as_fitted(estimator: Any, rows: Rows, executor: Executor, by_pixel: bool = False) -> Rows:
-    """Rows with the fitted columns as a classifier is to answer them: new, and with batches shifted."""
+    """Mark rows that have the fitted columns as new, and shift them by their batches."""
     has_surroundings = getattr(core_of(estimator.model_), "surroundings", None) is not None
     if has_surroundings and estimator.spatial and rows.grid is None and not by_pixel:
         raise InputError(
@@ -59,7 +59,10 @@ def as_fitted(estimator: Any, rows: Rows, executor: Executor, by_pixel: bool = F
 
 
 def check_basis(estimator: Any, rows: Rows) -> list[Lazy]:
-    """Data that was projected on the fitted data's axes is not centred exactly. Its own PCA is."""
+    """Return tasks that refuse new data which has had a PCA or a scaling of its own.
+
+    Such data is centred exactly, and data that was projected on the fitted data's axes is not.
+    """
     row = getattr(estimator, "known_row_", None)
     if row is None or rows.sparse or rows.n_rows == 1:
         return []
@@ -91,7 +94,7 @@ def _refuse_if_centred(moments: Array) -> None:
 
 
 def _with_absent_columns(estimator: Any, read: Callable[[Encoding], Opened], absent: AbsentColumns) -> Opened:
-    """They become missing cells, unless they are most of the columns or hold most of the variance."""
+    """Read absent columns as missing cells, unless they are most of the columns or of the variance."""
     like, fact = estimator.encoding_, str(absent).rpartition("; ")[0]
     is_present = _are_present(like, absent.names)
     present = np.repeat(is_present, [span.width for span in like.kinds])
@@ -106,7 +109,7 @@ def _with_absent_columns(estimator: Any, read: Callable[[Encoding], Opened], abs
 
 
 def _are_present(like: Encoding, absent: set[str]) -> list[bool]:
-    """A table lacks columns, and a matrix lacks features."""
+    """Tell which fitted columns the data has. `absent` names a table's columns, or a matrix's features."""
     return [absent.isdisjoint([column.name, *column.feature_names]) for column in like.columns]
 
 

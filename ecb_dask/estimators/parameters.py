@@ -13,6 +13,8 @@ from ecb_dask.io.labels.classes import markers
 
 
 class Rule(NamedTuple):
+    """A test of a parameter's value, and the words for what it allows. `a | b` allows what either does."""
+
     description: str
     allows: Callable[[Any], bool]
 
@@ -44,6 +46,7 @@ def one_of(*options: Any) -> Rule:
 
 
 def as_seed(random_state: Any) -> int:
+    """Turn a `random_state` into a whole number."""
     if isinstance(random_state, Integral):
         return int(random_state)
     if isinstance(random_state, np.random.RandomState):

@@ -1,4 +1,4 @@
-"""A fit's progress by stage and round: live in Jupyter, bars on a terminal, plain lines in a log."""
+"""Shows a fit's progress: as a live table in Jupyter, bars on a terminal, or plain lines in a log."""
 
 import sys
 import threading
@@ -18,7 +18,7 @@ LOG_SECONDS = 15.0
 
 
 def live_progress(verbose: int | None, client: Any = None) -> AbstractContextManager[Callback | None]:
-    """Yields a callback for a run's events, or None if nothing is to be shown.
+    """Return a context that yields a callback for a run's events, or None if nothing is to be shown.
 
     `verbose=None` shows progress in Jupyter only. Outside Jupyter it goes to standard error.
     """
@@ -145,7 +145,7 @@ def _lines(link: str | None) -> Iterator[Callback]:
         write(f"dashboard: {link}")
 
     def beat() -> None:
-        """One long task sends no event, and a silent log looks like a hung job."""
+        """Repeat the last line now and then, since a long task sends no event and a silent log looks hung."""
         while not finished.wait(1):
             for stage in list(tracker.stages.values()):
                 if (

@@ -1,4 +1,4 @@
-"""How a model tells the data that it was fitted on from new rows, without keeping anything as long."""
+"""Tells the data that a model was fitted on from new rows, without keeping anything as long as the data."""
 
 import zlib
 
@@ -16,13 +16,15 @@ LABELLED_ROWS, FURTHER_ROWS = 8, 200
 
 @stored("fitted-data")
 class FittedData:
+    """The number of fitted rows, and a checksum of a few of them."""
+
     n_rows: int
     rows: Array
     checksum: int  # of those rows
 
     @classmethod
     def of(cls, rows: Rows, labels: Labels, executor: Executor) -> "FittedData":
-        """From a few labelled rows of one block, which the fit reads anyway; in memory, from more."""
+        """Sum up a few labelled rows of one block, which the fit reads anyway; or more, of data in memory."""
         first = labels.rows[:LABELLED_ROWS] if len(labels.rows) else np.zeros(1, np.int64)
         chosen = first[first < rows.bounds[np.searchsorted(rows.bounds, first[0], "right")]]
         if rows.in_memory:
@@ -31,6 +33,7 @@ class FittedData:
         return cls(rows.n_rows, chosen, checksum)
 
     def differs_from(self, rows: Rows) -> bool | Lazy:
+        """Tell whether the rows are other data. If that takes reading, the answer is lazy."""
         if rows.n_rows != self.n_rows:
             return True
         return task("recognise", _differs, rows.take("recognise", self.rows), self.checksum)
@@ -45,7 +48,7 @@ def _differs(matrix: Matrix, checksum: int) -> bool:
 
 
 def _checksum(matrix: Matrix) -> int:
-    """The same for any type that holds the same numbers."""
+    """Return a checksum that is the same for any type of matrix that holds the same numbers."""
     with np.errstate(over="ignore"):
         cells = canonical(sp.csr_array(matrix.astype(np.float32)))
     places = cells.indices[cells.data != 0].astype(np.int64)

@@ -24,8 +24,12 @@ def search(
     ----------
     X, y : as for `ECBClassifier.fit`, but y may hold that one class alone
     like : the class to find more of
+    n : int
+        How many rows to return.
     unlabelled : number, string or list
         What marks a row of `y` as unlabelled, besides None, NaN and "".
+    random_state : int
+        Fixes the result.
 
     Examples
     --------

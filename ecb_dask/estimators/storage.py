@@ -14,10 +14,16 @@ from ecb_dask.io.results.model_store import damaged, read_model, write_model
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator to a zarr group, at a path or an fsspec URL.
+    """Write a fitted estimator to a zarr group.
 
-    Results as long as the data, such as `transduction_`, are left out. A model that is there already is
-    replaced, and stays whole if saving fails; anything else is never overwritten.
+    Results as long as the data, such as `transduction_`, are left out. The model holds some rows of the data.
+
+    Parameters
+    ----------
+    model : one of this package's estimators, fitted
+    path : path or fsspec URL
+        A model that is there already is replaced, and stays whole if saving fails. Anything else is never
+        overwritten.
     """
     name = type(model).__name__
     if name not in ecb_dask.__all__ or getattr(ecb_dask, name) is not type(model):
@@ -34,7 +40,18 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read an estimator that `save` wrote. Nothing in it is run as code."""
+    """Read an estimator that `save` wrote. Nothing in it is run as code.
+
+    Parameters
+    ----------
+    path : path or fsspec URL
+        For a run of `ecb fit`, it is `RUN/model.zarr`.
+
+    Returns
+    -------
+    estimator
+        It can predict, but has no results as long as the data, such as `transduction_`.
+    """
     # Importing an estimator also registers the kinds of value in its model.
     estimators = {name: getattr(ecb_dask, name) for name in ecb_dask.__all__}
     content = read_model(locate(path))
@@ -51,7 +68,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """A parameter as data. An estimator keeps only its name, and a random generator nothing."""
+    """Turn a parameter into plain data. An estimator keeps only its name, and a random generator nothing."""
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None
     if isinstance(value, list | set | range):

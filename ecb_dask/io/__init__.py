@@ -1,1 +1,1 @@
-"""Readers, label tables and stores."""
+"""Reads data and labels, and writes results."""

@@ -1,4 +1,4 @@
-"""The most that is accepted, far above ordinary use. Past a limit, input is refused before any work."""
+"""Limits on the size of input, far above ordinary use. Input past one is refused before any work."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ from ecb_dask.errors import InputError
 
 
 class Limit(NamedTuple):
+    """The most of something that is accepted, and what to do about more."""
+
     most: int
     unit: str
     remedy: str
@@ -29,6 +31,7 @@ TABLE_BYTES = Limit(500_000_000, "bytes", "keep only the labelled rows and the c
 
 
 def check_shape(n_rows: int, n_features: int, subject: str) -> None:
+    """Refuse data with no rows, no features or too many features."""
     if n_rows == 0 or n_features == 0:
         raise InputError(f"{subject} has {n_rows:,} rows and {n_features:,} features; it needs some of each.")
     FEATURES.check(n_features, subject)

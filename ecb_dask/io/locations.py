@@ -26,7 +26,7 @@ def is_url(location: str) -> bool:
 
 
 def locate(path: str | os.PathLike[str]) -> str:
-    """An absolute path, or a URL that is safe to print and to record."""
+    """Return an absolute path, or a URL that is safe to print and to record."""
     location = os.fspath(path).removeprefix("file://")
     if not is_url(location):
         return os.path.abspath(Path(location).expanduser())
@@ -42,7 +42,7 @@ def locate(path: str | os.PathLike[str]) -> str:
 
 
 def filesystem(location: str) -> tuple[Any, str]:
-    """The fsspec file system and the path in it. A cached listing would miss what the workers wrote."""
+    """Return the fsspec file system and the path in it. It caches no listing, as workers write there too."""
     if not is_url(location):
         return fsspec.filesystem("file", auto_mkdir=True), location
     return fsspec.url_to_fs(location, use_listings_cache=False)
@@ -54,7 +54,7 @@ def open_file(location: str, mode: str = "rb", **options: Any) -> Any:
 
 
 def content_of(location: str) -> bytes | None:
-    """The whole file, or None if it is not there."""
+    """Return a whole file, or None if it is not there."""
     fs, path = filesystem(location)
     try:
         return bytes(fs.cat_file(path))
@@ -68,6 +68,7 @@ def exists(location: str) -> bool:
 
 
 def remove(location: str) -> None:
+    """Remove a file or a folder, if it is there."""
     fs, path = filesystem(location)
     if fs.exists(path):
         # An object store takes the path as a pattern, so `run[1]` would remove `run1`.
@@ -75,7 +76,7 @@ def remove(location: str) -> None:
 
 
 def listing(location: str) -> dict[str, tuple[str, ...]]:
-    """The file at `location`, or those below it or that match it, each with its size and time or ETag."""
+    """List the file at `location`, or those below it or that match it, with sizes and times or ETags."""
     fs, path = filesystem(location)
     found = fs.find(path, detail=True) if fs.exists(path) else fs.glob(path, detail=True)
     files: dict[str, tuple[str, ...]] = {}
@@ -93,17 +94,18 @@ def listing(location: str) -> dict[str, tuple[str, ...]]:
 
 
 def version_of(info: dict[str, Any]) -> tuple[str, ...]:
+    """Pick, from what fsspec says of a file, what changes when the file does."""
     return tuple(str(info[key]) for key in ("size", "mtime", "LastModified", "ETag", "etag") if key in info)
 
 
 def below(root: str, path: str) -> str:
-    """The part of a listed file's path that the folder or pattern `root` leaves open."""
+    """Return the part of a listed file's path that follows the folder `root`, or a pattern's fixed part."""
     return path.removeprefix(root if path.startswith(root) else re.split(r"[^/]*[*?[]", root)[0])
 
 
 @contextmanager
 def reading(path: str) -> Iterator[None]:
-    """Whatever a format's library raises of a file that it cannot read, as bad input."""
+    """Turn whatever a format's library raises while it reads `path` into an `InputError`."""
     try:
         yield
     except UnicodeError:
@@ -124,6 +126,7 @@ def reading(path: str) -> Iterator[None]:
 
 
 def digest(facts: Iterable[Any]) -> str:
+    """Return a checksum of some plain values."""
     hashed = hashlib.sha256()
     for fact in facts:
         hashed.update(repr(fact).encode())

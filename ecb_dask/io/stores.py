@@ -1,4 +1,4 @@
-"""What the zarr groups that we write have in common."""
+"""Opens zarr stores, and writes the parts that our zarr groups have in common."""
 
 import asyncio
 import re
@@ -25,7 +25,7 @@ ALL_CHUNKS: Any = {"write_empty_chunks": True}  # so that an absent one is known
 
 
 class _WholeChunks(Store):
-    """Blosc reads past the end of a chunk that was cut short, though its header has the chunk's length."""
+    """Refuses a Blosc chunk that is shorter than its header says. Blosc itself would read past its end."""
 
     async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
         get, prototype = super().get, prototype or default_buffer_prototype()  # type: ignore[safe-super]
@@ -49,13 +49,13 @@ class _DiskStore(_WholeChunks, LocalStore):
 
 class _ObjectStore(_WholeChunks, FsspecStore):
     async def list_dir(self, prefix: str) -> AsyncIterator[str]:
-        """S3's console marks a folder with an empty object, which zarr takes for a group inside itself."""
+        """Skip the empty object by which S3's console marks a folder. zarr would take it for a group."""
         async for name in super().list_dir(prefix):
             if name:
                 yield name
 
     async def delete(self, key: str) -> None:
-        """zarr hands the path to fsspec as a pattern, which may match another store's objects."""
+        """Delete one path literally. zarr gives it to fsspec as a pattern, which may match other objects."""
         self._check_writable()
         await asyncio.to_thread(remove, self.fs.sync_fs.unstrip_protocol(f"{self.path}/{key}".rstrip("/")))
 
@@ -67,6 +67,7 @@ class _ObjectStore(_WholeChunks, FsspecStore):
 
 
 def zarr_store(location: str) -> Any:
+    """Return the zarr store at a path or URL."""
     if is_url(location):
         # A file system that is itself asynchronous would complain at exit of a session that nobody closes.
         fs, path = filesystem(location)
@@ -75,7 +76,7 @@ def zarr_store(location: str) -> Any:
 
 
 def dimensions(array: Any) -> tuple[str, ...]:
-    """The names of an array's axes, as xarray writes them in either format; none if it has none."""
+    """Return the names of an array's axes, as xarray writes them in either format, if it has any."""
     return tuple(getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS", ()))
 
 
@@ -89,7 +90,7 @@ def seal(path: str, complete: bool) -> None:
 
 
 def create_column(group: zarr.Group, name: str, column: Column, chunk_rows: int) -> None:
-    """Its fill value stands for an empty cell."""
+    """Create the array for a column. Its fill value stands for an empty cell."""
     kinds = {"i": ("int64", -(2**63)), "u": ("uint64", 2**64 - 1), "f": ("float64", np.nan)}
     dtype, empty = kinds.get(column.dtype().kind, (str, ""))
     group.create_array(
@@ -103,7 +104,7 @@ def create_column(group: zarr.Group, name: str, column: Column, chunk_rows: int)
 
 
 def write_column(path: str, column: Column) -> list[Lazy]:
-    """Tasks that fill the array at `path`, each with whole chunks that start near one of its own bounds."""
+    """Return tasks that fill the array at `path` from a column. Each task writes whole chunks."""
     array = zarr.open_array(zarr_store(path), mode="r+")
     step, source = array.chunks[0], share(column, "source")
     cuts = np.minimum(-(-merge_bounds(column.bounds(), BATCH_ROWS) // step) * step, column.n_rows)

@@ -1,4 +1,4 @@
-"""Recognise users' values, and show them in messages."""
+"""Recognises users' values, and shows them in messages."""
 
 import math
 import sys
@@ -15,11 +15,12 @@ from ecb_dask.kernels.arrays import Array
 
 
 def warn(message: str) -> None:
+    """Warn the user of something in the input."""
     warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def as_text(value: Any) -> str:
-    """The same for 7, 7.0 and "7"."""
+    """Return a value as text, which is the same for 7, 7.0 and "7"."""
     if isinstance(value, bytes):
         text = value.decode(errors="surrogateescape")
         return text if "".join(text.split()).isprintable() else value.hex()
@@ -29,22 +30,25 @@ def as_text(value: Any) -> str:
 
 
 def folded(value: Any) -> str:
-    """Without the differences that a reader overlooks: letter case, spaces, and how an accent is encoded."""
+    """Return text without the differences that a reader overlooks: case, spacing, and accents' encoding."""
     return " ".join(unicodedata.normalize("NFKC", as_text(value)).casefold().split())
 
 
 def spelling_key(value: Any) -> str:
-    """The same for all spellings of a category or class: also without spaces, and a full stop at the end."""
+    """Return a key that all spellings of a class or category share.
+
+    Besides what `folded` ignores, it ignores all spaces, and a full stop at the end.
+    """
     text = "".join(filter(str.isprintable, folded(value))).replace(" ", "")
     return text.rstrip(".") or text
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
-    """Without importing an optional library: if it is not loaded, the value is not its."""
+    """Test for an optional library's class without importing it. If it is not loaded, the answer is no."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
 def some(values: Sequence[Any] | Array, most: int = 5) -> str:
-    """The first few, for a message."""
+    """List the first few values, for a message."""
     shown = [repr(value.item() if isinstance(value, np.generic) else value) for value in values[:most]]
     return ", ".join(shown) + (", ..." if len(values) > most else "")

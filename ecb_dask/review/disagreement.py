@@ -1,4 +1,4 @@
-"""Rows on which the sources and the features disagree are worth a label."""
+"""Raises the doubt about rows on which the weak labels and the features disagree, so they are suggested."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,10 +15,11 @@ from ecb_dask.review.stratified import StratifiedSample
 def with_disagreement(
     sample: StratifiedSample, rows: Rows, model: Any, executor: Executor
 ) -> StratifiedSample:
-    """The sample with the sources' say in its probabilities, which until now came from the features alone.
+    """Return the sample with the weak labels' evidence added to the features' probabilities.
 
-    Where the two name different classes, the loser gets up to half, by how firmly the sources speak. So
-    the row is in doubt between the two, and a source that is junk makes no doubt.
+    Where the two name different classes, the one that loses gets up to half of the probability, by how sure
+    the weak labels are. The row is then in doubt between the two. A useless source is never sure, so it
+    causes no doubt.
     """
     if rows.weak is None or not isinstance(model, WeakModel) or not len(sample.rows):
         return sample

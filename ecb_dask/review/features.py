@@ -1,4 +1,4 @@
-"""The few named features that most set a row apart from the data."""
+"""Describes a row by the few named features that most set it apart from the data."""
 
 import warnings
 
@@ -15,7 +15,7 @@ REFERENCE_ROWS = 1000
 
 
 def telling_features(rows: Rows, chosen: Array, executor: Executor) -> list[str]:
-    """For each chosen row, as "age 81 (high); city=Oslo". Empty where no feature has a name worth reading."""
+    """Describe each chosen row, as in "age: 81 (high); city=Oslo", or by "" if features have no names."""
     kinds = np.array(
         [span.kind for span in rows.kinds for _ in range(span.width)] if rows.kinds else ["number"]
     )
@@ -40,6 +40,7 @@ def telling_features(rows: Rows, chosen: Array, executor: Executor) -> list[str]
 
 
 def _moments(X: Matrix) -> tuple[Array, Array]:
+    """Return each column's mean and spread, ignoring missing cells."""
     if not sp.issparse(X):
         with warnings.catch_warnings():
             warnings.simplefilter(

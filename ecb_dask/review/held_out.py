@@ -1,4 +1,4 @@
-"""What the held-out labels say of the labels themselves."""
+"""Reads the predictions that the fit made for each label while that label was held out."""
 
 import numpy as np
 
@@ -9,13 +9,16 @@ NO_ESTIMATE = "no label can be tested against the others until its class has a s
 
 
 def has_estimate(assessment: Assessment) -> bool:
-    """With nothing to hold out, the interval is all of 0 to 1, and the estimate only holds a place."""
+    """Tell whether the error could be estimated. If no label can be held out, the interval is 0 to 1."""
     low, high = assessment.error_interval
     return bool(high - low < 1)
 
 
 def tested_labels(assessment: Assessment) -> Array:
-    """Positions in `assessment.judged`. A class's only label, or group, cannot be predicted once held out."""
+    """Return the positions in `assessment.judged` of the labels that could be tested.
+
+    A class's only label, or only group, cannot be predicted once it is held out.
+    """
     judged = assessment.judged
     groups = np.arange(len(judged.rows)) if judged.groups is None else judged.groups
     witnesses = np.bincount(np.unique([judged.codes, groups], axis=1)[0], minlength=judged.n_classes)
@@ -23,7 +26,7 @@ def tested_labels(assessment: Assessment) -> Array:
 
 
 def confusion_counts(assessment: Assessment) -> Array:
-    """The tested labels by given class (rows) and predicted class (columns)."""
+    """Count the tested labels by their class (rows) and their predicted class (columns)."""
     judged, tested = assessment.judged, tested_labels(assessment)
     counts = np.zeros((judged.n_classes, judged.n_classes), np.int64)
     np.add.at(counts, (judged.codes[tested], assessment.held_out[tested].argmax(axis=1)), 1)
@@ -31,7 +34,7 @@ def confusion_counts(assessment: Assessment) -> Array:
 
 
 def suspect_labels(assessment: Assessment) -> Array:
-    """Positions in `assessment.judged` of the mistakes in `confusion_counts`, the firmest first."""
+    """Return the positions in `assessment.judged` of the mispredicted labels, the most doubtful first."""
     tested = tested_labels(assessment)
     codes, proba = assessment.judged.codes[tested], assessment.held_out[tested]
     odds = proba[np.arange(len(proba)), codes] / proba.max(axis=1)
@@ -40,7 +43,7 @@ def suspect_labels(assessment: Assessment) -> Array:
 
 
 def cautions(assessment: Assessment) -> list[str]:
-    """What the estimate of the error would not tell by itself."""
+    """Return warnings about what the estimated error does not show by itself."""
     found = []
     if assessment.unlike_share:
         found.append(
@@ -57,7 +60,7 @@ def cautions(assessment: Assessment) -> list[str]:
 
 
 def gain_in_words(assessment: Assessment) -> str:
-    """Whether the unlabelled rows helped, said no more firmly than the interval allows."""
+    """Say whether the unlabelled rows helped, no more firmly than the interval allows."""
     (low, high), alone = assessment.error_interval, assessment.supervised_error
     if alone > high:
         return "The unlabelled rows helped."

@@ -1,4 +1,4 @@
-"""Groups of rows that no label reaches."""
+"""Finds groups of rows that lie far from every label."""
 
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ AS_IF_LABELS = 100  # in place of the labels that new rows lack
 
 
 class Region(NamedTuple):
+    """A group of novel rows that are one another's neighbours."""
+
     members: Array  # places in the sample
     typical: int  # the member nearest to their middle
     size: int  # how many of the data's rows they stand for
@@ -25,13 +27,15 @@ class Region(NamedTuple):
 
 
 def unreached_regions(sample: StratifiedSample) -> list[Region]:
+    """Return the novel regions that have no label beside them, the largest first."""
     return [region for region in novel_regions(sample) if not region.has_label]
 
 
 def novel_regions(sample: StratifiedSample) -> list[Region]:
-    """Novel rows that are one another's neighbours, the largest group first. Lone outliers make none.
+    """Return the groups of novel rows that are one another's neighbours, the largest first.
 
-    Some rows are always farthest from the labels, so a group that touches the rest must also be large.
+    A lone outlier is no group. Some rows are always farthest from the labels, so a group that touches the
+    rest of the data must also be large.
     """
     weights = sample.weights
     novel = np.flatnonzero((sample.novelty > NOVEL) & ~sample.labelled)
@@ -66,7 +70,10 @@ def novel_regions(sample: StratifiedSample) -> list[Region]:
 
 
 def _split_by_answer(links: Matrix, answers: Array) -> Array:
-    """A class with no label mostly gets one answer, and other classes' fringes beside it get others."""
+    """Number the connected groups that are left once links between different answers are cut.
+
+    A class with no label mostly gets one answer, and the edges of other classes beside it get others.
+    """
     ends = links.tocoo()
     ends.data = answers[ends.row] == answers[ends.col]
     return connected_components(ends > 0, directed=False)[1]

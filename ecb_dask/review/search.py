@@ -31,6 +31,7 @@ SOFTNESS = 0.3  # the machine's C: some of the random rows are of the class, so 
 
 
 def code_of(like: Any, classes: Array) -> int:
+    """Return the position of the class `like` among the classes, in any spelling, or refuse it."""
     keys = list(map(spelling_key, classes))
     if spelling_key(like) not in keys:
         raise InputError(
@@ -40,7 +41,7 @@ def code_of(like: Any, classes: Array) -> int:
 
 
 def like_or_not(rows: Array, values: Array, like: Any) -> Labels:
-    """Labels of any classes, even of one alone, as that class and the others."""
+    """Turn labels into two classes: `like`, and all the others. There may be no other."""
     codes, spellings = factorize(values)
     code_of(like, spellings)
     is_other = np.array([spelling_key(name) != spelling_key(like) for name in spellings])[codes]
@@ -50,10 +51,10 @@ def like_or_not(rows: Array, values: Array, like: Any) -> Labels:
 def find_like(
     rows: Rows, labels: Labels, like: Any, n: int, executor: Executor, settings: Settings, model: Any = None
 ) -> Array:
-    """The `n` unlabelled rows most like those labelled `like`, best first.
+    """Return the `n` unlabelled rows that are most like those labelled `like`, best first.
 
-    A support vector machine parts them from random rows. If none of these rows has that label, as with new
-    rows or a class that has only a name, the fitted `model`'s probabilities rank them.
+    A support vector machine separates the labelled ones from random rows. If none of these rows has that
+    label, as with new rows or a class that has only a name, the fitted `model`'s probabilities rank them.
     """
     code, labelled = code_of(like, labels.classes), share(labels.rows)
     if (labels.codes == code).any():
@@ -76,7 +77,10 @@ def find_like(
 def _train(
     raw: Matrix, is_like: Array, embedding: Embedding, labelled: Array, seed: int
 ) -> tuple[Space, RBFNetwork, Array]:
-    """The space, the machine, and for each of its centres the random row that it is, or -1."""
+    """Train the SVM, and return its space, its network, and each support vector's row number.
+
+    The number is -1 for a labelled row.
+    """
     space = replace(with_more_axes(embedding.space, embedding.features, seed), angular=embedding.directional)
     features, answered = space.scaling.features(raw)
     if not is_like[answered].any():

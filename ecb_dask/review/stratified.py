@@ -1,4 +1,4 @@
-"""A few thousand rows that stand for all of them, gathered in one pass."""
+"""Draws a stratified sample of a few thousand rows in one pass, for suggestions, maps and regions."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,7 +27,7 @@ FAR_OUT = 0.9  # a new row whose distance from the fitted ones gives it more nov
 
 @dataclass(frozen=True)
 class Reference:
-    """Where rows lie; and, once there are labels, the fitted model that says what they are."""
+    """The space and the landmarks that place rows, and the fitted model if there is one yet."""
 
     space: Space
     landmarks: Array
@@ -35,21 +35,23 @@ class Reference:
 
     @classmethod
     def of(cls, model: Any) -> "Reference":
+        """Take them from a fitted model."""
         # The classic methods keep only their landmarks' points.
         return cls(model.space, getattr(model.landmarks, "points", model.landmarks), model)
 
     @classmethod
     def learn(cls, rows: Rows, missing: str, executor: Executor, seed: int) -> "Reference":
-        """From the first stage of a default fit."""
+        """Learn them without labels, as the first stage of a default fit does."""
         found = embed(Stages(executor), rows, Settings(missing=missing, seed=seed))
         return cls(found.space, found.landmarks)
 
 
 @dataclass(frozen=True)
 class StratifiedSample:
-    """Each landmark's cell gives a like number of rows, so that small groups are seen too.
+    """A sample with about equally many rows from around each landmark, so that small groups are seen too.
 
-    A cell's novel rows are a stratum of their own, and give more. Rows with no answer are left out.
+    The novel rows around a landmark are a stratum of their own, and give more. Rows with no answer are left
+    out.
     """
 
     rows: Array
@@ -68,7 +70,7 @@ class StratifiedSample:
 
     @property
     def weights(self) -> Array:
-        """How many unlabelled rows each of these stands for."""
+        """The number of unlabelled rows that each sampled row stands for."""
         weights, strata = np.zeros(len(self.rows)), self.strata[~self.labelled]
         weights[~self.labelled] = self.totals[strata] / np.bincount(strata)[strata]
         return weights
@@ -95,7 +97,10 @@ class _Plan:
         return is_member(self.seed, "scanned", self.n_rows, self.n_scanned, rows) | np.isin(rows, self.marked)
 
     def kept(self, rows: Array, strata: Array) -> Array:
-        """The first rows of every stratum, in an order keyed on the row, so that parts can be joined."""
+        """Return the positions of each stratum's first rows, in a random order that is fixed for each row.
+
+        So the blocks' samples can be joined in any grouping with the same result.
+        """
         order = np.lexsort((keyed_integers(self.seed, "panel", rows), strata))
         ranks = np.empty(len(rows), np.int64)
         ranks[order] = np.arange(len(rows)) - np.searchsorted(strata[order], strata[order])
@@ -115,7 +120,7 @@ def draw_stratified(
     uniform: bool = False,
     among: int | None = None,
 ) -> StratifiedSample:
-    """At least `size` unlabelled rows if there are so many, and up to a quarter as many labelled ones.
+    """Draw at least `size` unlabelled rows, if there are so many, and up to a quarter as many labelled.
 
     `uniform` makes all unlabelled rows one stratum. With `among`, only so many random rows are looked at, and
     the totals are estimates.

@@ -1,4 +1,4 @@
-"""The rows most worth labelling next."""
+"""Chooses the rows that are most worth labelling next."""
 
 import heapq
 from math import ceil
@@ -26,7 +26,10 @@ UNSURE = 0.5  # the doubt from which a row's reason names two classes
 
 
 class Suggestions(NamedTuple):
-    """The most useful first. There are fewer than were asked for only if no unlabelled row is left."""
+    """Rows to label, the most useful first, with a reason for each.
+
+    There are fewer than were asked for only if no unlabelled row is left.
+    """
 
     rows: Array
     reasons: list[str]
@@ -35,12 +38,13 @@ class Suggestions(NamedTuple):
 def suggest(
     rows: Rows, reference: Reference, labels: Labels | None, n: int, executor: Executor, seed: int
 ) -> Suggestions:
-    """Typical rows of unreached regions and of thinly labelled parts, and then rows that settle doubt."""
+    """Choose `n` rows: typical ones of regions with few labels or none, and then ones that are in doubt."""
     sample = draw_stratified(rows, reference, labels, max(CANDIDATE_ROWS, 2 * n), executor, seed)
     return choose(with_disagreement(sample, rows, reference.model, executor), labels, n)
 
 
 def choose(sample: StratifiedSample, labels: Labels | None, n: int) -> Suggestions:
+    """Choose `n` rows to label from a sample, as `suggest` does from all rows."""
     if sample.labelled.all():
         return Suggestions(np.empty(0, np.int64), [])
     with single_thread():
@@ -57,7 +61,7 @@ def choose(sample: StratifiedSample, labels: Labels | None, n: int) -> Suggestio
 def suggest_at_random(
     rows: Rows, reference: Reference, labels: Labels | None, n: int, executor: Executor, seed: int
 ) -> Suggestions:
-    """A uniform sample of the unlabelled rows that have an answer, in random order."""
+    """Draw a uniform sample of the unlabelled rows that have an answer, in random order."""
     sample = draw_stratified(rows, reference, labels, n, executor, seed, uniform=True)
     drawn = sample.rows[~sample.labelled]
     drawn = drawn[np.argsort(keyed_integers(seed, "audit", drawn))]
@@ -65,14 +69,17 @@ def suggest_at_random(
 
 
 def _regions_to_suggest(regions: list[Region], n_rows: float, n: int) -> list[Region]:
-    """Unreached regions get up to half of the batch; small ones, of which some data has dozens, a tenth."""
+    """Choose the unreached regions that get a suggestion each.
+
+    They get up to half of the `n`. Small ones, of which some data has dozens, get only a tenth.
+    """
     unreached = [region for region in regions if not region.has_label]
     n_large = sum(region.size >= SMALL_REGION * n_rows for region in unreached)
     return unreached[: min(n_large + ceil(n / 10), ceil(n / 2))]
 
 
 def _margin_doubt(proba: Array) -> Array:
-    """1 where the two likeliest classes tie, and 0 where one is certain."""
+    """Return 1 where the two likeliest classes tie, falling to 0 where one is certain."""
     return 1 - margins(proba)
 
 
@@ -86,7 +93,7 @@ def _doubt(sample: StratifiedSample, regions: list[Region]) -> Array:
 
 
 def _smoothed_points(points: Array) -> Array:
-    """Averaged over neighbours, which draws each cluster together and leaves the gaps between them."""
+    """Average each point with its neighbours, which draws clusters together and leaves the gaps."""
     points = points.astype(np.float64)
     graph = gaussian_weights(*nearest(points, points, min(LINKS, len(points))), len(points))
     walk = stochastic_rows(graph + graph.T)
@@ -96,7 +103,7 @@ def _smoothed_points(points: Array) -> Array:
 
 
 def _cover(points: Array, sample: StratifiedSample, doubt: Array, chosen: list[int], n: int) -> list[int]:
-    """Add to `chosen` one row at a time, each the one that gains most.
+    """Add rows to `chosen` until there are `n`, each time the one that gains most.
 
     A row gains, from every row that it brings nearer to a label, that row's doubt times the share of the
     squared distance that it saves. An outlier is near few rows, and a chosen row's neighbour saves little.

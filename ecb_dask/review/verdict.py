@@ -26,16 +26,19 @@ VIEWS = {
 
 
 class Verdict(NamedTuple):
+    """One sentence on how good a result is, and what to do next."""
+
     headline: str
     advice: str  # Commands in it stand between backquotes.
 
 
 def is_too_wide(low: float, high: float) -> bool:
+    """Tell whether an interval of the error is too wide to act on."""
     return high - low > WIDEST
 
 
 def in_plain_words(error: float, low: float, high: float, audited: bool = False) -> Verdict:
-    """For an error and its 90% interval: the fit's own estimate, or else what an audit found."""
+    """Put an error and its 90% interval into words. They are an audit's, or else the fit's own estimate."""
     if is_too_wide(low, high):
         remedy = (
             "Fill in every row of the audit, or draw a larger one."
@@ -61,6 +64,6 @@ def in_plain_words(error: float, low: float, high: float, audited: bool = False)
 
 
 def views_in_words(weights: Mapping[str, float]) -> dict[str, float]:
-    """The views that count for anything, the weightiest first."""
+    """Return the weights of the views that have any, by their plain names, the largest first."""
     ranked = sorted(weights.items(), key=lambda view: -view[1])
     return {VIEWS.get(name, name): weight for name, weight in ranked if weight >= 0.005}

@@ -1,1 +1,1 @@
-"""A run folder: its inputs, checkpoints and outputs."""
+"""Carries out the commands on a run folder: its inputs, record, checkpoints and results."""

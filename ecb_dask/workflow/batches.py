@@ -1,4 +1,4 @@
-"""`--batch`: the column, and what the summary says of each batch."""
+"""Reads the column of `--batch`, and describes each batch's answers for the summary."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -16,6 +16,7 @@ from ecb_dask.kernels.arrays import Array
 
 
 def batch_column(dataset: Dataset, name: str) -> Column:
+    """Return the column that --batch names, or refuse a name that the data lacks."""
     if name not in dataset.columns:
         offered = dataset.column_names
         remedy = f"choose from {some(offered, 12)}" if offered else "give data with named columns"
@@ -24,6 +25,7 @@ def batch_column(dataset: Dataset, name: str) -> Column:
 
 
 def with_batch(dataset: Dataset, name: str | None, executor: Executor) -> Rows:
+    """Return the data's rows, with their batches if a column is named."""
     if not name:
         return dataset.rows
     return replace(dataset.rows, batch=read_batch(batch_column(dataset, name), dataset.rows.n_rows, executor))

@@ -1,4 +1,4 @@
-"""What single-cell data can show of itself: its own UMAP, and the genes that mark a group of cells."""
+"""Reads what helps a person with single-cell data: its own UMAP, and the genes that mark some cells."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ N_GENES = 5
 
 
 def own_umap(dataset: Dataset, rows: Array, executor: Executor) -> Array | None:
-    """Where the sorted `rows` lie in the data's UMAP, if it has one that places them all."""
+    """Return where the sorted `rows` lie in the data's UMAP, or None unless it has one for them all."""
     if UMAP not in dataset.cell_matrices or not len(rows):
         return None
     [places] = executor.compute([open_data(dataset.path, [UMAP]).rows.take("umap", rows)])
@@ -24,7 +24,7 @@ def own_umap(dataset: Dataset, rows: Array, executor: Executor) -> Array | None:
 
 
 def gene_rows(dataset: Dataset) -> Rows | None:
-    """The cells' genes. As in scanpy, they come from `raw` if it is there. None if the data has no genes."""
+    """Return the cells' genes, or None if there are none. As in scanpy, `raw` is preferred."""
     matrix = next((name for name in ("raw/X", "X") if name in dataset.cell_matrices), None)
     if matrix is None:
         return None
@@ -32,7 +32,7 @@ def gene_rows(dataset: Dataset) -> Rows | None:
 
 
 def top_genes(dataset: Dataset, rows: Array, groups: Sequence[Array], executor: Executor) -> list[str] | None:
-    """For each group, which is some places in the sorted `rows`, the genes that it has most in excess."""
+    """Name the genes that mark each group, which is a list of positions in the sorted `rows`."""
     if not len(rows) or (genes := gene_rows(dataset)) is None:
         return None
     [ranked] = executor.compute([task("genes", rank_genes, genes.take("genes", rows), tuple(groups))])
@@ -40,7 +40,7 @@ def top_genes(dataset: Dataset, rows: Array, groups: Sequence[Array], executor: 
 
 
 def rank_genes(X: Matrix, groups: Sequence[Array], n: int = N_GENES) -> list[Array]:
-    """For each group of the rows of `X`, the `n` genes that it has most in excess of the mean."""
+    """Return, for each group of the rows of `X`, the `n` genes that it has most in excess of the mean."""
     X = filled(X.astype(np.float32), np.zeros(X.shape[1]))
     values = X.data if sp.issparse(X) else X
     if (values >= 0).all() and not (values % 1).any():  # raw counts

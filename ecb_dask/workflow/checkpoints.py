@@ -22,6 +22,8 @@ CHECKSUM_BYTES = 4
 
 @dataclass(frozen=True)
 class CheckpointFolder:
+    """Stores the results of stages by key. A damaged file counts as absent."""
+
     url: str
 
     def has(self, key: str) -> bool:
@@ -42,11 +44,11 @@ class CheckpointFolder:
         files.write(f"{self.url}/{key}", _checksum(key, body.getbuffer()) + body.getbuffer(), make_folder)
 
     def get(self, key: str) -> Any:
-        """The stored value, or None."""
+        """Return the stored value, or None."""
         return self.load(key) if self.has(key) else None
 
     def add(self, key: str, value: Any) -> None:
-        """Save from a task. One that outlasts a refused fit must not make the fit's folder again."""
+        """Save a value unless the folder is gone, since a task may outlast a fit that was refused."""
         with suppress(FileNotFoundError):
             self.save(key, value, make_folder=False)
 
@@ -64,6 +66,6 @@ class CheckpointFolder:
 
 
 def _checksum(key: str, body: memoryview) -> bytes:
-    """It covers the key and the versions too, so a renamed file, or another version's, counts as damaged."""
+    """Sum up the key and the versions too, so a renamed file, or another version's, counts as damaged."""
     start = zlib.crc32(f"{FORMAT_VERSION} {__version__} {key}".encode())
     return zlib.crc32(body, start).to_bytes(CHECKSUM_BYTES)

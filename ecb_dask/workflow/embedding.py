@@ -17,7 +17,7 @@ EMBEDDINGS = "embeddings.zarr"
 
 
 def root_of(dataset: Dataset) -> str:
-    """Where the paths of pictures start: in the data's folder, or in that of its file."""
+    """Return the folder that the paths of pictures start from: the data's own, or that of its file."""
     fs, path = filesystem(dataset.path)
     return dataset.path if fs.isdir(path) else posixpath.dirname(re.split(r"[*?]", dataset.path)[0])
 
@@ -35,18 +35,18 @@ def embed(
 
 
 def describe(dataset: Dataset, done: Embedded) -> dict[str, Any]:
-    """What a summary's inputs say of the embedding."""
+    """Return what a summary's inputs say of the embedding."""
     embedding = {"column": dataset.embed, "encoder": asdict(done.encoder), "vectors": done.rows.fingerprint}
     return {"embed": embedding, "n_features": done.rows.n_features}
 
 
 def encoder_of(summary: dict[str, Any]) -> Encoder:
-    """The model that embedded a run's rows."""
+    """Return the model that embedded a run's rows."""
     return Encoder.from_dict(summary["inputs"]["embed"]["encoder"])
 
 
 def kept_vectors(folder: str, summary: dict[str, Any], redo: str) -> Rows:
-    """The vectors that a result was fitted on. `redo` is the remedy that a refusal names."""
+    """Return the vectors that a result was fitted on. `redo` is the remedy that a refusal names."""
     rows = stored_rows(f"{folder}/{EMBEDDINGS}")
     if rows is None or rows.fingerprint != summary["inputs"]["embed"]["vectors"]:
         raise InputError(f"{folder}/{EMBEDDINGS} is gone, or is of other data than the result; {redo}")

@@ -1,4 +1,4 @@
-"""`ecb evaluate`: a run's predictions against true labels, leaving out the rows whose labels were fitted."""
+"""Scores a run's predictions against true labels, leaving out the rows whose labels were fitted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -41,6 +41,7 @@ SURE_MISTAKES = 10  # where this many are expected, chance gives none less than 
 
 
 def result_of(run: Run, executor: Executor) -> Result:
+    """Return a run's answers in the form that audits take."""
     labels, bounds = run.model.labels_, run.predictions.bounds
     shared = share(run.predictions, "source"), share(labels.rows)
     parts = [task("answers", _answers, *shared, *span) for span in pairwise(bounds.tolist())]
@@ -49,9 +50,10 @@ def result_of(run: Run, executor: Executor) -> Result:
 
 @dataclass
 class Evaluation:
-    """`truth` is in any form of --labels, and the next flags say how to read it.
+    """A run, and the true labels to score it against.
 
-    Without it, the truth is the run's latest audit of its present answers, for which no data is needed.
+    `truth` is in any form of --labels, and the next fields say how to read it. Without it, the truth is the
+    run's latest audit of its present answers, for which no data is needed.
     """
 
     run: Run
@@ -68,7 +70,7 @@ class Evaluation:
         return bool(self.truth) or self._recorded_audit is not None
 
     def scores(self) -> Scores:
-        """Truth as long as the data is streamed."""
+        """Return what `ecb evaluate --json` prints. A truth as long as the data is read in pieces."""
         grid = None if self.dataset is None else self.dataset.grid
         hectares = None if grid is None else pixel_hectares(grid)
         if (column := self._column()) is None:
@@ -84,6 +86,7 @@ class Evaluation:
         return score_pairs(self.result, pairs, str(self.truth), hectares)
 
     def threshold(self, max_error: float) -> Threshold:
+        """Return the least confidence at which the audit proves at most `max_error` wrong."""
         if self._column() is not None:
             raise InputError(
                 f"{self.truth} is no audit; --max-error needs a table from `ecb suggest --audit`"
@@ -99,6 +102,7 @@ class Evaluation:
         return self.unlabelled or self.run.summary["inputs"]["unlabelled"] or UNLABELLED
 
     def _column(self) -> Column | None:
+        """Open the truth if it is as long as the data, and refuse it if the fit has seen it."""
         if not self.truth or self.dataset is None:
             return None
         column = label_column(self.truth, self.dataset)
@@ -112,6 +116,7 @@ class Evaluation:
         return column
 
     def _table(self) -> Truth:
+        """Read the truth as a table. If it is an audit, the record keeps it."""
         if not self.truth:
             if self._recorded_audit is None:
                 raise InputError(
@@ -134,7 +139,7 @@ class Evaluation:
 
     @cached_property
     def _recorded_audit(self) -> Truth | None:
-        """One that is hardly begun does not hide an earlier one that is filled in."""
+        """The latest audit of the present answers. One that is hardly begun gives way to an earlier one."""
         if not self.record.audits:
             return None
         record = stored_record(self.run.folder)
@@ -171,7 +176,7 @@ class Evaluation:
             )
 
     def _check_no_fitted_audit(self, truth: Truth) -> None:
-        """An audit that has lost its `audit` column is known by its rows."""
+        """Refuse an audit that was partly fitted. Without its `audit` column, it is known by its rows."""
         for audit in self.record.audits.values():
             drawn = truth.rows[np.isin(truth.rows, list(audit.tags))]
             if 2 * len(drawn) > len(truth.rows):

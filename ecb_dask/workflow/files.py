@@ -1,4 +1,4 @@
-"""Whole-file reads and writes, the same on a disk and in an object store."""
+"""Lists and writes whole files, in the same way on a disk and in an object store."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ LEASE = ".lease-"  # stands between the name of a lock and the number of a lease
 
 
 def names_in(folder: str, leases: bool = False) -> list[str]:
-    """What a folder holds. A lock's leases, and the object that stands for an empty folder, do not count."""
+    """List a folder, without a lock's leases and the object that stands for an empty folder."""
     fs, path = filesystem(folder)
     try:
         entries = [entry.rstrip("/") for entry in fs.ls(path, detail=False) if entry != f"{path}/"]
@@ -25,7 +25,7 @@ def names_in(folder: str, leases: bool = False) -> list[str]:
 
 
 def write(url: str, content: bytes, make_folder: bool = True) -> None:
-    """A reader sees the earlier content or the new, never a part. An object store's put is so already."""
+    """Write a file so that a reader sees the earlier content or the new, and never a part."""
     if is_url(url):
         fs, path = filesystem(url)
         fs.pipe_file(path, content)
@@ -51,7 +51,7 @@ def clear(folder: str) -> None:
 
 @contextmanager
 def writing(out: str) -> Iterator[None]:
-    """A refusal of the first writes to `out`, as bad input: no permission, no bucket, no credentials."""
+    """Turn a failure to write to `out` into an `InputError`: no permission, no bucket or no credentials."""
     try:
         yield
     except Exception as error:

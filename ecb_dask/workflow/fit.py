@@ -1,4 +1,4 @@
-"""`ecb fit`: the estimator's own stages, one pass that writes predictions, and then the result as a whole."""
+"""Runs `ecb fit`: the estimator's stages, one pass that writes predictions, and then the publishing."""
 
 import os
 import time
@@ -103,7 +103,7 @@ def _draft_result(
 
 
 def _rows_to_fit(job: Job, rows: Rows, folder: RunFolder, stages: Stages) -> tuple[Rows, dict[str, Any]]:
-    """The data's `rows`, or its vectors, with any hints; and what the summary's inputs say of those."""
+    """Return the `rows` or their vectors, with any weak labels, and what the summary says of those."""
     model: Any = job.inputs.embed_model
     facts: dict[str, Any] = {}
     if job.dataset.embed:
@@ -118,7 +118,10 @@ def _rows_to_fit(job: Job, rows: Rows, folder: RunFolder, stages: Stages) -> tup
 def _block_checksums(
     job: Job, folder: RunFolder, checkpoints: CheckpointFolder, executor: Executor
 ) -> BlockChecksums:
-    """Data may be rewritten with its sizes and times kept. If it is small, it is read to find that out."""
+    """Return the data's checksums, after discarding the checkpoints if small data no longer has them.
+
+    Data may be rewritten with its sizes and times kept, which only reading it shows.
+    """
     rows = job.dataset.rows
     checksums = BlockChecksums(checkpoints, checkpoint_key(DATA_KEY, rows.fingerprint or job.key))
     if is_small(rows) and checksums.get(*rows.bounds[:2].tolist()) is not None:
@@ -132,6 +135,7 @@ def _block_checksums(
 
 
 def _was_only_touched(job: Job, numbers: str, predictions: str, executor: Executor) -> bool:
+    """Tell whether files that changed during the fit still hold the same numbers, ids and labels."""
     now = job.reopen()
     return (
         checkpoint_key("labels", now.labels) == checkpoint_key("labels", job.labels)
@@ -142,7 +146,7 @@ def _was_only_touched(job: Job, numbers: str, predictions: str, executor: Execut
 
 
 def _is_published(folder: RunFolder, key: str) -> bool:
-    """Whether the folder's result is this one already, so that its chunks need only be checked."""
+    """Tell whether the folder's result is this one already, so that its chunks need only be checked."""
     try:
         run = Run(folder.url)
         return run.summary["key"] == key and run.predictions is not None and run.model is not None

@@ -25,6 +25,8 @@ DATA_KEY = "data"  # starts the names of the checkpoints that are checksums of t
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The paths in a run folder, and the steps that change its result."""
+
     url: str
 
     @property
@@ -33,20 +35,20 @@ class RunFolder:
 
     @property
     def scratch(self) -> str:
-        """It lasts until the checkpoints are pruned."""
+        """A folder for unpacked data, which lasts until the checkpoints are pruned."""
         return f"{self.checkpoints}/unpacked"
 
     def current(self, name: str) -> str:
-        """Where a part of the last whole result is."""
+        """Return where a part of the last whole result is."""
         moving = f"{self.url}/{FINISHED}/{name}"
         return moving if exists(moving) else f"{self.url}/{name}"
 
     def draft(self, name: str) -> str:
-        """Where a part of the next result is written."""
+        """Return where a part of the next result is written."""
         return f"{self.url}/{name}" if is_url(self.url) else f"{self.url}/{UNFINISHED}/{name}"
 
     def check(self, fit_key: str | None) -> None:
-        """Refuse a folder that this fit may not write to. Changes nothing. With no key, nothing is fitted."""
+        """Refuse a folder that this fit may not write to. The key is None if nothing is to be fitted."""
         names = files.names_in(self.url)
         if set(names) - {TABLE} and {MARKER, RECORD}.isdisjoint(names) and not self._has_our_summary():
             raise InputError(f"{self.url} holds something other than a run; choose a new or empty --out")
@@ -63,7 +65,7 @@ class RunFolder:
 
     @contextmanager
     def claim(self, fit_key: str | None) -> Iterator[None]:
-        """Bad input that is found before anything is kept leaves no new folder behind."""
+        """Lock the folder for one fit. If its input is refused before any work, a new folder is removed."""
         with ExitStack() as stack:
             with files.writing(self.url):
                 self.check(fit_key)
@@ -85,7 +87,10 @@ class RunFolder:
         files.clear(f"{self.url}/{UNFINISHED}")
 
     def discard_work(self) -> None:
-        """All but the last whole result. In an object store, the folder is then free for other data."""
+        """Remove all but the last whole result.
+
+        In an object store, the folder is then free for other data.
+        """
         files.clear(self.checkpoints)
         self.discard_drafts()
         if is_url(self.url) and not exists(self.current(SUMMARY)):
@@ -110,7 +115,7 @@ class RunFolder:
         return only_checksums and set(files.names_in(self.url)) <= {MARKER, CHECKPOINTS}
 
     def _has_our_summary(self) -> bool:
-        """A copy of a run may lack its hidden files."""
+        """Recognise a run by its summary, since a copy of it may lack the hidden files."""
         try:
             return "ecb-dask" in json.loads(content_of(self.current(SUMMARY)) or b"")["versions"]
         except (OSError, ValueError, KeyError, TypeError):

@@ -1,4 +1,4 @@
-"""How a person knows a row: by its number, its id, its pixel's coordinates, or what it holds."""
+"""Makes the columns by which a person knows a row: its number, its id, its coordinates and its content."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -19,6 +19,7 @@ TAKEN = {"row", "col", "id", "barcode", "label", "group", "audit", "reason", "co
 
 
 def row_identifiers(rows: Array, dataset: Dataset | None, executor: Executor) -> Columns:
+    """Return the rows' numbers, with their ids and their pixels' coordinates where the data has those."""
     columns = {"row": rows.tolist()}
     if dataset is None:
         return columns
@@ -33,7 +34,7 @@ def row_identifiers(rows: Array, dataset: Dataset | None, executor: Executor) ->
 
 
 def shown_columns(dataset: Dataset, names: Sequence[str]) -> dict[str, Column]:
-    """The columns that --show names, by the headings that they get."""
+    """Return the columns that --show names, by the headings that they get."""
     if absent := [name for name in names if name not in dataset.columns]:
         offered = dataset.column_names
         remedy = f"choose from {some(offered, 12)}" if offered else "it has no named columns, so drop --show"
@@ -45,7 +46,7 @@ def shown_columns(dataset: Dataset, names: Sequence[str]) -> dict[str, Column]:
 
 
 def shown_cells(rows: Array, shown: dict[str, Column], executor: Executor) -> Columns:
-    """As text, which is empty for an empty cell."""
+    """Read the shown columns on some rows, as text, which is empty for an empty cell."""
     cells: dict[str, Any] = {
         name: column.take(rows, executor) if len(rows) else [] for name, column in shown.items()
     }

@@ -1,4 +1,4 @@
-"""`ecb ingest`: who may write a store, and the vectors of `--embed`."""
+"""Locks the store that `ecb ingest` writes, and makes the vectors for its `--embed`."""
 
 import os
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ LOCK = ".ecb-ingest"
 def claim(out: str, dataset: Dataset, embed_model: str | None = None) -> Iterator[bool]:
     """Lock the store and begin it, in place of nothing or of an unfinished one.
 
-    Gives False, and writes nothing, if the store holds this data already.
+    Yield False, and write nothing, if the store holds this data already.
     """
     key = digest([dataset.rows.fingerprint, dataset.id, *filter(None, [model_name(embed_model)])])
     with ExitStack() as stack:
@@ -47,7 +47,7 @@ def claim(out: str, dataset: Dataset, embed_model: str | None = None) -> Iterato
 
 
 def with_vectors(dataset: Dataset, out: str, embed_model: str | None, stages: Stages) -> Dataset:
-    """The vectors are one column, named after their model, so a run refuses those of another model."""
+    """Embed the data. The vectors are one column, named after their model, so a run refuses another's."""
     done = embedding.embed(dataset, f"{out}/{VECTORS}", embed_model, stages)
     name = f"vectors of {os.path.basename(done.encoder.model)}"
     encoding = Encoding((ColumnEncoding(name, length=done.rows.n_features),))

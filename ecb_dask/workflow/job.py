@@ -1,4 +1,4 @@
-"""What a fit is asked to do, opened and checked before any long work."""
+"""Opens and checks what a fit is asked to do, before any long work."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -32,7 +32,7 @@ from ecb_dask.workflow.weak import Hints, lasting_spec, read_hints
 
 @dataclass(frozen=True)
 class InputFlags:
-    """As the flags of the same names give them. `settings` are those of --set."""
+    """The flags of a fit, under their names on the command line. `settings` are those of --set."""
 
     data: str
     labels: Sequence[str] = ()
@@ -51,7 +51,7 @@ class InputFlags:
     settings: dict[str, Any] = field(default_factory=dict)
 
     def over(self, record: Record) -> "InputFlags":
-        """These flags, and the last fit's for any that are not given. An empty text drops a flag."""
+        """Return these flags, with the last fit's for any that are not given. An empty text drops a flag."""
         flags: dict[str, Any] = {}
         for name in KEPT_FLAGS:
             if (value := getattr(self, name)) in (None, ()):
@@ -65,17 +65,20 @@ class InputFlags:
         return replace(self, **flags, settings=earlier | self.settings)
 
     def added_to(self, asked: "InputFlags") -> list[str]:
-        """The flags that differ from those that were `asked` for, and from the defaults."""
+        """Name the flags that were not `asked` for as they are here, and are not at their defaults."""
         values = {name: value for name, value in vars(self).items() if value and value != "ecb"}
         added = [name for name in values if values[name] != getattr(asked, name)]
         return ["--set" if name == "settings" else f"--{name.replace('_', '-')}" for name in added]
 
     def files_beside(self, record: Record) -> list[str]:
-        """The labels of every kind. They may lie in the data's folder, and are no part of the data."""
+        """List the labels of every kind. They may lie in the data's folder, and are no part of the data."""
         return [*self.labels, *record.label_files, *self.weak, *filter(None, [self.classes])]
 
     def estimator(self, **settings: Any) -> Any:
-        """An empty text or a damaged picture has no vector, and has been named already, so it is skipped."""
+        """Make the estimator, with any further `settings`.
+
+        With --embed it skips rows that have no vector, since a warning has named those already.
+        """
         defaults = {"random_state": self.seed, "missing": self.embed and "skip"}
         return make_estimator(str(self.method), self.settings | settings, defaults)
 
@@ -102,6 +105,8 @@ KEPT_FLAGS = [flag.name for flag in fields(InputFlags) if flag.name not in ("dat
 
 @dataclass(frozen=True)
 class Job:
+    """A fit that is ready to run: its opened data, its labels and its estimator."""
+
     inputs: InputFlags
     dataset: Dataset
     labels: Labels
@@ -144,13 +149,16 @@ def open_job(
 
 
 def last_flags(record: Record, run: Run | None = None) -> InputFlags:
-    """The flags of the record's last fit. The data may have moved along, or as `summary.json` was told."""
+    """Return the flags of the record's last fit.
+
+    If the data is gone, it is looked for beside the run, and then where `summary.json` says.
+    """
     data = find_data(record.inputs["data"], record.inputs["folder"], record.folder)
     return InputFlags(run.summary["inputs"]["data"] if run and not listing(data) else data).over(record)
 
 
 def present_record(folder: RunFolder) -> Record:
-    """The folder's record, with any edits of its table. Those need the data."""
+    """Return the folder's record, with any edits of its table. Only those need the data."""
     record = stored_record(folder)
     if not record.inputs:
         raise InputError(f"{folder.url} has no labels yet; give the --out of `ecb fit` or `ecb label`")
@@ -180,7 +188,7 @@ def take_inputs(
 
 
 def open_inputs(record: Record, flags: InputFlags, scratch: str | None) -> tuple[Dataset, Listing]:
-    """The data, in which no column is a feature that names the batch, or has ever given labels."""
+    """Open the data, and list its files. No column that names the batch or ever gave labels is a feature."""
     listing = Listing(flags.data, beside := flags.files_beside(record))
     names = [*beside, *record.inputs.get("ever_weak", ()), *filter(None, [flags.label_column, flags.batch])]
     how = flags.features, flags.id, flags.encoding
@@ -193,7 +201,7 @@ def open_inputs(record: Record, flags: InputFlags, scratch: str | None) -> tuple
 def make_job(
     record: Record, flags: InputFlags, dataset: Dataset, listing: Listing, reopen: Callable[[], Job]
 ) -> Job:
-    """A fit of the labels that stand in `record`."""
+    """Prepare a fit of the labels that stand in `record`. `reopen` prepares it again from the files."""
     labels, hints = read_hints(record, dataset, flags.weak, flags.classes, flags.encoding)
     estimator = flags.estimator()
     if flags.unlabelled and "unlabelled" in estimator.get_params():
@@ -209,6 +217,7 @@ def make_job(
 
 
 def _take_labels(record: Record, flags: InputFlags, dataset: Dataset) -> None:
+    """Find the record's rows in the data, and take in the labels of the `flags` and of the run's table."""
     specs, executor = flags.labels, Executor.choose(in_memory=False)
     our_table, was_ours = table.table_path(record), record.table is not None and not record.replaces
     added = table.take_edits(record)
@@ -234,7 +243,7 @@ def _take_labels(record: Record, flags: InputFlags, dataset: Dataset) -> None:
 
 
 def _check_exported(record: Record, name: str, source: LabelSource, dataset: Dataset) -> None:
-    """An export with a few corrections would turn all the model's other guesses into trusted labels."""
+    """Refuse an export as labels, or warn of it, since a model's guesses would become trusted labels."""
     n_new = len(set(source.rows.tolist()) - record.standing.keys())
     if not n_new or name in dataset.columns or folded(source.label_column or "label") != "label":
         return

@@ -1,4 +1,4 @@
-"""Rows to label as Label Studio's tasks, and the labelling interface that they fit."""
+"""Writes rows to label as Label Studio's tasks, and the labelling interface that they fit."""
 
 import json
 from collections.abc import Sequence
@@ -17,17 +17,18 @@ Guess = tuple[str, float]  # a class and its confidence
 
 
 def choice(name: object) -> str:
-    """A class as the interface offers it. XML cannot hold control characters."""
+    """Return a class as the interface offers it. XML cannot hold control characters."""
     return escaped(as_text(name))
 
 
 def guesses_at(predictions: Predictions, rows: Sequence[int]) -> list[Guess]:
+    """Read the model's answer and its confidence for some rows."""
     answers = ([predictions.read(name, row, row + 1)[0] for name in ("label", "confidence")] for row in rows)
     return [(choice(predictions.classes[code]), float(confidence)) for code, confidence in answers]
 
 
 def as_tasks(table: Columns, contents: Sequence[str], guesses: Sequence[Guess] | None) -> str:
-    """Each task's data has the table's columns, and a text made of its `contents` columns."""
+    """Return the tasks as JSON. Each has the table's columns, and a text made of the `contents` columns."""
     tasks = []
     for place in range(len(table["row"])):
         data = {name: cells[place] for name, cells in table.items() if name != "label"}
@@ -41,6 +42,7 @@ def as_tasks(table: Columns, contents: Sequence[str], guesses: Sequence[Guess] |
 
 
 def interface(classes: Sequence[object]) -> str:
+    """Return the XML of an interface that shows a task's text and offers the classes."""
     view = ElementTree.Element("View")
     ElementTree.SubElement(view, "Text", name=OBJECT, value=f"${OBJECT}")
     choices = ElementTree.SubElement(view, "Choices", name=CONTROL, toName=OBJECT, choice="single")

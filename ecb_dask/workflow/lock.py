@@ -58,7 +58,7 @@ def _flock(file: Path, out: str, stack: ExitStack) -> bool:
 
 @contextmanager
 def _leased(file: str, out: str) -> Iterator[None]:
-    """Hold the lease. A writer that was suspended for so long that another took over is interrupted."""
+    """Hold a lease on `file`. A writer that stood still for so long that another took over is interrupted."""
     holder = b"%s\n%s " % (_this_process(), uuid4().hex.encode())
     lease = _take_lease(file, out, holder)
     done, lost = threading.Event(), threading.Event()
@@ -89,7 +89,10 @@ def _leased(file: str, out: str) -> Iterator[None]:
 
 
 def _take_lease(file: str, out: str, holder: bytes) -> str:
-    """Leases are numbered, and only one writer can create the next, so only one takes over a dead one."""
+    """Create the next lease once the last has lapsed, and return its path.
+
+    Leases are numbered, and only one writer can create the next, so only one takes over from a dead writer.
+    """
     fs, path = filesystem(file)
     prefix = f"{path.rpartition('/')[2]}{files.LEASE}"
     while True:

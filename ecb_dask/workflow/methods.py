@@ -1,4 +1,4 @@
-"""From a method's name and the user's settings to an estimator."""
+"""Makes an estimator from a method's name and the user's settings."""
 
 from difflib import get_close_matches
 from typing import Any
@@ -10,7 +10,7 @@ FLAGS = {"n_jobs": "--workers", "unlabelled": "--unlabelled", "verbose": "--quie
 
 
 def make_estimator(method: str, settings: dict[str, Any], defaults: dict[str, Any]) -> Any:
-    """Every one of `settings` must be a parameter of the method; `defaults` apply where it has them."""
+    """Make a checked estimator. `settings` must be its parameters, and `defaults` apply where it has them."""
     estimator = _estimator_class(method)()
     names = [name for name in estimator.get_params() if name not in FLAGS]
     for name in settings:
@@ -27,7 +27,7 @@ def make_estimator(method: str, settings: dict[str, Any], defaults: dict[str, An
 
 
 def parameters(estimator: Any) -> dict[str, Any]:
-    """Those that bear on the result."""
+    """Return the estimator's parameters that bear on the result."""
     return {name: value for name, value in estimator.get_params().items() if name not in FLAGS}
 
 

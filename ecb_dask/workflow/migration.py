@@ -50,27 +50,30 @@ ROUNDING, TIED_SHARE = 0.02, 0.005  # on another CPU, answers differ a little, a
 
 
 def is_whole_summary(summary: dict[str, Any]) -> bool:
-    """Whether a summary that has no checksum has all that is read from it."""
+    """Tell whether a summary that has no checksum has every key that is read from it."""
     facts = {"key", "method", "classes", "label_counts", "class_counts", "stages", *ESTIMATES}
     data = {"data", "features", "id", "encoding", "fingerprint", "n_rows", "n_features"}
     return facts <= summary.keys() and {*data, "labels", "unlabelled"} <= set(summary["inputs"])
 
 
 def name_batches(model: Any, summary: dict[str, Any]) -> None:
-    """Version 0.2.0 kept the batches' names only in the summary."""
+    """Give a model's batches their names, which version 0.2.0 kept only in the summary."""
     if hasattr(model, "batch_shifts_") and not model.batch_shifts_.names:
         names = tuple(batch["name"] for batch in summary.get("batches", ()))
         model.batch_shifts_ = replace(model.batch_shifts_, names=names)
 
 
 def has_fitted_labels(record: Record, labels: Labels) -> bool:
-    """For a result that names no state of the record: whether its model has the labels that stand."""
+    """Tell whether a model has the labels that stand, for a result that names no state of the record."""
     names = map(as_text, labels.classes[labels.codes].tolist())
     return record.names() == dict(zip(labels.rows.tolist(), names, strict=True))
 
 
 def gets_answers_of(dataset: Dataset, estimator: Any, predictions: Predictions, executor: Executor) -> bool:
-    """For a run with no checksum: whether its model still answers blocks from all over the data as it did."""
+    """Tell whether a run's model still answers blocks from all over the data as it did.
+
+    This recognises the data of a run that has no checksum of it.
+    """
     bounds = dataset.rows.bounds.tolist()
     numbers = np.unique(np.linspace(0, len(bounds) - 2, REPEATED_BLOCKS).round().astype(int)).tolist()
     answers = predict_blocks(dataset.rows, estimator.model_, estimator.labels_, numbers)
@@ -109,7 +112,7 @@ def _same_answers(answer: Any, first_row: int, predictions: Predictions, given: 
 
 
 def _fitted_data(record: Record, run: "Run", data: str | None) -> Dataset | None:
-    """None if it has changed or is gone."""
+    """Note the run's data and flags in the record. Return the data, or None if it has changed or is gone."""
     summary, inputs = run.summary, run.summary["inputs"]
     dataset = None
     for path in dict.fromkeys([inputs["data"], locate(data or inputs["data"])]):
@@ -123,7 +126,7 @@ def _fitted_data(record: Record, run: "Run", data: str | None) -> Dataset | None
 
 
 def _data_of_page(record: Record, page: dict[str, Any], data: str | None) -> Dataset:
-    """The page noted only the data's name and size."""
+    """Open the data of a page that was never fitted, which noted only the data's name and size."""
     path = locate(data) if data else str(PurePosixPath(record.folder).with_name(page["name"]))
     flags = {name: page[name] for name in READING}
     if PurePosixPath(path).name == page["name"] and (data or exists(path)):
@@ -141,7 +144,7 @@ def _data_of_page(record: Record, page: dict[str, Any], data: str | None) -> Dat
 
 
 def _take_fitted(record: Record, run: "Run", dataset: Dataset | None, has_page: bool) -> None:
-    """Each fitted label goes to the last source that still has its row, or else to the first source."""
+    """Record each fitted label under the last source that still has its row, or else the first source."""
     inputs, labels = run.summary["inputs"], run.model.labels_
     page_table = f"{run.summary.get('folder', run.path)}/{TABLE}" if has_page else None
     specs = [spec for spec in inputs["labels"] if spec != page_table]
@@ -175,7 +178,7 @@ def _take_fitted(record: Record, run: "Run", dataset: Dataset | None, has_page: 
 
 
 def _lines_by_result(record: Record, run: "Run", path: str) -> dict[int, Line]:
-    """A table's lines, by the numbers that their rows had when the data was fitted."""
+    """Read a table's lines, by the numbers that their rows had when the data was fitted."""
     inputs = run.summary["inputs"]
     table = read_table(path, inputs["n_rows"], inputs["id"], record.markers, inputs["encoding"])
     rows = table.keys
@@ -186,7 +189,7 @@ def _lines_by_result(record: Record, run: "Run", path: str) -> dict[int, Line]:
 
 
 def _take_page(record: Record) -> None:
-    """A line that a source of the fit has too is a copy of that, and so corrects nothing."""
+    """Record the page's labels and audits. A label that a fitted source has too is a copy, and is skipped."""
     content = content_of(table_path(record)) or b""
     if header := PAGE_HEADER.match(content):
         record.stage("table", checksum=zlib.crc32(content), header=header[1].decode())
@@ -205,7 +208,7 @@ def _take_page(record: Record) -> None:
 
 
 def _identify_by_result(record: Record, run: "Run") -> None:
-    """The predictions have the ids in the order that the labels' numbers are of."""
+    """Identify the labelled rows without the data, by the ids that the predictions have."""
     rows, ids = sorted(record.standing), None
     with suppress(InputError, KeyError):
         ids = run.predictions.arrays["id"].oindex[rows].tolist()

@@ -1,4 +1,4 @@
-"""Pixels to label as a GeoPackage of points, which `--labels` and `--truth` read back."""
+"""Writes pixels to label as a GeoPackage of points, which `--labels` and `--truth` read back."""
 
 import io
 
@@ -18,7 +18,7 @@ class PointLayer:
         (self.crs, self.transform), self.width = placement, grid.shape[1]
 
     def encode(self, table: Columns, name: str) -> bytes:
-        """A point at each pixel's centre, with the table's columns as its fields."""
+        """Return a layer with a point at each pixel's centre, and the table's columns as its fields."""
         lines, columns = np.divmod(table["row"], self.width)
         x, y = np.reshape(self.transform, (3, 3))[:2] @ [columns + 0.5, lines + 0.5, np.ones(len(lines))]
         fields = {field: cells for field, cells in table.items() if not field.startswith("pixel ")}

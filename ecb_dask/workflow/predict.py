@@ -1,4 +1,4 @@
-"""`ecb predict`: a run's model on new data."""
+"""Runs `ecb predict`, which applies a run's model to new data."""
 
 import dataclasses
 import time
@@ -37,14 +37,16 @@ from ecb_dask.workflow.weak import columns_of, lasting_spec, with_sources
 
 
 def scratch_for(url: str) -> str:
+    """Return the folder for temporary files while the output at `url` is written."""
     return f"{url}.{UNFINISHED}/unpacked"
 
 
 @dataclasses.dataclass
 class Output:
-    """OUT is a zarr group or its export. The group is written in `OUT.unfinished`, and moved when whole.
+    """The result of `ecb predict`, which is a zarr group or an export of one.
 
-    An object store cannot move it, so there it is written in place.
+    The group is written in `OUT.unfinished`, and moved when it is whole. An object store cannot move it, so
+    there it is written in place.
     """
 
     run: Run
@@ -83,6 +85,7 @@ class Output:
 
     @contextmanager
     def claim(self) -> Iterator[None]:
+        """Lock the output, and move it into place if all goes well."""
         with ExitStack() as stack:
             with files.writing(self.url):
                 self._check()
@@ -136,7 +139,7 @@ class Output:
         return summary
 
     def _start_record(self, classes: list[Any]) -> None:
-        """The classes look as they do in the fit's run. Audits of an earlier output at OUT are kept."""
+        """Write a record with the classes of the fit's run, and the audits of any earlier output at OUT."""
         record = Record(PredictFolder(self.draft).record_folder, read=False)
         for class_, name in zip(self.legend, classes, strict=True):
             record.stage("class", **class_._replace(name=name)._asdict())
@@ -150,7 +153,7 @@ class Output:
         record.save()
 
     def _keep(self, summary: dict[str, Any], executor: Executor) -> None:
-        """With its own copy of the model, the output can be reviewed whatever becomes of the run."""
+        """Add the model, any vectors and the summary, so that the output needs nothing of the run."""
         folder, recorded = PredictFolder(self.draft), checksums.read_checksums(self.draft)
         remove(folder.current(MODEL))
         save(self.run.model, folder.current(MODEL))
@@ -176,6 +179,7 @@ class Output:
             self.dataset.grid.check_pixel_size(stored_grid(self.run.predictions), self.dataset.path)
 
     def _check(self) -> None:
+        """Refuse an OUT that holds an input, or anything that `ecb predict` did not write."""
         # The last task of a refused attempt may have written a chunk after its folder was removed.
         drafts = set(files.names_in(self.folder)) - {PREDICTIONS}
         if drafts and MARKER not in drafts and not is_url(self.url):

@@ -1,4 +1,4 @@
-"""A finished run, or the output of `ecb predict`, opened for reading."""
+"""Opens a finished run, or the output of `ecb predict`, for reading."""
 
 import json
 import os
@@ -76,7 +76,10 @@ class Run:
         return self._open_part(PREDICTIONS, read)
 
     def dataset(self, path: str | None = None) -> Dataset:
-        """The data that was fitted, opened as it was then. Other data in its place is refused."""
+        """Open the fitted data as it was opened then, or refuse it if it has changed.
+
+        `path` is where it is.
+        """
         inputs = self.summary["inputs"]
         # Versions up to 0.2.0, which kept no record, read zarr's absent chunks as the fill value.
         is_whole = not self.has_new_rows and "record" not in self.summary
@@ -95,7 +98,7 @@ class Run:
         return dataset
 
     def fitted_rows(self, dataset: Dataset, executor: Executor) -> Rows:
-        """The rows of `dataset()` as the model saw them: embedded, and with batches, shifted."""
+        """Return the rows of `dataset()` as the model saw them: embedded, and shifted by their batches."""
         from ecb_dask.algorithms.batches import shifted
         from ecb_dask.estimators.new_rows import as_fitted
         from ecb_dask.workflow.batches import with_batch
@@ -113,7 +116,7 @@ class Run:
         return rows if rows.batch is None else shifted(rows, self.model.batch_shifts_)
 
     def with_sources(self, rows: Rows, dataset: Dataset, executor: Executor) -> Rows:
-        """The rows with the weak labels that their answers rest on. Others in their place are refused."""
+        """Add the weak labels that the rows' answers rest on, or refuse them if they have changed."""
         from ecb_dask.workflow.weak import with_sources
 
         inputs = self.summary["inputs"]
@@ -131,7 +134,7 @@ class Run:
         scratch: str | None = None,
         is_whole: bool = False,
     ) -> Dataset:
-        """Any data, with its columns matched and encoded as the fitted data's were."""
+        """Open any data, with its columns matched and encoded as the fitted data's were."""
         from ecb_dask.estimators.new_rows import with_fitted_columns
 
         inputs = self.summary["inputs"]
@@ -165,7 +168,11 @@ class Run:
         return untouched or migration.gets_answers_of(dataset, self.model, self.predictions, executor)
 
     def _open_part(self, name: str, read: Callable[[str], T]) -> T:
-        """A refit puts its summary in place no later than its other parts, so the summary is asked after."""
+        """Read one part of the result, and make sure that it belongs with `summary`.
+
+        A refit puts its summary in place no later than its other parts, so the summary is read again
+        afterwards.
+        """
         path = self.folder.current(name)
         try:
             return read(path)

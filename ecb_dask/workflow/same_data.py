@@ -1,7 +1,7 @@
-"""A result belongs to one version of its data. This tells that version from any other.
+"""Tells the version of the data that a result belongs to from any other version.
 
-A store's listing is the quick test, but a touch or a copy changes it too. So a fit also sums up the numbers
-that it reads, which costs it no pass of its own.
+A store's listing is the quick test, but a touch or a copy changes it too. So a fit also takes a checksum of
+the numbers that it reads, which costs it no pass of its own.
 """
 
 import os
@@ -29,7 +29,7 @@ SMALL_VALUES = 2**22  # so few are quickly read again, so their listing is never
 
 
 class DataChanged(InputError):
-    """Whatever was worked out from the data so far may mix two versions of it."""
+    """Raised when data changes while it is read. What was worked out so far may mix two versions of it."""
 
 
 class Listing:
@@ -44,7 +44,7 @@ class Listing:
         return digest(sorted(self.files.items()))
 
     def has_changed(self, output: str) -> bool:
-        """`output` is the folder that is being written, which may lie inside the data's."""
+        """Tell whether any file has changed, except in the folder `output`, which may lie in the data's."""
         differences = self._files().items() ^ self.files.items()
         return any(not name.startswith(f"{output}/") for name, _ in differences)
 
@@ -57,7 +57,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class BlockChecksums:
-    """Kept among the checkpoints as each block is first read, so that a resumed fit has them too."""
+    """A checksum of each block as it was first read. They are checkpoints, so a resumed fit has them too."""
 
     checkpoints: CheckpointFolder
     key: str
@@ -66,6 +66,7 @@ class BlockChecksums:
         return self.checkpoints.get(f"{self.key}-{start}-{stop}")
 
     def note(self, block: Matrix, first_row: int) -> int:
+        """Store a block's checksum, or raise `DataChanged` if it had another before."""
         stop = first_row + block.shape[0]
         found, first_found = _block_checksum(block, first_row), self.get(first_row, stop)
         if first_found is None:
@@ -75,12 +76,12 @@ class BlockChecksums:
         return found
 
     def __call__(self, block: Matrix, first_row: int, _: Any) -> Matrix:
-        """As a transform of rows, it makes every pass find the same numbers, or raise `DataChanged`."""
+        """Note a block and pass it on, as one of the transforms of `Rows`."""
         self.note(block, first_row)
         return block
 
     def total(self, rows: Rows, executor: Executor) -> str:
-        """The `data_checksum` of the rows as they were first read."""
+        """Return the `data_checksum` of the rows as they were first read."""
         spans = list(pairwise(rows.bounds.tolist()))
         batches = [spans[first : first + FILES_A_TASK] for first in range(0, len(spans), FILES_A_TASK)]
         known = list(chain(*executor.compute([task("checksum", self._get_all, batch) for batch in batches])))
@@ -93,7 +94,10 @@ class BlockChecksums:
 
 
 def find_data(data: str, old_folder: str, folder: str) -> str:
-    """Where a run's data was; or, if it is gone, where it is if it has moved along with the run's folder."""
+    """Return the path of a run's data.
+
+    If that is gone, the data may have moved along with the run's folder.
+    """
     if any(map(is_url, (data, old_folder, folder))) or listing(data):
         return data
     beside = os.path.normpath(os.path.join(folder, os.path.relpath(data, old_folder)))
@@ -101,16 +105,17 @@ def find_data(data: str, old_folder: str, folder: str) -> str:
 
 
 def is_small(rows: Rows) -> bool:
+    """Tell whether data is so small that it is read again rather than trusted by its listing."""
     return rows.n_rows * rows.n_features <= SMALL_VALUES
 
 
 def data_checksum(rows: Rows, executor: Executor) -> str:
-    """Of every number and its place. It does not depend on the format, the chunks or the blocks."""
+    """Return a checksum of every number and its place, whatever the format, the chunks and the blocks."""
     return _total(executor.compute(rows.map("checksum", _block_checksum)))
 
 
 def has_identifiers_of(dataset: Dataset, predictions: Predictions, executor: Executor) -> bool:
-    """Whether each row has the id, or each pixel the coordinates, that its prediction has."""
+    """Tell whether each row has the id, or each pixel the coordinates, that its prediction has."""
     if (grid := dataset.grid) is not None:
         return grid.shape == predictions.shape and all(
             np.array_equal(grid.coords[dim].values, predictions.arrays[dim][:])
@@ -123,7 +128,10 @@ def has_identifiers_of(dataset: Dataset, predictions: Predictions, executor: Exe
 
 
 def row_sums(block: Matrix, weights: Array, as_zero: Callable[[Array], Array] | None = None) -> Array:
-    """For each row, a weighted sum, modulo 2⁶⁴, of the bits of its values as float32."""
+    """Return for each row a weighted sum, modulo 2⁶⁴, of the bits of its values as float32.
+
+    `as_zero` picks the values that count as 0.
+    """
     with np.errstate(over="ignore"):
         values = (block.data if sp.issparse(block) else block).astype(np.float32, copy=False)
     bits = values.view(np.uint32) if as_zero is None else np.where(as_zero(values), 0, values.view(np.uint32))
@@ -133,7 +141,7 @@ def row_sums(block: Matrix, weights: Array, as_zero: Callable[[Array], Array] | 
 
 
 def _block_checksum(block: Matrix, first_row: int) -> int:
-    """A sum over rows, modulo 2⁶⁴, of a hash of each row's number and values."""
+    """Return the sum over rows, modulo 2⁶⁴, of a hash of each row's number and values."""
     contents = row_sums(block, hash_array(np.arange(1, block.shape[1] + 1)) | np.uint64(1))
     places = hash_array(np.arange(first_row, first_row + block.shape[0]))
     return int(hash_array(contents + places).sum())

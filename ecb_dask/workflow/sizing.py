@@ -1,4 +1,4 @@
-"""`--dry-run`: what a job needs, from its shape and settings alone. The sizes err on the high side."""
+"""Estimates for `--dry-run` what a job needs, from its shape and settings. Sizes err on the high side."""
 
 from dataclasses import dataclass
 
@@ -33,6 +33,8 @@ SPILL_SHARE = 0.6  # of a worker's memory limit, above which Dask moves data to 
 
 @dataclass(frozen=True)
 class Needs:
+    """The memory, disk and passes over the data that a fit needs."""
+
     n_blocks: int
     block_rows: int
     passes: int
@@ -45,6 +47,7 @@ class Needs:
 
 
 def estimate_needs(job: Job) -> Needs:
+    """Work out a job's needs without reading its data."""
     rows, n_classes = job.dataset.rows, job.labels.n_classes
     n_blocks, block_rows = len(rows.bounds) - 1, int(rows.bounds[1])
     row_bytes = ENTRY_BYTES * min(rows.n_features, SPARSE_ROW_VALUES) if rows.sparse else 4 * rows.n_features

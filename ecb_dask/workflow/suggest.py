@@ -1,4 +1,4 @@
-"""`ecb suggest`: from a run, or from data with no labels yet, to a table that waits for its labels."""
+"""Makes the table of `ecb suggest`, from a run or from data that has no labels yet."""
 
 import csv
 import io
@@ -46,21 +46,21 @@ LONGEST_CELL = 32_000  # Excel spills a longer one into the next lines
 
 
 def is_run(path: str) -> bool:
-    """Predictions count too, so that they are never taken for data."""
+    """Tell whether a path is a run. Predictions count too, so that they are never taken for data."""
     with suppress(InputError):
         return Predictions(path, complete=False) is not None
     return any(exists(f"{locate(path)}/{name}") for name in (MARKER, SUMMARY, RECORD))
 
 
 def keep_audit(run: Run, table: Columns, file: str | None) -> None:
-    """The run then finds the audit in `file` by itself, once that is filled in."""
+    """Note a drawn audit in the record, so that the run finds `file` by itself once that is filled in."""
     record = stored_record(run.folder)
     note_draw(record, dict(zip(table["row"], table[tags.COLUMN], strict=True)), table.get("id"), file)
     save_if_writable(record)
 
 
 def features_of(dataset: Dataset, run: Run | None, model: str | None, stages: Stages, scratch: str) -> Rows:
-    """The rows to choose among. With no run to keep them, any vectors are made in the folder `scratch`."""
+    """Return the rows to choose among. With no run to keep them, any vectors are made in `scratch`."""
     if run is not None:
         return run.with_sources(run.fitted_rows(dataset, stages.executor), dataset, stages.executor)
     return embed(dataset, scratch, model, stages).rows if dataset.embed else dataset.rows
@@ -69,7 +69,7 @@ def features_of(dataset: Dataset, run: Run | None, model: str | None, stages: St
 def suggested_rows(
     rows: Rows, run: Run | None, n: int, at_random: bool, executor: Executor, seed: int
 ) -> tuple[Array, Columns]:
-    """The rows, and the reason for each."""
+    """Return the rows that are most worth labelling, or random ones, and the reason for each."""
     if run is None:
         reference, labels = Reference.learn(rows, "auto", executor, seed), None
     else:
@@ -79,7 +79,7 @@ def suggested_rows(
 
 
 def labels_to_match(specs: Sequence[str], dataset: Dataset, like: str, encoding: str | None) -> Labels:
-    """With no run: a later source corrects an earlier one, and the labels may be of one class."""
+    """Read the labels for --like when there is no run. A later source corrects an earlier one."""
     given: dict[int, Any] = {}
     for spec in specs:
         source = read_source(spec, dataset, UNLABELLED, encoding, Executor.choose(in_memory=False), None)
@@ -91,7 +91,7 @@ def labels_to_match(specs: Sequence[str], dataset: Dataset, like: str, encoding:
 def rows_like(
     rows: Rows, labels: Labels, run: Run | None, like: str, n: int, executor: Executor, seed: int
 ) -> tuple[Array, Columns]:
-    """The rows that are most like those of one class, and the reason."""
+    """Return the rows that are most like those of one class, and the reason for each."""
     fitted = {} if run is None else run.summary["parameters"]
     settings = Settings(seed=seed, **{name: fitted[name] for name in ("metric", "missing") if name in fitted})
     found = find_like(rows, labels, like, n, executor, settings, run and run.model.model_)
@@ -99,14 +99,14 @@ def rows_like(
 
 
 def audit_rows(run: Run, n: int, stratified: bool, executor: Executor, seed: int) -> tuple[Array, Columns]:
-    """The rows, and the design. Nothing in either tells the model's answers."""
+    """Return the rows of an audit, and their reasons and tags. None of these shows the model's answers."""
     rows, design = draw_audit(result_of(run, executor), n, stratified, seed)
     reason = "drawn for an audit" if stratified else "drawn at random"
     return rows, {"reason": [reason] * len(rows), tags.COLUMN: design}
 
 
 def row_contents(rows: Array, dataset: Dataset, shown: dict[str, Column], executor: Executor) -> Columns:
-    """What a person labels the rows by: the `shown` columns, or else the features that set each apart."""
+    """Return what a person labels the rows by: the `shown` columns, or else each row's unusual features."""
     if shown or dataset.embed:
         return shown_cells(rows, shown or shown_columns(dataset, [str(dataset.embed)]), executor)
     described = telling_features(dataset.rows, rows, executor)
@@ -116,14 +116,14 @@ def row_contents(rows: Array, dataset: Dataset, shown: dict[str, Column], execut
 def table_to_fill(
     rows: Array, about: Columns, contents: Columns, dataset: Dataset, executor: Executor
 ) -> Columns:
-    """The design, which no person reads, comes last."""
+    """Join the table's columns, with an empty `label`. An audit's tags, which no person reads, come last."""
     design = {name: cells for name, cells in about.items() if name == tags.COLUMN}
     table = row_identifiers(rows, dataset, executor) | {"label": [""] * len(rows), "reason": about["reason"]}
     return table | contents | design
 
 
 def by_file(table: Columns, dataset: Dataset) -> Columns:
-    """Rows with no ids, counted within their file, so that the table holds when other files join the data."""
+    """Count rows that have no ids within their file, so the table holds when more files join the data."""
     if "id" in table or not dataset.shards:
         return table
     starts: dict[str, int] = {}
@@ -138,11 +138,15 @@ def by_file(table: Columns, dataset: Dataset) -> Columns:
 
 
 def escaped(text: str, controls: re.Pattern[str] = CONTROLS) -> str:
+    """Write out the control characters in a text, as Python does in a string literal."""
     return controls.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def as_csv(table: Columns, for_spreadsheet: bool) -> str:
-    """A spreadsheet loses digits of some ids, so it gets those as `="007"`, which label tables read back."""
+    """Return a table as CSV that is safe for a terminal or a spreadsheet.
+
+    A spreadsheet loses digits of some ids, so it gets those as `="007"`, which label tables read back.
+    """
     controls = CONTROLS_IN_FILE if for_spreadsheet else CONTROLS
 
     def harmless(value: object) -> object:

@@ -1,4 +1,4 @@
-"""The content of `summary.json`."""
+"""Makes and writes `summary.json`."""
 
 import hashlib
 import json
@@ -26,6 +26,7 @@ LIBRARIES = ("ecb-dask", "dask", "distributed", "numpy", "scipy", "scikit-learn"
 
 
 def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: float) -> dict[str, Any]:
+    """Return the summary of a finished fit that began at the time `start`."""
     from ecb_dask.review.issues import source_quality  # slow to import, and readers of a summary need none
 
     estimator, labels, client = job.estimator, job.labels, stages.executor.client
@@ -64,7 +65,7 @@ def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: flo
 
 
 def estimates(summary: dict[str, Any]) -> dict[str, Any]:
-    """The fit's own estimates. An interval from 0 to 1 marks figures that only hold a place."""
+    """Return the fit's own estimates, with None for unknown ones. An interval from 0 to 1 marks those."""
     known = {name: summary[name] for name in ESTIMATES}
     if known["error_interval"] == [0, 1]:
         return known | dict.fromkeys(["estimated_error", "error_interval", "supervised_error"])
@@ -72,13 +73,14 @@ def estimates(summary: dict[str, Any]) -> dict[str, Any]:
 
 
 def summary_checksum(summary: dict[str, Any]) -> str:
-    """It leaves out where the data is, which a user may correct, and which the data's own checksum checks."""
+    """Return a checksum of a summary, without the data's path, which a user may correct."""
     covered = {name: value for name, value in summary.items() if name != "checksum"}
     covered["inputs"] = summary["inputs"] | {"data": None}
     return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def write_summary(url: str, summary: dict[str, Any]) -> None:
+    """Add its checksum to a summary, and write it."""
     summary["checksum"] = summary_checksum(summary)
     files.write(url, json.dumps(summary, indent=2, allow_nan=False).encode())
 
@@ -102,7 +104,7 @@ def _inputs(job: "Job") -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Strict JSON has no NumPy values and no NaN."""
+    """Convert a value for strict JSON, which has no NumPy values and no NaN."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

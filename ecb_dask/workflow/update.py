@@ -18,7 +18,7 @@ ExecutorFor = Callable[..., AbstractContextManager[Executor]]  # of a `Dataset`
 
 
 def current_run(path: str, executor_for: ExecutorFor, say: Callable[[str], None]) -> tuple[Run, Record]:
-    """The run and its record. If the labels are newer than the result, it is fitted again first."""
+    """Return the run and its record. If the labels are newer than the result, they are fitted first."""
     folder = RunFolder(locate(path))
     if not any(exists(f"{folder.url}/{name}") for name in (RECORD, PAGE_INPUTS)):
         plain = Run(path)
@@ -65,7 +65,7 @@ def _is_fitted_on(run: Run, record: Record) -> bool:
 
 
 def _may_have_moved(run: Run, record: Record) -> bool:
-    """A result without ids goes by row number, so it no longer lines up with data that has been sorted."""
+    """Tell whether data without ids has changed. If it was sorted, the result no longer lines up with it."""
     if run.summary["inputs"]["id"] is None and "listing" in run.summary["inputs"]:
         with suppress(InputError):
             listing = Listing(record.data["path"], list(record.sources))

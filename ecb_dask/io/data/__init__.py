@@ -1,1 +1,1 @@
-"""Data in files or in Python, as `Rows`."""
+"""Opens data in files or in Python objects as `Rows`."""

@@ -1,4 +1,4 @@
-"""`batch` and `--batch`: one value a row, which the workers number and keep."""
+"""Reads each row's batch, for `batch=` and `--batch`. The workers number the batches and keep the codes."""
 
 from collections import Counter
 from itertools import pairwise
@@ -23,7 +23,10 @@ Numbered = tuple[Array, list[str]]  # codes, and the names that they stand for
 
 
 def read_batch(values: Any, n_rows: int, executor: Executor) -> Batch:
-    """From a data set's column, a vector as `y` may be, or one value. Rows with none make the batch ""."""
+    """Read batches from a data set's column, a vector like `y`, or one value for all rows.
+
+    Rows that have none make up the batch "".
+    """
     if np.isscalar(values):
         name, codes_of_all = as_text(values), task("batch", np.broadcast_to, np.int16(0), n_rows)
         return Batch((name,), np.array([n_rows]), digest([name]), [codes_of_all], np.array([0, n_rows]))

@@ -1,4 +1,4 @@
-"""One value a row, read lazily: ids, labels and groups."""
+"""Columns of one value a row, such as ids, labels and groups, which are read lazily."""
 
 import math
 from abc import ABC, abstractmethod
@@ -17,7 +17,7 @@ BATCH_ROWS = 2**16
 
 
 class Column(ABC):
-    """It travels to the workers, so it is small and holds no open file. Empty cells are masked."""
+    """A lazy column, whose empty cells are masked. It is sent to workers, so it holds no open file."""
 
     name: str
     n_rows: int
@@ -25,36 +25,36 @@ class Column(ABC):
     step = 4 * BATCH_ROWS  # between bounds that are even
 
     def bounds(self) -> Array:
-        """The rows, from 0 to `n_rows`, at which reading can start without decoding earlier ones."""
+        """Return the rows, from 0 to `n_rows`, at which reading can start without decoding earlier ones."""
         return even_bounds(self.n_rows, self.step)
 
     @abstractmethod
     def batches(self, start: int, stop: int) -> Iterator[Array]:
-        """Rows `start:stop`, in pieces of bounded size."""
+        """Yield rows `start:stop`, in pieces of bounded size."""
 
     def read(self, start: int, stop: int) -> Array:
         return np.ma.concatenate(list(self.batches(start, stop)))
 
     def dtype(self) -> np.dtype:
-        """That of the first cell that holds anything, as a shard of empty cells may have any type."""
+        """Return the type of the first cell that is not empty. A shard of empty cells may have any type."""
         filled = (batch for batch in self.batches(0, self.n_rows) if np.ma.count(batch))
         return next(filled, np.empty(0, object)).dtype
 
     def scan(self, name: str, executor: Executor, function: Callable[..., Any], shared: Any) -> list[Any]:
-        """`function(values, first_row, shared)` for every batch, in order. Its results should be small."""
+        """Return `function(values, first_row, shared)` for every piece, in order. Keep its results small."""
         column, constant = share(self, "source"), share(shared)
         spans = pairwise(merge_bounds(self.bounds(), BATCH_ROWS).tolist())
         parts = executor.compute([task(name, _scan, column, *span, function, constant) for span in spans])
         return [result for part in parts for result in part]
 
     def take(self, rows: Array, executor: Executor | None = None) -> Array:
-        """The values on the given rows, in the order given."""
+        """Return the values on the given rows, in the order given."""
         wanted, places = np.unique(rows, return_inverse=True)
         return np.ma.concatenate(self.scan("ids", executor or Executor.choose(False), _pick, wanted))[places]
 
 
 class ArrayColumn(Column):
-    """The cells, line after line, of an array that is read when it is sliced."""
+    """The cells, line after line, of an array that is read only when it is sliced."""
 
     def __init__(self, name: str, array: Any, empty: Any = None) -> None:
         self.name, self.array, self.empty = name, array, empty
@@ -73,16 +73,20 @@ class ArrayColumn(Column):
 
 
 def even_bounds(n_rows: int, step: int) -> Array:
+    """Return the bounds that cut `n_rows` into pieces of `step` rows and a shorter last one."""
     return np.append(np.arange(0, n_rows, max(step, 1)), n_rows)
 
 
 def merge_bounds(bounds: Array, least: int) -> Array:
-    """The ends of `bounds`, and some between them that lie about `least` rows apart or more."""
+    """Keep the ends of `bounds`, and some between them that lie about `least` rows apart or more."""
     return np.union1d(bounds[np.unique(bounds // least, return_index=True)[1]], bounds[-1])
 
 
 def overlaps(bounds: Array, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
-    """Each stretch with some of rows `start:stop`: its number, and those rows counted from its start."""
+    """Yield each piece between `bounds` that has some of rows `start:stop`.
+
+    Each is given as its number, and the start and stop of those rows within it.
+    """
     for i in range(int(np.searchsorted(bounds, start, "right")) - 1, int(np.searchsorted(bounds, stop))):
         low, high = int(bounds[i]), int(bounds[i + 1])
         if low < high:
@@ -90,7 +94,7 @@ def overlaps(bounds: Array, start: int, stop: int) -> Iterator[tuple[int, int, i
 
 
 def recut(batches: Iterable[Any], sizes: Iterable[int]) -> Iterator[list[Any]]:
-    """For each of `sizes`, the slices of `batches` that hold the next so many rows."""
+    """Yield, for each of `sizes`, the slices of `batches` that hold the next so many rows."""
     stream, rest = iter(batches), None
     for size in sizes:
         pieces = []
@@ -103,7 +107,7 @@ def recut(batches: Iterable[Any], sizes: Iterable[int]) -> Iterator[list[Any]]:
 
 
 def window(batches: Iterable[Any], start: int, stop: int) -> Iterator[Any]:
-    """Rows `start:stop` of a stream of arrays, frames or record batches."""
+    """Yield rows `start:stop` of a stream of arrays, frames or record batches."""
     position = 0
     for batch in batches:
         end = position + batch.shape[0]
@@ -115,7 +119,7 @@ def window(batches: Iterable[Any], start: int, stop: int) -> Iterator[Any]:
 
 
 def masked(values: Any) -> Array:
-    """A pandas column with its empty cells masked, so that whole numbers beside them stay whole."""
+    """Return a pandas column with its empty cells masked, so that whole numbers beside them stay whole."""
     series = pd.Series(values)
     empty = series.isna().to_numpy()
     if isinstance(series.dtype, pd.CategoricalDtype) and len(series.cat.categories):

@@ -1,4 +1,4 @@
-"""How a table's columns become features. It is saved with the model, and applied again to new data."""
+"""Turns a table's columns into features. The encoding is saved with the model, and applied to new data."""
 
 import re
 import unicodedata
@@ -28,6 +28,8 @@ FEW_CATEGORIES = 20  # codes such as 2, 3, 4 and "more" are categories; many num
 
 
 class AbsentColumns(InputError):
+    """Raised when new data lacks the fitted columns `names`."""
+
     def __init__(self, message: str, names: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.names = set(names)
@@ -35,7 +37,7 @@ class AbsentColumns(InputError):
 
 @stored("column")
 class ColumnEncoding:
-    """One number, a vector of `length` numbers, or one 0/1 feature for each of `categories`."""
+    """How one column becomes features: as a number, as `length` numbers, or as a 0/1 for each category."""
 
     name: str
     categories: tuple[str, ...] | None = None
@@ -54,7 +56,7 @@ class ColumnEncoding:
         return Span("number", 1) if self.length is None else Span("vector", self.length)
 
     def apply(self, cells: pd.Series) -> Array:
-        """NaN for a missing cell, and zeros for a category that is new."""
+        """Return the features of some cells, with NaN for a missing one and zeros for a new category."""
         if self.categories is not None:
             codes, seen = pd.factorize(cells)
             # An earlier release's model may hold several spellings, so the exact one is tried first.
@@ -73,11 +75,13 @@ class ColumnEncoding:
 
 @stored("encoding")
 class Encoding:
+    """How all the chosen columns of a table become features, in order."""
+
     columns: tuple[ColumnEncoding, ...]
 
     @classmethod
     def numeric(cls, names: Iterable[str]) -> "Encoding":
-        """For a matrix whose columns have names, such as genes or bands."""
+        """Return the encoding of a matrix whose columns have names, such as genes or bands."""
         return cls(tuple(ColumnEncoding(str(name)) for name in names))
 
     @property
@@ -93,7 +97,7 @@ class Encoding:
         return tuple(column.span for column in self.columns)
 
     def locate(self, available: Iterable[Any]) -> Array:
-        """Where each of the columns is among new data's. Others are ignored; missing ones are an error."""
+        """Return each column's position among those of new data. If one is absent, raise `AbsentColumns`."""
         offered, wanted = [str(name) for name in available], self.names
         if offered == wanted:
             return np.arange(len(wanted))
@@ -108,6 +112,7 @@ class Encoding:
         return np.array([places[name] for name in wanted])
 
     def apply(self, frame: pd.DataFrame) -> Matrix:
+        """Return a table's features, as a dense or sparse matrix."""
         places = self.locate(frame.columns)
         if not np.array_equal(places, np.arange(frame.shape[1])):
             frame = frame.iloc[:, places]
@@ -123,7 +128,10 @@ class Encoding:
 
 
 def match_columns(names: Sequence[str], like: Encoding | None) -> tuple[Encoding, Array | None]:
-    """A matrix's named columns, and which to take, if not all in order, to give a model its own."""
+    """Return the encoding of a matrix with named columns, and the positions of the model's columns in it.
+
+    The positions are None if all columns are taken in order.
+    """
     if like is None or like.feature_names == tuple(names):
         return like or Encoding.numeric(names), None
     return like, Encoding.numeric(like.feature_names).locate(names)
@@ -134,18 +142,19 @@ def is_sparse(frame: pd.DataFrame) -> bool:
 
 
 def learn_encoding(frames: Iterable[pd.DataFrame]) -> Encoding:
-    """From a table's parts, one at a time."""
+    """Learn an encoding from a table's parts, one at a time."""
     return merge_surveys(map(survey, frames))
 
 
 def survey(frame: pd.DataFrame) -> list[tuple[ColumnEncoding, bool]]:
-    """What one part's columns hold, and whether each holds anything."""
+    """Return the encoding that each column of one part suggests, and whether the column holds anything."""
     if _is_plain(frame):
         return [(ColumnEncoding(str(name)), bool(count)) for name, count in frame.count().items()]
     return [_survey_column(str(name), cells) for name, cells in frame.items()]
 
 
 def merge_surveys(surveys: Iterable[Sequence[tuple[ColumnEncoding, bool]]]) -> Encoding:
+    """Combine the `survey` of each part into one encoding."""
     merged: Sequence[tuple[ColumnEncoding, bool]] = []
     for part in surveys:
         merged = [_merge(*pair) for pair in zip(merged, part, strict=True)] if merged else part
@@ -195,14 +204,20 @@ def _merge(
 
 
 def _categorical(name: str, texts: Iterable[str]) -> ColumnEncoding:
-    """Each in its first spelling by the alphabet. Too many are dealt with at once, so they never pile up."""
+    """Make a category of each text, in its first spelling by the alphabet.
+
+    Too many are converted or refused at once, so that they never pile up in memory.
+    """
     spellings = {spelling_key(text): text for text in sorted(texts, reverse=True)}
     column = ColumnEncoding(name, categories := tuple(sorted(spellings.values())))
     return _final_encoding(column) if len(categories) > limits.CATEGORIES.most else column
 
 
 def _final_encoding(column: ColumnEncoding) -> ColumnEncoding:
-    """Text with many values may be amounts or dates. Whole numbers, such as postcodes, stay categories."""
+    """Take a column of text for numbers or dates if it holds those, or refuse it if it mixes them with words.
+
+    Whole numbers, such as postcodes, stay categories.
+    """
     if column.categories and all(re.fullmatch(DATE, category) for category in column.categories):
         return ColumnEncoding(column.name)
     if column.categories is None or len(column.categories) <= FEW_CATEGORIES:
@@ -221,7 +236,7 @@ def _final_encoding(column: ColumnEncoding) -> ColumnEncoding:
 
 
 def _words(categories: Sequence[str]) -> list[str]:
-    """Those that are no number, no date and no mark of a missing cell."""
+    """Return the texts that are no number, no date and no mark of a missing cell."""
     texts = pd.Series(categories, dtype=object)
     is_known = pd.to_numeric(texts, "coerce").notna() | texts.isin(NO_NUMBER) | texts.str.fullmatch(DATE)
     return texts[~is_known].tolist()

@@ -1,4 +1,4 @@
-"""Which of a table's columns are fit to be features. Python and the command both go by this."""
+"""Decides which of a table's columns can be features, for Python and the command alike."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -20,7 +20,7 @@ PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 class FreeText(InputError):
-    """A column whose text makes no categories."""
+    """Raised for a column whose text is too varied to make categories."""
 
     def __init__(self, message: str, column: str = "") -> None:
         super().__init__(message)
@@ -57,7 +57,7 @@ def _as_floats(cells: pd.Series) -> Array:
 
 
 def _may_count(values: Array) -> bool:
-    """Whether they are whole numbers that all differ, and lie near enough for most to have a successor."""
+    """Tell whether the values are whole numbers that all differ, and lie close enough to be a count."""
     are_near = (
         np.isfinite(values).all() and len(values) and np.ptp(values) < 4 * max(len(values), COUNTED_ROWS)
     )

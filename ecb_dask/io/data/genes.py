@@ -1,4 +1,4 @@
-"""Genes go by several names, such as symbols and Ensembl ids. New cells are read by those of the model."""
+"""Matches new cells' genes with a model's, though genes go by several names, such as symbols and ids."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from ecb_dask.kernels.arrays import Array
 
 
 def gene_names(index: list[str], columns: Iterable[Array], like: Encoding | None) -> list[str]:
-    """The `index` of `var`, or else the one of its `columns` that has most of the fitted genes.
+    """Return the `index` of `var`, or else the one of its `columns` that has most of the fitted genes.
 
     A symbol that several genes share is numbered as `AnnData.var_names_make_unique` numbers it.
     """

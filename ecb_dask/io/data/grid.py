@@ -1,4 +1,4 @@
-"""Where a cube's pixels lie, and how another raster lies on them."""
+"""Says where an image's pixels lie, and matches another raster's pixels with them."""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ RESAMPLE = "resample it to the data's grid, as with rioxarray's reproject_match"
 
 @dataclass(frozen=True)
 class Grid:
-    """A cube's pixels are its rows, line after line."""
+    """The axes, shape and coordinates of an image. Its pixels are the data's rows, line after line."""
 
     dims: tuple[str, str]
     shape: tuple[int, int]
@@ -28,6 +28,7 @@ class Grid:
 
     @property
     def crs(self) -> str | None:
+        """The coordinate reference system as WKT, or None."""
         given = self._reference.get("crs_wkt") or self._reference.get("spatial_ref")
         is_spelt_out = not given and "grid_mapping_name" in self._reference  # in CF's own attributes
         return require("pyproj").CRS.from_cf(self._reference).to_wkt() if is_spelt_out else given
@@ -51,7 +52,10 @@ class Grid:
         return bool(self.crs or not counts_lines or str(self.dims[0]).lower().startswith("lat"))
 
     def placement(self) -> tuple[Any, Any]:
-        """The CRS and the affine transform, as rasterio has them. Either is None if the grid lacks it."""
+        """Return the CRS and the affine transform, as rasterio has them.
+
+        Either is None if the grid lacks it.
+        """
         require("rioxarray")
         coords, axes = self.coords, [self.coords[dim].values for dim in self.dims if dim in self.coords]
         if len(axes) == 2:
@@ -66,7 +70,7 @@ class Grid:
         return crs, None if transform.is_identity else in_crs
 
     def check_pixel_size(self, fitted: "Grid", name: str) -> None:
-        """A model of the surroundings counts distances in pixels."""
+        """Refuse pixels of another size than the fitted ones, since a model counts distances in pixels."""
         (crs, new), (old_crs, old) = self.placement(), fitted.placement()
         is_comparable = crs and old_crs and new and old and crs.units_factor == old_crs.units_factor
         if is_comparable and not 1 / 2 < abs(new.determinant / old.determinant) < 2:
@@ -74,7 +78,7 @@ class Grid:
             raise InputError(f"The pixels of {name} {sizes}; resample it, or fit with --set spatial=false.")
 
     def places_in(self, other: "Grid", name: str) -> list[Array]:
-        """Which of a raster's lines and columns are this grid's, to within a quarter of a pixel."""
+        """Return which of another raster's lines and columns are this grid's, to a quarter of a pixel."""
         if self.crs and other.crs and self.crs != other.crs:
             parse = require("rasterio.crs").CRS.from_wkt
             if parse(self.crs) != parse(other.crs):
@@ -118,7 +122,10 @@ def _is_even(axis: Array) -> bool:
 
 
 def spatial_dims(dims: tuple[Any, ...]) -> tuple[str, str] | None:
-    """Those that lines and pixels run along: known by their names, or else a cube's last two that may be."""
+    """Return the two axes that an image's lines and columns run along, or None if it is no image.
+
+    They are known by their names, or else are the last two that are not named like bands or dates.
+    """
     names = {str(dim).lower(): dim for dim in dims}
     known = [(names[y], names[x]) for y, x in SPATIAL + MODEL_AXES if y in names and x in names]
     free = [dim for dim in dims if not BAND_AXES.fullmatch(str(dim))]

@@ -1,4 +1,4 @@
-"""Whatever holds a matrix in Python, as `Rows`. Nothing is read or copied that need not be."""
+"""Turns whatever holds a matrix in Python into `Rows`. Nothing is read or copied that need not be."""
 
 import os
 from dataclasses import replace
@@ -31,12 +31,12 @@ from ecb_dask.kernels.arrays import Matrix
 
 
 def as_rows(X: Any, like: Encoding | None = None) -> Rows:
-    """`like` is a fitted model's encoding, which picks and encodes a table's columns."""
+    """Return X as `Rows`. `like` is a fitted model's encoding, which picks and encodes a table's columns."""
     return encoded_rows(X, like)[0]
 
 
 def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding | None]:
-    """The rows, and the encoding of their columns if these have names."""
+    """Return X as `Rows`, and the encoding of its columns if these have names."""
     if is_instance(X, "pyarrow", "Table") or is_instance(X, "polars", "DataFrame"):
         X = X.to_pandas()
     if isinstance(X, pd.DataFrame) or is_instance(X, "dask.dataframe", "DataFrame"):
@@ -58,7 +58,7 @@ def encoded_rows(X: Any, like: Encoding | None = None) -> tuple[Rows, Encoding |
 
 
 def row_values(values: Any, X: Any, name: str) -> Any:
-    """Labels or groups in the order of X's rows: beside a cube, they may be a raster."""
+    """Return labels or groups in the order of X's rows. Beside an image, they may be a raster."""
     if values is None or not _is_xarray(X):
         return values
     from ecb_dask.io.data.variables import per_row
@@ -67,7 +67,7 @@ def row_values(values: Any, X: Any, name: str) -> Any:
 
 
 def cell_matrix(cells: Any) -> Any:
-    """An AnnData's X. A backed one stays on disk, and its file may have been closed."""
+    """Return an AnnData's X. A backed one stays on disk, and its file may have been closed."""
     if not cells.isbacked or cells.is_view:
         return (cells.to_memory() if cells.isbacked else cells).X
     with require("h5py").File(cells.filename) as root:
@@ -142,7 +142,7 @@ def _table_rows(table: Any, like: Encoding | None) -> tuple[Rows, Encoding | Non
 
 
 def _feature_columns(table: Any) -> Any:
-    """Without ids, labels and row numbers, as the command reads a table."""
+    """Return a table without its ids, labels and row numbers, as the command reads one."""
     left_out = [name for name in table.columns if str(name).casefold() in RESERVED]
     if unexpected := [name for name in left_out if name.casefold() != "id"]:
         warn(f"{some(unexpected)} is not used as a feature; rename it if it is one.")
@@ -154,7 +154,7 @@ def _feature_columns(table: Any) -> Any:
 
 
 def _partition_rows(table: Any, like: Encoding | None) -> tuple[Rows, Encoding]:
-    """One pass finds the partitions' lengths, and their categories if these are not known."""
+    """Read a Dask DataFrame. One pass finds its partitions' lengths, and any categories not yet known."""
     parts = table.to_delayed()
     wanted = [task("count", len, part) for part in parts]
     wanted += [] if like else [task("survey", survey, part) for part in parts]

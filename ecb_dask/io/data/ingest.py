@@ -21,7 +21,10 @@ SCRATCH, VECTORS = "unpacked", "embedded"  # folders that the store has only unt
 
 
 def begin(path: str, key: str) -> None:
-    """`key` is equal for stores that are made of the same data in the same way."""
+    """Create an unfinished store.
+
+    `key` is equal for stores that are made of the same data in the same way.
+    """
     facts = {"format": INGESTED, "format_version": FORMAT_VERSION, "key": key, "complete": False}
     zarr.create_group(zarr_store(path), attributes=facts)
 
@@ -31,6 +34,7 @@ def shape_of(path: str) -> Any:
 
 
 def ingest(dataset: Dataset, path: str, executor: Executor) -> None:
+    """Write a data set into the store that `begin` created, and mark it complete."""
     rows, grid, group = dataset.rows, dataset.grid, zarr.open_group(zarr_store(path), mode="r+")
     shape, step = (rows.n_rows, rows.n_features), int(rows.bounds[1])
     if rows.sparse:

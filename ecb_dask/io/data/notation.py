@@ -1,4 +1,4 @@
-"""How spreadsheets write amounts and dates. A column is read in the one that fits every cell."""
+"""The ways in which spreadsheets write amounts and dates. A column is read in one that fits every cell."""
 
 import re
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ NOTATIONS = {
 
 
 def decimal_mark(path: str, lines: Sequence[Sequence[str]], separator: str) -> str | None:
-    """The mark of the cells that can be read in one way only, if they agree."""
+    """Return the decimal mark of the cells that can be read in only one way, or None unless they agree."""
     marked = islice((cell for line in lines for cell in line if "." in cell or "," in cell), SAMPLE_CELLS)
     fits = [[mark for mark in ".," if re.fullmatch(NOTATIONS[mark], cell)] for cell in marked]
     sure = {marks[0] for marks in fits if len(marks) == 1}
@@ -53,6 +53,7 @@ def decimal_mark(path: str, lines: Sequence[Sequence[str]], separator: str) -> s
 
 
 def parse(cells: pd.Series, notation: str) -> pd.Series:
+    """Turn cells of text into numbers or dates, by one of `NOTATIONS`."""
     if notation not in (".", ","):
         dates = pd.to_datetime(cells, "coerce", dayfirst=notation == "day first", utc=True, format="mixed")
         if odd := cells[dates.isna()].dropna().tolist():

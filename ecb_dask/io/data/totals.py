@@ -14,7 +14,7 @@ STANDS_OUT = 3  # times its column's mean size; among small whole numbers, a sum
 
 
 class TotalsCheck:
-    """Is shown a table's frames in order, and keeps a few numbers for each of its columns."""
+    """Takes a table's frames in order, and keeps only a few numbers for each of its columns."""
 
     def __init__(self) -> None:
         self.n_rows, self.end = 0, pd.DataFrame()
@@ -45,7 +45,7 @@ class TotalsCheck:
             raise InputError(f"In {path}, {place} sums up the others; delete that row.")
 
     def _summing_row(self) -> int | None:
-        """The row that is the sum of the rest in most columns. It is the last, or their largest value."""
+        """Find a row that is the sum of the rest in most columns: the last, or their largest value."""
         parts = pd.concat(self.parts).sort_values("peak", key=abs).groupby(level=0)
         columns = parts[["sum", "size", "nonzero"]].sum().join(parts[["peak", "row"]].last())
 
@@ -60,7 +60,10 @@ class TotalsCheck:
         return row if n_columns > len(columns) / 2 else None
 
     def _named_row(self) -> int | None:
-        """One of the last rows that alone starts with a word such as Total. Elsewhere, that may be an id."""
+        """Find one of the last rows that alone starts with a word such as Total.
+
+        Higher up, such a word may be an id.
+        """
         if len(self.end) <= 2:
             return None
         cells = self.end.iloc[:, 0].astype(str).str.lower()

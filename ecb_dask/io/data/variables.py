@@ -1,4 +1,4 @@
-"""xarray variables, from Python or from a file. A cube's pixels are rows, and its other axes make bands."""
+"""Turns xarray variables into a matrix. An image's pixels are the rows, and its other axes make bands."""
 
 import itertools
 from typing import Any
@@ -17,7 +17,10 @@ xr = require("xarray")
 
 
 def variables_of(X: Any) -> tuple[list[Any], tuple[Any, ...]]:
-    """Those that lie along the rows of the one with the most axes, and the axes of these rows."""
+    """Return the variables that hold features, and the axes that their rows run along.
+
+    They are those that share these axes with the variable that has the most.
+    """
     if isinstance(X, xr.DataArray):
         variables = [X]
         dims = spatial_dims(X.dims) if X.ndim > 2 else X.dims[: X.ndim - 1]
@@ -36,7 +39,7 @@ def variables_of(X: Any) -> tuple[list[Any], tuple[Any, ...]]:
 
 
 def cells(variable: Any, dims: tuple[Any, ...]) -> Any:
-    """A NumPy or Dask matrix of what the variable's numbers stand for, with NaN for no-data."""
+    """Return a variable as a NumPy or Dask matrix of decoded values, with NaN for no-data."""
     if "scales" in variable.attrs or "offsets" in variable.attrs:
         raise InputError("The raster's bands are scaled one by one; open it with mask_and_scale=True.")
     values = decode(variable.transpose(*dims, ...).data, packing(variable.attrs))
@@ -47,7 +50,7 @@ def cells(variable: Any, dims: tuple[Any, ...]) -> Any:
 
 
 def exact_cells(variable: Any, dims: tuple[Any, ...]) -> Any:
-    """The same, but no-data is masked, so that whole-numbered classes stay whole."""
+    """Return the matrix of `cells` with no-data masked, so that classes that are whole numbers stay so."""
     values = cells(variable, dims)
     if values.dtype == variable.dtype or packing(variable.attrs).keys() - set(NO_DATA):
         return values
@@ -56,7 +59,7 @@ def exact_cells(variable: Any, dims: tuple[Any, ...]) -> Any:
 
 
 def band_names(variable: Any, dims: tuple[Any, ...], prefix: Any) -> list[str]:
-    """Dates are numbered, so that a model serves another year."""
+    """Name a variable's bands. Dates are numbered instead, so that a model serves for another year."""
     axes = [] if prefix is None else [[prefix]]
     for values in (variable[dim].values for dim in variable.dims if dim not in dims):
         numbered = values.dtype.kind == "M" or len(set(values.tolist())) < len(values)
@@ -65,7 +68,7 @@ def band_names(variable: Any, dims: tuple[Any, ...], prefix: Any) -> list[str]:
 
 
 def grid_of(variable: Any, dims: tuple[Any, ...], cube: Any) -> Grid:
-    """`cube` is whatever holds the variable's coordinates and CRS."""
+    """Return a variable's grid. `cube` is whatever holds its coordinates and CRS."""
     mapping = variable.attrs.get("grid_mapping", variable.encoding.get("grid_mapping", "spatial_ref"))
     names = {dim: dim for dim in dims} | {"spatial_ref": mapping}
     coords = xr.Dataset()
@@ -76,7 +79,7 @@ def grid_of(variable: Any, dims: tuple[Any, ...], cube: Any) -> Grid:
 
 
 def as_matrix(X: Any, like: Encoding | None = None) -> tuple[Any, list[str] | None, tuple[int, int] | None]:
-    """The rows, their columns' names if they have any, and the image's shape if they are pixels.
+    """Return the matrix, its columns' names if they have any, and the image's shape if it is one.
 
     Bands that stand for those of `like` take their names.
     """
@@ -96,7 +99,7 @@ def as_matrix(X: Any, like: Encoding | None = None) -> tuple[Any, list[str] | No
 
 
 def per_row(raster: Any, X: Any, name: str) -> Any:
-    """A raster of labels or groups on X's grid, in the order of X's rows. Anything else is left as it is."""
+    """Flatten a raster of labels or groups into the order of X's rows. Anything else is left as it is."""
     (first, *_), dims = variables_of(X)
     if len(dims) == 1 or np.ndim(raster) < 2:
         return raster

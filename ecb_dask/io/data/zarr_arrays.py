@@ -1,4 +1,4 @@
-"""A zarr array as `Rows`, recognised again by its store's listing."""
+"""Reads a zarr array as `Rows`. The listing of its files tells whether it has changed."""
 
 import re
 from collections.abc import Mapping
@@ -23,7 +23,10 @@ UNPACKED = dict.fromkeys(NO_DATA) | {"scale_factor": 1, "add_offset": 0, "_Unsig
 
 
 class ZarrSource(Source):
-    """zarr stores no chunk that is all fill, so rows that lie wholly in such chunks count as missing."""
+    """Reads a zarr matrix. Rows that lie wholly in absent chunks count as missing, unless it `is_whole`.
+
+    zarr stores no chunk that holds only the fill value, so such a chunk cannot be told from a lost one.
+    """
 
     def __init__(self, array: zarr.Array, is_whole: bool = False) -> None:
         self.array, self.packing, self.is_whole = array, packing(stored_attributes(array)), is_whole
@@ -37,22 +40,24 @@ class ZarrSource(Source):
 
 
 def without_absent(values: Array, array: zarr.Array, start: int) -> Array:
-    """The array's decoded rows from `start` on, with NaN in those that lie wholly in absent chunks."""
+    """Put NaN in those of the array's rows, from `start` on, that lie wholly in absent chunks."""
     chunks = np.arange(start, start + len(values)) // array.chunks[0] - start // array.chunks[0]
     absent = all_fill(values, fill_of(array), chunks)
     return np.where(absent[:, None], np.float32("nan"), values) if absent.any() else values
 
 
 def all_fill(rows: Array, fill: Array, chunks: Array) -> Array:
-    """For each row, whether all the rows that share its number in `chunks` hold nothing but `fill`."""
+    """Tell for each row whether all the rows that share its number in `chunks` hold nothing but `fill`."""
     return np.bincount(chunks, (rows != fill.astype(rows.dtype)).any(axis=1))[chunks] == 0
 
 
 def fill_of(array: zarr.Array) -> Array:
+    """Return the decoded value that an absent chunk reads as."""
     return decode(np.array([array.fill_value or 0], array.dtype), packing(stored_attributes(array)))
 
 
 def zarr_rows(array: zarr.Array, is_whole: bool = False) -> Rows:
+    """Return a zarr matrix as `Rows`, with a fingerprint if its store can be listed."""
     if array.ndim != 2 or array.dtype.kind not in "biuf":
         raise InputError(f"The zarr array is {array.shape} {array.dtype}; give numbers, in rows and columns.")
     array = anchored(array)
@@ -62,14 +67,17 @@ def zarr_rows(array: zarr.Array, is_whole: bool = False) -> Rows:
 
 
 def anchored(array: zarr.Array) -> zarr.Array:
-    """The same array by its absolute path, since workers may have been started in another folder."""
+    """Return the same array by its absolute path, since workers may have been started in another folder."""
     if not isinstance(array.store, LocalStore) or array.store.root.is_absolute():
         return array
     return zarr.open_array(LocalStore(array.store.root.absolute(), read_only=True), path=array.path, mode="r")
 
 
 def stored_attributes(array: zarr.Array) -> dict[str, Any]:
-    """As xarray sees them: its no-data is the fill value in format 2, and may be encoded in format 3."""
+    """Return an array's attributes as xarray sees them.
+
+    Its no-data is the fill value in format 2, and may be encoded as text in format 3.
+    """
     attrs: dict[str, Any] = dict(array.attrs)
     if "_ARRAY_DIMENSIONS" in attrs and array.metadata.zarr_format == 2:
         is_default = array.fill_value == 0 and "scale_factor" not in attrs  # zarr's own, and no mark
@@ -80,7 +88,7 @@ def stored_attributes(array: zarr.Array) -> dict[str, Any]:
 
 
 def packing(attrs: Mapping[Any, Any]) -> dict[str, Any]:
-    """The attributes which say that the stored numbers stand for others. NaN stands for itself."""
+    """Pick the attributes that scale the stored numbers or mark no-data. A mark of NaN needs no decoding."""
     given = {key: attrs[key] for key in UNPACKED if attrs.get(key) is not None}
     return {
         key: value
@@ -90,7 +98,7 @@ def packing(attrs: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def decode(values: Any, packed: Mapping[str, Any]) -> Any:
-    """What a NumPy or Dask array's numbers stand for, with NaN for no-data."""
+    """Apply the attributes of `packing` to a NumPy or Dask array, which gives NaN for no-data."""
     if not packed:
         return values
     xr, attrs = require("xarray"), {"missing_value": packed.get("nodata"), **packed}
@@ -99,7 +107,7 @@ def decode(values: Any, packed: Mapping[str, Any]) -> Any:
 
 
 def checked_listing(array: zarr.Array) -> dict[str, tuple[str, ...]]:
-    """Each file's size and its time or ETag, if the store tells them. Lost chunks get a warning."""
+    """Return each file's size and its time or ETag, if the store tells them, and warn of absent chunks."""
     store, files = array.store, {}
     with suppress(OSError, NotImplementedError):  # a store may allow reading but not listing
         if isinstance(store, LocalStore):

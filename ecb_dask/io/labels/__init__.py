@@ -1,1 +1,1 @@
-"""Labels in files or in Python, as `Labels`."""
+"""Reads labels from files or from Python objects."""

@@ -1,4 +1,4 @@
-"""Labels as users give them, as `Labels`: which rows have one, and what the classes are."""
+"""Finds which rows have a label and what the classes are, and refuses labels that look like a slip."""
 
 import re
 import warnings
@@ -34,20 +34,20 @@ FEW_CLASSES = 20  # up to this many fractions, such as doses, can be classes
 
 
 def as_labels(y: Any, n_rows: int, groups: Any = None, unlabelled: Any = UNLABELLED) -> Labels:
-    """From `y` and `groups` as long as the data. Of lazy ones, only the labelled rows are gathered."""
+    """Read `y` and `groups`, which are as long as the data. Of lazy ones, only labelled rows are gathered."""
     rows, values = given_labels(y, n_rows, unlabelled)
     own_groups = None if groups is None else values_at(groups, rows, n_rows, "groups")
     return make_labels(rows, values, n_rows, own_groups, unlabelled)
 
 
 def markers(unlabelled: Any) -> list[Any]:
-    """The values that stand for no label, besides None, NaN and empty text."""
+    """Return the values that stand for no label, besides None, NaN and empty text."""
     several = isinstance(unlabelled, list | tuple | set | np.ndarray)
     return (list(unlabelled) or [UNLABELLED]) if several else [unlabelled]
 
 
 def is_labelled(values: Any, unlabelled: Any = UNLABELLED) -> Array:
-    """Markers match by their text, so that 0 finds 0.0 and "0"."""
+    """Tell which values are labels. A marker matches by its text, so that 0 finds 0.0 and "0"."""
     blank = {"", *(_marker_text(marker) for marker in markers(unlabelled) if not pd.isna(marker))}
     codes, distinct = factorize(values)
     if distinct.dtype.kind in "iuf":  # there may be as many as rows, so only likely ones are made text
@@ -61,7 +61,7 @@ def is_labelled(values: Any, unlabelled: Any = UNLABELLED) -> Array:
 
 
 def given_labels(y: Any, n_rows: int, unlabelled: Any = UNLABELLED) -> tuple[Array, Array]:
-    """The rows that have a label, and their values."""
+    """Return the numbers of the rows that have a label, and those labels."""
     if y is None:
         raise InputError("Fitting requires y to be passed, but the target y is None; give a few labels.")
     check_chunks(y, unlabelled)
@@ -75,7 +75,7 @@ def given_labels(y: Any, n_rows: int, unlabelled: Any = UNLABELLED) -> tuple[Arr
 
 
 def check_chunks(y: Any, unlabelled: Any) -> None:
-    """zarr reads a lost chunk as the fill value, which must then not be a class."""
+    """Refuse a zarr array of labels that lacks chunks, if its fill value would be taken for a class."""
     if (
         isinstance(y, zarr.Array)
         and is_labelled([y.fill_value], unlabelled)[0]
@@ -88,7 +88,7 @@ def check_chunks(y: Any, unlabelled: Any) -> None:
 
 
 def values_at(vector: Any, rows: Array, n_rows: int, name: str) -> Array:
-    """The entries at `rows`, which are sorted, of something that is as long as the data."""
+    """Return the entries at the sorted `rows` of a vector that is as long as the data."""
     parts = vector_parts(vector, name)
     starts = _starts(_each(parts, len), n_rows, name)
     pieces = np.split(rows, np.searchsorted(rows, starts[1:-1]))
@@ -98,7 +98,10 @@ def values_at(vector: Any, rows: Array, n_rows: int, name: str) -> Array:
 def make_labels(
     rows: Array, values: Array, n_rows: int, groups: Array | None = None, unlabelled: Any = UNLABELLED
 ) -> Labels:
-    """From distinct rows in any order, and a value and perhaps a group for each. Markers are dropped."""
+    """Make checked `Labels` from distinct rows in any order, with a value and perhaps a group for each.
+
+    Rows whose value is a marker for no label are dropped.
+    """
     order = np.argsort(rows)
     order = order[is_labelled(values, unlabelled)[order]]
     limits.LABELS.check(len(order), "y")
@@ -116,7 +119,7 @@ def _marker_text(value: Any) -> str:
 
 
 def factorize(values: Any) -> tuple[Array, Array]:
-    """Codes, -1 for None and NaN, and the distinct values."""
+    """Return a code for each value, which is -1 for None and NaN, and the distinct values."""
     try:
         codes, distinct = pd.factorize(_vector(values))
     except TypeError as error:
@@ -125,7 +128,7 @@ def factorize(values: Any) -> tuple[Array, Array]:
 
 
 def _vector(values: Any) -> Any:
-    """Something one-dimensional that pandas can factorize."""
+    """Return the values as something one-dimensional that pandas can factorize."""
     if isinstance(values, pd.Series | pd.Index):
         values = values.array
     if isinstance(values, ExtensionArray) and not isinstance(values, pd.arrays.NumpyExtensionArray):
@@ -143,7 +146,7 @@ def _vector(values: Any) -> Any:
 
 
 def vector_parts(vector: Any, name: str) -> list[Any]:
-    """One part in memory, or lazy ones."""
+    """Return a vector as a list of parts: one in memory, or a lazy one for each chunk."""
     if is_instance(vector, "xarray", "DataArray"):
         vector = vector.data
     if isinstance(vector, zarr.Array):
@@ -202,7 +205,7 @@ def _starts(lengths: Any, n_rows: int, name: str) -> Array:
 
 
 def _classes(values: Array) -> tuple[Array, Array]:
-    """Codes, and the sorted classes in the user's own type."""
+    """Return each value's code, and the sorted classes in the user's own type."""
     codes, classes = factorize(values)
     if classes.dtype == object:
         plain = [value.item() if isinstance(value, np.generic) else value for value in classes]
@@ -262,7 +265,7 @@ def _check_are_classes(classes: Array, counts: Array, n_rows: int) -> None:
 
 
 def _may_be_markers(classes: Array, counts: Array, n_rows: int) -> Array:
-    """Which classes look like a mark for no label or like a slip, by their name or by filling the rows."""
+    """Tell which classes look like a mark for no label or a slip, by their name or by filling the rows."""
     texts = pd.Series(list(map(folded, classes)), dtype=object)
     is_number, fills = pd.to_numeric(texts, "coerce").notna(), (counts > n_rows / 2) & (len(classes) > 2)
     is_background = texts.isin(BACKGROUNDS) & fills & (counts > 3 * np.median(counts))
@@ -273,7 +276,7 @@ def _may_be_markers(classes: Array, counts: Array, n_rows: int) -> Array:
 
 
 def _one_spelling(codes: Array, classes: Array, as_written: bool) -> tuple[Array, Array]:
-    """Spellings of a class become the commonest. Short names, such as Aa and aa, may differ on purpose."""
+    """Merge the spellings of each class into the commonest. Short ones, such as Aa and aa, may be two."""
     keys, chosen = list(map(spelling_key, classes)), dict[str, int]()
     if as_written:
         keys = [
@@ -292,7 +295,7 @@ def _one_spelling(codes: Array, classes: Array, as_written: bool) -> tuple[Array
 
 
 def _group_codes(groups: Array) -> Array:
-    """A label with no group is a group of its own."""
+    """Number the groups. A label with no group is a group of its own."""
     codes = factorize(groups)[0]
     alone = ~is_labelled(groups, None)
     codes[alone] = len(codes) + np.arange(alone.sum())

@@ -14,7 +14,7 @@ from ecb_dask.io.values import folded, some
 def json_table(
     location: str, roles: Mapping[str, str], encoding: str | None
 ) -> tuple[list[str], Iterator[Line]]:
-    """The header and the lines. The objects of a list are numbered as if each had a line."""
+    """Return a JSON table's header and lines. The objects of a list are numbered as if each had a line."""
     records = _records(location, encoding)
     if not records:
         raise InputError(f"{location} is empty; check that it was written whole.")
@@ -28,6 +28,7 @@ def json_table(
 def as_table(
     location: str, records: list[tuple[int, Record]], roles: Mapping[str, str]
 ) -> tuple[list[str], Iterator[Line]]:
+    """Turn numbered JSON objects into a header and lines. An object with several labels is refused."""
     header = list(dict.fromkeys(key for _, record in records for key in record))
     labels = [key for name, role in roles.items() for key in header if (role, name) == ("label", folded(key))]
     for number, record in records if labels else ():

@@ -1,4 +1,4 @@
-"""`--labels`: arrays as long as the data, names in it, tables and layers. Later ones correct others."""
+"""Reads one value of `--labels`: an array as long as the data, a column of it, a table or a layer."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -28,7 +28,7 @@ from ecb_dask.kernels.arrays import Array
 
 
 class LabelSource(NamedTuple):
-    """What one value of `--labels` says, about the rows of the data as it is now."""
+    """What one value of `--labels` says about the rows of the data as it is now."""
 
     rows: Array
     values: Array  # objects, with None where a marker takes a label back
@@ -41,7 +41,7 @@ class LabelSource(NamedTuple):
 def read_source(
     spec: str, dataset: Dataset, markers: Any, encoding: str | None, executor: Executor, column: str | None
 ) -> LabelSource:
-    """`column` names the labels in a table."""
+    """Read the labels that `spec` names, in any form. `column` names the labels in a table."""
     if (found := label_column(spec, dataset)) is not None:
         return _read_column(found, dataset, markers, executor)
     rows, table = table_rows(spec, dataset, markers, encoding, executor, column)
@@ -51,7 +51,7 @@ def read_source(
 def table_rows(
     spec: str, dataset: Dataset, markers: Any, encoding: str | None, executor: Executor, column: str | None
 ) -> tuple[Array, LabelTable]:
-    """A label table or layer, and the row of the data that each of its entries is for."""
+    """Read a label table or layer, and return the data's row for each of its entries, and the table."""
     path, rows = locate(spec), dataset.rows
     table = read_places(path, dataset.grid, markers, encoding, column)
     table = table or read_table(
@@ -65,7 +65,7 @@ def table_rows(
 
 
 def _doubt_about_rows(rows: Array, dataset: Dataset, executor: Executor) -> str | None:
-    """Why a row's number may not be its position, and the remedy."""
+    """Say why a row's number may not be its position in the data, and the remedy; or return None."""
     if len(rows) and (column := named(dataset.columns, "row")):
         found = list(map(id_text, column.take(rows, executor)))
         if len(set(found)) == len(found) and found != list(map(str, rows)):
@@ -74,7 +74,10 @@ def _doubt_about_rows(rows: Array, dataset: Dataset, executor: Executor) -> str 
 
 
 def label_column(spec: str, dataset: Dataset) -> Column | None:
-    """Labels as long as the data, by their name inside it or their path; None for a table or a layer."""
+    """Open labels that are as long as the data, by their column's name or their path.
+
+    Return None if `spec` is a table or a layer.
+    """
     path = locate(spec)
     for name in (spec, path.removeprefix(f"{dataset.path}/")):
         if name in dataset.columns:
@@ -169,7 +172,7 @@ def _labelled(values: Array, first_row: int, markers: Any) -> tuple[Array, Array
 
 
 def find_ids(table: LabelTable, dataset: Dataset, executor: Executor) -> Array:
-    """The row of each of the table's ids. The data's ids pass by in batches, and are never held."""
+    """Return the row of each of the table's ids. The data's ids are read in batches, and never held."""
     assert dataset.ids is not None
     found = dataset.ids.scan("ids", executor, _matches, pd.Index(table.keys, dtype=object))
     rows, entries = map(np.concatenate, zip(*found, strict=True))

@@ -1,4 +1,4 @@
-"""Label Studio's exports, as plain records: its JSON has one a task, JSON-MIN and CSV one an annotation."""
+"""Reads Label Studio's exports. Its JSON has a record a task; JSON-MIN and CSV have one an annotation."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -19,17 +19,21 @@ SKIP_MARKS = ("was_cancelled", "skipped")
 
 
 def is_task(record: Record) -> bool:
-    """Before any annotation, a task may have nothing but its data."""
+    """Tell whether a record is a task of the full JSON. Before any annotation, it may have only its data."""
     is_marked = len(record) == 1 or not TASK_KEYS.isdisjoint(record)
     return is_marked and isinstance(record.get("data"), dict)
 
 
 def is_flat(names: Collection[str]) -> bool:
+    """Tell by a table's column names whether it is a JSON-MIN or CSV export."""
     return "annotation_id" in names and "annotator" in names
 
 
 def from_tasks(location: str, tasks: Records, roles: Mapping[str, str]) -> Records:
-    """Only a submitted annotation is a label: no prediction, no draft, and nothing in the task's data."""
+    """Turn tasks into plain records with a label.
+
+    Only a submitted annotation is a label: no prediction, no draft, and nothing in the task's data.
+    """
     results = [_results(task) for _, task in tasks]
     control = _control(location, [result for of_task in results for result in of_task], roles)
     column = control if roles.get(folded(control)) == "label" else "label"
@@ -44,7 +48,10 @@ def from_tasks(location: str, tasks: Records, roles: Mapping[str, str]) -> Recor
 
 
 def from_flat(location: str, annotations: Records, roles: Mapping[str, str], keeps_id: bool) -> Records:
-    """`id` is the task's own number, unless the format `keeps_id` and the task's data had one."""
+    """Turn the annotations of JSON-MIN or CSV into plain records with a label.
+
+    Their `id` is the task's own number, unless the format `keeps_id` and the task's data had one.
+    """
     names = {folded(key): key for _, record in annotations for key in record}
     column = next((names[name] for name, role in roles.items() if role == "label" and name in names), None)
     if column is None:
@@ -88,7 +95,7 @@ def _results(task: Record) -> list[Record]:
 
 
 def _control(location: str, results: list[Record], roles: Mapping[str, str]) -> str:
-    """The name of the interface's <Choices> that holds the class."""
+    """Return the name of the interface's <Choices> that holds the class."""
     controls = {
         folded(result["from_name"]): result["from_name"]
         for result in results
@@ -103,7 +110,7 @@ def _control(location: str, results: list[Record], roles: Mapping[str, str]) -> 
 
 
 def _choices(location: str, cell: Any) -> list[Any]:
-    """One choice is written plainly, and any other result as JSON."""
+    """Return a cell's choices. One choice is written plainly, and any other result as JSON."""
     if isinstance(cell, str) and cell.startswith(('{"', '[{"')):
         cell = json.loads(cell)
     if isinstance(cell, dict) and "choices" in cell:
@@ -118,7 +125,7 @@ def _not_choices(location: str) -> InputError:
 
 
 def _with_one_label(location: str, records: Records, column: str, roles: Mapping[str, str]) -> Records:
-    """The records, once it is sure that the lists in `column` give no row two labels."""
+    """Return the records, or refuse them if the lists in `column` give a row two labels."""
     chosen: dict[str, set[Any]] = {}
     for _, record in records:
         keys = (key for key in record if roles.get(folded(key)) in ("id", "row", "col"))

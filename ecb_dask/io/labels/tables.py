@@ -44,7 +44,7 @@ ROUNDING_REMEDY = (
 
 @dataclass(frozen=True, eq=False)
 class LabelTable:
-    """One entry for each row or id that the table gives a label or a marker."""
+    """A table's labels, with one entry for each row or id that has a label or a marker."""
 
     location: str
     by_id: bool
@@ -56,6 +56,7 @@ class LabelTable:
     label_column: str
 
     def unknown_id(self, entry: int) -> InputError:
+        """Return the error for an entry whose id is not in the data."""
         key = self.keys[entry]
         remedy = ROUNDING_REMEDY if PADDED.fullmatch(key) else "ids must match exactly, leading zeros too"
         return _refusal(self.location, self.lines[entry], f"the id {key!r} is not in the data; {remedy}")
@@ -71,7 +72,11 @@ def read_table(
     grid: tuple[int, int] | None = None,
     shards: Sequence[tuple[str, range]] = (),
 ) -> LabelTable:
-    """`id_name` is what the data calls its ids, if it has any; they are then used in preference to rows."""
+    """Read a table of labels for data with `n_rows` rows.
+
+    `id_name` is what the data calls its ids, if it has any. They are then used in preference to row numbers.
+    `grid` is an image's shape, and `shards` are the data's files with their rows.
+    """
     label = {folded(label_column or "label"): "label"}
     roles = {folded(id_name or "id"): "id"} | label | ROLES | label  # the first name of a role is preferred
     with reading(location):
@@ -97,6 +102,8 @@ def read_table(
 def open_table(
     location: str, roles: dict[str, str], encoding: str | None
 ) -> tuple[list[str], Iterator[Line]]:
+    """Return a table's header and its numbered lines. `roles` says what each known column name is for."""
+
     def is_header(cells: Sequence[str]) -> bool:
         found = {roles.get(folded(cell)) for cell in cells}
         return "label" in found and ("row" in found or "id" in found or cells[0] in ("", *INDEXES))
@@ -128,7 +135,7 @@ def open_table(
 
 
 def _annotations(text: str, roles: dict[str, str]) -> tuple[list[str], Iterator[Line]]:
-    """cellxgene writes comments, then the cells and each annotation, with "unassigned" for no label."""
+    """Read cellxgene's file: comments, then each cell's annotations, with "unassigned" for no label."""
     lines = list(dropwhile(lambda line: line[1][0][:1] == "#", enumerate(csv.reader(text.splitlines()), 1)))
     names = lines[0][1][1:]
     header = ["id", *(["label"] if len(names) == 1 and folded(names[0]) not in roles else names)]
@@ -138,7 +145,7 @@ def _annotations(text: str, roles: dict[str, str]) -> tuple[list[str], Iterator[
 def _places(
     location: str, header: list[str], roles: dict[str, str], id_name: str | None, grid: tuple[int, int] | None
 ) -> dict[str, int]:
-    """Which columns hold the key (`id`, `row`, or `row` and `col`), the label and the group."""
+    """Find which columns hold the key (`id`, `row`, or `row` and `col`), the label and the group."""
     names = [folded(cell) for cell in header]
     if repeated := [name for name in roles if names.count(name) > 1 and (grid or roles[name] != "col")]:
         raise InputError(f"In {location}, several columns are named {repeated[0]!r}; keep one.")
@@ -170,7 +177,10 @@ def _entries(
     shape: tuple[int, ...],
     shards: Sequence[tuple[str, range]],
 ) -> Iterator[tuple[Any, ...]]:
-    """The line, key, label and notes of each line that has a label. `shape` is that of the data's rows."""
+    """Yield the number, key, label and notes of each line with a label.
+
+    `shape` is that of the data's rows.
+    """
     doubts = []  # for each line, whether its row may be thousands or a number with three decimals
     for number, cells in lines:
         by_role = {role: cell_content(cells[place]) for role, place in places.items() if place < len(cells)}
@@ -201,7 +211,7 @@ def _entries(
 
 
 def _rows_of(file: str, shards: Sequence[tuple[str, range]]) -> range:
-    """The data's rows that come from one of its files, within which a table's `row` then counts."""
+    """Return the data's rows that come from one of its files, within which a table's `row` then counts."""
     found = [(path, rows) for path, rows in shards if f"/{path}".endswith(f"/{file.strip()}")]
     if len(dict(found)) != 1:
         raise ValueError(f"{file!r} is not the name of one file of the data; give it as DATA too")
@@ -209,7 +219,7 @@ def _rows_of(file: str, shards: Sequence[tuple[str, range]]) -> range:
 
 
 def cell_content(cell: Any) -> Any:
-    """None for an empty cell."""
+    """Return a cell's value without what protected it from a spreadsheet, or None if it is empty."""
     if cell is None or cell != cell or not as_text(cell).strip():
         return None
     if isinstance(cell, int | float):
@@ -245,13 +255,13 @@ def _id(cell: Any) -> str:
 
 
 def id_text(value: Any) -> str:
-    """The same for 100000, 100000.0 and 1e+05."""
+    """Return an id as text, which is the same for 100000, 100000.0 and 1e+05."""
     text = as_text(value).strip()
     return as_text(float(text)) if SPELLED_ID.fullmatch(text) else text
 
 
 def label_values(cells: Array, unlabelled: Any) -> Array:
-    """What cells of text mean, with None for no label. They are numbers only if all of them are."""
+    """Turn cells of text into labels, with None for no label. They become numbers only if all of them can."""
     labelled = is_labelled(cells, unlabelled)
     texts = [as_text(cell) for cell in cells[labelled]]
     clean = {text: unicodedata.normalize("NFC", text.strip()) for text in set(texts)}
@@ -268,7 +278,7 @@ def _without_markers(values: Array, unlabelled: Any) -> Array:
 
 
 def _number(text: str) -> int | float | None:
-    """None unless the number says all that the text does, which 007 and 1.10 do not."""
+    """Return the number that a text spells, or None if that would lose something, as for 007 and 1.10."""
     if whole := WHOLE.fullmatch(text):
         return int(whole[1])
     if (written := SCIENTIFIC.fullmatch(text)) and len(written[1] or "") >= int(written[2]):
@@ -280,6 +290,7 @@ def _number(text: str) -> int | float | None:
 def _without_repeats(
     location: str, kind: str, lines: Array, keys: Array, values: Array, groups: Array
 ) -> Array:
+    """Return the positions of each key's first entry. Entries that disagree about a key are refused."""
     firsts: dict[Any, int] = {}
     for entry, key in enumerate(keys):
         first = firsts.setdefault(key, entry)

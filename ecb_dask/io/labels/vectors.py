@@ -1,4 +1,4 @@
-"""Labels that have a place on a cube: a layer of points or polygons, or a table of coordinates."""
+"""Reads labels that have a place on an image: a layer of points or polygons, or a table of coordinates."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ PLAIN = str.maketrans(",−", ".-")
 def read_places(
     location: str, grid: Grid | None, unlabelled: Any, encoding: str | None, label_column: str | None
 ) -> LabelTable | None:
-    """The pixels that the features label. None for a table that does not label by coordinates."""
+    """Return the pixels that points or polygons label, or None for a table that has no coordinates."""
     is_layer, wanted = location.lower().endswith(LAYERS), [folded(label_column or "label"), "label"]
     if grid is None:
         if is_layer:
@@ -66,7 +66,7 @@ def _cells(column: pd.Series) -> Array:
 
 
 def _read_layer(location: str, encoding: str | None) -> tuple[pd.DataFrame, Array, str | None]:
-    """The fields by feature id, the geometries, and their CRS."""
+    """Return a layer's fields by feature id, its geometries, and their CRS."""
     pyogrio, shapely = require("pyogrio"), require("shapely")
     with tempfile.TemporaryDirectory() as folder:
         path = location
@@ -91,7 +91,10 @@ def _read_layer(location: str, encoding: str | None) -> tuple[pd.DataFrame, Arra
 def _read_coordinates(
     location: str, wanted: Sequence[str], encoding: str | None
 ) -> tuple[pd.DataFrame, Array, str | None] | None:
-    """The same, by line. `x` and `y` are in the data's CRS, which is given as empty text."""
+    """Return a table's fields by line, its points and their CRS; or None if it has no coordinates.
+
+    `x` and `y` are in the data's CRS, for which the CRS is returned as empty text.
+    """
     roles = {name: "row" for pair in [("row",), *SPATIAL] for name in pair} | dict.fromkeys(wanted, "label")
     header, lines = open_table(location, {note: note for note in NOTES} | roles, encoding)
     names = [folded(name) for name in header]
@@ -109,7 +112,7 @@ def _read_coordinates(
 
 
 def _in_pixels(location: str, features: pd.Series, crs: str | None, grid: Grid) -> Array:
-    """Valid geometries, whose x and y count the grid's columns and lines."""
+    """Return valid geometries whose x and y count the grid's columns and lines."""
     shapely, shapes = require("shapely"), features.to_numpy().copy()
     own_crs, transform = grid.placement()
     if transform is None:
@@ -136,7 +139,11 @@ def _in_pixels(location: str, features: pd.Series, crs: str | None, grid: Grid) 
 
 
 def _reprojected(location: str, shapes: Array, crs: str | None, data_crs: Any) -> Array:
-    """A local or undefined CRS counts as none. So do degrees past 360: GDAL assumes them of any GeoJSON."""
+    """Bring geometries into the data's CRS, or leave them with a warning if either has none.
+
+    A local or undefined CRS counts as none. So do degrees past 360, since GDAL assumes degrees of any
+    GeoJSON.
+    """
     pyproj, shapely = require("pyproj"), require("shapely")
     source, target = (pyproj.CRS(text or 'LOCAL_CS["none"]') for text in (crs, data_crs))
     is_beyond = source.is_geographic and not (np.abs(shapely.bounds(shapes)).max(axis=1) <= 360).any()
@@ -152,7 +159,7 @@ def _reprojected(location: str, shapes: Array, crs: str | None, data_crs: Any) -
 
 
 def _burn(location: str, features: pd.DataFrame, size: tuple[int, int]) -> tuple[Array, Array]:
-    """The rows that are covered, and by which feature."""
+    """Rasterise the features, and return the rows that they cover and the feature that covers each."""
     shapely, shapes, (height, width) = require("shapely"), features["shape"].to_numpy(), size
     left, top, right, bottom = bounds = shapely.bounds(shapes).T
     inside = np.isfinite(bounds).all(axis=0) & (right >= 0) & (left < width) & (bottom >= 0) & (top < height)
@@ -178,7 +185,7 @@ def _burn(location: str, features: pd.DataFrame, size: tuple[int, int]) -> tuple
 
 
 def _covered(shape: Any, height: int, width: int) -> Iterator[Array]:
-    """The rows whose centres it holds, by GDAL's rule, a block of its bounding box at a time."""
+    """Yield the rows whose centres lie in a shape, by GDAL's rule, a block of its bounding box at a time."""
     rasterize, shift = require("rasterio.features").rasterize, require("rasterio").Affine.translation
     box = np.floor(shape.bounds) + np.array([0, 0, 1, 1])
     left, top, right, bottom = np.clip(box, 0, [width, height] * 2).astype(int).tolist()
@@ -192,7 +199,7 @@ def _covered(shape: Any, height: int, width: int) -> Iterator[Array]:
 def _without_overlaps(
     location: str, features: pd.DataFrame, rows: Array, owners: Array
 ) -> tuple[Array, Array]:
-    """Each row once, and none that two classes claim."""
+    """Keep each row once, and drop those that features of two classes cover."""
     distinct, firsts, places = np.unique(rows, return_index=True, return_inverse=True)
     classes, first_owners = pd.factorize(features["label"])[0], owners[firsts]
     clashes = np.flatnonzero(classes[owners] != classes[first_owners[places]])
@@ -213,7 +220,7 @@ def _unit(location: str) -> str:
 
 
 def _name(location: str, features: pd.DataFrame | pd.Series, chosen: Array) -> str:
-    """The start of a sentence about the chosen features."""
+    """Return the start of a sentence about the chosen features."""
     numbers, unit = features.index[chosen].tolist(), _unit(location)
     if len(numbers) == 1:
         return f"In {location}, {unit} {numbers[0]} has"

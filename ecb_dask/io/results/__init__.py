@@ -1,1 +1,1 @@
-"""What is written: predictions, models and exports."""
+"""Writes and reads predictions, models and exports."""

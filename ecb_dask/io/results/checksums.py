@@ -28,7 +28,10 @@ Checksums: TypeAlias = dict[str, list[int]]  # by a file's name in the group: it
 
 
 class CheckedStore(WrapperStore):
-    """`recorded` says whether the group has checksums. Those of version 0.1.0 have none."""
+    """Reads a group, and refuses any file that differs from its checksum.
+
+    `recorded` says whether the group has checksums. Those of version 0.1.0 have none.
+    """
 
     def __init__(self, path: str, root: bytes | None, recorded: bool) -> None:
         super().__init__(zarr_store(path).with_read_only(True))
@@ -41,7 +44,7 @@ class CheckedStore(WrapperStore):
                 raise self.fault(CHECKSUMS) from None
 
     def check_files(self) -> None:
-        """Notice now what can be noticed cheaply, before any long work."""
+        """Check what can be checked cheaply now, before any long work."""
         if self.checksums is None:
             return
         sizes = _sizes(self.path)
@@ -67,6 +70,7 @@ class CheckedStore(WrapperStore):
         return found
 
     def fault(self, name: str) -> InputError:
+        """Return the error for a file that is not as expected."""
         if content_of(f"{self.path}/{ROOT}") != self.root:
             return InputError(f"{self.path} was replaced while it was being read; run this command again.")
         return damaged(f"{self.path}/{name}")
@@ -77,16 +81,17 @@ def damaged(file: str) -> InputError:
 
 
 def checksum(file: str) -> list[int] | None:
+    """Return a file's size and CRC-32, or None if it is not there."""
     return _checksum_of(content_of(file))
 
 
 def group_checksum(path: str) -> str:
-    """One checksum for all of a small group."""
+    """Return one checksum for all the files of a small group."""
     return digest((name, checksum(f"{path}/{name}")) for name in sorted(_sizes(path)))
 
 
 def take_checksums(path: str, executor: Executor, names: Iterable[str] | None = None) -> dict[str, Any]:
-    """Of the files named, with None for a lost one; or of all."""
+    """Return the checksums of the named files, with None for a lost one; by default, those of all files."""
     names = sorted(_sizes(path) if names is None else names)
     batches = [names[first : first + FILES_A_TASK] for first in range(0, len(names), FILES_A_TASK)]
     parts = executor.compute([task("checksum", _checksum_batch, path, batch) for batch in batches])
@@ -102,7 +107,7 @@ def read_checksums(path: str) -> Checksums:
 
 
 def write_checksums(path: str, checksums: Checksums) -> None:
-    """The group's own metadata is taken last, as sealing changes it."""
+    """Store the checksums. That of the group's own metadata is taken now, as sealing changes it."""
     fs, file = filesystem(f"{path}/{CHECKSUMS}")
     fs.pipe_file(file, json.dumps(checksums | {ROOT: checksum(f"{path}/{ROOT}")}).encode())
 

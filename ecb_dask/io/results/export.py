@@ -1,4 +1,4 @@
-"""Predictions as CSV, Parquet or GeoTIFF, a chunk at a time, with the user's own ids and classes."""
+"""Writes predictions as CSV, Parquet, AnnData or GeoTIFF, with the user's own ids and classes."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,7 +34,11 @@ FORMULA = re.compile(r"(?![+-]?\d+\.?\d*$)\s*[=+\-@]|[\t\r]")
 
 @dataclass
 class Export:
-    """Rows below `min_confidence` stay, with no label, unless they are `given`. `shown` adds columns."""
+    """A result and the options for writing it, which is done a chunk at a time.
+
+    A row below `min_confidence` is written with no label, unless it is among the labelled rows, `given`.
+    `shown` has more columns to write.
+    """
 
     predictions: Predictions
     min_confidence: float = 0.0
@@ -48,6 +52,7 @@ class Export:
     n_labelled: int = 0  # counted as they pass
 
     def write(self, location: str) -> None:
+        """Write the format that the suffix names. Only an unedited export is ever replaced."""
         writers = {"text": self._write_text, "parquet": self._write_parquet, "map": self._write_geotiff}
         if (kind := _kind(location)) is None:
             raise InputError(
@@ -140,19 +145,19 @@ class Export:
 
 
 def as_cell(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets an apostrophe, which label tables drop again."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula. Label tables drop it again."""
     return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
 
 
 def _nullable(values: Array) -> Any:
-    """In a type that is the same for every chunk, whether or not it has empty cells."""
+    """Return values in a type that is the same for every chunk, whether or not it has empty cells."""
     cells = pd.array(np.ma.getdata(values), None if values.dtype.kind in "biuf" else "string")
     cells[np.ma.getmaskarray(values)] = None
     return cells
 
 
 def is_export(location: str) -> bool:
-    """Whether the file began as an export. It may have been edited since."""
+    """Tell whether a file began as an export. It may have been edited since."""
     tests = {
         "text": _is_our_text,
         "parquet": _is_our_parquet,

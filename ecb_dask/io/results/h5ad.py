@@ -1,4 +1,4 @@
-"""A result as parts of an AnnData: the same from `annotate` and from `ecb export`."""
+"""Puts a result into an AnnData, in the same way for `annotate` and for `ecb export`."""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,16 +22,21 @@ FIGURES = ("class_counts", "label_counts", "mean_confidence", "n_novel", "estima
 
 
 def obs_keys(key: str) -> list[str]:
+    """Return the names of the result's columns in `obs`."""
     return [f"{key}_{name}" for name in ("label", "confidence", "novelty")]
 
 
 def obs_columns(key: str, classes: Sequence[Any], codes: Array, confidence: Array, novelty: Array) -> dict:
+    """Return the result's columns for `obs`, by their names."""
     labels = pd.Categorical.from_codes(codes, pd.Index(_storable(classes)))
     return dict(zip(obs_keys(key), (labels, confidence, novelty), strict=True))
 
 
 def uns_entry(summary: Mapping[str, Any], **params: Any) -> dict[str, Any]:
-    """No class or batch is a key, as HDF5 would split a name such as CD4+/CD25+ at its slash."""
+    """Return the summary for `uns`.
+
+    No class or batch is a key in it, as HDF5 would split a name such as CD4+/CD25+ at its slash.
+    """
     entry = {name: summary.get(name) for name in (*FIGURES, "supervised_error", "view_weights")}
     entry = {
         name: np.array(value) if isinstance(value, list | tuple) else value for name, value in entry.items()
@@ -46,7 +51,7 @@ def uns_entry(summary: Mapping[str, Any], **params: Any) -> dict[str, Any]:
 def write_h5ad(
     path: str, result: Predictions, codes: Array, data: Dataset | None, uns: dict[str, Any]
 ) -> None:
-    """A copy of the cells, with the result added. Other data gives only its ids."""
+    """Write a copy of the cells, with the result added. Of other data, only the ids are written."""
     write = require("anndata").io.write_elem
     with _new_file(path, data) as root:
         if "obs" not in root:
@@ -68,7 +73,7 @@ def write_h5ad(
 
 
 def is_our_h5ad(location: str) -> bool:
-    """anndata drops the mark, so a file that the user has saved again is theirs."""
+    """Tell whether a file is an export. anndata drops our mark, so one that a user saved again is theirs."""
     from ecb_dask.io.data.readers.anndata import opened
 
     with opened(location) as root:
@@ -76,7 +81,7 @@ def is_our_h5ad(location: str) -> bool:
 
 
 class _DeferringFile(io.FileIO):
-    """HDF5 crashes the process after a failed write, so the error is kept from it and raised on closing."""
+    """A file that raises a failed write only on closing, since HDF5 crashes the process after one."""
 
     error: OSError | None = None
 
@@ -90,7 +95,7 @@ class _DeferringFile(io.FileIO):
         return len(data)
 
     def truncate(self, size: int | None = None) -> int:
-        """By writing, which defers its error too. HDF5 ignores any bytes past its end."""
+        """Grow the file by writing, so that an error is deferred too. HDF5 ignores bytes past its end."""
         self.write(bytes(max((size or 0) - self.seek(0, io.SEEK_END), 0)))
         return size or 0
 
@@ -102,7 +107,7 @@ class _DeferringFile(io.FileIO):
 
 @contextmanager
 def _new_file(path: str, data: Dataset | None) -> Iterator[Any]:
-    """Open for writing: a copy of the data if that is an .h5ad, and otherwise empty."""
+    """Yield an HDF5 file to write: a copy of the data if that is an .h5ad, and otherwise an empty one."""
     source = getattr(data and data.ids, "path", "")
     if is_copy := source.lower().endswith(".h5ad"):
         fs, key = filesystem(source)
@@ -137,7 +142,7 @@ def _write_cells(root: Any, result: Predictions, data: Dataset | None) -> None:
 
 
 def _copy(source: Any, target: Any, anndata: Any) -> None:
-    """From zarr to HDF5. Matrices pass through anndata's lazy reader, so none is held whole."""
+    """Copy an AnnData from zarr to HDF5. Matrices are read lazily, so none is held whole."""
     target.attrs.update(source.attrs)
     for name, element in source.members():
         kind = element.attrs.get("encoding-type", "")

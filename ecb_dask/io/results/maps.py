@@ -1,4 +1,4 @@
-"""A cube's result as a Cloud-Optimised GeoTIFF."""
+"""Writes an image's result as a Cloud-Optimised GeoTIFF."""
 
 import errno
 import os
@@ -34,9 +34,10 @@ def write_map(
     maker: str,
     legend: Sequence[tuple[int, str]] | None = None,
 ) -> None:
-    """`codes(start, stop)` gives those rows' classes, and so which of them have any value in `band`.
+    """Write one of a result's arrays, `band`, as a map.
 
-    `legend` has each class's colour, after the pixel value that it takes unless it is a whole number itself.
+    `codes(start, stop)` gives those rows' classes; a row with none has no value. `legend` has a pixel value
+    and a colour for each class. Classes that are whole numbers are their own pixel values.
     """
     if len(result.shape) != 2:
         raise InputError(f"{result.path} is not a map, as its data was no cube; export .csv or .parquet.")
@@ -80,12 +81,13 @@ def write_map(
 
 
 def stored_grid(result: Predictions) -> Grid:
+    """Return the grid of the image that a result is for."""
     cube = xr.open_zarr(zarr_store(result.path), chunks=None, consolidated=False)
     return grid_of(cube["label"], cube["label"].dims, cube)
 
 
 def _pixel_values(classes: Sequence[Any], keys: Sequence[int], unsigned: bool) -> Array:
-    """Each class's value, and then no-data's. Whole numbers that fit stand for themselves."""
+    """Return each class's pixel value, and then no-data's. Whole numbers that fit stand for themselves."""
     least, most = (0, 2**16 - 2) if unsigned else (1 - 2**31, 2**31 - 1)
     whole = all(not isinstance(name, str) and name % 1 == 0 and least <= name <= most for name in classes)
     values = np.array(classes if whole else keys, int)
@@ -97,7 +99,7 @@ def _pixel_values(classes: Sequence[Any], keys: Sequence[int], unsigned: bool) -
 
 
 def _write_categories(path: str, names: dict[int, str]) -> None:
-    """A TIFF has no place for them, so GDAL and QGIS look beside it. rasterio cannot write them."""
+    """Write the classes' names beside the map, where GDAL and QGIS look. rasterio cannot write them."""
     # GDAL has begun the file if the CRS is one that a TIFF cannot hold.
     root = ElementTree.parse(path).getroot() if os.path.exists(path) else ElementTree.Element("PAMDataset")
     listed = ElementTree.SubElement(ElementTree.SubElement(root, "PAMRasterBand", band="1"), "CategoryNames")

@@ -25,6 +25,7 @@ CHUNK_VALUES = 2**22
 
 
 def write_model(value: Any, url: str) -> None:
+    """Save a value as a zarr group, in place of nothing or of an earlier model."""
     tree, arrays = pack(value)
     group = _claim(url)
     old = _array_names(url)
@@ -40,6 +41,7 @@ def write_model(value: Any, url: str) -> None:
 
 
 def read_model(url: str) -> Any:
+    """Load the value that `write_model` saved, or refuse it if any part is lost or changed."""
     if _is_vacant(url):
         raise InputError(f"There is no model at {url}; give the path that it was saved to.")
     group = _open(url, "r")
@@ -77,7 +79,7 @@ def _check_version(url: str, version: Any) -> None:
 
 
 def _claim(url: str) -> zarr.Group:
-    """The model's group. A new one is marked first, so that a failed save does not block the next."""
+    """Open the model's group. A new one is marked as ours first, so that a failed save can be repeated."""
     if _is_vacant(url):
         store = zarr_store(url)
         return zarr.create_group(store, zarr_format=3, attributes={**HEADER, "complete": False})
@@ -93,7 +95,7 @@ def _is_vacant(url: str) -> bool:
 
 
 def _open(url: str, mode: Any) -> zarr.Group | None:
-    """None if what is there is not a model."""
+    """Open the group, or return None if what is there is not a model."""
     try:
         group = zarr.open_group(zarr_store(url), mode=mode, zarr_format=3, use_consolidated=False)
     except (FileNotFoundError, FileExistsError, NotADirectoryError, ValueError, TypeError, AttributeError):
@@ -108,7 +110,10 @@ def _array_names(url: str) -> list[str]:
 
 
 def _join(arrays: dict[str, Array], generation: int) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Where each array lies (name, offset, shape), and the joined arrays. None lies in them twice."""
+    """Join the arrays of each type, and return where each lies (name, offset, shape) and the joined ones.
+
+    An array that the value holds twice is stored once.
+    """
     places: dict[int, Any] = {}
     parts: dict[str, list[Array]] = {}
     ends: dict[str, int] = {}
@@ -129,7 +134,7 @@ def _split(layout: dict[str, Any], joined: dict[str, Array]) -> dict[str, Array]
 
 
 def _digest(content: dict[str, Any], joined: dict[str, Array]) -> str:
-    """zarr reads a lost chunk as zeros, so only a checksum shows that a model is whole."""
+    """Return a checksum of the whole model. zarr reads a lost chunk as zeros, so nothing else shows that."""
     digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode())
     for name in sorted(joined):
         digest.update(np.ascontiguousarray(joined[name]).data)

@@ -33,6 +33,8 @@ ROW_CHUNK = re.compile(r"(label|proba|confidence|novelty|id)/c/")
 
 @dataclass(frozen=True)
 class Tally:
+    """Counts of the answers for some rows."""
+
     counts: Array  # rows of each class
     unanswered: int
     novel: int
@@ -138,7 +140,7 @@ def _run_tasks(
     predictor: Predictor | Fitted,
     given: Labels | None,
 ) -> list[Lazy]:
-    """Each reads, predicts and writes the chunks of one run of blocks, which spares the scheduler."""
+    """Return tasks that each read, predict and write one run of blocks, which spares the scheduler."""
     model, answers = predictor if isinstance(predictor, Fitted) else Fitted(predictor)
     run_rows = rows.run_length * int(rows.bounds[1])
     runs = [list(run) for _, run in groupby(spans, lambda span: span[0] // run_rows)]
@@ -165,7 +167,7 @@ def _chunk_tasks(
     predictor: Predictor | Fitted,
     given: Labels | None,
 ) -> list[Lazy]:
-    """A cube's chunks are whole lines of pixels, so one may need several blocks, and share them."""
+    """Return a task for each chunk. An image's chunks are whole lines, so one may need several blocks."""
     bounds = rows.bounds
     needs = [range(np.searchsorted(bounds, a, "right") - 1, np.searchsorted(bounds, b)) for a, b in spans]
     numbers = sorted({number for need in needs for number in need})
@@ -178,7 +180,10 @@ def _chunk_tasks(
 
 
 def _can_resume(path: str, key: str, executor: Executor) -> bool:
-    """A complete result loses its damaged chunks, to be written again. Other damage spoils all of it."""
+    """Tell whether the result at `path` has this key, and can be finished or mended.
+
+    A complete result loses its damaged chunks here, to be written again. Other damage spoils all of it.
+    """
     try:
         attrs = Predictions(path, complete=False).attrs
         if attrs.get("key") != key or "checksums" not in attrs:
@@ -251,7 +256,7 @@ def _write_chunk(
 
 
 def _check_chunk(result: Predictions, start: int, stop: int) -> Tally | None:
-    """The tally of a finished chunk; None if any part of it is absent or damaged."""
+    """Return the tally of a finished chunk, or None if any part of it is absent or damaged."""
     number = start // int(result.bounds[1])
     files = (f"{name}/c/{number}" + "/0" * (result.arrays[name].ndim - 1) for name in ARRAYS)
     if not all(exists(f"{result.path}/{file}") for file in files):

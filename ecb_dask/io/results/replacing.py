@@ -24,7 +24,7 @@ DRAFT = ".ecb-unfinished-"
 
 @contextmanager
 def replacing(location: str) -> Iterator[str]:
-    """Yields the path of a local draft. If all goes well, it and its side files then take their places."""
+    """Yield the path of a local draft. If all goes well, it and its side files then move to `location`."""
     written = _written_checksums(location)
     if written and (present := _checksum(location)) not in (None, *written):
         raise _edited(location)
@@ -83,7 +83,10 @@ def _move(file: Path, place: str) -> None:
 
 @contextmanager
 def _draft_folder(location: str) -> Iterator[str]:
-    """It is locked while it is in use, so one that is not locked was left by a kill, and is removed."""
+    """Yield a new folder for drafts, and remove those that a killed export left.
+
+    A folder is locked while it is in use, which tells the two apart.
+    """
     parent = Path(tempfile.gettempdir()) if is_url(location) else Path(location).parent
     prefix = Path(location).name + DRAFT
     for left in parent.glob(glob.escape(prefix) + "*"):

@@ -1,4 +1,4 @@
-"""The ground that one pixel covers."""
+"""Measures the ground that one pixel covers."""
 
 import warnings
 
@@ -12,7 +12,7 @@ MOST_DISTORTION = 0.02  # UTM and national grids stay well within it
 
 
 def pixel_hectares(grid: Grid) -> float | None:
-    """None unless the grid is in a projection that keeps the scene's areas."""
+    """Return a pixel's area in hectares, or None unless the projection keeps the scene's areas."""
     if grid.crs is None:
         return None
     pyproj, shape, (crs, transform) = require("pyproj"), grid.shape, grid.placement()

@@ -1,4 +1,4 @@
-"""An audit's way out and back: draw its rows, and match the filled-in table with the draw."""
+"""Draws an audit's rows, and matches the filled-in table with the draw."""
 
 import warnings
 from collections import Counter
@@ -22,7 +22,7 @@ AUDIT_ROWS = 300
 
 
 class Truth(NamedTuple):
-    """The lines of a table that have a label. `tags` is its `audit` column, if it has one."""
+    """The lines of a table of true labels that are filled in. `tags` is its `audit` column, if it has one."""
 
     source: str
     rows: Array
@@ -37,7 +37,7 @@ class Truth(NamedTuple):
 
 @dataclass(frozen=True)
 class Audit:
-    """A table that carries its design. `sample` is None if it was drawn for other answers than these."""
+    """A table of true labels that names its draw. `sample` is None if it was drawn for other answers."""
 
     stratified: bool
     truth: Truth  # only the lines that were drawn
@@ -50,14 +50,14 @@ class Audit:
             warnings.warn(note, InputWarning, stacklevel=2)
 
     def true_codes(self, names: list[str]) -> Array:
-        """For each of the sample's rows, its true class's place in `names`, or `BLANK`."""
+        """Return, for each of the sample's rows, its true class's position in `names`, or `BLANK`."""
         assert self.sample is not None
         lines = pd.Index(self.truth.rows).get_indexer(self.sample.answers.rows)
         return np.where(lines >= 0, pd.Index(names).get_indexer(self.truth.names)[lines], BLANK)
 
 
 def draw_audit(result: Result, n: int, stratified: bool, seed: int) -> tuple[Array, list[str]]:
-    """Rows in random order, and their tags. Fitted rows, and those with no answer, are never drawn."""
+    """Return the rows to audit, in random order, and their tags. Fitted and unanswered rows are left out."""
     population = result.population
     if not population.size:
         return np.empty(0, np.int64), []
@@ -67,7 +67,10 @@ def draw_audit(result: Result, n: int, stratified: bool, seed: int) -> tuple[Arr
 
 
 def match_audit(result: Result, truth: Truth) -> Audit | None:
-    """None for a table with no design. The audit's notes say whatever weakens it."""
+    """Match a table with the draw that it names, or return None if it names none.
+
+    The audit's notes say whatever weakens it.
+    """
     if truth.tags is None or not (tagged := np.array([is_tag(tag) for tag in truth.tags], bool)).any():
         return None
     drawn = Truth(truth.source, truth.rows[tagged], spelled_as(class_names(result), truth.names[tagged]))
@@ -89,7 +92,10 @@ def match_audit(result: Result, truth: Truth) -> Audit | None:
 
 
 def proven_threshold(result: Result, truth: Truth, max_error: float) -> Threshold:
-    """Only an audit of these very answers can prove one. Its blank rows count as wrong."""
+    """Return the threshold of confidence that an audit proves. Its blank rows count as wrong.
+
+    Any table but an audit of these very answers is refused.
+    """
     if not 0 < max_error < 1:
         raise InputError(f"The most error is a share between 0 and 1, such as 0.05, and not {max_error!r}.")
     audit = match_audit(result, truth)
@@ -107,7 +113,10 @@ def proven_threshold(result: Result, truth: Truth, max_error: float) -> Threshol
 
 
 def check_unfitted(result: Result, drawn: Array, source: str) -> None:
-    """People fit the rows that an audit shows to be wrong, and those that are left then look far too good."""
+    """Refuse an audit of which some rows have been fitted since.
+
+    People fit the rows that an audit shows to be wrong, and those that are left then look far too good.
+    """
     if n_fitted := int(np.sum(result.codes_at(drawn) == FITTED)):
         raise InputError(
             f"The error is unknown: {n_fitted:,} rows of the audit in {source} have been fitted, so the "
@@ -116,7 +125,10 @@ def check_unfitted(result: Result, drawn: Array, source: str) -> None:
 
 
 def as_names(labels: Array) -> Array:
-    """Classes are compared as text, since a table may have turned numbers into it or out of it."""
+    """Return the labels as text.
+
+    Classes are compared so, since a table may change numbers to text or back.
+    """
     codes, distinct = pd.factorize(labels.astype(object))
     return np.array([as_text(label) for label in distinct], object)[codes]
 
@@ -126,6 +138,7 @@ def class_names(result: Result) -> list[str]:
 
 
 def check_overlap(true_names: set[str], names: list[str], source: str) -> None:
+    """Refuse true labels that have no class in common with the fit."""
     if true_names.isdisjoint(names):
         raise InputError(
             f"{source} has the classes {some(sorted(true_names))}, but the run has {some(names)}; "
@@ -138,7 +151,7 @@ def _sample(result: Result, draw: Draw) -> Sample:
 
 
 def spelled_as(names: list[str], true_names: Array) -> Array:
-    """A true class that differs from one fitted class only in letter case or spaces is that class."""
+    """Respell each true class that differs from just one fitted class in letter case or spaces alone."""
     spellings = Counter(map(spelling_key, names))
     known = {spelling_key(name): name for name in names if spellings[spelling_key(name)] == 1}
     codes, distinct = pd.factorize(true_names)

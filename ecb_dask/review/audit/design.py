@@ -1,4 +1,4 @@
-"""Which rows an audit takes. Tables name their draw, which is made again to score them: see `tags.py`."""
+"""Chooses the rows of an audit. To score one, the draw that its table names is made again (`tags.py`)."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +16,7 @@ BAND_ROWS = 6  # about so many are drawn from each band of confidence
 
 @dataclass(frozen=True)
 class Sample:
-    """Drawn rows in random order. Each stands for `weights` rows of its stratum."""
+    """The drawn rows, in random order. Each stands for `weights` rows of its stratum."""
 
     answers: Answers
     strata: Array
@@ -25,7 +25,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Design:
-    """A simple random sample of `takes[h]` of the `sizes[h]` rows in each stratum h."""
+    """A plan to draw `takes[h]` of the `sizes[h]` rows in each stratum h, at random."""
 
     strata: Array  # (classes, levels)
     sizes: Array
@@ -34,6 +34,7 @@ class Design:
 
     @classmethod
     def plan(cls, population: Population, n: int, stratified: bool) -> "Design":
+        """Plan a draw of `n` rows: stratified by answer and confidence, or else uniform."""
         counts, n = population.counts, min(n, population.size)
         strata = np.zeros(counts.shape, np.int32)
         if not stratified:
@@ -47,13 +48,14 @@ class Design:
         return cls(strata, np.array(sizes), np.array(takes), population.digest)
 
     def draw(self, result: Result, seed: int) -> Sample:
+        """Draw the rows from a result, in one pass over its answers."""
         design = share(self)
         firsts = [task("audit", _first_of_strata, design, seed, [part]) for part in result.parts]
         drawn = tree_reduce("audit", partial(_first_of_strata, self, seed), firsts)
         return self.sample(result.executor.compute([drawn], watch=firsts)[0], seed)
 
     def sample(self, answers: Answers, seed: int) -> Sample:
-        """From answers in memory."""
+        """Draw the rows from answers that are in memory."""
         drawn = _first_of_strata(self, seed, [answers])
         # In the order of the draw's own keys, the rare answers would come last.
         drawn = drawn.subset(np.argsort(keyed_integers(seed, "audit order", drawn.rows)))
@@ -62,7 +64,10 @@ class Design:
 
 
 def _first_of_strata(design: Design, seed: int, parts: list[Answers]) -> Answers:
-    """The first rows of each stratum, in an order keyed on the row, so that parts can be joined."""
+    """Keep the first rows of each stratum, in a random order that is fixed for each row.
+
+    So the parts can be joined in any grouping with the same result.
+    """
     answers = Answers.joined(parts)
     answers = answers.subset(answers.codes >= 0)
     strata = design.strata[answers.codes, answers.levels]
@@ -74,7 +79,10 @@ def _first_of_strata(design: Design, seed: int, parts: list[Answers]) -> Answers
 
 
 def _answer_groups(sizes: Array, n: int) -> list[tuple[Array, int]]:
-    """Classes, and how many rows to take of them. Those that are due under two share one group."""
+    """Return groups of classes, and how many rows to draw from each.
+
+    A class is a group of its own, except that those that are due fewer than two rows share one.
+    """
     present = np.flatnonzero(sizes)
     due = n * ((1 - EVEN_SHARE) * sizes / sizes.sum() + EVEN_SHARE / len(present))
     groups = [np.array([code]) for code in present if due[code] >= 2]
@@ -85,7 +93,7 @@ def _answer_groups(sizes: Array, n: int) -> list[tuple[Array, int]]:
 
 
 def _bands(counts: Array, n_bands: int) -> tuple[Array, Array]:
-    """Each level's band, and the bands' sizes, which are as equal as ties in confidence allow."""
+    """Cut the levels of confidence into bands of like size; return each level's band, and the sizes."""
     middles = 2 * np.cumsum(counts) - counts
     bands = middles * n_bands // (2 * counts.sum())
     used = np.unique(bands[counts > 0])
@@ -94,7 +102,7 @@ def _bands(counts: Array, n_bands: int) -> tuple[Array, Array]:
 
 
 def _apportion(n: int, shares: Array, most: Array) -> Array:
-    """Whole numbers from 1 to `most` that add up to `n`, by Sainte-Laguë's method."""
+    """Share out `n` as whole numbers from 1 to `most`, by Sainte-Laguë's method."""
     takes = np.ones(len(shares), np.int64)
     for _ in range(n - len(takes)):
         takes[np.where(takes < most, shares / (takes + 0.5), -1).argmax()] += 1

@@ -25,7 +25,7 @@ BLANK = -1  # in place of the true class of a drawn row that got no label
 
 
 class Interval(NamedTuple):
-    """The estimate is NaN where no audited row bears on it."""
+    """An estimate with its bounds. The estimate is NaN where no audited row bears on it."""
 
     estimate: Array
     low: Array
@@ -34,6 +34,8 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimates:
+    """What an audit says of all the answered rows."""
+
     error: Interval
     precision: Interval  # this and the next three have one entry a class
     recall: Interval
@@ -44,8 +46,11 @@ class Estimates:
 
 
 def estimate(sample: Sample, truth: Array, answered: Array) -> Estimates:
-    """`answered` counts the population's rows for each class in `truth`. Blanks widen the bounds: they count
-    for whichever side is worse, because rows that are hard to label are seldom a fair sample."""
+    """Estimate the error, each class's figures and the confusion matrix from a sample's true classes.
+
+    `answered` counts the population's rows for each class in `truth`. A row with no label widens the bounds:
+    it counts for whichever side is worse, because rows that are hard to label are seldom a fair sample.
+    """
     guess, classes, blank = sample.answers.codes, np.arange(len(answered)), (truth == BLANK)[:, None]
     weights, others = filled_weights(sample, truth), answered.sum() - answered
     given, true = guess[:, None] == classes, truth[:, None] == classes
@@ -91,14 +96,14 @@ def estimate(sample: Sample, truth: Array, answered: Array) -> Estimates:
 
 
 def filled_weights(sample: Sample, truth: Array) -> Array:
-    """For point estimates, a stratum's labelled rows stand for its blank ones too."""
+    """Return the weights for point estimates, in which a stratum's labelled rows stand for its blank ones."""
     filled = truth != BLANK
     share_filled = np.bincount(sample.strata, filled) / np.maximum(np.bincount(sample.strata), 1)
     return np.divide(sample.weights, share_filled[sample.strata], out=np.zeros(len(truth)), where=filled)
 
 
 def confusion_matrix(guess: Array, truth: Array, weights: Array, answered: Array) -> Array:
-    """Rows by answer and true class. An answer that no audited row has is taken at its word."""
+    """Estimate the rows by answer and true class. An answer that no audited row has is taken to be right."""
     matrix = np.zeros((len(answered), len(answered)))
     np.add.at(matrix, (guess, truth), weights)
     unseen = np.flatnonzero(matrix.sum(axis=1) == 0)

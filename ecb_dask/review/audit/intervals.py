@@ -1,6 +1,7 @@
 """Confidence bounds from a stratified sample, which hold with small counts too.
 
-Every function takes many questions at once: `yes` and `among` are (sampled rows, questions).
+Every function bounds many shares at once. `yes` and `among` are boolean arrays (sampled rows, shares): a
+share is that of the rows with `yes`, out of those with `among`.
 """
 
 from functools import partial
@@ -33,7 +34,7 @@ class Bound(NamedTuple):
 
 
 def variance_of_total(sample: Sample, values: Array) -> Array:
-    """Of Σ weight × value, with the correction for finite strata (Cochran 1977, §5.3)."""
+    """Return the variance of Σ weight × value, corrected for finite strata (Cochran 1977, §5.3)."""
     n_rows, takes = len(sample.strata), np.bincount(sample.strata)
     members = sp.csr_array((np.ones(n_rows), (sample.strata, np.arange(n_rows))))
     # A stratum of one row shows no spread, so its value counts in full.
@@ -43,7 +44,7 @@ def variance_of_total(sample: Sample, values: Array) -> Array:
 
 
 def upper_share(sample: Sample, yes: Array, among: Array, sizes: Array, risk: float | Array) -> Bound:
-    """A bound that the share of `yes` among the `sizes` rows of `among` exceeds with probability `risk`.
+    """Return a bound that the share of `yes` among the `sizes` rows of `among` exceeds with chance `risk`.
 
     The sampled rows are known, so only the unseen ones need a bound. It is a quantile of the beta-binomial
     distribution that fits the sample with one more yes. For a uniform sample that is the exact hypergeometric
@@ -74,13 +75,14 @@ def upper_share(sample: Sample, yes: Array, among: Array, sizes: Array, risk: fl
 
 
 def lower_share(sample: Sample, yes: Array, among: Array, sizes: Array, risk: float) -> Bound:
+    """Return the lower bound that matches `upper_share`."""
     of_no = upper_share(sample, ~yes, among, sizes, risk)
     return Bound(1 - of_no.centre, 1 - of_no.end)
 
 
 @partial(np.vectorize, otypes=[float])
 def _most_yeses(n: int, a: float, b: float, risk: float) -> float:
-    """The count that a beta-binomial variable exceeds with probability `risk` at most.
+    """Return the count that a beta-binomial variable exceeds with probability `risk` at most.
 
     SciPy's quantile sums from 0 again for every count that it tries, which takes too long.
     """
@@ -99,18 +101,19 @@ def _most_yeses(n: int, a: float, b: float, risk: float) -> float:
 
 
 def margin_of_sum(first: Bound, second: Bound) -> Array:
-    """For independent counts of rows, by the method of variance estimates recovery (Zou and Donner 2008).
+    """Return the margin of the sum of two independent counts of rows.
 
-    That method is for smooth quantities. A count's bound is followed by a gap of one row, which matters when
-    few rows are unseen, so each margin takes in that row. The result is at most the two margins together.
+    This is the method of variance estimates recovery (Zou and Donner 2008), which is meant for smooth
+    quantities. A count's bound is followed by a gap of one row, which matters when few rows are unseen, so
+    each margin takes in that row. The result is at most the two margins together.
     """
     return np.minimum(np.hypot(first.margin + 1, second.margin + 1), first.margin + second.margin)
 
 
 def lower_part(part: Bound, rest: Bound) -> Array:
-    """A lower bound on part / (part + rest), from a lower and an upper bound, by the same method.
+    """Return a lower bound on part / (part + rest), from a lower bound on one and an upper on the other.
 
-    It is at the odds r for which the lower bound of part − r × rest is 0.
+    By the method of `margin_of_sum`, it is at the odds r for which the lower bound of part − r × rest is 0.
     """
     margin = np.minimum(part.margin + 1, part.centre)
     spare = part.centre**2 - margin**2

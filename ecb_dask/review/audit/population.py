@@ -1,4 +1,4 @@
-"""The rows that an audit speaks for: those that the model answered, counted by answer and confidence."""
+"""Counts the rows that an audit speaks for, which are those that the model answered."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ LEVELS = np.unique(np.append(0, expit(np.linspace(-5, 16, 512))).astype(np.float
 
 
 class Answers(NamedTuple):
-    """Some rows, each with its class's code (or `NO_ANSWER` or `FITTED`) and its place in `LEVELS`."""
+    """Some rows, each with its class's code (or `NO_ANSWER` or `FITTED`) and its position in `LEVELS`."""
 
     rows: Array
     codes: Array
@@ -43,6 +43,8 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True)
 class Population:
+    """The answered rows, counted by answer and level of confidence."""
+
     counts: Array  # (classes, levels); fitted rows are not among them
     n_unanswered: int
     digest: int  # of every row's answer and level, however the rows are cut into parts
@@ -66,7 +68,7 @@ class Population:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A fit's answers, from a run folder or a fitted estimator."""
+    """A fit's answers for all rows, from a run folder or a fitted estimator."""
 
     parts: Sequence[Lazy]  # the `Answers` of rows `bounds[i]:bounds[i + 1]`
     bounds: Array
@@ -79,7 +81,7 @@ class Result:
         return self.executor.compute([tree_reduce("audit", _added, counted)], watch=counted)[0]
 
     def codes_at(self, rows: Array) -> Array:
-        """For distinct rows in any order."""
+        """Return the answers' codes for some distinct rows, in any order."""
         order = np.argsort(rows)
         pieces = np.split(rows[order], np.searchsorted(rows[order], self.bounds[1:-1]))
         wanted = [(part, piece) for part, piece in zip(self.parts, pieces, strict=True) if len(piece)]

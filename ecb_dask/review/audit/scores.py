@@ -20,13 +20,13 @@ Scores = dict[str, Any]
 
 
 def count_pairs(names: Array, guesses: Array, weights: Array | float = 1.0) -> pd.DataFrame:
-    """For each true class and answer, the scored `rows` and the `weight` of rows that they stand for."""
+    """Count, for each true class and answer, the scored `rows` and the `weight` of rows they stand for."""
     lines = pd.DataFrame({"name": names, "guess": guesses, "rows": 1, "weight": weights})
     return lines.groupby(["name", "guess"], as_index=False).sum()
 
 
 def score_table(result: Result, truth: Truth, hectares: float | None) -> Scores:
-    """`hectares` is the area of one row, if it has one."""
+    """Score a result against a table of true labels. `hectares` is the area of one row, if it has one."""
     audit = match_audit(result, truth)
     if audit is None:
         return score_pairs(
@@ -43,7 +43,7 @@ def score_table(result: Result, truth: Truth, hectares: float | None) -> Scores:
 
 
 def score_pairs(result: Result, pairs: pd.DataFrame, source: str, hectares: float | None) -> Scores:
-    """For truth with no design."""
+    """Score a result against true labels that no audit drew, as `count_pairs` has counted them."""
     pairs = pairs.assign(name=spelled_as(class_names(result), pairs["name"].to_numpy(object)))
     names = _all_names(result, pairs, source)
     complete = pairs["rows"][pairs["guess"] >= 0].sum() == result.population.size
@@ -66,7 +66,7 @@ def _score_sample(result: Result, audit: Audit, design: str, hectares: float | N
 
 
 def _all_names(result: Result, pairs: pd.DataFrame, source: str) -> list[str]:
-    """The fitted classes, and then those that only the truth has."""
+    """Return the fitted classes, and then those that only the truth has."""
     names, true_names = class_names(result), set(pairs["name"][pairs["guess"] != FITTED])
     if not true_names:
         raise InputError(
@@ -77,7 +77,7 @@ def _all_names(result: Result, pairs: pd.DataFrame, source: str) -> list[str]:
 
 
 def _counted(pairs: pd.DataFrame, names: list[str], exact: bool) -> Estimates:
-    """Without a sample there is no interval, and unless every row was counted there is no total."""
+    """Return plain counts as estimates. They have bounds and totals only if every row was counted."""
     pairs = pairs[pairs["guess"] >= 0]
     matrix = np.zeros((len(names), len(names)))
     np.add.at(
@@ -104,7 +104,7 @@ def _counted(pairs: pd.DataFrame, names: list[str], exact: bool) -> Estimates:
 
 
 def _figures(result: Result, names: list[str], found: Estimates, hectares: float | None) -> Scores:
-    """Totals take in the fitted rows, by their given labels."""
+    """Return the figures under the key "audit". Totals include the fitted rows, by their labels."""
     given = np.bincount(result.labels.codes, minlength=len(names))
     answered = np.pad(result.population.class_sizes, (0, len(names) - result.labels.n_classes)) + given
     classes = []
@@ -136,7 +136,7 @@ def _figures(result: Result, names: list[str], found: Estimates, hectares: float
 def _scores(
     result: Result, pairs: pd.DataFrame, figures: Scores, design: str | None, notes: list[str]
 ) -> Scores:
-    """Outside `audit`, a scored row with no answer counts as wrong."""
+    """Return all the scores. Outside the key "audit", a scored row with no answer counts as wrong."""
     names, population = class_names(result), result.population
     scored = pairs[pairs["guess"] != FITTED]
     guessed = np.array([*names, None], object)[scored["guess"].to_numpy()]
@@ -165,6 +165,6 @@ def _scores(
 
 
 def _plain(*values: Any) -> dict[str, Any]:
-    """Strict JSON has no NaN."""
+    """Name an estimate and its bounds, with None for NaN, which strict JSON lacks."""
     keys = "estimate", "low", "high", "standard_error"
     return {key: None if np.isnan(value) else float(value) for key, value in zip(keys, values, strict=False)}

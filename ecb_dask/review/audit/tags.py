@@ -25,6 +25,8 @@ MASK_BITS = 48  # a float32, and 16 zeros as a check
 
 
 class Draw(NamedTuple):
+    """All that is needed to draw an audit's rows again."""
+
     stratified: bool
     n: int
     seed: int
@@ -44,17 +46,18 @@ class Draw(NamedTuple):
 
 
 def write_tags(draw: Draw, rows: Array, weights: Array) -> list[str]:
+    """Return the `audit` cell of each drawn row."""
     masked = weights.astype(np.float32).view(np.uint32) ^ draw.masks(rows)
     return [f"{draw.name}-{value:012x}" for value in masked.tolist()]
 
 
 def is_tag(cell: object) -> bool:
-    """A column of the user's own may be called `audit` too."""
+    """Tell whether a cell is one of ours, since a column of the user's may be called `audit` too."""
     return isinstance(cell, str) and ANY_VERSION.match(cell.strip()) is not None
 
 
 def read_tags(tags: Array, rows: Array, source: str) -> tuple[Draw, Array]:
-    """The draw, and each row's weight."""
+    """Return the draw that the cells name, and each row's weight. Changed or mixed cells are refused."""
     draws, masked = set(), []
     for tag in tags:
         if not (parts := TAG.fullmatch(tag.strip())):

@@ -1,4 +1,4 @@
-"""The lowest confidence above which an audit proves the error small, by Learn then Test (2021)."""
+"""Finds the lowest confidence above which an audit proves the error small, by Learn then Test (2021)."""
 
 from typing import NamedTuple
 
@@ -15,15 +15,18 @@ RESTART = 4  # and starts again wherever the audited rows are so many times more
 
 
 class Threshold(NamedTuple):
+    """The least confidence of the answers that are kept, and how many they are."""
+
     confidence: float  # infinite where no answer can be kept
     n_kept: int
 
 
 def safe_threshold(population: Population, sample: Sample, wrong: Array, max_error: float) -> Threshold:
-    """With probability 1 − `RISK`, at most `max_error` of the kept answers are wrong.
+    """Find a threshold such that, with probability 1 − `RISK`, at most `max_error` of those kept are wrong.
 
-    Thresholds are tested from the surest down. One that passes hands its risk to the next, and one that fails
-    loses it (Wiens's fallback procedure), so all the tests together run `RISK` however confidence behaves.
+    Thresholds are tested from the surest down. One that passes leaves its share of the risk to the next, and
+    one that fails loses it (Wiens's fallback procedure). So all the tests together run `RISK`, however
+    confidence behaves.
     """
     kept = np.cumsum(population.counts.sum(axis=0)[::-1])[::-1]
     starts = _levels_keeping(_starting_shares(len(wrong), max_error), kept)
@@ -43,17 +46,20 @@ def safe_threshold(population: Population, sample: Sample, wrong: Array, max_err
 
 
 def least_rows(max_error: float) -> int:
-    """The audited rows that it takes to pass a test, if none of them is wrong."""
+    """Return how many audited rows it takes to prove `max_error`, if none of them is wrong."""
     return int(np.ceil(np.log(RISK) / np.log1p(-max_error)))
 
 
 def _starting_shares(n_audited: int, max_error: float) -> Array:
-    """They depend on no label. Among fewer rows, one unlucky mistake would end the sequence."""
+    """Return the shares of the rows at which a sequence of tests starts. They depend on no label.
+
+    Among fewer rows than the first, one unlucky mistake would end the sequence.
+    """
     first = max(min(FIRST_MISTAKES / max_error, n_audited / 2), 1.2 * least_rows(max_error))
     sizes = first * float(RESTART) ** np.arange(16)
     return sizes[sizes <= n_audited] / n_audited if first <= n_audited else np.ones(1)
 
 
 def _levels_keeping(shares: Array, kept: Array) -> Array:
-    """The highest level that keeps each share of the rows."""
+    """Return the highest level of confidence that keeps each share of the rows."""
     return np.searchsorted(-kept, -shares * kept[0], "right") - 1

@@ -10,7 +10,7 @@ from ecb_dask.review.audit.threshold import Threshold, least_rows
 
 
 def basis(scores: Scores) -> str:
-    """What the figures rest on, and so how far they hold."""
+    """Say what the figures rest on, and so how far they hold."""
     audit = scores["audit"]
     answers = f"{audit['n_answered']:,} answers"
     if audit["design"] == "complete" and audit["error"]["estimate"] == 0:
@@ -33,7 +33,7 @@ def basis(scores: Scores) -> str:
 
 
 def class_columns(scores: Scores) -> dict[str, list[str]]:
-    """The worst class first."""
+    """Return the table of classes as columns of text, with the worst class first."""
     classes = scores["audit"]["classes"]
     unfitted = {name for name, class_ in scores["classes"].items() if not class_["fitted"]}
     columns = {
@@ -52,7 +52,7 @@ def class_columns(scores: Scores) -> dict[str, list[str]]:
 
 
 def mistake_columns(scores: Scores) -> dict[str, list[str]]:
-    """The confusion matrix off its diagonal, the largest cell first."""
+    """Return the confusion matrix off its diagonal as columns of text, with the largest cell first."""
     cells = [cell for cell in scores["audit"]["confusion"] if cell["answer"] != cell["truth"]]
     return {
         "answer": [cell["answer"] for cell in cells],

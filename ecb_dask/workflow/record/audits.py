@@ -1,4 +1,4 @@
-"""Audits in the record: the rows that were drawn, their true labels, and the file that they are filled in."""
+"""Keeps audits in the record: the drawn rows, their true labels, and the file that they are filled in."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,10 @@ from ecb_dask.workflow.record.record import Record
 
 
 def note_draw(record: Record, tags: Mapping[int, str], ids: Sequence[Any] | None, file: str | None) -> str:
-    """Returns the audit's name. A `file` inside the run is noted by its place there, as runs are copied."""
+    """Record a draw, and return its name.
+
+    A `file` inside the run gets a relative path, as runs are copied.
+    """
     rows, cells = list(tags), [tag.strip() for tag in tags.values()]
     name = read_tags(np.array(cells, object), np.array(rows), file or "the audit")[0].name
     file = file and file.removeprefix(f"{record.folder}/")
@@ -26,7 +29,7 @@ def note_draw(record: Record, tags: Mapping[int, str], ids: Sequence[Any] | None
 
 
 def note_answers(record: Record, name: str, answers: Mapping[int, Any]) -> None:
-    """None erases an answer."""
+    """Record the true classes of some audited rows. None erases a row's."""
     known = record.audits[name].answers
     keys = dict(zip(answers, record.keys_for(answers.values()), strict=True))
     if new := {row: key for row, key in keys.items() if known.get(row) != key}:
@@ -34,7 +37,7 @@ def note_answers(record: Record, name: str, answers: Mapping[int, Any]) -> None:
 
 
 def note_truth(record: Record, truth: Truth, file: str) -> None:
-    """Keep a filled-in table, if it is an audit."""
+    """Record a filled-in table of true labels, if it is an audit."""
     drawn = [] if truth.tags is None else [place for place, tag in enumerate(truth.tags) if is_tag(tag)]
     if truth.tags is not None and drawn:
         rows = truth.rows[drawn].tolist()
@@ -43,17 +46,19 @@ def note_truth(record: Record, truth: Truth, file: str) -> None:
 
 
 def save_if_writable(record: Record) -> None:
-    """Someone else's run can be audited too."""
+    """Save the record if its folder allows, so that someone else's run can be audited too."""
     with suppress(OSError):
         record.save()
 
 
 def file_of(record: Record, name: str) -> str | None:
+    """Return the path of the file that an audit was written to, or None."""
     file = record.audits[name].file
     return file if file is None or "://" in file else os.path.join(record.folder, file)
 
 
 def truth_of(record: Record, name: str) -> Truth:
+    """Return the true labels that the record has for an audit."""
     audit = record.audits[name]
     names = [as_text(record.classes[key].name) for key in audit.answers.values()]
     tags = [audit.tags[row] for row in audit.answers]

@@ -45,6 +45,7 @@ def follow(record: Record, dataset: Dataset, executor: Executor) -> bool:
 
 
 def check_placed(record: Record, dataset: Dataset) -> None:
+    """Refuse the data if a row that still has a label could not be found in it."""
     lost = [row for row, label in record.standing.items() if row < 0 and label.key is not None]
     if lost:
         id, source = record.identities[lost[0]].id, record.standing[lost[0]].source
@@ -58,6 +59,7 @@ def check_placed(record: Record, dataset: Dataset) -> None:
 
 
 def identify_new_rows(record: Record, dataset: Dataset, executor: Executor) -> None:
+    """Record the id and checksum of every labelled row that has none yet."""
     record.identify(identities_at(record.standing.keys() - record.identities.keys(), dataset, executor))
 
 
@@ -69,7 +71,7 @@ def other_data(folder: str, ours: str, given: str) -> InputError:
 
 
 def data_version(dataset: Dataset) -> dict[str, Any]:
-    """`features` and `id` read the data again as it was read when the rows' identities were taken."""
+    """Describe the data, so that it can be read again as it was when the rows' identities were taken."""
     return {
         "path": dataset.path,
         "fingerprint": dataset.rows.fingerprint,
@@ -80,7 +82,7 @@ def data_version(dataset: Dataset) -> dict[str, Any]:
 
 
 def _read_as_before(record: Record, dataset: Dataset) -> Dataset:
-    """Other features, or another column of ids, do not make other rows."""
+    """Open the data with the record's features and ids, since choosing others does not change the rows."""
     before, now = record.data, data_version(dataset)
     if before["features"] != now["features"] or before["id"] not in (None, now["id"]):
         for features, id in (before["features"], before["id"]), (before["features"], None):
@@ -90,7 +92,11 @@ def _read_as_before(record: Record, dataset: Dataset) -> Dataset:
 
 
 def _check_ids(record: Record, dataset: Dataset, changed: list[int], executor: Executor) -> None:
-    """`changed` rows were found by their ids, but have other values. Their own may be under other ids."""
+    """Refuse data whose ids were numbered anew.
+
+    The `changed` rows were found by their ids, but have other values. If most of their old values are now on
+    other rows, the ids have moved.
+    """
     if 2 * len(changed) > len(record.standing):
         elsewhere = rows_with_checksums(
             (record.identities[row][1] for row in changed), dataset.rows, executor

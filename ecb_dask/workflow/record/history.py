@@ -1,4 +1,4 @@
-"""A record as tables for a person: the labels that stand, the classes, and everything that happened."""
+"""Makes tables of a record for a person: the labels that stand, the classes, and all that happened."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ STEP = ("order", "time", "source", "action", "row", "id", "label", "group")
 
 
 def label_table(record: Record) -> Columns:
-    """The oldest label first. `--labels` reads it back."""
+    """Return the labels that stand, the oldest first, as a table that `--labels` reads back."""
     names, standing = record.names(), record.standing
     ids = list(map(record.id_of, names))
     groups = [standing[row].group for row in names]
@@ -28,6 +28,7 @@ def label_table(record: Record) -> Columns:
 
 
 def class_table(record: Record) -> Columns:
+    """Return each class's key, name, colour and number of labels."""
     counts, classes = Counter(label.key for label in record.standing.values()), record.classes.values()
     return {
         "key": [class_.key for class_ in classes],
@@ -38,7 +39,7 @@ def class_table(record: Record) -> Columns:
 
 
 def history_table(record: Record) -> Columns:
-    """A line for each label that was given, taken back or erased. Its row is the number that it had then."""
+    """Return a line for each label that was given, taken back or erased, by its row's number then."""
     state, lines = State(), list[list[Any]]()
     entries = list(Journal(record.journal.url).read())
     entries.append({"time": None, "events": record.unsaved})

@@ -1,4 +1,4 @@
-"""Knows rows again after the data was sorted, appended to or saved anew: by id, or else by their values."""
+"""Finds rows again after the data was sorted, appended to or saved anew: by id, or else by their values."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -23,7 +23,7 @@ from ecb_dask.workflow.same_data import row_sums
 def identities_at(
     rows: Iterable[int], dataset: Dataset, executor: Executor, checksums: list[int] | None = None
 ) -> dict[int, Identity]:
-    """It reads the ids, and the blocks that hold these rows unless their `checksums` are known."""
+    """Return the id and checksum of some rows. Their blocks are read unless the `checksums` are known."""
     wanted = sorted(rows)
     checksums = checksums or _checksums_at(np.array(wanted, np.int64), dataset.rows, executor)
     ids = _unique_ids_at(wanted, dataset.ids, executor)
@@ -31,7 +31,7 @@ def identities_at(
 
 
 class LabelledRowChecksums:
-    """Takes the checksums of some rows while a fit reads their blocks anyway, which spares it a pass."""
+    """A transform that takes some rows' checksums as a fit reads their blocks, which spares it a pass."""
 
     def __init__(
         self, wanted: Iterable[int], rows: Rows, checkpoints: CheckpointFolder, data_key: str
@@ -47,7 +47,7 @@ class LabelledRowChecksums:
         return block
 
     def identities(self, dataset: Dataset, executor: Executor) -> dict[int, Identity]:
-        """If the fit has not read all those blocks, as when it reuses its stages, they are read now."""
+        """Return the rows' identities. If the fit reused its stages and read no blocks, they are read now."""
         parts = executor.compute(
             [task("identify", self.checkpoints.get, f"{self.key}-{i}") for i in self.starts]
         )
@@ -56,7 +56,7 @@ class LabelledRowChecksums:
 
 
 def find_rows(known: Mapping[int, Identity], dataset: Dataset, executor: Executor) -> dict[int, int]:
-    """The present number of each known row. One that is gone, or has an equal twin, is left out."""
+    """Return the present number of each known row. One that is gone or has a duplicate is left out."""
     found: dict[int, list[int]] = {}
     if dataset.ids is not None:
         with_id = _rows_with_ids(
@@ -87,7 +87,7 @@ def find_rows(known: Mapping[int, Identity], dataset: Dataset, executor: Executo
 def rows_with_checksums(
     checksums: Iterable[int | None], rows: Rows, executor: Executor
 ) -> dict[int | None, list[int]]:
-    """One pass over the data."""
+    """Find all the rows that have each checksum, in one pass over the data."""
     wanted = np.array(sorted({checksum for checksum in checksums if checksum is not None}), np.uint64)
     found = defaultdict[int | None, list[int]](list)
     for checksum, row in chain(*executor.compute(rows.map("identify", _matching, _weights(rows), wanted))):
@@ -96,13 +96,16 @@ def rows_with_checksums(
 
 
 def _weights(rows: Rows) -> Array:
-    """They go by name, so that a column's place does not matter, nor a new category's column of zeros."""
+    """Return a weight for each column, from its name if it has one.
+
+    A checksum then ignores the columns' order, and a new category's column of zeros.
+    """
     names = np.array(rows.feature_names, object) if rows.feature_names else np.arange(1, rows.n_features + 1)
     return np.asarray(hash_array(names, categorize=False) | np.uint64(1))
 
 
 def _row_checksums(block: Matrix, weights: Array) -> Array:
-    """An empty cell, and -0.0, count as 0."""
+    """Return each row's checksum, in which an empty cell and -0.0 count as 0."""
     return row_sums(block, weights, as_zero=lambda values: np.isnan(values) | (values == 0))
 
 
@@ -120,7 +123,7 @@ def _blocks_with(wanted: Array, rows: Rows) -> list[int]:
 
 
 def _chosen(block: Matrix, first_row: int, weights: Array, wanted: Array) -> Array:
-    """The checksums of those of the sorted `wanted` rows that lie in the block."""
+    """Return the checksums of those of the sorted `wanted` rows that lie in the block."""
     low, high = np.searchsorted(wanted, [first_row, first_row + block.shape[0]])
     return _row_checksums(block[wanted[low:high] - first_row], weights)
 
@@ -132,6 +135,7 @@ def _matching(block: Matrix, first_row: int, weights: Array, wanted: Array) -> l
 
 
 def _unique_ids_at(rows: list[int], ids: Column | None, executor: Executor) -> list[str | None]:
+    """Return each row's id, or None where it has none or shares it with another row."""
     if ids is None or not rows:
         return [None] * len(rows)
     cells = ids.take(np.array(rows), executor)

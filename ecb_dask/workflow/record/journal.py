@@ -23,6 +23,8 @@ AT_A_TIME = 32
 
 
 class Damaged(InputError):
+    """Raised for a journal that cannot be trusted."""
+
     def __init__(self, url: str, cause: str) -> None:
         super().__init__(
             f"{url}, which holds the run's labels, {cause}; copy it again, or start the folder anew"
@@ -31,7 +33,7 @@ class Damaged(InputError):
 
 
 class Overtaken(Exception):
-    """Another process has appended since this one last read."""
+    """Raised when another process has appended since this one last read."""
 
 
 class Journal:
@@ -40,7 +42,10 @@ class Journal:
         self.size = 0  # of the whole lines that this process has read or written
 
     def read(self) -> Iterator[Any]:
-        """The entries, parsed a few at a time: all at once, they keep the garbage collector busy."""
+        """Yield the entries.
+
+        They are parsed a few at a time, as all at once keep the garbage collector busy.
+        """
         content = content_of(self.url) or b""
         lines = content.split(b"\n")[:-1]
         if any(line[:8] != _checksum(line[9:]) for line in lines):
@@ -54,7 +59,7 @@ class Journal:
             )
 
     def append(self, entry: Any) -> None:
-        """If it raises, the journal is as it was."""
+        """Add an entry. If this raises, the journal is as it was."""
         content = self._encoded(entry)
         if is_url(self.url):  # An object cannot grow, but it is replaced all at once.
             earlier = content_of(self.url) or b""

@@ -15,7 +15,7 @@ from ecb_dask.workflow.run import PredictFolder, Run
 
 
 def stored_record(folder: RunFolder, data: str | None = None) -> Record:
-    """The folder's record. One that is made from an earlier release's files is not saved yet.
+    """Read the folder's record, or make one from an earlier release's files, which is not saved yet.
 
     `data` is where the command at hand says that the data is.
     """
@@ -35,6 +35,7 @@ def stored_record(folder: RunFolder, data: str | None = None) -> Record:
 
 
 def fresh_record(folder: RunFolder) -> Record:
+    """Return an empty record, which takes the place of the folder's once it is saved."""
     record = Record(folder.url, read=False)
     record.stage("start", order=_fitted_order(folder))
     with suppress(InputError):  # The old one may be damaged.
@@ -60,7 +61,7 @@ def keep_aside(folder: RunFolder) -> str | None:
 
 
 def _fitted_order(folder: RunFolder) -> int:
-    """How far the record had come when the folder's result was fitted."""
+    """Return how many events the record had when the folder's result was fitted."""
     try:
         return int(Run(folder.url).summary["record"]["order"])
     except (InputError, KeyError):

@@ -24,10 +24,10 @@ from ecb_dask.workflow.record.state import OLD_PAGE, PAGE, Class, Event, Identit
 
 
 class Record(State):
-    """A change shows here at once, but reaches the disk only with `save`. Until then it can be dropped."""
+    """A run's labels, classes and audits. A change shows here at once, but is written only by `save`."""
 
     def __init__(self, folder: str, read: bool = True) -> None:
-        """Without `read`, it is empty, and saving it replaces the folder's record."""
+        """Read the folder's record. Without `read`, start an empty one, whose saving replaces it."""
         super().__init__()
         self.folder, self.journal = folder, Journal(f"{folder}/{RECORD}")
         self.replaces = not read
@@ -39,11 +39,15 @@ class Record(State):
         self._saved = self.order, self.n_keys
 
     def stage(self, event: str, /, **arguments: Any) -> None:
+        """Apply an event, and keep it for the next `save`."""
         self.apply((event, arguments))
         self.unsaved.append((event, arguments))
 
     def save(self) -> None:
-        """If it raises, nothing was saved, and this record is again as the disk has it."""
+        """Write the changes.
+
+        If this raises, none was written, and this record is again as the disk has it.
+        """
         if not self.unsaved:
             return
         entry = {"time": int(time.time()), "events": self.unsaved}
@@ -81,7 +85,7 @@ class Record(State):
             self.stage("withdraw", source=source, rows=rows)
 
     def identify(self, identities: Mapping[int, Identity]) -> None:
-        """Every labelled row needs its identity before the record is saved."""
+        """Note rows' identities. Every labelled row needs one before the record is saved."""
         if new := {
             row: identity for row, identity in identities.items() if self.identities.get(row) != identity
         }:
@@ -97,6 +101,7 @@ class Record(State):
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The parameters that the last fit was given with --set."""
         literals = self.inputs.get("settings", {}).items()
         return {name: float(text) if text.endswith("inf") else literal_eval(text) for name, text in literals}
 
@@ -106,13 +111,16 @@ class Record(State):
         return [name for name in self.sources if name not in (PAGE, OLD_PAGE)]
 
     def as_classes(self, texts: Iterable[str]) -> list[Any]:
-        """The class that each text names: a number where a table would read one, and None for no label."""
+        """Return the class that each text names: a number if a table reads one, and None for no label."""
         texts = list(texts)
         meanings = {text: label_values(np.array([text], object), self.markers)[0] for text in set(texts)}
         return [meanings[text] for text in texts]
 
     def keys_for(self, names: Iterable[Any], by_old_names: bool = True) -> list[int | None]:
-        """The key of each name's class. Classes that are new are made, in the order that a fit sorts them."""
+        """Return the key of each name's class.
+
+        New classes are made, in the order in which a fit sorts them.
+        """
         names, keys = list(names), dict[Any, int | None]({None: None})
         for name in sorted(set(names) - {None}, key=lambda name: (isinstance(name, str), name)):
             known = self.classes.get(self.keys.get(as_text(name), 0))
@@ -123,13 +131,14 @@ class Record(State):
         return [keys[name] for name in names]
 
     def class_named(self, name: Any) -> Class:
+        """Return the class that has or once had this name, or refuse the name."""
         if (found := self.classes.get(self.keys.get(as_text(name), 0))) is None:
             names = [class_.name for class_ in self.classes.values()]
             raise InputError(f"the run has no class {name!r}; it has {some(names, 12)}")
         return found
 
     def rename(self, old: str, new: str) -> None:
-        """If another class is called `new`, the two are merged. Files may go on using the old name."""
+        """Rename a class, or merge it into one that is called `new`. Files may go on using the old name."""
         renamed = self.class_named(old)
         if (name := self.as_classes([new])[0]) is None:
             raise InputError(f"{new!r} means no label; choose another name")
@@ -158,7 +167,7 @@ class Record(State):
         return self.inputs.get("unlabelled") or UNLABELLED
 
     def names(self) -> dict[int, str]:
-        """The class of each row that has a label, as text, the oldest label first."""
+        """Return the class of each row that has a label, as text, the oldest label first."""
         names = {key: as_text(class_.name) for key, class_ in self.classes.items()}
         return {row: names[label.key] for row, label in self.standing.items() if label.key is not None}
 
@@ -166,21 +175,21 @@ class Record(State):
         return as_text(self.classes[self.standing[row].key or 0].name)
 
     def present_name(self, text: str) -> str:
-        """What a class is called now, after any renaming or merging."""
+        """Return what a class is called now, after any renaming or merging."""
         return as_text(self.classes[self.keys[text]].name) if text in self.keys else text
 
     def legend(self, names: Iterable[Any]) -> list[Class]:
-        """The key and colour of each of a result's classes. A run without a record numbers them in order."""
+        """Return the key and colour of each of a result's classes. Unknown ones are numbered in order."""
         known = (self.classes.get(self.keys.get(as_text(name), 0)) for name in names)
         return [class_ or Class(place + 1, None, class_colour(place)) for place, class_ in enumerate(known)]
 
     def labels(self, n_rows: int) -> Labels:
-        """The labels that stand, checked, as a fit takes them."""
+        """Return the labels that stand, checked, as a fit takes them."""
         rows, values, groups, marks = self.given()
         return make_labels(rows, values, n_rows, groups, marks)
 
     def given(self) -> tuple[Array, Array, Array | None, Any]:
-        """Their rows, values and any groups, and the values that mean no label."""
+        """Return the standing labels' rows, values and any groups, and the values that mean no label."""
         given = {row: label for row, label in self.standing.items() if label.key is not None}
         names = {key: self.classes[key or 0].name for key in {label.key for label in given.values()}}
         dtypes = {self.sources[source].dtype for source in {label.source for label in given.values()}}
@@ -199,7 +208,10 @@ class Record(State):
         return rows, np.array(values, kind), groups if has_groups else None, marks
 
     def state(self) -> dict[str, Any]:
-        """What a result says of the record that it was fitted on. Equal labels have an equal checksum."""
+        """Return what a result says of the record that it was fitted on.
+
+        Equal labels give an equal checksum.
+        """
         rows, standing = self.names(), self.standing
         facts = sorted((row, name, standing[row].group or "") for row, name in rows.items())
         if self.inputs.get("weak") or self.inputs.get("classes"):  # These name classes that have no label.
@@ -207,7 +219,7 @@ class Record(State):
         return {"order": self.order, "checksum": digest([facts])}
 
     def tally(self, named: Sequence[str]) -> dict[str, Any]:
-        """How many labels another source has corrected, and how many stand beside those of the `named`."""
+        """Count the corrected labels, and by source those that stand beside the `named` sources'."""
         corrected = {
             row
             for source in self.sources.values()

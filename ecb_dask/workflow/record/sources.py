@@ -26,6 +26,7 @@ class Line(NamedTuple):
 
 
 def lines_of(rows: Array, values: Array, groups: Array | None) -> dict[int, Line]:
+    """Return what a source says of each of its rows."""
     texts = {value: None if value is None else as_text(value) for value in set(values.tolist())}
     of_groups = [None] * len(rows) if groups is None else groups.tolist()
     lines = map(Line, map(texts.get, values.tolist()), of_groups, values.tolist())
@@ -33,14 +34,14 @@ def lines_of(rows: Array, values: Array, groups: Array | None) -> dict[int, Line
 
 
 def source_name(spec: str, dataset: Dataset) -> str:
-    """A column's name, or a file's whole path."""
+    """Return the name that the record knows a source by: a column's name, or a file's whole path."""
     path = locate(spec)
     inside = [name for name in (spec, path.removeprefix(f"{dataset.path}/")) if name in dataset.columns]
     return inside[0] if inside else path if exists(path) else spec
 
 
 def take_sources(record: Record, named: Sequence[tuple[str, LabelSource]]) -> None:
-    """Of the sources that one command names, a later one corrects an earlier one."""
+    """Take in the sources that one command names. A later one corrects an earlier one."""
     names = list(dict.fromkeys(name for name, _ in reversed(named)))[::-1]
     unnamed = [name for name in record.label_files if name not in names]
     n_keys = record.n_keys
@@ -69,6 +70,7 @@ def take_sources(record: Record, named: Sequence[tuple[str, LabelSource]]) -> No
 def take_source(
     record: Record, name: str, lines: Mapping[int, Line], numbered: bool, dtype: str | None
 ) -> None:
+    """Record how a source's `lines` differ from what it said before. `numbered` says that it has no ids."""
     source = record.sources.get(name, Source())
     numbering = _numbering(name, source, lines) if numbered else None
     if numbering:
@@ -90,9 +92,10 @@ def _repeat(record: Record, name: str, rows: list[int]) -> None:
 
 
 def _keep_old_corrections(record: Record, name: str) -> None:
-    """The page of release 5e66449 copied a fit's labels, and did not note from which file.
+    """Let the corrections of version 0.2.0's page stand over a file that it had copied.
 
-    A file that it mostly agrees with is such a one, so where the two differ the page has the correction.
+    That page copied a fit's labels, and did not note from which file. A file that it mostly agrees with is
+    taken for that one, so where the two differ the page has the correction.
     """
     old, new = record.sources.get(OLD_PAGE, Source()).labels, record.sources[name].labels
     shared = [row for row in new if row in old and record.standing[row].source == name]
@@ -106,7 +109,7 @@ def _keep_old_corrections(record: Record, name: str) -> None:
 
 
 def _earlier_version(record: Record, lines: Mapping[int, Line], unnamed: Sequence[str]) -> str | None:
-    """A file that was moved, copied or saved under a new name still has most of its lines."""
+    """Find the source that a new file was moved or copied from, by having most of its lines."""
 
     def n_repeated(name: str) -> int:
         source = record.sources[name]
@@ -124,7 +127,7 @@ def _n_repeated(source: Source, lines: Mapping[int, Line], numbering: Mapping[in
 
 
 def _numbering(name: str, source: Source, lines: Mapping[int, Line]) -> dict[int, int] | None:
-    """The rows that a file's numbers stand for, if they are of the data's earlier order; or else None."""
+    """Return the rows that a file's numbers stand for, or None if they are of the data's present order."""
     numbering = source.numbering or {}
     moved = {number: row for number, row in numbering.items() if number != row and row in source.labels}
     if not moved:
@@ -145,7 +148,7 @@ def _numbering(name: str, source: Source, lines: Mapping[int, Line]) -> dict[int
 
 
 def _check_same_task(record: Record, named: Sequence[str], unnamed: Sequence[str], n_keys: int) -> None:
-    """Files that are no longer named keep their labels, unless the named ones have only new classes."""
+    """Refuse files with only new classes beside earlier labels, since they are probably for another task."""
     new = {label.key for name in named for label in record.sources[name].labels.values()} - {None}
     kept = {label.key for label in record.standing.values() if label.source in unnamed} - {None}
     if len(new) > 1 and len(kept) > 1 and all((key or 0) > n_keys for key in new):

@@ -19,13 +19,15 @@ Event: TypeAlias = tuple[str, dict[str, Any]]
 
 
 class Identity(NamedTuple):
-    """How a row is known again. `id` is None where the data has none, or has it on several rows."""
+    """What a row is recognised by. `id` is None where the data has none, or has it on several rows."""
 
     id: str | None
     checksum: int | None
 
 
 class Label(NamedTuple):
+    """What one source says of one row. `order` is the number of the event that gave it."""
+
     order: int
     source: str
     text: str | None  # the class as the source spelled it
@@ -34,6 +36,8 @@ class Label(NamedTuple):
 
 
 class Class(NamedTuple):
+    """A class of the run."""
+
     key: int  # from 1, in the order in which the classes appeared; it is never given to another
     name: Any  # a number or a string
     colour: str  # as #rrggbb
@@ -41,6 +45,8 @@ class Class(NamedTuple):
 
 @dataclass
 class Source:
+    """A file, a column or the page, with the labels that it gives."""
+
     labels: dict[int, Label] = field(default_factory=dict)
     dtype: str | None = None  # of a typed column, which the classes keep
     # Once the data has been reordered: the row that each of the numbers in the source's file stands for.
@@ -67,6 +73,8 @@ class Table(NamedTuple):
 
 
 class State:
+    """All that the events of a record add up to."""
+
     def __init__(self) -> None:
         self.order = 0  # counts the events
         self.labels_version = 0  # the order of the last event that changed what a fit would be given
@@ -91,7 +99,7 @@ class State:
         getattr(self, f"_on_{event[0]}")(**event[1])
 
     def _on_start(self, order: int) -> None:
-        """A folder that starts afresh goes on counting, so that its last result is older than the record."""
+        """Go on counting events after a fresh start, so that the last result is older than the record."""
         self.order = order
 
     def _on_inputs(self, inputs: dict[str, Any]) -> None:
@@ -113,7 +121,7 @@ class State:
         self.identities.update(zip(rows, map(Identity, ids, checksums), strict=True))
 
     def _on_move(self, old: list[int], new: list[int]) -> None:
-        """`old` has every row that has a label."""
+        """Renumber the rows. `old` has every row that has a label."""
         now = dict(zip(old, new, strict=True))
         self.identities = {now[row]: identity for row, identity in self.identities.items() if row in now}
         self.standing = {now[row]: label for row, label in self.standing.items()}
@@ -124,7 +132,7 @@ class State:
         self.labels_version = self.order
 
     def _on_copy(self, source: str, of: str, rows: list[int]) -> None:
-        """A file under a new name. The labels that it repeats keep their place in the order."""
+        """Add a file under a new name. The labels that it repeats keep their place in the order."""
         earlier = self.sources[of]
         labels = {row: earlier.labels[row]._replace(source=source) for row in rows}
         self.sources[source] = Source(labels, earlier.dtype, earlier.numbering)
@@ -149,7 +157,7 @@ class State:
         self.labels_version = self.order
 
     def _on_withdraw(self, source: str, rows: list[int]) -> None:
-        """The source no longer says anything of these rows, so an earlier source's label stands again."""
+        """Erase a source's labels on these rows, so that an earlier source's label stands again."""
         for row in rows:
             order = self.sources[source].labels[row].order
             for other in self.sources.values():  # with the same label in any earlier copy of the file
@@ -193,7 +201,10 @@ class State:
         audit.answers = {row: key for row, key in answers.items() if key is not None}
 
     def _latest(self, row: int) -> Label | None:
-        """A correction that names no group stays in the group of the label that it corrects."""
+        """Return a row's latest label.
+
+        One that names no group stays in the group of the label it corrects.
+        """
         labels = sorted(source.labels[row] for source in self.sources.values() if row in source.labels)
         groups = [label.group for label in labels if label.group is not None]
         return labels[-1]._replace(group=groups[-1] if groups else None) if labels else None

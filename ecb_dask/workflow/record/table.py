@@ -31,18 +31,20 @@ def table_path(record: Record) -> str:
 
 
 def read_lines(record: Record) -> dict[int, Line]:
+    """Read the table's labels, by the row numbers that it has."""
     table = read_table(table_path(record), ANY_ROW, unlabelled=record.markers)
     return lines_of(table.keys, table.values, table.groups)
 
 
 def is_edited(record: Record) -> bool:
+    """Tell whether the table differs from what the record last wrote or read there."""
     known = record.table.checksum if record.table else record.own_table
     content = None if known is None else content_of(table_path(record))
     return bool(content and zlib.crc32(content) != known)
 
 
 def note_own_table(record: Record, wanted: bool) -> bool:
-    """Whether a table of the user's own is there to be read: if it is `wanted`, or has been read before."""
+    """Tell whether a table of the user's is to be read: if it is `wanted`, or has been read before."""
     if record.table or not (wanted or record.own_table is not None):
         return False
     if not (content := content_of(table_path(record))):
@@ -55,7 +57,7 @@ def note_own_table(record: Record, wanted: bool) -> bool:
 def take_edits(record: Record) -> dict[int, Any]:
     """Take in the edits of labelled rows, by the numbers that the table has for them.
 
-    Returns the labels that were added on other rows, which are for the data as it is now.
+    Return the labels that were added on other rows, which are for the data as it is now.
     """
     if record.table is None or not is_edited(record):
         return {}
@@ -87,6 +89,7 @@ def take_edits(record: Record) -> dict[int, Any]:
 
 
 def take_added(record: Record, added: dict[int, Any], n_rows: int, moved: bool) -> None:
+    """Take in the labels that were added to the table, unless it is in doubt which rows they mean."""
     if added and (moved or max(added) >= n_rows):
         cause = "the data's order has changed too" if moved else f"the data has only {n_rows:,} rows"
         raise InputError(
@@ -96,6 +99,7 @@ def take_added(record: Record, added: dict[int, Any], n_rows: int, moved: bool) 
 
 
 def is_written(record: Record) -> bool:
+    """Tell whether the table has the record's latest labels."""
     return record.table is not None and record.table.order > record.labels_version
 
 
@@ -116,6 +120,7 @@ def save(record: Record, start: bool = False, added: Sequence[int] = ()) -> None
 
 
 def render(record: Record) -> bytes:
+    """Return the content of the table."""
     rows = [row for row, label in record.standing.items() if label.key is not None and row >= 0]
     header = _columns(record, rows)
     return f"\ufeff{header}\n".encode() + _lines(record, rows, header)
@@ -137,7 +142,7 @@ def _write(record: Record, written: Table, added: Sequence[int]) -> None:
 
 
 def _adopt(record: Record) -> None:
-    """The table becomes a source. Its numbers are noted as they were written, in case the data has moved."""
+    """Make the table a source of its own. Its numbers are noted as written, in case the data has moved."""
     with suppress(InputError):  # It may have ids alone.
         known = {row: line for row, line in read_lines(record).items() if row in record.standing}
         take_source(record, table_path(record), known, True, None)
@@ -160,6 +165,6 @@ def _lines(record: Record, rows: Iterable[int], header: str) -> bytes:
 
 
 def _header_of(content: bytes) -> str:
-    """However a spreadsheet has separated and quoted the names."""
+    """Return a table's column names joined by commas, however a spreadsheet has separated and quoted them."""
     line = content.partition(b"\n")[0].decode("utf-8-sig", "replace").strip()
     return line.replace('"', "").replace(";", ",").replace("\t", ",")

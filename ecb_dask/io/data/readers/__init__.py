@@ -1,4 +1,4 @@
-"""One small lazy reader a format, each in a module with `open_dataset(request) -> Dataset`."""
+"""One lazy reader for each format, in a module that has `open_dataset(request) -> Dataset`."""
 
 from ecb_dask.io.data.grid import Grid
 from ecb_dask.io.data.readers.dataset import Dataset

@@ -27,6 +27,7 @@ anndata, h5py = require("anndata"), require("h5py")
 
 @contextmanager
 def opened(path: str) -> Iterator[Any]:
+    """Yield the root group of an `.h5ad` file or a zarr store."""
     with reading(path), ExitStack() as stack:
         if not path.lower().endswith((".h5ad", ".h5")):
             yield zarr.open_group(zarr_store(path), mode="r")
@@ -36,7 +37,7 @@ def opened(path: str) -> Iterator[Any]:
 
 
 class AnnMatrix(Source):
-    """A dense or CSR matrix, or a data frame of numbers, of which `places` are the columns to take."""
+    """Reads a dense or CSR matrix, or a data frame of numbers. `places` are the columns to take."""
 
     def __init__(
         self, path: str, name: str, shape: tuple[int, int], places: Array | None, is_whole: bool
@@ -64,7 +65,7 @@ class AnnMatrix(Source):
 
 
 class AnnByColumn(AnnMatrix, Stream):
-    """A CSC matrix. It is turned into rows through a temporary file, a few columns at a time."""
+    """Reads a CSC matrix, which is turned into rows through a temporary file, a few columns at a time."""
 
     def __init__(
         self, path: str, name: str, shape: tuple[int, int], places: Array | None, is_whole: bool
@@ -146,13 +147,14 @@ def _kind(element: Any) -> str:
 
 
 def _whole(array: Any) -> Any:
-    """For arrays in which no chunk is all zeros, so that one that zarr does not find is lost."""
+    """Refuse a zarr array that lacks chunks. Call it only for one in which no chunk can be all zeros."""
     if isinstance(array, zarr.Array) and array.size > 1 and array.nchunks_initialized < array.nchunks:
         raise ValueError(f"chunks of {array.path} are missing")
     return array
 
 
 def checked(block: Any) -> Matrix:
+    """Return a sparse block as CSR, once its indices are known to be valid."""
     block.check_format()  # a damaged index would crash the process
     return sp.csr_array(block)
 
@@ -167,7 +169,7 @@ def _column_names(frame: Any) -> list[str]:
 
 
 def _feature_names(path: str, root: Any, name: str, like: Encoding | None) -> list[str]:
-    """An embedding's columns have none."""
+    """Return the names of a matrix's columns. Those of an embedding have none."""
     if _kind(root[name]) == "dataframe":
         names = _column_names(root[name])
         if odd := [column for column in names if _kind(root[name][column]) != "array"]:
@@ -183,7 +185,7 @@ def _feature_names(path: str, root: Any, name: str, like: Encoding | None) -> li
 
 
 def _values(path: str, column: Any, rows: slice = slice(None)) -> Array:
-    """Some rows of a data frame's column, which anndata would only read whole."""
+    """Read some rows of a data frame's column, which anndata would only read whole."""
     if _kind(column) == "categorical":
         codes, categories = column["codes"][rows], _values(path, _whole(column["categories"]))
         return np.ma.array(categories[codes] if len(categories) else codes, mask=codes < 0)
@@ -196,7 +198,10 @@ def _values(path: str, column: Any, rows: slice = slice(None)) -> Array:
 
 
 def _check_lengths(path: str, texts: Any, rows: slice) -> None:
-    """HDF5 sets aside up to 4 GiB for a damaged string. Of the 16 bytes that it keeps, 4 are the length."""
+    """Refuse a string that claims to be longer than the file, for which HDF5 would set aside up to 4 GiB.
+
+    HDF5 keeps 16 bytes for each string, of which the first 4 are its length.
+    """
     offset, (start, stop, _) = texts.id.get_offset(), rows.indices(len(texts))
     if offset and texts.dtype == object and texts.id.get_storage_size() == 16 * len(texts):
         with open_file(path) as file:

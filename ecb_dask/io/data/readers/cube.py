@@ -25,7 +25,7 @@ POSITION = re.compile(r"(?<![^/])\d+(?![^/])")  # of a band or a date that has n
 
 
 class Layer(ABC):
-    """A variable or a file, with one or more bands. It travels to the workers."""
+    """A variable or a file with one or more bands. It is sent to workers, so it holds no open file."""
 
     name: str
     bands: list[str]
@@ -39,15 +39,15 @@ class Layer(ABC):
 
     @abstractmethod
     def strip(self, top: int, bottom: int, bands: Sequence[int]) -> Array:
-        """Lines `top:bottom`, with a row a pixel and a column for each of `bands`. No-data may be masked."""
+        """Read lines `top:bottom` as a matrix (pixels, `bands`). No-data may be masked."""
 
     def window(self, lines: range, columns: range, bands: Sequence[int]) -> Array:
-        """Like `strip`, for only these lines and columns. With steps, the values may be a file's overview."""
+        """Read only these lines and columns, as `strip` does. With steps, a file's overview may be used."""
         strip = self.strip(lines[0], lines[-1] + 1, bands).reshape(-1, self.grid.shape[1], len(bands))
         return strip[:: lines.step, columns].reshape(-1, len(bands))
 
     def places_on(self, grid: Grid) -> list[Array]:
-        """Which of its lines and columns are the grid's, all of which it must have."""
+        """Return which of its lines and columns are the grid's. It must have all of them."""
         if self.grid.shape != grid.shape:
             raise InputError(
                 f"{self.name} has {self.grid.shape} pixels, but the data {grid.shape}; {RESAMPLE}."
@@ -56,6 +56,8 @@ class Layer(ABC):
 
 
 class CubeSource(Source):
+    """Reads the chosen bands of several layers as rows of features."""
+
     def __init__(self, layers: Sequence[Layer], places: Array, is_whole: bool) -> None:
         self.height, self.width = layers[0].grid.shape
         self.n_rows, self.n_features = self.height * self.width, len(places)
@@ -85,7 +87,7 @@ class CubeSource(Source):
         return block[start - top * self.width : stop - top * self.width]
 
     def window(self, lines: range, columns: range, features: Sequence[int]) -> Array:
-        """Some features of some lines and columns, for a picture. It has a row for each pixel."""
+        """Read some features of some lines and columns for a picture, as a matrix (pixels, features)."""
         values = np.empty((len(lines) * len(columns), len(features)), np.float32)
         for layer, is_in_layer, bands in self.parts:
             if (wanted := is_in_layer[list(features)]).any():
@@ -117,7 +119,7 @@ class LayerColumn(Column):
 def cube_dataset(
     request: Request, layers: Sequence[Layer], wanted: Sequence[str], columns: Mapping[str, Column]
 ) -> Dataset:
-    """`wanted` has names of layers or bands, or patterns for them."""
+    """Make a data set of layers on one grid. `wanted` has names of layers or bands, or patterns for them."""
     grid = layers[0].grid
     for layer in layers[1:]:
         if any(axis[0] > axis[-1] for axis in layer.places_on(grid)):
@@ -144,7 +146,10 @@ def cube_dataset(
 def fitted_bands(
     path: str, offered: Sequence[str], like: Encoding, asked: Sequence[str] = (), picked: Sequence[str] = ()
 ) -> list[str]:
-    """Those of `offered`, in the fitted order. `asked` is the `--features` now, and `picked` the fit's."""
+    """Pick from the `offered` bands those that stand for the fitted ones, in the fitted order.
+
+    `asked` is the value of `--features` now, and `picked` is its value in the fit.
+    """
     fitted = like.feature_names
     wanted, keys = (fitted, offered) if set(fitted) <= set(offered) else map(_undated, (fitted, offered))
     # A position means the same only among as many, unless the fit picked it by its number.
@@ -164,7 +169,7 @@ def fitted_bands(
 
 
 def _undated(names: Sequence[str]) -> list[str]:
-    """In each name, what only tells one scene from another gives way to a position among the names alike."""
+    """Replace dates and tiles' codes in the names by a position among the names that are otherwise alike."""
     plain = {name: SCENE.sub("*", name) for name in sorted(names)}
     alike = {name: [other for other in plain if plain[other] == plain[name]] for name in names}
     return [name if plain[name] == name else f"{plain[name]}/{alike[name].index(name)}" for name in names]

@@ -18,6 +18,8 @@ from ecb_dask.io.values import some
 
 @dataclass(frozen=True)
 class Request:
+    """The files to open, and the flags that say how to read them."""
+
     path: str
     files: Mapping[str, tuple[str, ...]]  # the listing of `path`
     features: tuple[str, ...] = ()
@@ -31,26 +33,26 @@ class Request:
     is_whole: bool = False  # whether zarr's absent chunks hold the fill value, and so are not missing
 
     def rows(self, source: Source, *choices: Any, encoding: Encoding | None = None) -> Rows:
-        """`choices` are what else, besides the files and the encoding, decides the numbers."""
+        """Return a source's `Rows`. `choices` are whatever decides the numbers besides files and encoding."""
         columns = [tuple(vars(column).values()) for column in encoding.columns] if encoding else []
         fingerprint = digest([*sorted(self.files.items()), self.text_encoding, *choices, *columns])
         names = encoding.feature_names if encoding else None
         return source_rows(source, fingerprint, self.scratch, feature_names=names)
 
     def is_feature(self, name: str) -> bool:
-        """Whether a column or variable is one, when `features` does not say."""
+        """Tell whether a column or variable is a feature, when `features` does not say."""
         is_label = name in self.labels or any(fnmatchcase(name, pattern) for pattern in self.labels)
         return name not in (self.id, self.embed) and not is_label and name.casefold() not in RESERVED
 
     def id_column(self, columns: Mapping[str, Column], index: str | None = None) -> Column | None:
-        """The column that was asked for, or else the one named id, or else the format's own `index`."""
+        """Return the column of ids: the one asked for, or the one named id, or the format's own `index`."""
         if self.id is None:
             return named(columns, "id") or (None if index is None else columns.get(index))
         self.check_names([self.id], list(columns), "--id")
         return columns[self.id]
 
     def one_of(self, present: Sequence[str], default: str) -> str:
-        """The one array that holds the features."""
+        """Choose the one array, among those `present`, that holds the features."""
         if not self.features and len(self.like_features) == 1 and self.like_features != (default,):
             self.check_names(self.like_features, present, "--features")
             return self.like_features[0]
@@ -60,10 +62,12 @@ class Request:
         return self.features[0] if self.features else default if default in present else present[0]
 
     def check_unnamed(self) -> None:
+        """Refuse --id and --features for data that has no named columns."""
         if self.id or (self.features and not self.like):
             raise InputError(f"{self.path} has no named columns; leave out --features and --id.")
 
     def check_names(self, wanted: Sequence[str], present: Sequence[str], flag: str) -> None:
+        """Refuse any name that `flag` gave and the data lacks."""
         if absent := sorted(set(wanted) - set(present)):
             raise InputError(
                 f"{self.path} has no {some(absent)}; for {flag}, choose from {some(present, 12)}."
@@ -72,6 +76,8 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Opened data: its lazy features, and the ids, other columns and grid that go with them."""
+
     path: str
     rows: Rows
     encoding: Encoding | None = None  # how named columns became features
@@ -96,9 +102,10 @@ class Dataset:
 
     @property
     def column_names(self) -> list[str]:
-        """Each once: AnnData's columns also answer to `obs/NAME`."""
+        """The columns' names, each once, though AnnData's columns also answer to `obs/NAME`."""
         return [name for name in self.columns if not name.startswith("obs/")]
 
 
 def named(columns: Mapping[str, Column], reserved: str) -> Column | None:
+    """Return the column that has this name in any letter case, or None."""
     return next((column for name, column in columns.items() if name.casefold() == reserved), None)

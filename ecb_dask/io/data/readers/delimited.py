@@ -100,6 +100,7 @@ class DelimitedTable(Table):
         return totals.n_rows
 
     def _narrow(self, name: str, cells: pd.Series, decimal: str) -> None:
+        """Rule out the notations that these cells of a column do not fit."""
         self.filled.add(name)
         fits = self.notations.get(name, [])
         if cells.dtype.kind in "biuf" or infer_dtype(cells) != "string":
@@ -124,7 +125,7 @@ def open_dataset(request: Request) -> Dataset:
 
 
 def _has_bytes(path: str) -> bool:
-    """Spark leaves parts with none, compressed too."""
+    """Tell whether a file holds anything once it is decompressed. Spark leaves parts that do not."""
     with reading(path), open_file(path, compression="infer") as file:
         return bool(file.read(1))
 

@@ -1,4 +1,4 @@
-"""Which of a Delta table's Parquet files are live."""
+"""Finds which of a Delta table's Parquet files are part of its present version."""
 
 import tempfile
 from urllib.parse import unquote
@@ -8,7 +8,7 @@ from ecb_dask.io.locations import filesystem, require
 
 
 def delta_files(root: str) -> list[str]:
-    """`deltalake` reads a local copy of the log, so that fsspec alone needs the store's credentials."""
+    """List them. `deltalake` reads a local copy of the log, so only fsspec needs the store's credentials."""
     fs, path = filesystem(root)
     with tempfile.TemporaryDirectory() as copy:
         fs.get(f"{path}/_delta_log", f"{copy}/_delta_log", recursive=True)

@@ -88,11 +88,12 @@ def open_data(
 
 
 def read_with(reader: str, request: Request) -> Dataset:
+    """Open the request with the named reader, which is imported only now."""
     return import_module(f"{__package__}.{reader}").open_dataset(request)
 
 
 def find_files(path: str, labels: Sequence[str], as_pictures: bool = False) -> tuple[str, Files]:
-    """The reader's name, and the files for it. Shards are in the order of their numbers, as Dask has them."""
+    """Return the reader's name and its files. Shards are in the order of their numbers, as Dask has them."""
     files = listing(path)
     if not files:
         raise InputError(f"There is no file at {path}; check the path.")
@@ -140,7 +141,7 @@ def find_files(path: str, labels: Sequence[str], as_pictures: bool = False) -> t
 
 
 def _scene_files(tiffs: list[str], shards: list[str]) -> list[str]:
-    """A folder's rasters. A map that we exported beside them would give the answers away."""
+    """Pick a folder's rasters. A map that we exported there is left out, as it would leak the answers."""
     products = [name for name in shards if name.endswith(SENTINEL_2)]
     tiffs = [name for name in tiffs if not import_module(f"{__package__}.raster").is_our_map(name)]
     others = [name for name in shards if name.lower().endswith(BAND_FILES)]
@@ -148,7 +149,10 @@ def _scene_files(tiffs: list[str], shards: list[str]) -> list[str]:
 
 
 def is_raster(path: str) -> bool:
-    """GDAL would also take a matrix in HDF5 or in text for an image."""
+    """Tell whether GDAL opens a file as an image.
+
+    It would also open a matrix in HDF5 or text, which is none.
+    """
     try:
         with import_module(f"{__package__}.raster").open_raster(path) as raster:
             return raster.driver not in ("HDF5", "HDF5Image", "XYZ")
@@ -157,13 +161,14 @@ def is_raster(path: str) -> bool:
 
 
 def reader_for(name: str) -> str | None:
+    """Return the name of the reader for a file's suffix, or None."""
     path = PurePosixPath(name.lower())
     suffix = (path.with_suffix("") if path.suffix in COMPRESSED else path).suffix
     return next((reader for reader, suffixes in READERS.items() if suffix in suffixes), None)
 
 
 def _tenx_files(path: str, matrices: list[str]) -> Files:
-    """The matrix, the barcodes and the features, which share any prefix."""
+    """List a 10x matrix with its barcodes and features, whose names share any prefix."""
     if len(matrices) > 1:
         raise InputError(f"{path} holds several data sets ({some(matrices)}); give one of them.")
     prefix, files = MATRIX_MARKET.sub("", matrices[0]), listing(matrices[0])
@@ -176,7 +181,7 @@ def _tenx_files(path: str, matrices: list[str]) -> Files:
 
 
 def _live_files(path: str, files: Files) -> list[str]:
-    """Without what writers leave beside the shards (_SUCCESS, _temporary/) and what a Delta log removed."""
+    """Sort the files, without writers' leftovers (_SUCCESS, _temporary/) and what a Delta log removed."""
     live = [name for name in files if not NO_SHARD.search(below(path, name))]
     if tables := {name.partition("/_delta_log/")[0] for name in files if "/_delta_log/" in name}:
         live = [name for root in tables for name in delta_files(root)]

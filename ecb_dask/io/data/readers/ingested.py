@@ -1,4 +1,4 @@
-"""The zarr groups that `ecb ingest` writes."""
+"""Reads the zarr groups that `ecb ingest` writes."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,7 +32,7 @@ _open = partial(zarr.open_array, mode="r", zarr_format=3)
 
 
 class SparseBlocks(Source):
-    """Feature j is the stored column `places[j]`, or zero where that is -1."""
+    """Reads a CSR matrix for each block. Feature j is the stored column `places[j]`, or zero for -1."""
 
     sparse = True
     bounds: Array
@@ -54,7 +54,7 @@ class SparseBlocks(Source):
 
 
 class DecodedTable(Table):
-    """The columns that `X` was made from, for when other ones or other categories are wanted."""
+    """Recovers the columns that `X` was made from, for when other columns or categories are wanted."""
 
     def __init__(self, X: Any, encoding: Encoding, bounds: Array, typed: bool) -> None:
         self.X, self.names, self.bounds, self.typed = X, encoding.names, bounds, typed
@@ -132,13 +132,13 @@ def open_dataset(request: Request) -> Dataset:
 
 
 def count_chunks(path: str, files: Iterable[str]) -> dict[str, int]:
-    """How many of the store's files are chunks, in each of its top folders."""
+    """Count the store's chunk files in each of its top folders."""
     names = (name.removeprefix(f"{path}/") for name in files)
     return dict(Counter(name.partition("/")[0] for name in names if "/c/" in name))
 
 
 def _places(stored: Encoding, like: Encoding) -> Array:
-    """Where a model's features are in a sparse matrix: by name, or for svmlight by index."""
+    """Find a model's features in a stored sparse matrix: by name, or for svmlight by index."""
     have, want = stored.columns[0], like.columns[0]
     if have.name not in FIRST_INDEX or want.name not in FIRST_INDEX:
         return like.locate(stored.names)

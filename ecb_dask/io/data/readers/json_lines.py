@@ -24,7 +24,7 @@ EXACT_TYPES = {"bool": "boolean", "int": "Int64"}
 
 
 class JsonLinesTable(Table):
-    """pandas's reader would round long ids, and Arrow's takes each key's type from the first lines."""
+    """Reads JSON Lines itself: pandas would round long ids, and Arrow types a key by the first lines."""
 
     def __init__(self, request: Request) -> None:
         self.encoding = request.text_encoding
@@ -58,7 +58,7 @@ class JsonLinesTable(Table):
         return ColumnEncoding(name) if self.kinds[name] <= NUMBERS else None
 
     def _typed(self, name: str, cells: Sequence[Any], exact: bool) -> pd.Series:
-        """The type is that of the whole column, so that it is the same in every piece."""
+        """Give cells the type of their whole column, so that it is the same in every piece."""
         kinds, cells = self.kinds[name], [cell if _kind(cell) else None for cell in cells]
         if name in self.nested:
             return pd.Series(cells, dtype=object)
@@ -91,7 +91,7 @@ def open_json(path: str, encoding: str | None) -> Any:
 
 
 def read_records(path: str, encoding: str | None) -> Iterator[tuple[int, Record]]:
-    """Each line that is not blank, with its number."""
+    """Yield the number and the object of each line that is not blank."""
     with open_json(path, encoding) as file:
         for number, line in enumerate(file, 1):
             if line.isspace():
@@ -109,7 +109,7 @@ def read_records(path: str, encoding: str | None) -> Iterator[tuple[int, Record]
 
 
 def flattened(record: Record, prefix: str = "") -> Record:
-    """The keys of an inner object are columns too, named as in meta.title."""
+    """Make the keys of inner objects columns too, named as in meta.title."""
     flat: Record = {}
     for key, value in record.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
@@ -117,7 +117,7 @@ def flattened(record: Record, prefix: str = "") -> Record:
 
 
 def _kind(cell: Any) -> str | None:
-    """None for a missing value, which Python writes as NaN."""
+    """Name a cell's type, or return None for a missing value, which Python writes as NaN."""
     if isinstance(cell, list):
         return "vector" if cell and isinstance(cell[0], int | float | None) else "list"
     if isinstance(cell, int) and abs(cell) >= 2**63:

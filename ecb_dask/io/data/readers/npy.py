@@ -13,7 +13,7 @@ from ecb_dask.kernels.arrays import Array
 
 
 class NpyFile(Source):
-    """Sliced by rows. It reads byte ranges, as a memory map would stay resident and cannot reach S3."""
+    """Reads rows as byte ranges, since a memory map would stay resident and cannot reach S3."""
 
     def __init__(self, path: str) -> None:
         with open_file(path) as file:

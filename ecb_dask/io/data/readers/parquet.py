@@ -89,7 +89,10 @@ def open_dataset(request: Request) -> Dataset:
 
 
 def _range_index(parquet: Any) -> tuple[str | None, range]:
-    """pandas keeps consecutive ids in the metadata alone. They get no name if they only count the rows."""
+    """Return the name and values of an index that pandas kept in the metadata alone.
+
+    It has no name if it only counts the rows.
+    """
     rows = range(parquet.metadata.num_rows)
     for level in (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", []):
         if isinstance(level, dict):
@@ -100,7 +103,7 @@ def _range_index(parquet: Any) -> tuple[str | None, range]:
 
 
 def _stored(kind: Any) -> Any:
-    """An extension type, such as a tensor, is stored as a plain one."""
+    """Return the plain type that an extension type, such as a tensor, is stored as."""
     return getattr(kind, "storage_type", kind)
 
 

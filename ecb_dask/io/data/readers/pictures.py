@@ -13,7 +13,7 @@ from ecb_dask.io.locations import below
 
 
 class PictureTable(Table):
-    """The paths start from the folder, and are the ids. `folder` is often a picture's class."""
+    """Lists pictures by their paths from the root, which are the ids. `folder` is often the class."""
 
     def __init__(self, root: str, files: Sequence[str]) -> None:
         self.files = [below(root, name).lstrip("/") for name in files]

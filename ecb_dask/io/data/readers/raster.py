@@ -1,4 +1,4 @@
-"""What GDAL opens: one file of bands, several files of one scene, or a Sentinel-2 product."""
+"""Reads what GDAL opens: one file of bands, several files of one scene, or a Sentinel-2 product."""
 
 import re
 import warnings
@@ -29,6 +29,8 @@ PRODUCT_FILE = re.compile(r"(?P<product>.*)/GRANULE/.*_B0?(?P<band>\d+|8A)(_\d0m
 
 
 class Raster(Layer):
+    """One file's bands, with their scales, offsets and no-data applied."""
+
     def __init__(self, path: str) -> None:
         self.path, self.name, self.warp = path, path, dict[str, Any]()
         with open_raster(path) as raster:
@@ -61,7 +63,7 @@ class Raster(Layer):
         return values * scales + offsets if (scales != 1).any() or offsets.any() else values
 
     def refine(self, fine: "Raster") -> None:
-        """Read it on a finer grid, where a pixel takes the values of the one that holds its centre."""
+        """Resample this raster to a finer one's grid, by nearest neighbour."""
         height, width = fine.grid.shape
         change = np.linalg.solve(*(np.reshape(raster.transform, (3, 3)) for raster in (self, fine)))
         corners = np.array([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]]) @ change[1::-1].T
@@ -73,7 +75,7 @@ class Raster(Layer):
 
 
 class SentinelBand(Raster):
-    """Only a Sentinel-2 product's metadata says that 0 is no-data, and by how much its numbers are raised."""
+    """One band of a Sentinel-2 product, whose metadata gives the offset and says that 0 is no-data."""
 
     def __init__(self, path: str, number: int, tags: dict[str, str]) -> None:
         super().__init__(path)
@@ -87,7 +89,7 @@ class SentinelBand(Raster):
 
 @contextmanager
 def open_raster(location: str) -> Iterator[Any]:
-    """GDAL reads S3 by itself, with its own search for credentials, from the store that s3fs lists."""
+    """Yield an open raster. GDAL reads S3 by itself, and is pointed at the store that s3fs lists."""
     options: dict[str, Any] = dict(STRICT)
     if "s3://" in location:
         store = filesystem("s3://")[0]
@@ -104,6 +106,7 @@ def open_raster(location: str) -> Iterator[Any]:
 
 
 def is_our_map(location: str) -> bool:
+    """Tell whether a raster is a map that `ecb export` wrote."""
     with open_raster(location) as raster:
         return bool(raster.tags().get("TIFFTAG_SOFTWARE") == "ecb-dask")
 
@@ -138,7 +141,10 @@ def open_dataset(request: Request) -> Dataset:
 
 
 def _sentinel_bands(path: str) -> list[Raster]:
-    """A Sentinel-2 product's spectral bands, or the one that a file inside a product is. Otherwise none."""
+    """Return a Sentinel-2 product's spectral bands, or the one band that a file inside a product is.
+
+    Any other raster gives none.
+    """
     inside, bands = PRODUCT_FILE.fullmatch(path), list[tuple[str, int, Any]]()
     products = [f"{inside['product']}/MTD_MSIL{level}.xml" for level in ("2A", "1C")] if inside else []
     with open_raster(next(filter(exists, products), path)) as product:
@@ -180,7 +186,10 @@ def _grid(raster: Any) -> Grid:
 
 
 def _has_alpha(raster: Any) -> bool:
-    """GDAL tags any fourth band of bytes as alpha. A true one is mostly opaque wherever it is not clear."""
+    """Tell whether the last band is truly alpha, which is mostly opaque wherever it is not clear.
+
+    GDAL tags any fourth band of bytes as alpha.
+    """
     if raster.count == 1 or raster.colorinterp[-1].name != "alpha":
         return False
     alpha = raster.read(raster.count, out_shape=(min(raster.height, 256), min(raster.width, 256)))

@@ -16,7 +16,7 @@ PICTURES = (".avif", ".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".png", ".ppm", "
 
 
 class HashStream(Stream):
-    """A 64-bit hash of each cell, as four numbers that float32 holds exactly."""
+    """Gives a 64-bit hash of each cell, as four numbers that float32 holds exactly."""
 
     n_features, row_bytes = 4, 16
 
@@ -36,13 +36,13 @@ class HashStream(Stream):
 
 
 def hashed_rows(request: Request, columns: dict[str, Column]) -> Rows:
-    """They stand in for the features, so that a run knows its rows and its data again without a model."""
+    """Return hashes of the column to embed, by which a run knows its rows again without any model."""
     assert request.embed is not None
     request.check_names([request.embed], list(columns), "--embed")
     return request.rows(HashStream(columns[request.embed]), "embed", request.embed)
 
 
 def as_raw(dataset: Dataset, request: Request) -> Dataset:
-    """Without any features that the data has beside the column that is to be embedded."""
+    """Return the data with only those hashes as its rows, and none of its other features."""
     rows = hashed_rows(request, dict(dataset.columns))
     return replace(dataset, rows=rows, encoding=None, features=(), cell_matrices=(), embed=request.embed)

@@ -1,4 +1,4 @@
-"""A table as people save it, of data or of labels: its separator, its header, and the lines below."""
+"""Finds the separator, the header and the rows of a table of data or labels, as people save it."""
 
 import csv
 import io
@@ -31,6 +31,8 @@ csv.field_size_limit(2**31 - 1)  # a polygon's outline is one cell
 
 @dataclass(frozen=True)
 class Sheet:
+    """The layout of one file of delimited text, or of a workbook's table."""
+
     path: str
     encoding: str | None
     text: str | None  # a workbook's cells, as TSV
@@ -46,6 +48,7 @@ class Sheet:
         return Body(_open(self.path, self.encoding, self.text), self)
 
     def lines(self) -> Iterator[Line]:
+        """Yield each row's line number and cells. A malformed line is refused."""
         width = len(self.names)
         with self.open() as file:
             blocks = map(io.StringIO, iter(lambda: file.read(2**20), ""))
@@ -68,7 +71,7 @@ class Sheet:
 
 
 class Body(io.TextIOBase):
-    """A sheet's text, with the lines that are no rows left empty, so that the others keep their numbers."""
+    """A sheet's text, in which lines that are no rows are left empty, so the others keep their numbers."""
 
     def __init__(self, file: Any, sheet: Sheet) -> None:
         self.file, self.above = file, "".join("\n" for _ in islice(file, sheet.skip))
@@ -80,7 +83,7 @@ class Body(io.TextIOBase):
         self.has_gap = False  # whether a line of separators lay above a row
 
     def read(self, size: int | None = -1) -> str:
-        """Whole lines."""
+        """Read about `size` characters, up to the end of a line."""
         parts = self.empty.split("\n" + self.file.read(size) + self.file.readline())
         self.has_gap |= any(map(str.strip, parts if self.after_empty else parts[1:]))
         self.after_empty |= len(parts) > 1
@@ -97,7 +100,11 @@ class Body(io.TextIOBase):
 def find_sheet(
     path: str, encoding: str | None, known: Collection[str], is_header: IsHeader = lambda _: False
 ) -> Sheet:
-    """`known` are the folded names that are expected. `is_header` recognises a header beyond doubt."""
+    """Work out a file's layout from its first lines.
+
+    `known` are the column names that are expected, as `folded` gives them. `is_header` recognises a header
+    beyond doubt.
+    """
     text = workbook_text(path, known, is_header) if path.lower().endswith(WORKBOOKS) else None
     with _open(path, encoding, text) as file:
         sample = [
@@ -147,7 +154,7 @@ def _open(path: str, encoding: str | None, text: str | None) -> Any:
 
 
 def _split(text: Iterable[str], separator: str, skipped: int = 0) -> Iterator[Line]:
-    """The lines that hold anything."""
+    """Yield the number and the cells of each line that holds anything."""
     text = (line.removeprefix("\ufeff").strip(" \t\n" if separator == " " else "") for line in text)
     reader, number = csv.reader(text, delimiter=separator, skipinitialspace=True), skipped + 1
     for cells in reader:
@@ -157,7 +164,10 @@ def _split(text: Iterable[str], separator: str, skipped: int = 0) -> Iterator[Li
 
 
 def _separator(sample: list[str], choices: str, is_header: IsHeader) -> tuple[str, int | None]:
-    """The one that gives a sure header, and its place; or else the one that gives most lines one width."""
+    """Return the separator that gives a sure header, and that header's line.
+
+    If there is none, return the one that gives most lines one width, and None.
+    """
     scores = {",": 0.0}
     for separator in choices:
         for place, line in enumerate(sample):
@@ -171,14 +181,14 @@ def _separator(sample: list[str], choices: str, is_header: IsHeader) -> tuple[st
 
 
 def _usual_width(lines: Sequence[Line]) -> tuple[int, int]:
-    """And how many lines have it."""
+    """Return the commonest number of cells, and how many lines have it."""
     return Counter(len(cells) for _, cells in reversed(lines)).most_common(1)[0] if lines else (0, 0)
 
 
 def _first_line(
     path: str, lines: Sequence[Line], known: Collection[str], is_header: IsHeader
 ) -> tuple[int, bool]:
-    """Which is the first below any title, and whether it is a header."""
+    """Return the position of the first line below any title, and whether it is a header."""
     rows, width = [cells for _, cells in lines], _usual_width(lines)[0]
     usual = sorted(sum(map(bool, cells)) for cells in rows)[len(rows) // 2]
     first = next((i for i, cells in enumerate(rows) if not _is_title(cells, width, usual, is_header)), 0)
@@ -199,14 +209,14 @@ def _first_line(
 
 
 def _is_title(cells: Sequence[str], width: int, usually_filled: int, is_header: IsHeader) -> bool:
-    """A title has too few cells, or is padded with empty ones. R's header is one cell short."""
+    """Tell whether a line has too few cells, or is padded with empty ones. R's header is one cell short."""
     if width == 2 and (not cells[0] or is_header(["id", *cells])):  # one column beside row names
         return False
     return len(cells) < width - 1 or sum(map(bool, cells)) < max(usually_filled / 2, min(usually_filled, 2))
 
 
 def _is_data(line: Sequence[str], below: Sequence[Sequence[str]], known: Collection[str]) -> bool:
-    """Whether a first line has numbers where the next has, or else only categories that come again."""
+    """Tell whether a first line is a row: it has numbers where the next has, or categories that recur."""
     if any(folded(cell) in known for cell in line if not NUMBER.fullmatch(cell)):
         return False
     if _numbers(line):
@@ -222,7 +232,7 @@ def _numbers(line: Sequence[str]) -> list[float]:
 
 
 def _is_scale(line: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether its numbers are names: pandas's 0, 1, ..., or years or wavelengths, unlike the rows below."""
+    """Tell whether a line's numbers are column names: 0, 1, ..., or years or wavelengths unlike the rows."""
     numbers, next_ = _numbers(line), _numbers(below[0])
     if len(numbers) > 1 and list(filter(NUMBER.fullmatch, line)) == list(map(str, range(len(numbers)))):
         return True
@@ -253,7 +263,7 @@ def _are_alike(line: Sequence[str], other: Sequence[str]) -> bool:
 
 
 def _may_be_names(line: Sequence[str]) -> bool:
-    """Whether its numbers are in order, as years are, or as wavelengths are after a first column's name."""
+    """Tell whether a line's numbers are in order, as years are, or wavelengths after a column's name."""
     numbers = _numbers(line)
     return _are_in_order(numbers) and (all(map(float.is_integer, numbers)) or not NUMBER.fullmatch(line[0]))
 
@@ -261,7 +271,10 @@ def _may_be_names(line: Sequence[str]) -> bool:
 def _has_row_names(
     path: str, header: list[str], body: list[list[str]], quoted: bool, may_shift: bool
 ) -> bool:
-    """Why the header is one cell short: R writes no name above its row names, or rows end in a separator."""
+    """Tell whether a header is one cell short because R writes no name above its row names.
+
+    The other reason would be that the rows end in a separator. If it could be either, the file is refused.
+    """
     first, second = ([cells[i] for cells in body if len(cells) > i] for i in (0, 1))
     key = folded(header[0])
     fits = key not in ("id", "row") or (_are_keys(second) and (key == "id" or second[0].isdecimal()))
@@ -278,7 +291,7 @@ def _are_keys(column: Sequence[str]) -> bool:
 
 
 def _are_units(body: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row has no number, and has text above what are columns of numbers."""
+    """Tell whether the first row has no number, and has text above what are columns of numbers."""
     columns = zip(*body, strict=False) if len(body) > 3 and not _numbers(body[0]) else ()
     above = [top for top, *rest in columns if all(map(NUMBER.fullmatch, rest))]
     return sum(top not in NO_NUMBER for top in above) > 1 or ("-" in above and not body[0][0])

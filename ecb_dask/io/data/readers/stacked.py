@@ -1,4 +1,4 @@
-"""Several `.npy` or `.h5ad` files as one data set, with the rows of one after those of the other."""
+"""Joins several `.npy` or `.h5ad` files into one data set, with one's rows after another's."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ STACKED = ("npy", "anndata")
 
 
 class StackedColumn(Column):
-    """`parts[i]` holds rows `starts[i]:starts[i + 1]`. Where a file lacks the column, its cells are empty."""
+    """A column across files: `parts[i]` has rows `starts[i]:starts[i + 1]`, or is None for empty cells."""
 
     def __init__(self, parts: Sequence[Column | None], starts: Array) -> None:
         self.parts, self.starts, self.n_rows = parts, starts, int(starts[-1])
@@ -39,7 +39,7 @@ class StackedColumn(Column):
 
 
 def open_stacked(request: Request, read: Callable[[Request], Dataset]) -> Dataset:
-    """The first file says which features there are, and the others are matched with it as new rows are."""
+    """Open the files as one. The first says which features there are, and the others are matched with it."""
     requests = [replace(request, path=name, files={name: facts}) for name, facts in request.files.items()]
     if len(requests) == 1:
         only = read(request)

@@ -28,19 +28,21 @@ BATCH_VALUES = 2**20
 
 
 class Stream(Source):
+    """A source that can only be decoded from one of its `bounds` onwards."""
+
     bounds: Array  # the rows at which decoding can start
     row_bytes: float  # about what a decoded row weighs
 
     @abstractmethod
     def batches(self, start: int, stop: int) -> Iterator[Matrix]:
-        """Rows `start:stop`, in pieces of bounded size."""
+        """Yield rows `start:stop`, in pieces of bounded size."""
 
     def read(self, start: int, stop: int) -> Matrix:
         return stack_rows(list(self.batches(start, stop)))
 
 
 class Unpacked(Source):
-    """A stream whose long stretches are read from `folder`."""
+    """Reads a stream's long stretches from `folder`, where each is first decoded into a file a block."""
 
     bounds: Array
 
@@ -85,6 +87,7 @@ class Unpacked(Source):
 
 
 def source_rows(source: Source, fingerprint: str, scratch: str | None, **facts: Any) -> Rows:
+    """Return a source's `Rows`. The long stretches of a stream are unpacked in `scratch` when first read."""
     if isinstance(source, Stream):
         spans = pairwise(source.bounds.tolist())
         if long := [
@@ -95,7 +98,10 @@ def source_rows(source: Source, fingerprint: str, scratch: str | None, **facts: 
 
 
 def blocks_of_cells(pieces: Iterator[Matrix], shape: tuple[int, int]) -> Iterator[Matrix]:
-    """Blocks of rows, from sparse matrices of that `shape` that add up to the whole, through a file."""
+    """Yield a sparse matrix as blocks of rows, given `pieces` of its full `shape` that add up to it.
+
+    The pieces pass through a temporary file.
+    """
     spans = list(pairwise(block_bounds(*shape, sparse=True).tolist()))
     offsets: list[list[int]] = [[] for _ in spans]
     with tempfile.TemporaryFile() as file:
@@ -115,7 +121,7 @@ def blocks_of_cells(pieces: Iterator[Matrix], shape: tuple[int, int]) -> Iterato
 
 
 def batch_rows(width: float) -> int:
-    """How many rows of `width` values to decode at a time."""
+    """Return how many rows of `width` values to decode at a time."""
     return int(np.clip(BATCH_VALUES // max(width, 1), 16, BATCH_ROWS))
 
 

@@ -46,6 +46,7 @@ class SvmlightStream(Stream):
                 yield load_svmlight_file(io.BytesIO(text), zero_based=True, query_id=True)
 
     def part(self, which: int, start: int, stop: int) -> Iterator[Any]:
+        """Yield rows `start:stop` of the features (0), the labels (1) or the groups (2)."""
         for i, low, high in overlaps(self.bounds, start, stop):
             with reading(self.paths[i]):
                 yield from window((parts[which] for parts in self.parse(self.paths[i])), low, high)

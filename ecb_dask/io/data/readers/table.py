@@ -29,7 +29,10 @@ SPREADSHEET_CELLS = 2**22
 
 
 class Table(ABC):
-    """Named columns, read as frames. It travels to the workers."""
+    """Named columns that are read as frames. It is sent to workers, so it holds no open file.
+
+    A stretch is a range of rows that can only be decoded from its start, such as a file or a row group.
+    """
 
     names: list[str]
     bounds: Array  # the rows at which decoding can start, which part the table into stretches
@@ -44,13 +47,14 @@ class Table(ABC):
 
     @abstractmethod
     def stretch(self, i: int, names: Sequence[str], exact: bool) -> Iterator[pd.DataFrame]:
-        """Some columns of one stretch, in pieces of bounded size. Ids and labels must be `exact`."""
+        """Yield some columns of one stretch, in pieces of bounded size. Ids and labels must be `exact`."""
 
     @abstractmethod
     def column_encoding(self, name: str) -> ColumnEncoding | None:
-        """None if the column has to be read through for it."""
+        """Return a column's encoding if its type tells it, or None if the column has to be read for that."""
 
     def frames(self, names: Sequence[str], start: int, stop: int, exact: bool = False) -> Iterator[Any]:
+        """Yield rows `start:stop` of some columns, in pieces of bounded size."""
         for i, low, high in overlaps(self.bounds, start, stop):
             absent = dict.fromkeys(self.absent.get(self.paths[i], ()))
             inside = [name for name in names if name not in self.partitions and name not in absent]
@@ -66,7 +70,7 @@ class Table(ABC):
         return Encoding(tuple(known.get(name) or learned[text.index(name)] for name in names))
 
     def add_partitions(self, paths: Sequence[str], root: str) -> None:
-        """Folders such as year=2024 stand for columns."""
+        """Add a column for each name that folders such as year=2024 give a value."""
         found = [dict(re.findall("([^/=]+)=([^/]*)/", below(root, path))) for path in paths]
         self.paths, self.partitions = paths, {}
         for name in dict.fromkeys(name for folder in found for name in folder if name not in self.names):
@@ -77,7 +81,7 @@ class Table(ABC):
         self.names = [*self.names, *self.partitions]
 
     def join_shards(self, names: Mapping[str, Sequence[str]], labels: Sequence[str]) -> list[str]:
-        """The columns of all the files. A file may lack those of labels, which are then empty."""
+        """Return the columns of all the files. A file may lack those of labels, which are then empty."""
         every = list(dict.fromkeys(name for header in names.values() for name in header))
         self.absent = {path: set(every) - set(header) for path, header in names.items()}
         for path, absent in self.absent.items():
@@ -114,6 +118,7 @@ class TableStream(Stream):
 
 
 def table_dataset(table: Table, request: Request) -> Dataset:
+    """Choose and encode a table's features, and check them."""
     if table.bounds[-1] == 0:
         raise InputError(f"{request.path} has no rows; check that it was written whole.")
     columns: dict[str, Column] = {
@@ -155,7 +160,7 @@ def table_dataset(table: Table, request: Request) -> Dataset:
 
 
 def _check_totals(table: Table, names: list[str], path: str) -> None:
-    """It takes a pass of its own, so only a table that could have been a spreadsheet is checked."""
+    """Refuse a row of totals. That takes a pass, so only a table of a spreadsheet's size is checked."""
     if 0 < len(names) * table.bounds[-1] <= SPREADSHEET_CELLS:
         totals = TotalsCheck()
         for frame in table.frames(names, 0, int(table.bounds[-1])):
@@ -164,7 +169,7 @@ def _check_totals(table: Table, names: list[str], path: str) -> None:
 
 
 def feature_columns(table: Table, request: Request) -> list[str]:
-    """Those asked for by name, pattern or !pattern; or else any vectors; or else all that can be."""
+    """Return the columns asked for by name, pattern or !pattern; or else any vectors; or else all."""
     free = [name for name in table.names if request.is_feature(name) and name not in table.indexes]
     chosen = [name for name in free if name in table.vectors] or free
     if request.features:

@@ -23,7 +23,7 @@ GENES = "Gene Expression"
 
 
 class H5Counts(Source):
-    """Stored as CSC with a column for each cell, which is CSR with a row for each."""
+    """Reads a 10x `.h5`. It is CSC with a column for each cell, which is CSR with a row for each."""
 
     sparse = True
 
@@ -100,7 +100,10 @@ def open_dataset(request: Request) -> Dataset:
 
 
 def _h5_header(path: str) -> tuple[str | None, int, Array, Array, Array]:
-    """Before Cell Ranger 3, the group was named after the genome."""
+    """Return the matrix's group, the number of cells, and the features' symbols, ids and kinds.
+
+    Before Cell Ranger 3, the group was named after the genome.
+    """
     with opened(path) as root:
         groups = [name for name in root if f"{name}/barcodes" in root and f"{name}/indptr" in root]
         if len(groups) != 1:
@@ -124,7 +127,7 @@ def _lines(path: str) -> Iterator[pd.DataFrame]:
 
 
 def _sizes(file: Any) -> list[int]:
-    """Genes, cells and entries. The file is left at the first entry."""
+    """Read the numbers of genes, cells and entries, and leave the file at the first entry."""
     if not re.search(r"coordinate\s+(integer|real)\s+general", file.readline().lower()):
         raise ValueError("it is no general, sparse Matrix Market file")
     while (line := file.readline()).startswith(("%", "\n")):

@@ -1,4 +1,4 @@
-"""An Excel workbook's table, as text. Only cells that hold something cost time and memory."""
+"""Reads an Excel workbook's table as text. Only cells that hold something cost time and memory."""
 
 import csv
 import io
@@ -19,7 +19,7 @@ MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 
 
 def workbook_text(path: str, known: Collection[str], is_header: Callable[[Sequence[str]], bool]) -> str:
-    """TSV of the one sheet with a sure header, or else with a `known` name, or else with anything."""
+    """Return as TSV the one sheet with a sure header, or else with a `known` name, or else with anything."""
     load = require("openpyxl").load_workbook
     with open_file(path) as file:
         limits.TABLE_BYTES.check(sum(part.file_size for part in zipfile.ZipFile(file).infolist()), path)
@@ -41,7 +41,7 @@ def workbook_text(path: str, known: Collection[str], is_header: Callable[[Sequen
 
 
 def _rows(path: str, written: Any, saved: Any) -> dict[int, list[str]]:
-    """By their numbers, without the empty rows and columns."""
+    """Return a sheet's rows by their numbers, without the empty rows and columns."""
     cells: dict[tuple[int, int], str] = {}
     for sheet in written, saved:
         sheet.reset_dimensions()  # or one formatted cell far away makes every row that long

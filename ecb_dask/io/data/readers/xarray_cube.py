@@ -38,6 +38,7 @@ class VariableLayer(Layer):
 
 
 def cube_layers(path: str, is_zarr: bool = True) -> dict[str, VariableLayer]:
+    """Open a cube lazily, and return each variable that lies on its grid."""
     options = {"decode_cf": False, "create_default_indexes": False, "cache": False}
     if is_zarr:
         cube = xr.open_dataset(zarr_store(path), engine="zarr", consolidated=False, **options)
