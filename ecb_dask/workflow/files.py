@@ -41,6 +41,17 @@ def write(url: str, content: bytes, make_folder: bool = True) -> None:
         draft.unlink(missing_ok=True)
 
 
+def move(source: str, target: str) -> None:
+    """Move a folder within one file system, where in an object store it is only its files."""
+    if not is_url(source):
+        os.rename(source, target)
+        return
+    (fs, old), new = filesystem(source), filesystem(target)[1]
+    for file in fs.find(old):
+        fs.cp_file(file, new + file.removeprefix(old))
+    remove(source)
+
+
 def clear(folder: str) -> None:
     """Remove a folder to which the last tasks of a failed run may still be adding files."""
     for _ in range(10):

@@ -15,7 +15,7 @@ from ecb_dask.errors import InputError
 from ecb_dask.estimators.new_rows import as_fitted, check_basis
 from ecb_dask.estimators.storage import save
 from ecb_dask.io.data.readers import Dataset
-from ecb_dask.io.locations import exists, filesystem, is_url, remove
+from ecb_dask.io.locations import exists, is_url, remove
 from ecb_dask.io.results import checksums
 from ecb_dask.io.results.export import SUFFIXES, Export, is_export
 from ecb_dask.io.results.predictions import Predictions, write_predictions
@@ -159,8 +159,7 @@ class Output:
         save(self.run.model, folder.current(MODEL))
         if self.dataset.embed:
             remove(folder.current(EMBEDDINGS))
-            fs, source = filesystem(f"{scratch_for(self.url)}/{EMBEDDINGS}")
-            fs.mv(source, filesystem(folder.current(EMBEDDINGS))[1], recursive=True)
+            files.move(f"{scratch_for(self.url)}/{EMBEDDINGS}", folder.current(EMBEDDINGS))
         for part in (MODEL, EMBEDDINGS) if self.dataset.embed else (MODEL,):
             found = checksums.take_checksums(folder.current(part), executor)
             recorded = {
