@@ -1,7 +1,5 @@
 """What `ecb predict` finds out about its rows, and the summary that it keeps with them."""
 
-import time
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +15,7 @@ from ecb_dask.review.stratified import Reference, draw_stratified
 from ecb_dask.workflow import same_data
 from ecb_dask.workflow.identifiers import row_identifiers
 from ecb_dask.workflow.run import Run
-from ecb_dask.workflow.summary import estimates
+from ecb_dask.workflow.summary import describe_answers, estimates
 
 MOST_GROUPS = 5
 
@@ -80,10 +78,7 @@ def summarise_new_rows(
         "fit": fit,
         "inputs": inputs,
         "label_counts": [0] * len(before),
-        "class_counts": tally.counts.tolist(),
-        "n_unanswered": tally.unanswered,
-        "n_novel": tally.novel,
-        "mean_confidence": tally.mean_confidence,
+        **describe_answers(tally, start, executor),
         **_estimates(fit, tally, found.drift),
         "supervised_error": None,
         "estimated_precision": None,
@@ -97,9 +92,6 @@ def summarise_new_rows(
             ],
             "groups": found.groups,
         },
-        "started": datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds"),
-        "seconds": time.time() - start,
-        "n_workers": 0 if executor.client is None else len(executor.client.nthreads()),
         "stages": {},
     }
 

@@ -18,6 +18,7 @@ from ecb_dask.workflow.methods import parameters
 
 if TYPE_CHECKING:
     from ecb_dask.algorithms.stages import Stages
+    from ecb_dask.blocks import Executor
     from ecb_dask.io.results.predictions import Tally
     from ecb_dask.workflow.job import Job
 
@@ -29,10 +30,9 @@ def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: flo
     """Return the summary of a finished fit that began at the time `start`."""
     from ecb_dask.review.issues import source_quality  # slow to import, and readers of a summary need none
 
-    estimator, labels, client = job.estimator, job.labels, stages.executor.client
+    estimator, labels = job.estimator, job.labels
     history = getattr(estimator.model_, "history", None)
-    coverage = getattr(getattr(estimator.model_, "space", None), "scaling", None)
-    coverage = coverage and coverage.coverage
+    coverage = estimator.model_.space.scaling.coverage
     summary: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "key": key,
@@ -44,24 +44,31 @@ def summarise(job: "Job", key: str, stages: "Stages", tally: "Tally", start: flo
         "record": {name: job.state[name] for name in ("order", "checksum", "kept")},
         "classes": labels.classes,
         "label_counts": np.bincount(labels.codes, minlength=labels.n_classes),
-        "class_counts": tally.counts,
-        "n_unanswered": tally.unanswered,
+        **describe_answers(tally, start, stages.executor),
         "n_missing_cells": coverage and coverage.n_missing.sum(),
-        "n_novel": tally.novel,
-        "mean_confidence": tally.mean_confidence,
         **{name: getattr(estimator, f"{name}_", None) for name in (*ESTIMATES, "estimated_precision")},
         "sources": source_quality(estimator.model_).to_dict("records"),
         "n_estimators": getattr(estimator, "n_estimators_", 0),
         "stop_reason": getattr(history, "stop_reason", None),
         "n_linked": getattr(history, "n_linked", None),
         "pool_limit": getattr(history, "pool_limit", None),
-        "started": datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds"),
-        "seconds": time.time() - start,
-        "n_workers": 0 if client is None else len(client.nthreads()),
         "stages": {name: vars(record) for name, record in stages.records.items()},
     }
     summary = _plain(summary)
     return dict(summary | estimates(summary))
+
+
+def describe_answers(tally: "Tally", start: float, executor: "Executor") -> dict[str, Any]:
+    """Return what the summaries of a fit and of `ecb predict` both say of their answers and their time."""
+    return {
+        "class_counts": tally.counts.tolist(),
+        "n_unanswered": tally.unanswered,
+        "n_novel": tally.novel,
+        "mean_confidence": tally.mean_confidence,
+        "started": datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds"),
+        "seconds": time.time() - start,
+        "n_workers": 0 if executor.client is None else len(executor.client.nthreads()),
+    }
 
 
 def estimates(summary: dict[str, Any]) -> dict[str, Any]:
