@@ -68,6 +68,7 @@ def _why_no_audit(evaluation: "Evaluation") -> str:
 
 
 def scores_text(scores: dict[str, Any]) -> str:
+    """Return what `ecb evaluate` prints of a run that was scored against true labels."""
     from ecb_dask.cli.text import block, count
     from ecb_dask.review.audit import wording
 

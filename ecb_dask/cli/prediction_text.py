@@ -6,6 +6,7 @@ from ecb_dask.cli.text import MOST_CLASSES, Line, _answers, _batches, block, cou
 
 
 def prediction_text(summary: dict[str, Any], out: str) -> str:
+    """Return what `ecb predict` prints."""
     classes, counts = summary["classes"], summary["class_counts"]
     lines = [
         *_estimate(summary),
@@ -18,6 +19,7 @@ def prediction_text(summary: dict[str, Any], out: str) -> str:
 
 
 def drift_text(summary: dict[str, Any]) -> str:
+    """Return what `ecb evaluate` prints of new rows that have no true labels."""
     lines = _estimate(summary) or [("estimated error", "unknown, as the fit has no estimate; draw an audit")]
     return block("From the answers' confidence, without labels", lines + _drift(summary["drift"]))
 

@@ -14,7 +14,7 @@ SLACK = 0.05  # nats a vote, by which the fitted meanings of a useless source ma
 
 
 def changed_sources(model: Any, sample: Matrix, votes: Matrix | None) -> tuple[str, ...]:
-    """The sources whose `votes` on the `sample` are foretold worse by the features than by chance.
+    """Name the sources whose `votes` on the `sample` the features predict worse than chance would.
 
     The answers would follow such a source and be wrong, as after its codes were numbered anew.
     """

@@ -1,4 +1,4 @@
-"""How new rows differ from the fitted ones, judged on a sample of them."""
+"""Tests on a sample whether new rows differ from the fitted ones."""
 
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ MOST_COLUMNS = 5
 
 
 class Drift(NamedTuple):
-    """The shares are of the rows that have an answer."""
+    """How some rows differ from the fitted ones. The shares are of the rows that have an answer."""
 
     novel_share: float
     mostly_novel: bool = False
@@ -42,6 +42,7 @@ class Drift(NamedTuple):
         return self.mostly_novel or self.more_novel or self.moved or bool(self.sources)
 
     def warning(self) -> str | None:
+        """Return what to tell the user, or None if the rows do not differ."""
         if not self.differs:
             return None
         names = [name for name, _ in self.columns]
@@ -68,7 +69,7 @@ class Drift(NamedTuple):
 
 
 def sample_of(rows: Rows, most_blocks: int | None = None) -> tuple[Array, Lazy, bool]:
-    """The numbers of some rows, those rows, and whether enough blocks gave them for a uniform sample."""
+    """Return the numbers of some rows, those rows, and whether enough blocks gave them to be uniform."""
     n_blocks = len(rows.bounds) - 1
     step = -(-n_blocks // (most_blocks or n_blocks))
     numbers = sample_members(0, "drift", rows.n_rows, step * SAMPLE_ROWS)[1]
@@ -81,7 +82,7 @@ def find_drift(rows: Rows, model: Any, most_blocks: int | None = None) -> Lazy:
 
 
 def drift_of_sample(rows: Rows, model: Any, numbers: Array, sample: Lazy, uniform: bool) -> Lazy:
-    """The `Drift` of the rows that `sample_of` gave."""
+    """Return the lazy `Drift` of the rows that `sample_of` gave."""
     votes = rows.weak and rows.weak.take(numbers, rows.bounds)
     return task("drift", compare, model, sample, votes, uniform)
 
@@ -126,13 +127,13 @@ def compare(model: Any, sample: Matrix, votes: Matrix | None, uniform: bool) -> 
 
 
 def warning_for_few(prediction: Prediction) -> str | None:
-    """A few usual rows are novel, so among very few rows it takes more than that to warn."""
+    """Return a warning if most of a very few rows are surely novel. Some usual rows are slightly so."""
     share = float(np.mean(prediction.novelty > SURELY_NOVEL))
     return Drift(share, share > 0.5).warning()
 
 
 def _p_of_same_shares(fitted: Array, new: Array) -> float:
-    """A G-test whose p comes from shuffling the two samples, since many of the counts are small."""
+    """Return the p of a G-test, found by shuffling the two samples, since many counts are small."""
     both = fitted + new
     shuffled = generator(0, "drift").multivariate_hypergeometric(both, new.sum(), SHUFFLES)
     tables = np.vstack([new, shuffled])
@@ -153,7 +154,7 @@ def _moved_columns(
 
 
 def moved_classes(fitted: Array, new: Array) -> Array:
-    """The classes whose share of the answers has clearly changed, the most changed first. Both are counts."""
+    """Return the classes whose share has clearly changed between two counts, the most changed first."""
     n_fitted, n_new = max(fitted.sum(), 1), max(new.sum(), 1)
     both, moves = (fitted + new) / (n_fitted + n_new), np.abs(new / n_new - fitted / n_fitted)
     by_chance = STANDARD_ERRORS * np.sqrt(both * (1 - both) * (1 / n_fitted + 1 / n_new))

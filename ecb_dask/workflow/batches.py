@@ -34,7 +34,7 @@ def with_batch(dataset: Dataset, name: str | None, executor: Executor) -> Rows:
 def add_batches(
     summary: dict[str, Any], name: str | None, rows: Rows, predictions: str, model: Any, executor: Executor
 ) -> None:
-    """If the rows have batches, from the column `name`, describe each one's answers in the summary."""
+    """Describe each batch's answers in the summary, if the rows have batches. `name` is their column."""
     if rows.batch is None:
         return
     result = Predictions(predictions)

@@ -1,4 +1,4 @@
-"""What `ecb predict` finds out about its rows, and the summary that it keeps with them."""
+"""Examines the rows of `ecb predict` for drift, and makes the summary that is kept with them."""
 
 from typing import Any, NamedTuple
 
@@ -54,7 +54,7 @@ def examine(model: Any, dataset: Dataset, executor: Executor) -> Findings:
 def summarise_new_rows(
     run: Run, dataset: Dataset, tally: Tally, found: Findings, start: float, executor: Executor
 ) -> dict[str, Any]:
-    """The run's summary, with all that it says of rows and labels said of these rows instead."""
+    """Return a summary like the run's, whose counts and estimates are those of the new rows."""
     fit = run.summary.get("fit") or estimates(run.summary) | {
         name: run.summary[name] for name in ("key", "class_counts")
     }
@@ -97,7 +97,7 @@ def summarise_new_rows(
 
 
 def _estimates(fit: dict[str, Any], tally: Tally, found: drift.Drift) -> dict[str, Any]:
-    """The fit's interval moves with the estimate. Rows that have drifted get none."""
+    """Estimate the new rows' error. The fit's interval moves with it, but rows that drifted get none."""
     if fit["estimated_error"] is None or not tally.counts.sum():
         return {"estimated_error": None, "error_interval": None}
     error = float(np.clip(1 - tally.mean_confidence + found.added_error, 0, 1))

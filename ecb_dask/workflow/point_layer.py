@@ -11,6 +11,8 @@ from ecb_dask.workflow.identifiers import Columns
 
 
 class PointLayer:
+    """Places an image's rows on a map. Data with no coordinates is refused at once."""
+
     def __init__(self, dataset: Dataset) -> None:
         self.pyogrio, self.shapely, grid = require("pyogrio"), require("shapely"), dataset.grid
         if grid is None or (placement := grid.placement())[1] is None:

@@ -1,4 +1,4 @@
-"""Which class each word of a source names, and which words are classes that have no trusted label."""
+"""Finds which class each word of a weak source names, and which words are classes with no trusted label."""
 
 import re
 from collections import Counter
@@ -25,13 +25,13 @@ _JOINTS = re.compile(r"(?<=[^\W\d_])[_-](?=[^\W\d_])")  # between letters only: 
 
 
 def word_key(value: Any) -> str:
-    """The same for `top_up`, `Top-up` and `"Top up."`, as a language model writes one class in many ways."""
+    """Return the same key for `top_up`, `Top-up` and `"Top up."`, as a language model writes in many ways."""
     bare = _JOINTS.sub("", as_text(value)).strip().rstrip(".").strip("\"'`*")
     return spelling_key(bare or value)
 
 
 def codes_of(values: Any, labels: Labels) -> Array:
-    """The class that is spelt like each value, or -1."""
+    """Return the code of the class that is spelt like each value, or -1."""
     exact, alike = (
         {key(name): code for code, name in enumerate(labels.classes)} for key in (spelling_key, word_key)
     )
@@ -43,7 +43,7 @@ def codes_of(values: Any, labels: Labels) -> Array:
 def with_classes(
     given: tuple[Array, Array, Array | None], more: list[Any], n_rows: int, unlabelled: Any
 ) -> Labels | None:
-    """The labels, with `more` among their classes; or None if that makes fewer than two."""
+    """Return the labels with `more` among their classes, or None if that makes fewer than two."""
     rows, values, groups = given
     classes = {spelling_key(value): value for value in factorize(values)[1]}
     taken = set(map(word_key, classes.values()))
@@ -73,7 +73,7 @@ def with_classes(
 def new_classes(
     weak: WeakLabels, n_votes: Array, labels: Labels | None, rows: Rows, executor: Executor, closed: bool
 ) -> list[Any]:
-    """The words that are classes with no trusted label: not "unknown", a slip, a synonym or a code.
+    """Find the classes with no trusted label: words that are not "unknown", a slip, a synonym or a code.
 
     A source has a legend of its own if the trusted labels mostly contradict it, or if it tells several
     classes apart and still has no word for one of theirs. If the classes are `closed`, as a list of names
@@ -109,7 +109,7 @@ def new_classes(
 
 
 def _common_words(words: Array, n_votes: Array, n_rows: int) -> list[Any]:
-    """The commonest spelling of each word. One that is hardly ever said is a slip, and is left out."""
+    """Return the commonest spelling of each word. One that is hardly ever used is a slip, and is left out."""
     totals, spellings = Counter[str](), dict[str, Any]()
     for place in np.argsort(-n_votes, kind="stable"):
         totals[key := word_key(words[place])] += n_votes[place]
@@ -123,7 +123,7 @@ def _common_words(words: Array, n_votes: Array, n_rows: int) -> list[Any]:
 
 
 def _are_synonyms(usual: Array, named: Array, n_votes: Array, said: Array, codes: Array) -> Array:
-    """Which words are another name for a trusted class, such as `pos` beside `positive`.
+    """Tell which words are another name for a trusted class, such as `pos` beside `positive`.
 
     Such a word meets that class's labels as often as the source's `usual` words meet any label. A class of
     its own meets them only by the source's mistakes. The counts are taken to be Poisson. The source `said`

@@ -71,6 +71,7 @@ def with_interval(figure: dict[str, Any], written: Callable[[float], str]) -> st
 
 
 def promise(threshold: Threshold, n_answers: int, max_error: float) -> str:
+    """Say how many answers a threshold keeps, and what the audit proves of them."""
     limit = f"{100 * max_error:g}%"
     if not threshold.n_kept:
         return (

@@ -37,6 +37,8 @@ class Overtaken(Exception):
 
 
 class Journal:
+    """One journal's file, which remembers how much of it this process has seen."""
+
     def __init__(self, url: str) -> None:
         self.url = url
         self.size = 0  # of the whole lines that this process has read or written

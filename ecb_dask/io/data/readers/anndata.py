@@ -104,6 +104,7 @@ class ObsColumn(Column):
 
 
 def open_dataset(request: Request) -> Dataset:
+    """Open one of an AnnData's matrices as the features, and its `obs` as the columns."""
     path = request.path if len(request.files) > 1 else next(iter(request.files))
     with opened(path) as root:
         if _kind(root) != "anndata":

@@ -24,6 +24,8 @@ CODE = r"\([\d.,]+\)|[\d.,]+-|\d+(?:\.\d{3}){3,}"  # (1), 1- and IP addresses: a
 
 
 class DelimitedTable(Table):
+    """Files of delimited text with the same columns. Opening them reads each once."""
+
     typed = False
 
     def __init__(self, request: Request) -> None:

@@ -80,6 +80,7 @@ class DecodedTable(Table):
 
 
 def open_dataset(request: Request) -> Dataset:
+    """Open an ingested store, or refuse one that is unfinished or has lost chunks."""
     path, like = request.path, request.like
     group: Any = zarr.open_group(zarr_store(path), mode="r")
     facts = dict(group.attrs)

@@ -19,6 +19,8 @@ BUFFER_BYTES = 2**20  # without a buffer, pyarrow reads a row group's whole colu
 
 
 class ParquetTable(Table):
+    """Parquet files with the same columns. Each row group is a stretch. Opening reads only metadata."""
+
     def __init__(self, paths: Sequence[str], root: str, labels: Sequence[str] = ()) -> None:
         self.groups: list[tuple[int, range]] = []  # each one's number in its file, and its rows' index
         self.widths: dict[str, float] = {}  # the most values that a row has on average in any row group

@@ -112,6 +112,7 @@ def is_our_map(location: str) -> bool:
 
 
 def open_dataset(request: Request) -> Dataset:
+    """Open rasters as the bands of one scene, on the grid of the finest."""
     paths, rasters = list(request.files), list[Raster]()
     stems = [PurePosixPath(path).stem for path in paths]
     if len(set(stems)) < len(stems):

@@ -54,12 +54,13 @@ class Unpacked(Source):
         self.bounds = np.union1d(stream.bounds, np.concatenate(cuts))
 
     def ready(self) -> Lazy:
-        """Each pass waits for the unpacking, which has work to do only the first time."""
+        """Make each pass wait for the unpacking, which has work to do only the first time."""
         source = super().ready()
         unpacking = [task("unpack", Unpacked.unpack, source, *stretch) for stretch in self.stretches]
         return task("unpack", _after, source, unpacking)
 
     def unpack(self, start: int, stop: int) -> None:
+        """Decode one stretch into files, unless that was done before."""
         if exists(done := f"{self.folder}/{start}.done"):
             return
         cuts = self._cuts(start, stop)

@@ -23,6 +23,8 @@ FIRST_INDEX = {"indices from 0": 0, "indices from 1": 1}
 
 
 class SvmlightStream(Stream):
+    """Reads svmlight files. Opening them reads each once, to count the rows and the features."""
+
     sparse = True
 
     def __init__(self, request: Request) -> None:
@@ -59,6 +61,8 @@ class SvmlightStream(Stream):
 
 
 class SvmlightColumn(Column):
+    """The labels or the groups of svmlight files."""
+
     def __init__(self, stream: SvmlightStream, name: str, which: int) -> None:
         self.stream, self.name, self.which, self.n_rows = stream, name, which, stream.n_rows
 

@@ -93,6 +93,8 @@ class Table(ABC):
 
 
 class TableColumn(Column):
+    """One column of a table, read exactly, as ids and labels must be."""
+
     def __init__(self, table: Table, name: str) -> None:
         self.table, self.name, self.n_rows = table, name, int(table.bounds[-1])
         self.typed = table.typed
@@ -105,6 +107,8 @@ class TableColumn(Column):
 
 
 class TableStream(Stream):
+    """A table's encoded features."""
+
     def __init__(self, table: Table, encoding: Encoding) -> None:
         self.table, self.encoding, self.bounds = table, encoding, table.bounds
         self.n_rows, self.n_features = int(table.bounds[-1]), len(encoding.feature_names)

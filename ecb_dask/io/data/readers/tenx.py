@@ -77,6 +77,7 @@ class Barcodes(Column):
 
 
 def open_dataset(request: Request) -> Dataset:
+    """Open a 10x matrix, with its genes as the features and its barcodes as the ids."""
     request.one_of(["X"], "X")
     is_h5 = len(request.files) == 1
     path, *beside = request.files

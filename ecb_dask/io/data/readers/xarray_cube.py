@@ -60,6 +60,7 @@ def cube_layers(path: str, is_zarr: bool = True) -> dict[str, VariableLayer]:
 
 
 def open_dataset(request: Request) -> Dataset:
+    """Open a cube's variables as bands. Those with one band can also give labels."""
     first = next(iter(request.files))
     is_zarr = len(request.files) > 1 or reader_for(first) != "xarray_cube"
     layers = cube_layers(request.path if is_zarr else first, is_zarr)

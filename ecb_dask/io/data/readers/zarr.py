@@ -15,6 +15,7 @@ from ecb_dask.io.stores import INGESTED, dimensions, zarr_store
 
 
 def open_dataset(request: Request) -> Dataset:
+    """Open a zarr matrix, or pass an AnnData, a cube or an ingested store on to its own reader."""
     node = zarr.open(zarr_store(request.path), mode="r")
     if isinstance(node, zarr.Array):
         parent, _, name = request.path.rpartition("/")
@@ -43,7 +44,7 @@ def open_dataset(request: Request) -> Dataset:
 
 
 def is_variable(array: Any, parent: str) -> bool:
-    """Whether the array is one of a cube's, in the group at `parent`."""
+    """Tell whether the array is one of a cube's, in the group at `parent`."""
     return _is_layer(array) and any(exists(f"{parent}/{mark}") for mark in ("zarr.json", ".zgroup"))
 
 
