@@ -14,6 +14,7 @@ from ecb_dask.blocks import Rows, Source
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import even_bounds
 from ecb_dask.io.locations import digest, listing, reading, require, version_of
+from ecb_dask.io.stores import zarr_store
 from ecb_dask.io.values import warn
 from ecb_dask.kernels.arrays import Array, Matrix
 
@@ -67,10 +68,14 @@ def zarr_rows(array: zarr.Array, is_whole: bool = False) -> Rows:
 
 
 def anchored(array: zarr.Array) -> zarr.Array:
-    """Return the same array by its absolute path, since workers may have been started in another folder."""
-    if not isinstance(array.store, LocalStore) or array.store.root.is_absolute():
+    """Open an array on a disk again, through our store, which checks its chunks, and by its absolute path.
+
+    Workers may have been started in another folder.
+    """
+    store = array.store
+    if not isinstance(store, LocalStore) or (store.root.is_absolute() and type(store) is not LocalStore):
         return array
-    return zarr.open_array(LocalStore(array.store.root.absolute(), read_only=True), path=array.path, mode="r")
+    return zarr.open_array(zarr_store(str(store.root.absolute())), path=array.path, mode="r")
 
 
 def stored_attributes(array: zarr.Array) -> dict[str, Any]:

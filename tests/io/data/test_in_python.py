@@ -196,3 +196,11 @@ def test_a_relative_zarr_path_is_read_from_another_folder(tmp_path, monkeypatch)
     rows = as_rows(zarr.create_array("x.zarr", data=X))
     monkeypatch.chdir(tmp_path.parent)
     assert_array_equal(read(rows), X)
+
+
+def test_a_zarr_array_with_a_blosc_chunk_that_is_cut_short_is_refused(tmp_path):
+    X = np.random.default_rng(0).random((30, 4))
+    array = zarr.create_array(tmp_path, data=X, compressors=zarr.codecs.BloscCodec())
+    (tmp_path / "c/0/0").write_bytes((tmp_path / "c/0/0").read_bytes()[:-9])
+    with pytest.raises(InputError, match="is cut short"):
+        Executor().compute(as_rows(array).as_blocks())
