@@ -121,6 +121,7 @@ def test_the_output_finds_its_own_audit_and_keeps_it_when_predicted_again(ecb, d
     ecb(f"predict run {data} --out out")
     assert json.loads(ecb("evaluate out --json")) == scores
     ecb("export out --max-error 0.2 --out proven.csv")
+    assert main(["labels", "out", "--rename", "ash", "yew"]) == 2
 
 
 @pytest.mark.slow

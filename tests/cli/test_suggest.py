@@ -28,7 +28,7 @@ def test_the_loop_finds_a_new_class_and_reuses_the_structure(blobs, finished, co
     assert blobs.y[rows[0]] == 2
     assert lines[0]["reason"] == "no label reaches its region of about 3,000 rows"
     assert all(line["reason"] and not line["label"] for line in lines)
-    assert "bias" in err
+    assert "--audit measures it" in err
 
     more = fill_in(lines, ["abc"[code] for code in blobs.y[rows]], tmp_path / "more.csv")
     assert command(*blobs.command(finished, "--labels", more)).code == 0

@@ -7,7 +7,7 @@ from itertools import count
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.io.locations import content_of, exists
 from ecb_dask.workflow import files, migration
-from ecb_dask.workflow.folder import RECORD, TABLE, RunFolder
+from ecb_dask.workflow.folder import RECORD, SUMMARY, TABLE, RunFolder
 from ecb_dask.workflow.record import table
 from ecb_dask.workflow.record.journal import Damaged
 from ecb_dask.workflow.record.record import Record
@@ -27,7 +27,8 @@ def stored_record(folder: RunFolder, data: str | None = None) -> Record:
         raise Damaged(record.journal.url, "is older than the result, or cut short")
     if not record.order:
         with suppress(InputError):  # A damaged result is no reason to refuse the fit that mends it.
-            run = opened if (opened := Run(folder.url)).model is not None else None
+            if exists(folder.current(SUMMARY)) and (opened := Run(folder.url)).model is not None:
+                run = opened
         # The warnings were shown when the files were first read.
         with warnings.catch_warnings(action="ignore", category=InputWarning):
             migration.make_record(record, run, data)
