@@ -100,7 +100,7 @@ def run(args: Namespace) -> None:
         folder = Path(name)
         inputs = [*write_inputs(folder, 220_000 if args.large_pool else 14_000, 8), *SETTINGS]
         inputs += LARGE_POOL if args.large_pool else []
-        arguments = [*inputs, "--workers", "2"]
+        arguments = [*inputs, "--workers", "2", "--seed", "0"]  # or a refit would keep the earlier seed
         Fit([*inputs, "--workers", "0", "--seed", "1"], folder / "earlier").finish()
         unbroken = Fit(arguments, folder / "unbroken")
         seconds = {name: stage["seconds"] for name, stage in unbroken.finish()["stages"].items()}
