@@ -1,5 +1,8 @@
 """A fit's parameters, and the sizes that follow from them and from the data's shape."""
 
+from dataclasses import replace
+
+from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks.rows import SPARSE_ROW_VALUES, Rows
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.stored import stored
@@ -24,8 +27,8 @@ class Settings:
     n_neighbors: int | None = None
     n_clusters: int | None = None
     n_landmarks: int | None = None
-    sample_size: int = 3000
-    n_centers: int = 200
+    sample_size: int | None = None
+    n_centers: int | None = None
     pool_size: int | str | None = "auto"
     neighbor_search: str = "auto"
     metric: str = "auto"
@@ -41,6 +44,23 @@ class Settings:
     @property
     def landmarks(self) -> int:
         return self.n_landmarks or (200 if self.structure == "lsc" else 1000)
+
+    @property
+    def round_rows(self) -> int:
+        return self.sample_size or 3000
+
+    @property
+    def centres(self) -> int:
+        return self.n_centers or 200
+
+    def for_pool(self, size: int) -> "Settings":
+        """A larger graph draws finer borders, which take more centres, and more rows to place them."""
+        growth = min(max(size / 15_000, 1) ** 0.3, TUNING.learner_growth)
+        return replace(
+            self,
+            sample_size=self.sample_size or round(self.round_rows * growth**1.5),
+            n_centers=self.n_centers or round(self.centres * growth),
+        )
 
     def pool_rows(self, n_rows: int) -> int:
         """At most: with "auto", the labels decide whether the pool grows beyond its sample."""

@@ -1,6 +1,5 @@
 """The thesis's own method (Soares 2014, Algorithm 4): it owns the spectral clusters Q and the penalties γ."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +15,7 @@ from ecb_dask.algorithms.boosting.rounds import (
 from ecb_dask.algorithms.embedding.spectral import find_clusters
 from ecb_dask.algorithms.evidence.belief import Belief
 from ecb_dask.algorithms.evidence.calibration import uncalibrated_model
-from ecb_dask.algorithms.evidence.initial import InitialModel, assess, fit_views, initial_model
+from ecb_dask.algorithms.evidence.initial import Blended, InitialModel, assess, fit_views, initial_model
 from ecb_dask.algorithms.graph.answers import propagate_labels
 from ecb_dask.algorithms.graph.large_pool import WholePool, extend_pool
 from ecb_dask.algorithms.graph.parts import PoolScorer
@@ -26,7 +25,6 @@ from ecb_dask.algorithms.labelled import LabelledSet
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.structure import Structure
-from ecb_dask.algorithms.views import Candidates, View
 from ecb_dask.blocks import Rows, share, single_thread, task
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.kernels.arrays import Array, Matrix, one_hot, stochastic_rows, weights_matrix
@@ -78,35 +76,25 @@ def pretrain(
 ) -> InitialModel:
     """The supervised views are fitted too, as a yardstick."""
     given, views, fits = fit_views(rows, labels, structure, settings.seed, stages.executor)
-    initial = task(
-        "train-rbfn", _first_network, views, fits, given, *structure.pool.blocks, clusters, settings
-    )
-    return stages.executor.compute([initial], watch=fits)[0]
+    first = task("train-rbfn", _first_network, given, *structure.pool.blocks, clusters, settings)
+    return stages.executor.compute([initial_model(first, views, fits, given)], watch=fits)[0]
 
 
-def _first_network(
-    views: Sequence[View],
-    fits: Sequence[Candidates],
-    given: LabelledSet,
-    block: PoolBlock,
-    clusters: Clusters,
-    settings: Settings,
-) -> InitialModel:
+def _first_network(given: LabelledSet, block: PoolBlock, clusters: Clusters, settings: Settings) -> Blended:
     """A network that is trained on the labels of each row's cluster."""
     rng = generator(settings.seed, "start")
-    drawn = rng.permutation(_unlabelled(block, given.labels))[: settings.sample_size]
+    drawn = rng.permutation(_unlabelled(block, given.labels))[: settings.round_rows]
     Q, labelled = clusters.memberships(block.weights[drawn]), clusters.memberships(given.inputs.weights)
     targets = np.vstack([given.targets, first_labels(Q, labelled, given.targets)])
     weights = loss_weights(Q.max(axis=1), len(labelled), settings.unlabelled_weight or 1)
     points = np.vstack([given.inputs.points, block.points[drawn]])
-    network = train_network(points, targets, weights, settings.n_centers, PRETRAINING_STEPS, rng)
+    network = train_network(points, targets, weights, settings.centres, PRETRAINING_STEPS, rng)
 
     held_out = first_labels(labelled[: given.n_judged], labelled, given.targets, folds=given.units)
     on_reference = first_labels(clusters.memberships(given.reference.weights), labelled, given.targets)
     belief = Belief.of(held_out, on_reference, given)
-    assessment = assess(belief, held_out, {"cluster": 1.0}, 1.0, views, fits, given)
     scorer = PoolScorer(Blend((network,), (np.ones(1),)), (None,), given.labels.n_classes)
-    return initial_model(scorer, 0, belief, assessment, given)
+    return Blended(scorer, belief, assess(belief, held_out, {"cluster": 1.0}, 1.0, given))
 
 
 def _unlabelled(block: PoolBlock, labels: Labels) -> Array:

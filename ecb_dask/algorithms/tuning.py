@@ -1,6 +1,6 @@
 """The numbers that tune the default's accuracy, each with its reason.
 
-`benchmarks/sensitivity.py` halves and doubles each. Those that users set are in `Settings`.
+`python -m benchmarks sensitivity` halves and doubles each. Those that users set are in `Settings`.
 """
 
 from ecb_dask.models.stored import stored
@@ -17,7 +17,7 @@ class Tuning:
     sparse_share: float = 0.07  # of cells not 0, up to which wide data is counts; digits have 0.2
     axes: int = 50  # more add noise to the neighbours, and time
     table_columns: int = 70  # beyond, columns are parts of one thing, and its direction counts most
-    lloyd_steps: int = 4  # landmarks need to cover the rows, not to converge
+    lloyd_steps: int = 2  # landmarks need to cover the rows, not to converge
 
     anchors_a_class: int = 200  # so that a row's neighbours among them are of its own class
     anchor_axes: int = 256  # many classes differ in directions that the landmarks' axes lose
@@ -54,8 +54,10 @@ class Tuning:
     least_graph_weight: float = 0.1  # boosting along wrong neighbours destroys a good initial model
     propagation_steps: int = 20
     sharpening: float = 0.1  # offsets the blur of one step's mean
-    patience: int = 4  # one learner's gain is noisy
-    least_gain: float = 0.008  # the share of the loss that a learner must remove to be worth its time
+    patience: int = 3  # one learner's gain is noisy
+    least_gain: float = (
+        7e-5  # the share of the loss that each centre must remove, as every new row pays for it
+    )
 
     # Images.
     image_strength: float = 2.8  # as `strength`; the candidates are few, and differ more than the views do
@@ -68,7 +70,7 @@ class Tuning:
     leading_graph_weight: float = 0.75  # with less, propagation stays too near home for more rows to tell
     error_worth_removing: float = 0.01  # less would not repay a search of every row
     groups: int = 50_000  # in the coarse graph: few enough to cross in 40 steps, and seldom of two classes
-    learner_growth: float = 2  # times the centres, at most: every new row pays for each
+    learner_growth: float = 4  # times the centres, at most, in a large pool
 
 
 TUNING = Tuning()

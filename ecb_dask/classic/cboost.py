@@ -61,7 +61,7 @@ def fit_cboost(
     points = np.vstack([state.points[:n], state.points[n + state.unlabelled]])
     targets = np.vstack([state.targets, first[state.unlabelled]])
     weights = loss_weights(state.density[state.unlabelled], n, settings.unlabelled_weight or 1)
-    start = train_network(points, targets, weights, settings.n_centers, PRETRAINING_STEPS, rng)
+    start = train_network(points, targets, weights, settings.centres, PRETRAINING_STEPS, rng)
     scores = LazyScores([share((state, start.outputs(state.points)))], stages.executor)
     learners, _ = boost(scores, settings, stages, key)
     return RBFNetwork.joined([start, *(learner.network for learner in learners)])

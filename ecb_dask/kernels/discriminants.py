@@ -20,12 +20,13 @@ def balanced_ridge(X: Array, targets: Array, penalty: float = 1) -> tuple[Array,
     weights = 1 / (targets @ targets.sum(axis=0))
     weights /= weights.sum()
     centre = weights @ X
-    weighted = (X - centre).T * weights
-    covariance = weighted @ (X - centre)
+    roots = np.sqrt(weights)[:, None]
+    weighted = (X - centre) * roots
+    covariance = weighted.T @ weighted
     covariance += (penalty * covariance.trace() / len(covariance) + 1e-12) * np.eye(
         len(covariance), dtype=X.dtype
     )
-    W = np.linalg.solve(covariance, weighted @ targets)
+    W = np.linalg.solve(covariance, weighted.T @ (roots * targets))
     return W, weights @ targets - centre @ W
 
 

@@ -1,5 +1,6 @@
 """Statistics of a sample's columns, and its principal components."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import scipy.sparse as sp
 
 from ecb_dask.kernels.arrays import Array, Matrix, dense, tiles
 from ecb_dask.kernels.cells import filled
+
+POWER_STEPS = 4
 
 
 class ColumnStatistics(NamedTuple):
@@ -89,11 +92,23 @@ def principal_axes(X: Matrix, mean: Array, most: int, rng: np.random.Generator) 
     basis = np.eye(width, dtype=np.float32) if width <= 2 * most else None
     if basis is None:
         basis = rng.standard_normal((width, most + 14), np.float32)
-        for _ in range(4):
-            coordinates = X @ basis - mean @ basis
-            pulled = X.T @ coordinates - np.outer(mean, coordinates.sum(axis=0))
-            basis = scipy.linalg.qr(pulled, mode="economic", check_finite=False)[0]
+        scatter = _scatter(X, mean, basis.shape[1])
+        for _ in range(POWER_STEPS):
+            basis = scipy.linalg.qr(scatter(basis), mode="economic", check_finite=False)[0]
     coordinates = (X @ basis - mean @ basis).astype(np.float64)
     axes = basis @ np.linalg.eigh(coordinates.T @ coordinates)[1][:, ::-1][:, :most]
     signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
     return np.ascontiguousarray(axes * signs, np.float32)
+
+
+def _scatter(X: Matrix, mean: Array, n_vectors: int) -> Callable[[Array], Array]:
+    """The product with the centred rows' scatter matrix, which is formed only where that saves work."""
+    if not sp.issparse(X) and X.shape[1] < min(4 * POWER_STEPS * n_vectors, len(X)):
+        centred = X - mean
+        return partial(np.matmul, centred.T @ centred)
+
+    def product(basis: Array) -> Array:
+        coordinates = X @ basis - mean @ basis
+        return X.T @ coordinates - np.outer(mean, coordinates.sum(axis=0))
+
+    return product

@@ -24,7 +24,7 @@ class Scorer(ABC):
     @abstractmethod
     def scores(self, inputs: Inputs) -> Array: ...
 
-    def picked(self: Any, columns: Array, factors: Array) -> "Scorer":
+    def picked(self: Any, columns: Array, factors: Array) -> Any:
         """The scorer of `scores[:, columns] * factors`."""
         weights, bias = self.weights[:, columns] * factors, self.bias[columns] * factors
         return replace(self, weights=np.ascontiguousarray(weights, np.float32), bias=bias.astype(np.float32))

@@ -4,8 +4,6 @@ The pool's rows are dealt at random into blocks that are each one round's unifor
 only to the blocks that later rounds take.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from ecb_dask.algorithms.boosting.rounds import BoostingState, LazyScores, Learner, boost
@@ -16,7 +14,6 @@ from ecb_dask.algorithms.graph.parts import Part
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.structure import Structure
-from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks import share, task
 from ecb_dask.blocks.shuffle import Records, shuffle
 from ecb_dask.inference.answers import AnsweredRows
@@ -26,7 +23,7 @@ from ecb_dask.models.assessment import History
 from ecb_dask.models.scorers import RBFNetwork, log_scores
 from ecb_dask.models.stored import stored
 
-N_BLOCKS = 20  # of a round's size; a block that is used again is first caught up, so more would cost time
+N_BLOCKS = 12  # of a round's size; a block that is used again is first caught up, so more would cost time
 
 
 @stored("ensemble")
@@ -54,21 +51,14 @@ def train_ensemble(
         return Ensemble.of([], "none is needed, as the labels favour views that use no graph", pool)
     if settings.n_estimators == 0:
         return Ensemble.of([], "n_estimators was reached", pool)
-    # A larger graph draws finer borders, which take more centres, and more rows to place them.
-    growth = min(np.sqrt(pool.size / structure.pool.membership.size), TUNING.learner_growth)
-    settings = replace(
-        settings,
-        sample_size=round(settings.sample_size * growth**2),
-        n_centers=round(settings.n_centers * growth),
-    )
-
-    n_blocks = pool.size // settings.sample_size
+    settings = settings.for_pool(pool.size)
+    n_blocks = pool.size // settings.round_rows
     n_blocks = n_blocks if n_blocks > 2 else 1  # A small pool can spare no rows that only validate.
     pairs, shared = zip(pool.parts.parts, propagated.blocks, strict=True), share(initial)
     dealt = [task("deal", _deal, *pair, n_blocks, settings.seed) for pair in pairs]
     dealt = shuffle("deal", dealt, min(n_blocks, N_BLOCKS), batch=N_BLOCKS // 4)
     laid = [
-        task("deal", _state, own, shared, number, settings.sample_size) for number, own in enumerate(dealt)
+        task("deal", _state, own, shared, number, settings.round_rows) for number, own in enumerate(dealt)
     ]
     return Ensemble.of(
         *boost(LazyScores(laid, stages.executor), settings, stages, f"learners-{stages.key}"), pool

@@ -19,6 +19,9 @@ from ecb_dask.models.scorers import RBFNetwork
 from ecb_dask.models.stored import stored
 
 NEWTON_STEPS = 1  # a round's targets are nearly uniform, where the loss is nearly quadratic
+LEAST_CURVATURE = 0.04  # keeps a learner from undoing the rows that are right
+THESIS_WIDTHS = 0.2, 0.8  # of the median distance between rows
+WIDTHS = 0.3, 0.6  # a learner at either end of the thesis's range adds little
 CHECKPOINT_ROUNDS = 5
 PRETRAINING_STEPS = 10
 SETTLED = 0.001  # the share of rows that may disagree with their estimated labels at the end
@@ -52,11 +55,18 @@ class Learner:
 
 
 def train_network(
-    points: Array, targets: Array, weights: Array, n_centers: int, steps: int, rng: np.random.Generator
+    points: Array,
+    targets: Array,
+    weights: Array,
+    n_centers: int,
+    steps: int,
+    rng: np.random.Generator,
+    widths: tuple[float, float] = THESIS_WIDTHS,
+    priority: Array | float = 1,
 ) -> RBFNetwork:
-    """An RBF network, with its width and α drawn as in §5.4.1."""
-    gamma = 1 / (rng.uniform(0.2, 0.8) ** 2 * median_squared_distance(points, rng))
-    need = row_sums((targets - 1 / targets.shape[1]) ** 2)
+    """An RBF network, with its width and α drawn as in §5.4.1. `priority` favours rows as centres."""
+    gamma = 1 / (rng.uniform(*widths) ** 2 * median_squared_distance(points, rng))
+    need = priority * row_sums((targets - 1 / targets.shape[1]) ** 2)
     centres = points[independent_centres(points, gamma, n_centers, need, rng)]
     gammas = np.full(len(centres), gamma, np.float32)
     # The loss is a mean, so α as printed would flatten every network.
@@ -99,14 +109,22 @@ def train_round(
     """Lines 6 to 12. β comes from a sample of the `validation` block, whose scores are `before`."""
     rng = generator(settings.seed, "round", number)
     sample, check = (
-        Drawn.of(*own, settings.sample_size, rng) for own in ((state, scores), (validation, before))
+        Drawn.of(*own, settings.round_rows, rng) for own in ((state, scores), (validation, before))
     )
 
-    residuals = sample.targets - softmax(scores[sample.places])
+    proba = softmax(scores[sample.places])
+    residuals = sample.targets - proba
     if state.relabel:
         residuals = state.relabel(sample.places, residuals)
     points, weights = state.points[sample.places], sample.weights(settings, rng.uniform(0.2, 1))
-    network = train_network(points, softmax(residuals), weights, settings.n_centers, NEWTON_STEPS, rng)
+    widths, curvature = THESIS_WIDTHS, np.ones(len(points), np.float32)
+    if settings.structure == "auto":
+        # As in LogitBoost, a row that is right and sure then hardly binds the learner.
+        widths, curvature = WIDTHS, (1 - row_sums(proba**2 - np.abs(residuals))) / 2 + LEAST_CURVATURE
+    targets, weights = softmax(residuals / curvature[:, None]), weights * curvature
+    network = train_network(
+        points, targets, weights, settings.centres, NEWTON_STEPS, rng, widths, curvature**2
+    )
 
     before, outputs = before[check.places], network.outputs(validation.points[check.places])
     weights = check.weights(settings)
@@ -181,9 +199,7 @@ def _reason_to_stop(learners: list[Learner], settings: Settings) -> str:
         return ""
     if learners[-1].disputed < SETTLED:
         return AGREED
-    if (
-        len(learners) >= TUNING.patience
-        and np.mean([learner.gain for learner in learners[-TUNING.patience :]]) < TUNING.least_gain
-    ):
-        return f"the last {TUNING.patience} learners removed under {TUNING.least_gain:.1%} of the loss each"
+    latest, least = learners[-TUNING.patience :], TUNING.least_gain * settings.centres
+    if len(latest) == TUNING.patience and np.mean([learner.gain for learner in latest]) < least:
+        return f"the last {TUNING.patience} learners removed under {least:.1%} of the loss each"
     return ""

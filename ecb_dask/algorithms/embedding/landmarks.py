@@ -72,13 +72,13 @@ def _first_embedding(
     sample: Sample, settings: Settings, names: tuple[str, ...] | None, kinds: tuple[Span, ...] | None
 ) -> Embedding:
     """With no landmarks or features yet."""
-    raw = sample.drawn[sample.distinct[: 3 * TUNING.reference_rows]]
+    raw = sample.drawn[sample.distinct[: 2 * TUNING.reference_rows]]
     scaling, wide = learn_scaling(raw, settings.metric, sample.missing, names, kinds, sample.coverage)
     features = scaling.features(raw)[0]
     mean = (features.T @ np.full(features.shape[0], 1 / features.shape[0], np.float32)).astype(np.float32)
     axes = principal_axes(features, mean, TUNING.axes, generator(settings.seed, "axes"))
     space = Space(scaling, mean, axes, angular=wide if settings.metric in ("auto", "cosine") else 0)
-    coordinates = space.coordinates(features[: 2 * TUNING.reference_rows])
+    coordinates = space.coordinates(features)
     if settings.structure == "lsc" and space.angular:
         space = replace(space, gains=_signal_shares(coordinates) ** space.angular)
     return Embedding(space, np.empty(0), 1 - wide, coordinates, None, np.empty(0))

@@ -8,7 +8,7 @@ import numpy as np
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
 from ecb_dask.errors import InputError
-from ecb_dask.kernels.arrays import Array, Matrix, dense, distinct_rows, stack_rows
+from ecb_dask.kernels.arrays import Array, Matrix, dense, distinct_rows, stack_rows, tiles
 from ecb_dask.kernels.cells import filled, missing_cells, observed_means
 from ecb_dask.kernels.draws import generator, sample_members
 from ecb_dask.kernels.kinds import Span
@@ -93,8 +93,8 @@ def _checked(
         distinct, order = distinct[usual[distinct]], order[usual[order]]
     if len(drawn.n_missing):
         rows = filled(rows, observed_means(rows[order]))
-    kept = rows[distinct]
-    if np.array_equal(dense(kept.min(axis=0)), dense(kept.max(axis=0))):
+    parts = (rows[np.r_[distinct[0], distinct[tile]]] for tile in tiles(len(distinct), rows.shape[1]))
+    if all(np.array_equal(dense(part.min(axis=0)), dense(part.max(axis=0))) for part in parts):
         raise InputError(
             "The rows are all alike, so nothing tells the classes apart; give features that vary."
         )

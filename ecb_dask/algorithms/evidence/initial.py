@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.novelty import Novelty
-from ecb_dask.models.scorers import Blend, LandmarkTable, Scorer, mixed
+from ecb_dask.models.scorers import Blend, mixed
 from ecb_dask.models.stored import stored
 
 
@@ -41,12 +42,22 @@ class InitialModel:
         return self.assessment.graph_weight >= TUNING.least_graph_weight
 
 
+class Blended(NamedTuple):
+    """A model, and what its held-out labels say of it."""
+
+    scorer: PoolScorer
+    belief: Belief
+    assessment: Assessment
+    narrow_share: float = 0
+
+
 @stage("evidence", reads=("seed",))
 def weigh_views(
     stages: Stages, rows: Rows, labels: Labels, structure: Structure, settings: Settings
 ) -> InitialModel:
     given, views, fits = fit_views(rows, labels, structure, settings.seed, stages.executor)
-    return stages.executor.compute([task("evidence", from_views, views, fits, given)], watch=fits)[0]
+    blended = task("evidence", from_views, views, fits, given)
+    return stages.executor.compute([initial_model(blended, views, fits, given)], watch=fits)[0]
 
 
 def fit_views(
@@ -79,7 +90,7 @@ def _fit_view(view: View, given: LabelledSet) -> Candidates:
     return view.fit(given)
 
 
-def from_views(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet) -> InitialModel:
+def from_views(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet) -> Blended:
     weighing = weigh(views, fits, given)
     by_name: Counter = Counter()
     by_edges: Counter = Counter()
@@ -89,49 +100,37 @@ def from_views(views: Sequence[View], fits: Sequence[Candidates], given: Labelle
             by_edges[view.edges] += weight
     graph_weight = (1 - TUNING.negligible) * by_edges.total()  # the views always keep some say
 
-    scorer, belief = _blend(fits, weighing, given)
-    assessment = assess(belief, weighing.held_out, dict(by_name), graph_weight, views, fits, given)
-    return initial_model(scorer, by_edges["narrow"] / (by_edges.total() or 1), belief, assessment, given)
-
-
-def _blend(fits: Sequence[Candidates], weighing: Weighing, given: LabelledSet) -> tuple[PoolScorer, Belief]:
     used = np.unique(weighing.views[weighing.weights > 0])
-    scorers = tuple(_members(fits[i].scorer, weighing, i) for i in used)
-    shares = tuple(weighing.weights[(weighing.views == i) & (weighing.weights > 0)] for i in used)
-    on_graph = tuple((own := fits[i].on_graph) and _members(own, weighing, i) for i in used)
-    on_reference = np.zeros((len(given.unlabelled), given.labels.n_classes), np.float32)
-    for scorer, table, weights in zip(scorers, on_graph, shares, strict=True):
-        # As the held-out labels were scored: on the graph, where a view has one.
-        scores = (
-            table.outputs(given.smoothed_reference)
-            if isinstance(table, LandmarkTable)
-            else scorer.scores(given.reference)
-        )
-        on_reference += mixed(scores, weights)
-    blended = PoolScorer(Blend(scorers, shares), on_graph, given.labels.n_classes)
-    return blended, Belief.of(weighing.held_out, on_reference, given, weighing.unseen_disagreement)
+    members = [_members(fits[i], weighing, i) for i in used]
+    on_reference = np.sum(
+        [mixed(own.scores(given.reference, given.smoothed_reference), own.priors) for own in members], axis=0
+    )
+    belief = Belief.of(weighing.held_out, on_reference, given, weighing.unseen_disagreement)
+    blend = Blend(tuple(own.scorer for own in members), tuple(own.priors for own in members))
+    return Blended(
+        PoolScorer(blend, tuple(own.on_graph for own in members), given.labels.n_classes),
+        belief,
+        assess(belief, weighing.held_out, dict(by_name), graph_weight, given),
+        by_edges["narrow"] / (by_edges.total() or 1),
+    )
 
 
-def _members(scorer: Scorer, weighing: Weighing, view: int) -> Scorer:
-    """The scorer of those of a view's candidates that have weight, each at its temperature."""
+def _members(fit: Candidates, weighing: Weighing, view: int) -> Candidates:
+    """Those of a view's candidates that have weight, each at its temperature, with the weights as priors."""
     own, n_classes = weighing.views == view, weighing.held_out.shape[1]
-    kept = np.repeat(weighing.weights[own] > 0, n_classes)
-    return scorer.picked(np.flatnonzero(kept), np.repeat(weighing.inverse_temperatures[own], n_classes)[kept])
+    kept = weighing.weights[own] > 0
+    columns = np.flatnonzero(kept.repeat(n_classes))
+    factors = weighing.inverse_temperatures[own][kept].repeat(n_classes)
+    on_graph = fit.on_graph and fit.on_graph.picked(columns, factors)
+    return Candidates(
+        fit.scorer.picked(columns, factors), fit.held_out[:, kept], weighing.weights[own][kept], on_graph
+    )
 
 
 def assess(
-    belief: Belief,
-    held_out: Array,
-    weights: dict[str, float],
-    graph_weight: float,
-    views: Sequence[View],
-    fits: Sequence[Candidates],
-    given: LabelledSet,
+    belief: Belief, held_out: Array, weights: dict[str, float], graph_weight: float, given: LabelledSet
 ) -> Assessment:
-    supervised = [fit for view, fit in zip(views, fits, strict=True) if view.supervised]
-    _, alone = _blend(
-        supervised, weigh([view for view in views if view.supervised], supervised, given), given
-    )
+    """With no supervised yardstick yet."""
     by_row = np.argsort(given.labels.rows[: given.n_judged])
     assessment = Assessment(
         estimated_error=np.nan,
@@ -143,13 +142,29 @@ def assess(
         graph_weight=graph_weight,
         unlike_share=unlike_share(given),
     )
-    supervised_error = alone.assessed(assessment, Settings()).estimated_error
-    return belief.assessed(replace(assessment, supervised_error=supervised_error), Settings())
+    return belief.assessed(assessment, Settings())
 
 
-def initial_model(
-    scorer: PoolScorer, narrow_share: float, belief: Belief, assessment: Assessment, given: LabelledSet
+def initial_model(blended: Lazy, views: list[Lazy], fits: list[Lazy], given: Lazy) -> Lazy:
+    """Add to a `Blended` model the novelty and the supervised yardstick, which are worked out beside it."""
+    beside = task("evidence", _novelty, given), task("evidence", _supervised_error, views, fits, given)
+    return task("evidence", _completed, blended, *beside, given)
+
+
+def _novelty(given: LabelledSet) -> Novelty:
+    return Novelty.learn(given.reference, given.inputs, label_distances(given))
+
+
+def _supervised_error(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet) -> float:
+    supervised = [pair for pair in zip(views, fits, strict=True) if pair[0].supervised]
+    views, fits = zip(*supervised, strict=True)
+    return from_views(views, fits, given).assessment.estimated_error
+
+
+def _completed(
+    blended: Blended, novelty: Novelty, supervised_error: float, given: LabelledSet
 ) -> InitialModel:
-    novelty = Novelty.learn(given.reference, given.inputs, label_distances(given))
+    scorer, belief, assessment, narrow_share = blended
+    assessment = replace(assessment, supervised_error=supervised_error)
     labelled = given.labels, given.inputs.points, scorer.blend.scores(given.inputs)
     return InitialModel(scorer, narrow_share, novelty, belief, assessment, *labelled)

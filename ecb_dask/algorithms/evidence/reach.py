@@ -45,7 +45,7 @@ def unlike_share(given: LabelledSet) -> float:
 
     It is the excess of rows that are far from every label (Kolmogorov and Smirnov), less what chance gives.
     """
-    labelled, rows = (given.anchors.place(own.features) for own in (given.inputs, given.reference))
+    labelled, rows = (given.anchors.placed(own) for own in (given.inputs, given.reference))
     judged = np.flatnonzero(given.testable)
     if not len(judged) or not given.unlabelled.any():
         return 0.0

@@ -7,6 +7,7 @@ import numpy as np
 
 from ecb_dask.algorithms.embedding.landmarks import Embedding
 from ecb_dask.algorithms.evidence.initial import InitialModel
+from ecb_dask.algorithms.graph.blocked import Graph
 from ecb_dask.algorithms.graph.coarse import propagate_coarsely
 from ecb_dask.algorithms.graph.edges import LinkedRegion, join_regions
 from ecb_dask.algorithms.graph.large_pool import WholePool
@@ -50,6 +51,7 @@ def propagate_labels(
         return Propagated([], np.empty(0), np.empty(0))
     executor, embedding, parts, regions = stages.executor, structure.embedding, pool.parts, pool.regions
     batch = max(BATCH_CLASSES // max(labels.n_classes, 10), 1)  # ten edges weigh as ten scores do
+    graph = Graph(parts.read(also=join_regions(regions, initial.narrow_share, batch)), batch)
     given = (
         share(labels),
         share(replace(initial.labels, rows=parts.attach(initial.labels.rows, initial.points))),
@@ -57,9 +59,8 @@ def propagate_labels(
     names = share(point_names(initial.points, repeat_grid(embedding.landmarks)))
     clamps = [task("labels", _clamps, region, *given, names) for region in regions]
     priors = _priors(regions, parts, _class_factors(embedding, initial, settings), batch)
-    ready = executor.part(0, 0.1).persist([*clamps, *priors], watch=priors)
+    ready = executor.part(0.2, 0.1).persist([*clamps, *priors], watch=priors)
     clamps, priors = ready[: len(regions)], ready[len(regions) :]
-    graph = join_regions(regions, executor.part(0.1, 0.2), initial.narrow_share, batch)
 
     weight = initial.assessment.graph_weight if labels.tell_shares else 0
     fine = Schedule.for_graph_weight(weight)

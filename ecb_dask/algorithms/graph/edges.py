@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from ecb_dask.algorithms.graph.blocked import Graph, GraphBlock
-from ecb_dask.blocks import Executor, Lazy, task
+from ecb_dask.algorithms.graph.blocked import GraphBlock
+from ecb_dask.blocks import Lazy, task
 from ecb_dask.blocks.shuffle import Records, shuffle
 from ecb_dask.kernels.arrays import Array, stochastic_rows
 from ecb_dask.kernels.graphs import broad_weights, mutual_weights, narrow_weights
@@ -29,15 +29,14 @@ class LinkedRegion:
         return sum(array.nbytes for array in vars(self).values())
 
 
-def join_regions(regions: Sequence[Lazy], executor: Executor, narrow: float = 0, batch: int = 1) -> Graph:
-    """Tell every node which nodes of other regions chose it, and weigh the edges.
+def join_regions(regions: Sequence[Lazy], narrow: float = 0, batch: int = 1) -> list[Lazy]:
+    """A `GraphBlock` for each region, whose nodes are first told which nodes of other regions chose them.
 
     A step of the walk follows the narrow edges with the chance `narrow`, and otherwise the broad ones.
     """
     crossing = [task("edges", _crossing_edges, region, number) for number, region in enumerate(regions)]
     arrived = shuffle("edges", crossing, len(regions), batch)
-    blocks = [task("edges", _graph_block, *pair, narrow) for pair in zip(regions, arrived, strict=True)]
-    return Graph(executor.persist(blocks, watch=blocks), batch)
+    return [task("edges", _graph_block, *pair, narrow) for pair in zip(regions, arrived, strict=True)]
 
 
 def _crossing_edges(region: LinkedRegion, number: int) -> Records:

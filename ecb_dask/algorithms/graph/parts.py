@@ -1,7 +1,8 @@
 """The pool's rows in the data's order: where they lie, and what the initial model says of them."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,7 @@ class PoolParts:
     scorer: PoolScorer
     part_rows: int  # about how many of the pool's rows each has
     executor: Executor
+    _kept: list[Lazy] = field(default_factory=list)
 
     @property
     def _is_sample(self) -> bool:
@@ -83,28 +85,34 @@ class PoolParts:
         """Among the data's rows."""
         return np.append(self.data.bounds[: -1 : self._blocks_a_part], self.data.n_rows)
 
-    @cached_property
+    @property
     def parts(self) -> list[Lazy]:
+        if not self._kept:
+            self.read()
+        return self._kept
+
+    def read(self, also: Sequence[Lazy] = ()) -> list[Lazy]:
+        """Make the parts, if that is still to do. `also` fills the idle cores, and is returned as kept."""
+        parts, watched = (self._kept, []) if self._kept else self._tasks()
+        kept = self.executor.part(0, 0.2).persist([*also, *parts], [*also, *watched])
+        self._kept = kept[len(also) :]
+        return kept[: len(also)]
+
+    def _tasks(self) -> tuple[list[Lazy], list[Lazy]]:
+        """The parts, and the tasks that read X for them."""
         scorer = share(self.scorer)
         sampled = task("initial-scores", _sampled, self.sample.blocks[0], self.near, scorer)
         if self._is_sample:
-            return self.executor.persist([sampled])
+            return [sampled], []
         blocks, step, length = range(len(self.data.bounds) - 1), self._blocks_a_part, self.data.run_length
         spans = [blocks[first : first + step] for first in blocks[::step]]
         runs = [[span[first : first + length] for first in range(0, len(span), length)] for span in spans]
-        shared = (
-            self.embedding.space,
-            self.embedding.landmarks,
-            self.membership,
-            scorer,
-            task("initial-scores", _no_points, sampled),
-        )
+        shared = self.embedding.space, self.embedding.landmarks, self.membership, scorer, sampled
         read = self.data.map_runs(
             "initial-scores", _read, _joined, *shared, runs=[run for own in runs for run in own]
         )
         waiting = iter(read)
-        parts = [tree_reduce("initial-scores", _joined, [next(waiting) for _ in own]) for own in runs]
-        return self.executor.part(0, 0.1).persist(parts, watch=read)
+        return [tree_reduce("initial-scores", _joined, [next(waiting) for _ in own]) for own in runs], read
 
     def points(self) -> Rows:
         sizes = self.executor.compute([task("initial-scores", _size, part) for part in self.parts])
@@ -131,10 +139,6 @@ def _sampled(block: PoolBlock, near: Neighbourhood, scorer: PoolScorer) -> Part:
     return Part(block.rows, block.points[block.nodes], proba[block.nodes], start[block.nodes])
 
 
-def _no_points(part: Part) -> Part:
-    return part._replace(points=part.points[:0].copy())
-
-
 def _read(
     block: Matrix,
     first_row: int,
@@ -152,7 +156,7 @@ def _read(
             landmark_weights(inputs.points[others], landmarks)[0]
         )
     rest = scorer.reads_features.proba(inputs) if len(rows) else np.float32(0)
-    return Part(rows, inputs.points, proba + rest, start + rest)
+    return Part(rows, inputs.points if others.any() else sampled.points[places], proba + rest, start + rest)
 
 
 def _joined(parts: list[Records]) -> Part:

@@ -21,6 +21,8 @@ from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
 
+SIDE_BITS = 8
+
 
 @stored("membership")
 class Membership:
@@ -106,9 +108,15 @@ def repeat_grid(points: Array) -> float:
 
 
 def point_names(points: Array, grid: float) -> Array:
-    """A 63-bit hash of each point's cell in the grid, which equal rows share."""
+    """A 63-bit name for each point's cell in the grid, which equal rows share.
+
+    The top bits say on which side of each leading axis it lies, and the rest are a hash. In the order of
+    their names, neighbours are then near in memory too, which speeds every product with the graph.
+    """
     cells = np.clip(np.round(points / grid), -(2**60), 2**60).astype(np.int64)
-    return keyed_integers(0, "names", cells @ generator(0, "names").integers(2**63, size=points.shape[1]))
+    hashes = keyed_integers(0, "names", cells @ generator(0, "names").integers(2**63, size=points.shape[1]))
+    sides = cells[:, :SIDE_BITS] > 0
+    return hashes >> SIDE_BITS | sides @ (1 << 62 - np.arange(sides.shape[1]))
 
 
 def attach(block: PoolBlock, rows: Array, points: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from ecb_dask.algorithms.graph.blocked import Graph
 from ecb_dask.algorithms.graph.coarse import propagate_coarsely
 from ecb_dask.algorithms.graph.edges import join_regions
 from ecb_dask.algorithms.graph.linking import plan_pool, search_pool
@@ -21,7 +22,7 @@ def linked(points, capacity, executor):
     tree = plan_pool(Rows.from_matrix(points), search, capacity, executor)
     parts = [share((rows, points[rows])) for rows in np.array_split(np.arange(len(points)), 3)]
     regions = executor.persist(search_pool(parts, tree, 1e-5, search))
-    return join_regions(regions, executor), executor.compute(regions)
+    return Graph(executor.persist(join_regions(regions))), executor.compute(regions)
 
 
 @pytest.fixture(scope="module")

@@ -62,7 +62,7 @@ def test_a_view_alone_labels_new_rows_and_its_held_out_scores_say_so(prepare, na
     assert {view.name for view in views} <= CASES.keys()
     views = [view for view in views if view.name == name or (view.name == "kernel" and name != "kernel")]
     fits = [view.fit(given) for view in views]
-    # The yardstick needs a supervised view, which is given no say in the result.
+    # The weights need a view that does not adapt, which is given no say in the result.
     fits = [
         fit if view.name == name else replace(fit, priors=fit.priors * 1e-200)
         for view, fit in zip(views, fits, strict=True)
