@@ -1,6 +1,7 @@
-"""The numbers that tune the default's accuracy, each with its reason.
+"""The main numbers that tune the default's accuracy, each with its reason.
 
-`python -m benchmarks sensitivity` halves and doubles each. Those that users set are in `Settings`.
+`python -m benchmarks sensitivity` halves and doubles each. Those that users set are in `Settings`,
+and those that only one module needs stand at its top.
 """
 
 from ecb_dask.models.stored import stored

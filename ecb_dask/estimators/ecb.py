@@ -67,10 +67,11 @@ class ECBClassifier(SemiSupervisedClassifier):
         K, the number of clusters: by default twice that of the classes. With "auto", it sizes the mixtures.
     n_landmarks : int, optional
         P, the number of landmarks, at most half the rows. By default 1,000 with "auto", and 200 with "lsc".
-    sample_size : int
-        B, the unlabelled rows that each learner is trained on; up to 4 times as many with a large pool.
-    n_centers : int
-        M, the most centres in a learner; up to twice as many with a large pool.
+    sample_size : int or None
+        B, the unlabelled rows that each learner is trained on. None takes 3,000, and up to 24,000 as the
+        pool grows.
+    n_centers : int or None
+        M, the most centres in a learner. None takes 200, and up to 800 as the pool grows.
     pool_size : "auto", int or None
         The rows that are linked in one graph, and that the rounds draw from; None takes all of them. "auto"
         takes 100,000, or up to 2,000,000 if the labels bear the graph out and show error left to remove.
@@ -139,8 +140,8 @@ class ECBClassifier(SemiSupervisedClassifier):
         n_neighbors: int | None = None,
         n_clusters: int | None = None,
         n_landmarks: int | None = None,
-        sample_size: int = Settings.sample_size,
-        n_centers: int = Settings.n_centers,
+        sample_size: int | None = None,
+        n_centers: int | None = None,
         pool_size: int | str | None = Settings.pool_size,
         neighbor_search: str = "auto",
         metric: str = "auto",

@@ -44,7 +44,7 @@ def check_classes_remain(labels: Labels, answered: Array) -> None:
         name = labels.classes.tolist()[lost[0]]
         raise InputError(
             f"Every label of {name!r} is on no-data or on a row with too few cells; "
-            'label other rows of that class, or set missing="impute".'
+            'label other rows of that class, mark it as `unlabelled`, or set missing="impute".'
         )
 
 

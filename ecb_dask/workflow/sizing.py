@@ -78,8 +78,8 @@ def estimate_needs(job: Job) -> Needs:
     stored_large_row = 40 + 4 * settings.neighbours + scores
     large_row = stored_large_row + (1 + MOST_OVERLAP) * point + edges + 4 * scores
     views = VIEW_COPIES * 4 * min(settings.landmarks, rows.n_rows) ** 2
-    n_centres = settings.n_estimators * settings.n_centers * (TUNING.learner_growth if large else 1)
-    model += views // 4 + int(n_centres) * (point + scores)
+    n_centres = settings.n_estimators * settings.for_pool(pool_rows).centres
+    model += views // 4 + n_centres * (point + scores)
 
     n_labels = min(len(job.labels.rows), MAX_FITTED_LABELS)
     ridges = n_labels * min(n_labels, MAX_BASIS) * KERNEL_BYTES + n_classes * CLASS_BYTES

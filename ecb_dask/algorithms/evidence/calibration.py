@@ -40,20 +40,17 @@ def calibrate(
             scores = log_scores(propagated.after)
         else:  # Nearly every row has a label.
             scores = belief.scores / belief.inverse_temperature
-        of_answers, factor, offsets = _rescaled(belief, scores, doubt, settings)
-        blocks = [task("answers", _calibrated, block, factor, offsets) for block in propagated.blocks]
-        answers, found = GraphAnswers(blocks, pool.parts.bounds), of_answers.assessed(assessment, settings)
-        if len(pool.regions) == 1:  # They are few, and can then outlive the cluster.
-            at_hand = pool.parts.executor.compute(blocks)
-            complete = sum(len(own.rows) for own in at_hand) == answers.bounds[-1]
-            answers = replace(answers, blocks=list(map(share, at_hand)), complete=bool(complete))
+        answers = _calibrated_answers(pool, propagated, *_rescaled(belief, scores, doubt, settings))
+        # The belief itself allows for the unseen classes, so its own scores must not.
+        of_answers = replace(belief, scores=np.float32(inverse_temperature_for(scores, 1 - doubt)) * scores)
+        found = of_answers.assessed(assessment, settings)
         # No label was held out of the graph. Its gain may not be real, and a large pool's may be far more.
         bounds = [*found.error_interval, *assessment.error_interval]
         if pool.size > structure.pool.membership.size and belief.n_labels:
             bounds += error_interval(found.estimated_error * (1 - found.graph_weight), belief.n_labels)[:1]
         assessment = replace(found, error_interval=(min(bounds), max(bounds)))
     scores = model.scores(structure.embedding.reference_inputs(structure.clustering.smoothed_reference))
-    _, factor, offsets = _rescaled(belief, scores, doubt if ensemble.network else belief.doubt, settings)
+    factor, offsets = _rescaled(belief, scores, doubt if ensemble.network else belief.doubt, settings)
     return Fitted(replace(model, inverse_temperature=factor, offsets=offsets, assessment=assessment), answers)
 
 
@@ -86,16 +83,24 @@ def doubt_left(belief: Belief, propagated: Propagated, graph_weight: float) -> f
     return float(np.exp(-gain / max(belief.doubt, 1e-6)))
 
 
-def _rescaled(belief: Belief, scores: Array, doubt: float, settings: Settings) -> tuple[Belief, float, Array]:
-    """Propagation and the rounds sharpen the scores, so their temperature is set anew, from `doubt`."""
+def _rescaled(belief: Belief, scores: Array, doubt: float, settings: Settings) -> tuple[float, Array]:
+    """The inverse temperature that leaves `doubt` in scores that were sharpened, and their offsets."""
     factor = inverse_temperature_for(scores, (1 - belief.unseen) * (1 - doubt))
-    offsets = np.add(*replace(belief, scores=np.float32(factor) * scores).offsets(settings))
-    # The belief itself allows for the unseen classes, so its own scores must not.
-    return (
-        replace(belief, scores=np.float32(inverse_temperature_for(scores, 1 - doubt)) * scores),
-        factor,
-        offsets,
+    return factor, np.add(*replace(belief, scores=np.float32(factor) * scores).offsets(settings))
+
+
+def _calibrated_answers(
+    pool: WholePool, propagated: Propagated, factor: float, offsets: Array
+) -> GraphAnswers:
+    blocks, bounds = (
+        [task("answers", _calibrated, own, factor, offsets) for own in propagated.blocks],
+        pool.parts.bounds,
     )
+    if len(pool.regions) > 1:
+        return GraphAnswers(blocks, bounds)
+    at_hand = pool.parts.executor.compute(blocks)  # They are few, and can then outlive the cluster.
+    complete = sum(len(own.rows) for own in at_hand) == bounds[-1]
+    return GraphAnswers(list(map(share, at_hand)), bounds, bool(complete))
 
 
 def _calibrated(answered: AnsweredRows, factor: float, offsets: Array) -> AnsweredRows:

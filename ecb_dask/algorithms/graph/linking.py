@@ -53,7 +53,8 @@ def link_sample(stages: Stages, embedding: Embedding, pool: Pool, settings: Sett
         recall=RECALL,
         effort=EFFORT,
     )
-    near = with_smoothed_weights(block, task("neighbours", _sample_region, block, found), pool.n_nodes)
+    region = task("neighbours", _sample_region, block, found)
+    near = with_smoothed_weights(block, region, pool.n_nodes, wanted=settings.structure == "auto")
     return LinkedPool(stages.keep_blocks(Neighbourhood, [near], watch=found)[0])
 
 

@@ -21,10 +21,10 @@ class Neighbourhood:
     smoothed: Matrix  # each node's weights on the landmarks; in a small pool, on the nodes themselves
 
 
-def with_smoothed_weights(block: Lazy, region: Lazy, n_nodes: int) -> Lazy:
+def with_smoothed_weights(block: Lazy, region: Lazy, n_nodes: int, wanted: bool) -> Lazy:
     """The `Neighbourhood`. Each node starts on its nearest landmark, and takes its neighbours' mean."""
     near = task("neighbours", _unsmoothed, region)
-    if n_nodes <= TUNING.exact_rows:
+    if n_nodes <= TUNING.exact_rows or not wanted:
         return near
     walks = [task("neighbours", _walk, near, rows) for rows in slices(n_nodes)]
     parts = [task("neighbours", _nearest_landmarks, block)]

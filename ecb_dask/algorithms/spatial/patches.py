@@ -15,20 +15,24 @@ from ecb_dask.models.labels import Labels
 SAMPLED_PIXELS = 2000  # a share of them, or their mean confidence, is then known to within a point
 
 
+def with_groups(labels: Labels, grid: tuple[int, int], reach: float) -> Labels:
+    """Put the labels that were given no group into patches, and join crowded patches within `reach`."""
+    groups = np.full(len(labels.rows), -1) if labels.groups is None else labels.groups.copy()
+    if (loose := np.flatnonzero(groups < 0)).size:
+        patches = join_close_patches(with_patches(labels.subset(loose), grid[1]), grid, reach)
+        groups[loose] = groups.max(initial=-1) + 1 + patches.groups
+    return replace(labels, groups=groups)
+
+
 def with_patches(labels: Labels, width: int) -> Labels:
-    """Pixels of one class that touch, at a side or a corner, are one group, unless they already have one."""
+    """Pixels of one class that touch, at a side or a corner, are one group."""
     n_labels, columns = len(labels.rows), labels.rows % width
-    patches = (
-        np.arange(n_labels) if labels.groups is None else np.unique(labels.groups, return_inverse=True)[1]
-    )
-    alone = np.bincount(patches)[patches] == 1
-    if labels.groups is not None and alone.all():  # They were given one by one on purpose.
-        return labels
+    patches = np.arange(n_labels)
     for down, across in DIRECTIONS:
         beside = labels.rows + down * width + across
         found = np.minimum(np.searchsorted(labels.rows, beside), n_labels - 1)
         touching = (labels.rows[found] == beside) & (labels.codes[found] == labels.codes)
-        touching &= (columns[found] == columns + across) & alone & alone[found]
+        touching &= columns[found] == columns + across
         ends = patches[touching], patches[found[touching]]
         links = sp.coo_array((np.ones(len(ends[0]), bool), ends), shape=(patches.max() + 1,) * 2)
         patches = connected_components(links, directed=False)[1][patches]

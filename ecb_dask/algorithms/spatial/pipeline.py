@@ -9,12 +9,7 @@ from ecb_dask.algorithms.pipeline import fit_ecb
 from ecb_dask.algorithms.settings import SAMPLE_BYTES, Settings
 from ecb_dask.algorithms.spatial.components import learn_components, sample_pairs
 from ecb_dask.algorithms.spatial.learning import learn_surroundings
-from ecb_dask.algorithms.spatial.patches import (
-    SAMPLED_PIXELS,
-    join_close_patches,
-    split_lone_patches,
-    with_patches,
-)
+from ecb_dask.algorithms.spatial.patches import SAMPLED_PIXELS, split_lone_patches, with_groups
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.blocks import Rows, task
 from ecb_dask.inference.answers import Fitted
@@ -33,9 +28,7 @@ EVEN_LABELS = 1000  # are drawn evenly from the classes, since a rare one may ha
 
 def group_patches(labels: Labels, grid: tuple[int, int]) -> tuple[Labels, Labels]:
     """Return the labels in the groups that are held out together, and the same in whole patches."""
-    patches = with_patches(labels, width=grid[1])
-    if labels.groups is None:
-        patches = join_close_patches(patches, grid, most=sum(CASCADE))
+    patches = with_groups(labels, grid, reach=sum(CASCADE))
     return split_lone_patches(patches, width=grid[1]), patches
 
 

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import scipy.sparse as sp
 from sklearn import config_context
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import ExtraTreeRegressor
 
 from ecb_dask.algorithms.labelled import LabelledSet
 from ecb_dask.algorithms.tuning import TUNING
@@ -16,7 +16,8 @@ from ecb_dask.models.scorers import Trees
 from ecb_dask.models.stored import stored
 
 MANY_CLASSES = 100  # beyond, fewer trees are grown, since each one's time is quadratic in the classes
-TREE_CELLS = 2**17  # labels × the columns tried at a split; with more labels, each tree draws its own share
+SEEN_SHARE = 0.8  # of the labels, for each tree; the rest are held out of it
+TREE_CELLS = 2**17  # labels × the root of the columns; with more labels, each tree sees a smaller share
 
 
 @stored("forest-view")
@@ -29,10 +30,11 @@ class ForestView(View):
         return TUNING.table_prior**given.tabular * given.sufficiency
 
     def fit(self, given: LabelledSet) -> Candidates:
-        """A random forest whose bootstrap draws whole groups, so that out-of-bag votes are held out.
+        """Extremely randomised trees (Geurts et al. 2006), each on most of the groups of labels.
 
-        Squared error on one-hot targets is Gini's impurity. scikit-learn's classifier takes three times as
-        long to check a few labels as to grow their tree.
+        A label's held-out score is the vote of the trees that did not see its group. Squared error on one-hot
+        targets is Gini's impurity, and scikit-learn's classifier takes three times as long to check a few
+        labels as to grow their tree.
         """
         X, targets = given.inputs.features, given.targets.astype(np.float64)
         n_classes, n_units = targets.shape[1], given.n_units
@@ -41,14 +43,15 @@ class ForestView(View):
         state = np.random.RandomState(rng.integers(2**32))
         votes = np.zeros((given.n_judged, n_classes), np.float32)
         flat, offset = [], 0
-        n_drawn = int(np.ceil(n_units * min(TREE_CELLS / np.sqrt(X.shape[1]) / X.shape[0], 1)))
+        n_tried = min(int(4 * np.sqrt(X.shape[1])), X.shape[1])  # a random threshold costs no sort
+        n_drawn = max(int(n_units * min(TREE_CELLS / np.sqrt(X.shape[1]) / X.shape[0], SEEN_SHARE)), 1)
         for _ in range(-(-TUNING.trees * MANY_CLASSES // max(n_classes, MANY_CLASSES))):
-            counts = np.bincount(rng.integers(n_units, size=n_drawn), minlength=n_units)[given.units]
+            seen = (rng.permutation(n_units) < n_drawn)[given.units]
             with config_context(skip_parameter_validation=True):
-                tree = DecisionTreeRegressor(max_features="sqrt", random_state=state)
-                tree.fit(by_column, targets, sample_weight=counts.astype(np.float64), check_input=False)
+                tree = ExtraTreeRegressor(max_features=n_tried, random_state=state)
+                tree.fit(by_column, targets, sample_weight=seen.astype(np.float64), check_input=False)
             winners = tree.tree_.value[:, :, 0].argmax(axis=1)
-            unseen = np.flatnonzero(counts[: given.n_judged] == 0)
+            unseen = np.flatnonzero(~seen[: given.n_judged])
             votes[unseen, winners[tree.tree_.apply(judged)[unseen]]] += 1
             flat.append(_flatten(tree, winners, offset))
             offset += len(flat[-1][1])
@@ -67,7 +70,7 @@ def _indexed(X: Matrix, layout: str) -> Matrix:
     return X
 
 
-def _flatten(tree: DecisionTreeRegressor, winners: Array, offset: int) -> tuple[Array, ...]:
+def _flatten(tree: ExtraTreeRegressor, winners: Array, offset: int) -> tuple[Array, ...]:
     nodes = tree.tree_
     splits = nodes.children_left >= 0
     number = np.where(splits, offset + np.cumsum(splits) - 1, ~winners).astype(np.int32)

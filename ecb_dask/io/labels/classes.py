@@ -295,8 +295,7 @@ def _one_spelling(codes: Array, classes: Array, as_written: bool) -> tuple[Array
 
 
 def _group_codes(groups: Array) -> Array:
-    """Number the groups. A label with no group is a group of its own."""
-    codes = factorize(groups)[0]
-    alone = ~is_labelled(groups, None)
-    codes[alone] = len(codes) + np.arange(alone.sum())
-    return pd.factorize(codes)[0].astype(np.int32)
+    """Number the groups from 0. Each label with no group gets a number of its own, below 0."""
+    codes, grouped = -1 - np.arange(len(groups), dtype=np.int32), is_labelled(groups, None)
+    codes[grouped] = factorize(groups[grouped])[0]
+    return codes

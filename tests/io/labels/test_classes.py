@@ -155,7 +155,7 @@ def test_a_rare_class_is_no_slip():
 @pytest.mark.parametrize("hold", [list, lambda groups: da.from_array(np.array(groups, object), 4)])
 def test_a_label_with_no_group_is_a_group_of_its_own(hold):
     labels = as_labels([0, 1, -1, 0, 1, 0], 6, groups=hold(["b", None, "a", "b", "", "a"]))
-    assert labels.groups.tolist() == [0, 1, 0, 2, 3]
+    assert labels.groups.tolist() == [0, -2, 0, -4, 1]
 
 
 @pytest.mark.filterwarnings("error")
