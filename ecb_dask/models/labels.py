@@ -9,9 +9,7 @@ class Labels:
     rows: Array  # int64, increasing
     codes: Array  # int32, an index into `classes` for each row
     classes: Array  # the user's own numbers or strings, sorted
-    groups: Array | None = (
-        None  # int32; labels that share one are held out together; below 0 for none
-    )
+    groups: Array | None = None  # int32; labels that share one are held out together; below 0 for none
 
     @property
     def n_classes(self) -> int:
