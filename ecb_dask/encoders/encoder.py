@@ -26,7 +26,7 @@ PICTURES_AND_TEXTS = "google/siglip-base-patch16-224"  # the default for picture
 BLOCK_ROWS = {"text": (256, 1024), "image": (8, 64)}  # the least and the most: a few seconds of one core
 ENOUGH_BLOCKS = 256  # to keep a cluster's workers evenly busy
 TEXTS_AT_ONCE = 16  # they are padded to one length, which wastes more in larger batches
-PICTURES_AT_ONCE = 8  # they are held at full size until the model has shrunk them
+PICTURES_AT_ONCE = 2  # with more, a worker returns each layer's memory to the system, and faults it in again
 SIGNATURE_LENGTH, SIGNATURE_TOLERANCE = 32, 1e-3  # other CPUs round differently, by far less
 
 _loading = threading.Lock()

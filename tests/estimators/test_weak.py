@@ -175,6 +175,27 @@ def test_a_group_over_a_source_s_mistakes_counts_as_one_label():
     assert fitted.error_interval_[1] < 0.25
 
 
+@pytest.mark.parametrize("names", [np.arange(4), NAMES], ids=["numbers", "names"])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.filterwarnings("ignore")
+def test_corrections_alone_do_not_turn_a_good_source_round(names, n_classes):
+    data, truth = X[n_classes > TRUTH], TRUTH[n_classes > TRUTH]
+    wrong = np.arange(len(truth)) % 20 == 0
+    said = names[(truth + wrong) % n_classes]
+    fitted = fit(np.where(wrong, names[truth], None), data, weak=said)
+    assert np.mean(fitted.transduction_ != names[truth]) < 0.05
+    assert fitted.source_quality_["estimated_accuracy"][0] > 0.8
+
+
+def test_checked_issues_do_not_count_against_their_source():
+    said, y = noisy(0.1), Y.copy()
+    doubted = fit(Y, weak=said).label_issues_["row"][:60]
+    y[doubted] = TRUTH[doubted]
+    fitted = fit(y, weak=said)
+    assert fitted.source_quality_["estimated_accuracy"][0] == pytest.approx(0.9, abs=0.07)
+    assert np.mean((fitted.transduction_ != TRUTH)[y < 0]) < 0.06
+
+
 def test_a_source_whose_codes_have_changed_is_warned_of(model):
     with warnings.catch_warnings(action="error"):
         model.predict(X, weak=SOURCES)

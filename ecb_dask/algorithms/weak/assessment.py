@@ -113,7 +113,8 @@ def _assess(core: CoreFit, proba: Array, answers: Array, held_out: Array, weight
     # Classes that the labels missed (Good and Turing) are lost as far as the answers rest on the core.
     untested = float(np.average(~trusted.testable(), weights=trusted.weights))
     unseen = min(untested, TUNING.most_unseen) * float(weights[0])
-    n_labels = independent_labels(np.bincount(trusted.groups, trusted.weights))
+    of_groups = np.bincount(trusted.groups, trusted.weights)
+    n_labels = max(min(independent_labels(of_groups), of_groups.sum()), 1)
     error, precision = expected_errors(proba, answers, unseen, n_labels)
     # The held-out mistakes are a second witness, though a biased one if the labels were sought out.
     counted = float(np.average(held_out.argmax(axis=1) != trusted.codes, weights=trusted.weights))

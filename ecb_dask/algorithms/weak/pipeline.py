@@ -13,7 +13,7 @@ from ecb_dask.algorithms.stages import Stages
 from ecb_dask.algorithms.weak.assessment import CoreFit, join_opinions
 from ecb_dask.algorithms.weak.sample import draw_rows
 from ecb_dask.algorithms.weak.sources import Words
-from ecb_dask.algorithms.weak.teaching import Taught, WeakSample, prepare, surest_labels, teach
+from ecb_dask.algorithms.weak.teaching import Taught, WeakSample, prepare, reweighed, surest_labels, teach
 from ecb_dask.algorithms.weak.trusted import Trusted
 from ecb_dask.blocks import Rows, task
 from ecb_dask.inference.answers import Fitted
@@ -32,6 +32,7 @@ class Study(NamedTuple):
     sample: WeakSample
     raw: Matrix  # its rows as they were read
     uniform: Array  # which of them are a uniform sample of all rows
+    trusted: Trusted
     taught: Taught
     without_fold: list[Taught]
 
@@ -79,17 +80,19 @@ def _study(stages: Stages, rows: Rows, labels: Labels, space: Space, seed: int, 
         spoken, uniform = draw_rows(rows, labels.n_classes, executor, seed)
         numbers = np.unique(np.concatenate([spoken, uniform, labels.rows]))
         raw, votes = rows.take("weak-labels", numbers), weak.take(numbers, rows.bounds)
-        words = Words(weak.sources, weak.classes)
+        are_names = np.array([any(map(str.isalpha, str(word))) for word in weak.words], bool)
+        words = Words(weak.sources, weak.classes, are_names)
         vectors = [weak.prototypes.get(code) for code in range(labels.n_classes)]
         prepared = task("teach", prepare, numbers, raw, votes, words, vectors, space, seed)
 
-        trusted = Trusted.of(labels, numbers)
-        folds = trusted.folds()
-        others = [trusted.subset(folds != fold) for fold in np.unique(folds)] if hold_out else []
+        given = Trusted.of(labels, numbers)
+        trusted, folds = task("teach", reweighed, prepared, given), given.folds()
+        held_out = np.unique(folds) if hold_out else []
+        others = [task("teach", Trusted.subset, trusted, folds != fold) for fold in held_out]
         lessons = [task("teach", teach, prepared, part) for part in (trusted, *others)]
         light = task("teach", WeakSample.without_students, prepared)
-        sample, matrix, taught, *without_fold = executor.compute([light, raw, *lessons], watch=lessons)
-    return Study(sample, matrix, np.isin(numbers, uniform), taught, without_fold)
+        sample, matrix, weighed, *taught = executor.compute([light, raw, trusted, *lessons], watch=lessons)
+    return Study(sample, matrix, np.isin(numbers, uniform), weighed, taught[0], taught[1:])
 
 
 def _ask_core(
@@ -107,4 +110,5 @@ def _ask_core(
     if not known.all():  # The rows of a class with no label are far from all labels, and are not novel.
         reached = np.zeros_like(core.novelty.unreached)
         core = replace(core, novelty=replace(core.novelty, unreached=reached, label_distances=None))
-    return CoreFit(core, known, judged, Trusted.of(judged, sample.rows), others, proba)
+    trusted = study.trusted if study.without_fold else study.trusted.subset(slice(0))
+    return CoreFit(core, known, judged, trusted, others, proba)

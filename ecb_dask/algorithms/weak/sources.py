@@ -27,6 +27,7 @@ class Words(NamedTuple):
 
     sources: Array  # the source of each word
     classes: Array  # the class that has the same name, or -1
+    are_names: Array  # which words are text, and not numbers
 
 
 class Checked(NamedTuple):
@@ -122,7 +123,7 @@ def _skills(
     shares: Array,
     groups: Array,
     prior: Any = USUAL_SKILL,
-    worth: float = PRIOR_LABELS,
+    worth: Any = PRIOR_LABELS,
 ) -> Array:
     """The skill of each group of words, by least squares on the counts of words × classes."""
     totals, lean = counts.sum(axis=1), meanings - shares
@@ -138,7 +139,10 @@ def _confusions(counts: Array, shares: Array, sources: Array, checked: Checked) 
     """
     believed, meanings = checked.n_votes / (checked.n_votes + PRIOR_VOTES), checked.meanings
     of_sources = believed * checked.skills + (1 - believed) * _skills(counts, meanings, shares, sources)
-    skills = _skills(counts, meanings, shares, np.arange(len(sources)), of_sources[sources], SOURCE_VOTES)
+    # The words of a source with little skill cannot differ much in theirs: the variance is that of a share.
+    low = np.clip(of_sources[sources], 0.01, 0.5)
+    worth = SOURCE_VOTES / (4 * low * (1 - low))
+    skills = _skills(counts, meanings, shares, np.arange(len(sources)), of_sources[sources], worth)
     pooled = np.bincount(sources, counts.sum(axis=1)) + PRIOR_VOTES
     return stochastic_rows(counts + pooled[sources, None] * _mixed(skills, meanings, shares))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ecb_dask.algorithms.weak.blend import WITHOUT_TRUSTED, stacked
 from ecb_dask.algorithms.weak.names import Prototypes, learn_names
+from ecb_dask.algorithms.weak.selection import correct_selection
 from ecb_dask.algorithms.weak.sources import Words, check_sources, count_confusions, learn_sources
 from ecb_dask.algorithms.weak.student import Student, learn_basis
 from ecb_dask.algorithms.weak.trusted import Trusted
@@ -79,6 +80,11 @@ def prepare(
     return WeakSample(
         rows, answered, votes, words, len(vectors), basis, points, prototypes, of_names, of_sources
     )
+
+
+def reweighed(sample: WeakSample, trusted: Trusted) -> Trusted:
+    """The labels, weighed so that they stand for all the sample's rows."""
+    return correct_selection(trusted, sample.of_sources, sample.votes, sample.words)
 
 
 def teach(sample: WeakSample, trusted: Trusted) -> Taught:

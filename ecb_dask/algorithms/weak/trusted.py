@@ -15,7 +15,7 @@ class Trusted(NamedTuple):
 
     places: Array  # of their rows in the sample
     codes: Array
-    weights: Array  # what each is worth, in labels that were given one by one
+    weights: Array  # what each is worth, in labels that were drawn at random, one by one
     groups: Array  # from 0; a label with no group has one to itself
 
     @classmethod
