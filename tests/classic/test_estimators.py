@@ -169,3 +169,10 @@ def test_the_command_fits_each_method(method, client, tmp_path):
     model = load(tmp_path / "run" / "model.zarr")
     assert type(model) is METHODS[method]
     assert model.score(NEW, TRUTH) > 0.97
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_weak_labels_are_refused(method):
+    X, y = np.eye(4), [0, 1, -1, -1]
+    with pytest.raises(InputError, match="takes no weak labels or prototypes; use ECBClassifier"):
+        METHODS[method]().fit(X, y, weak=[0, 1, 0, 1])
