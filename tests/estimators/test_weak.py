@@ -196,6 +196,13 @@ def test_checked_issues_do_not_count_against_their_source():
     assert np.mean((fitted.transduction_ != TRUTH)[y < 0]) < 0.06
 
 
+def test_corrections_of_two_classes_keep_the_source_s_other_classes():
+    said, wrong = NAMES[TRUTH], np.flatnonzero(TRUTH < 2)[:12]
+    said[wrong] = NAMES[1 - TRUTH[wrong]]
+    fitted = fit(np.where(np.isin(np.arange(N), wrong), NAMES[TRUTH], None), weak=said)
+    assert np.mean(fitted.transduction_ != NAMES[TRUTH]) < 0.03
+
+
 def test_a_source_whose_codes_have_changed_is_warned_of(model):
     with warnings.catch_warnings(action="error"):
         model.predict(X, weak=SOURCES)

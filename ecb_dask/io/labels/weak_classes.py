@@ -75,9 +75,9 @@ def new_classes(
 ) -> list[Any]:
     """Find the classes with no trusted label: words that are not "unknown", a slip, a synonym or a code.
 
-    A source has a legend of its own if the trusted labels mostly contradict it, or if it tells several
-    classes apart and still has no word for one of theirs. If the classes are `closed`, as a list of names
-    makes them, there are none, and the words that nothing explains are only warned of.
+    A source has a legend of its own if it tells several classes apart and still has no word for a trusted
+    one, or if its words are numbers that the trusted labels mostly contradict. If the classes are `closed`,
+    as a list of names makes them, there are none, and the words that nothing explains are only warned of.
     """
     is_name = np.array([not re.fullmatch(MARKER_WORDS, folded(word)) for word in weak.words])
     if not len(is_name) or (closed and labels is None):
@@ -96,7 +96,8 @@ def new_classes(
         agreed, n_named = (named[chief] == codes)[legend[chief]], len(set(named[legend]) - {-1})
         is_rule = legend.sum() == 1 or (legend.sum() == 2 and n_named == 1)
         may_add = not closed and (is_rule or n_named == labels.n_classes)
-        if may_add and agreed.sum() >= LEAST_AGREEMENT * len(agreed):
+        shares_names = n_named > 1 and labels.classes.dtype.kind in "OUT"
+        if may_add and (shares_names or agreed.sum() >= LEAST_AGREEMENT * len(agreed)):
             is_new |= (
                 legend & candidates & ~_are_synonyms(legend & (named >= 0), named, n_votes, chief, codes)
             )
