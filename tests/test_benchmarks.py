@@ -125,6 +125,11 @@ def test_fields(run):
     assert run("fields absent --data fields --seeds 1")[0]["auroc"] > 90
 
 
+def test_rare_classes(run):
+    [line] = run("rare-classes --data fields --sets cells --seeds 1 --labels equal5")
+    assert line["fits"] == line["unknown"] == 1
+
+
 def test_many_labels(run):
     [line] = run("many-labels --data data --sets usps --labels 60")
     assert max(line["error %"], line["best peer %"]) < 2

@@ -197,6 +197,7 @@ def _placed(raw: Matrix, numbers: Array, embedding: Embedding, anchors: Anchors)
 def labelled_set(
     raw: Matrix,
     labels: Labels,
+    labelled_rows: Array,
     embedding: Embedding,
     anchors: Anchors,
     smoothed_reference_points: Array,
@@ -205,6 +206,7 @@ def labelled_set(
     seed: int,
     by_batch: bool,
 ) -> LabelledSet:
+    """`labels` are those of the `raw` rows. `labelled_rows` has any others too, which the local view sees."""
     features, answered = embedding.space.scaling.features(raw)
     order = np.argsort(keyed_integers(seed, "labels", labels.rows))
     check_classes_remain(labels, answered)
@@ -222,7 +224,7 @@ def labelled_set(
         rows.weights  # noqa: B018  Worked out here, once for all the views.
         anchors.placed(rows), anchors.smooth(rows)
     reference_rows = embedding.rows[: len(reference.points)]
-    unlabelled = ~np.isin(reference_rows, labels.rows)
+    unlabelled = ~np.isin(reference_rows, labelled_rows)
     return LabelledSet(
         labels=labels,
         inputs=inputs,

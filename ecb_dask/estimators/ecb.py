@@ -215,7 +215,10 @@ class ECBClassifier(SemiSupervisedClassifier):
 
     @property
     def estimated_precision_(self) -> Array | None:
-        """For each of `classes_`, the share of the rows given to it that are expected to be right."""
+        """For each of `classes_`, the share of the rows given to it that are expected to be right.
+
+        It is NaN where too few labels would fall among those rows to tell.
+        """
         return self.model_.assessment.precision
 
     @property

@@ -51,7 +51,9 @@ class Belief:
         `more_doubt` is the share of wrong answers among the rows that the held-out labels do not show.
         """
         testable, codes = given.testable, given.labels.codes[: given.n_judged]
-        factor = held_out_factor(held_out[testable], codes[testable], given.weights[testable])
+        factor = held_out_factor(
+            held_out[testable], codes[testable], given.weights[testable], given.n_independent
+        )
         held_out, unlabelled = (
             factor * log_scores(held_out),
             factor * log_scores(on_reference[given.unlabelled]),

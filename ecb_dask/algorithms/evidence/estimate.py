@@ -15,11 +15,16 @@ from ecb_dask.kernels.loss import softmax
 from ecb_dask.models.scorers import log_scores
 
 LOG_FACTORS = np.log([0.1, 10])  # the bounds of an inverse temperature's search
-TELLING_LABELS = 3  # random labels miss a set of rows that holds this many on average 5% of the time
+PRECISION_DOUBT = 0.15  # a standard deviation, beyond which a 90% interval is over half of the scale
 
 
-def held_out_factor(held_out: Array, codes: Array, weights: Array | float = 1) -> np.float32:
-    """The inverse temperature of least log loss, under a prior that keeps a few labels from deciding it."""
+def held_out_factor(
+    held_out: Array, codes: Array, weights: Array | float = 1, n_labels: float = 0
+) -> np.float32:
+    """The inverse temperature of least log loss, under a prior that keeps a few labels from deciding it.
+
+    With very many independent labels, `n_labels`, it moves to where the mean confidence is their accuracy.
+    """
     if not len(codes):
         return np.float32(1)
     scores, own = log_scores(held_out), (np.arange(len(codes)), codes)
@@ -28,7 +33,12 @@ def held_out_factor(held_out: Array, codes: Array, weights: Array | float = 1) -
         right = softmax(np.float32(np.exp(log_factor)) * scores)[own]
         return log_factor**2 - (weights * np.log(right)).sum(dtype=np.float64)
 
-    return np.float32(np.exp(minimize_scalar(loss, bounds=LOG_FACTORS).x))
+    factor = np.exp(minimize_scalar(loss, bounds=LOG_FACTORS).x)
+    if n_labels > TUNING.most_evidence:
+        # No one temperature suits every row, and so many labels tell the accuracy better than that fit does.
+        matching = inverse_temperature_for(scores, float(np.mean(scores.argmax(axis=1) == codes)))
+        factor *= (matching / factor) ** (1 - TUNING.most_evidence / n_labels)
+    return np.float32(factor)
 
 
 def inverse_temperature_for(scores: Array, confidence: float) -> float:
@@ -40,17 +50,19 @@ def inverse_temperature_for(scores: Array, confidence: float) -> float:
     return float(np.exp(minimize_scalar(gap, bounds=LOG_FACTORS).x))
 
 
-def expected_errors(
-    proba: Array, answers: Array, unseen: float = 0, n_labels: float = np.inf
-) -> tuple[float, Array]:
+def expected_errors(proba: Array, answers: Array, unseen: float, n_labels: float) -> tuple[float, Array]:
     """The error, and each class's precision. `unseen` rows have no class here.
 
-    A precision is NaN where so few rows get the class that `n_labels` labels could miss all its mistakes.
+    A precision is NaN where it rests on too few labels: on those of `n_labels` that would fall among the rows
+    given the class. A class that was sought out for labels may be far rarer than they suggest.
     """
     right = (1 - unseen) * proba[np.arange(len(proba)), answers].astype(np.float64)
     counts = np.bincount(answers, minlength=proba.shape[1])
-    known = counts >= max(len(answers) * TELLING_LABELS / n_labels, 1)
-    precision = np.bincount(answers, right, len(counts)) / np.where(known, counts, np.nan)
+    precision = np.bincount(answers, right, len(counts)) / np.where(counts > 0, counts, np.nan)
+    trials = n_labels * counts / len(answers)
+    precision[beta.std(1 + trials * precision, 1 + trials * (1 - precision).clip(0)) > PRECISION_DOUBT] = (
+        np.nan
+    )
     return float(np.clip(1 - right.mean(), 0, 1)), precision
 
 

@@ -74,6 +74,7 @@ def fit_views(
         labelled_set,
         raw,
         thinned,
+        labels.rows,
         embedding,
         anchors,
         clustering.smoothed_reference,

@@ -75,3 +75,13 @@ def test_the_precision_of_a_class_too_rare_for_the_labels_to_test_is_unknown():
     X = rng.normal(size=(len(truth), 3)) + 5 * np.eye(3)[truth]
     model = ECBClassifier(random_state=0).fit(X, np.where(np.arange(len(X)) < 102, truth, -1))
     assert np.isnan(model.estimated_precision_).tolist() == [False, False, True]
+
+
+def test_a_rare_class_that_is_given_far_too_many_rows_has_no_precision():
+    rng = np.random.default_rng(0)
+    truth = (np.arange(2000) < 10).astype(int)
+    y = np.full(2000, -1)
+    y[5:15] = truth[5:15]
+    model = ECBClassifier(random_state=0).fit(rng.normal(0.3 * truth[:, None], 1, (2000, 20)), y)
+    assert np.mean(model.transduction_ == 1) > 0.2
+    assert np.isnan(model.estimated_precision_[1])

@@ -42,5 +42,6 @@ def test_labels_beyond_what_one_task_holds_still_teach(tmp_path):
     errors = [np.mean(model.predict(X[3000:]) != truth[3000:]) for model in (few, many)]
     assert errors[1] < min(errors[0] / 2, 0.07)
     assert many.view_weights_["local"] > 0.9
+    assert many.estimated_error_ == pytest.approx(errors[1], abs=0.025)
     save(many, tmp_path / "model")
     assert np.array_equal(load(tmp_path / "model").predict_proba(X), many.predict_proba(X))
