@@ -21,7 +21,7 @@ from ecb_dask.review.regions import Region, unreached_regions
 from ecb_dask.review.stratified import Reference, StratifiedSample, draw_stratified
 from ecb_dask.workflow.cells import own_umap, top_genes
 from ecb_dask.workflow.embedding import encoder_of, root_of
-from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells
+from ecb_dask.workflow.identifiers import Columns, row_identifiers, shown_cells, shown_columns
 from ecb_dask.workflow.run import Run
 
 MAX_SUSPECTS = 15
@@ -56,6 +56,8 @@ def gather(run: Run, dataset: Dataset | None, executor: Executor, columns: dict[
     model, labels = run.model.model_, run.model.labels_
     sample, regions, unreached, suspects, image = None, [], None, None, None
     umap, genes = None, None
+    if dataset is not None and dataset.embed and encoder_of(run.summary).kind == "text":
+        columns = shown_columns(dataset, [dataset.embed]) | columns
     if dataset is not None:
         rows = run.fitted_rows(dataset, executor)
         sample = draw_stratified(rows, Reference.of(model), labels, MAP_ROWS, executor, seed=0)

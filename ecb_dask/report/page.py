@@ -157,7 +157,9 @@ def _precision(summary: dict[str, Any]) -> Listing | None:
     columns = {
         "class": [name for _, name, _ in shown],
         "rows": [f"{count:,}" for _, _, count in shown],
-        "estimated precision": ["too few rows" if share is None else f"{share:.0%}" for share, _, _ in shown],
+        "estimated precision": [
+            "too few labels to tell" if share is None else f"{share:.0%}" for share, _, _ in shown
+        ],
     }
     return Listing(columns, len(summary["classes"]))
 

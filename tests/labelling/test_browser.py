@@ -1,24 +1,43 @@
-"""Whole jobs on real data in Chromium, from no label to an export."""
+"""Whole jobs on real data in Chromium, from no label to an export.
 
+A scene, cells and texts are each labelled by keyboard in two tabs and after a kill, by mouse alone, and
+inside JupyterLab.
+"""
+
+import json
+import os
+import re
 import signal
-import threading
+import subprocess
+import sys
+import time
 from contextlib import closing
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import cohen_kappa_score
 
 from ecb_dask import label
 from ecb_dask.cli import main
+from ecb_dask.kernels.draws import generator
+from ecb_dask.plot.maps import densest
 from ecb_dask.workflow.run import Run
 
 pytestmark = pytest.mark.slow
 
 SCRIPT = "<script>alert(1)</script><img src=x onerror=alert(2)>"
-DIGITS = "all => Object.fromEntries(all.map(own => [own.dataset.name, own.dataset.digit]))"
+DIGITS = "all => Object.fromEntries(all.map(choice => [choice.dataset.name, choice.dataset.digit]))"
+ON_SCREEN = """(places) => {
+    const plot = [...Bokeh.index.query((view) => view.model.type === "Figure")][0]
+    const {left, top} = plot.canvas_view.el.getBoundingClientRect(), {x_scale, y_scale} = plot.frame
+    return places.map(([x, y]) => [left + x_scale.compute(x), top + y_scale.compute(y)])
+}"""
+DOTS = """() => {
+    const {x, y} = Bokeh.documents[0].get_model_by_name("shapes").data
+    return x.length && [[...x], [...y]]
+}"""
+FLAGS = {"pines": {}, "pbmc": {"features": "obsm/X_pca"}, "diagnoses": {"show": "text"}}
 
 
 def shown_row(page):
@@ -38,12 +57,12 @@ def press(page, key):
 
 
 def give(page, truth):
-    """By its digit, by its name, or as a new class."""
+    """Give the true class by its digit, or else by typing its name."""
     name = truth[shown_row(page)]
     digits = page.locator("[data-name]").evaluate_all(DIGITS)
     if digits.get(name):
         return press(page, digits[name])
-    page.keyboard.type(name if name in digits else f"+{name}")
+    page.keyboard.type(f"+{name}")
     return press(page, "Enter")
 
 
@@ -67,22 +86,80 @@ def downloaded(page, act):
     return name
 
 
+def drag(page, places):
+    """Move the pressed mouse through places on the map, which are in the plot's units."""
+    first, *others = page.evaluate(ON_SCREEN, places)
+    page.mouse.move(*first)
+    page.mouse.down()
+    for place in others:
+        page.mouse.move(*place, steps=3)
+    page.mouse.up()
+
+
+def give_several(page, truth, n, act=give):
+    """Label `n` rows or more, since which rows come up depends on when the refits end."""
+    rows = []
+    while len(rows) < n or len(set(truth[rows])) < 3:
+        rows.append(act(page, truth))
+    return rows
+
+
+def give_by_mouse(page, truth):
+    return moves_on(page, lambda: click_class(page, truth[shown_row(page)]))
+
+
+def check_export(kind, file, truth, labelled):
+    """The file is of the first format that the page offers for this kind of data."""
+    if kind == "pines":
+        with pytest.importorskip("rasterio").open(file) as found:
+            classes = np.array([found.tags(1)[f"CLASS_{value}"] for value in found.read(1).ravel()])
+    elif kind == "pbmc":
+        classes = pytest.importorskip("anndata").read_h5ad(file).obs["ecb_label"].to_numpy(str)
+    else:
+        classes = pd.read_csv(file)["label"].to_numpy(str)
+    assert (classes == truth)[labelled].all()
+    assert cohen_kappa_score(classes, truth) > 0.15  # Chance gives 0, and these few labels about 0.4.
+
+
+@pytest.mark.parametrize("kind", ["pines", "pbmc"])
+def test_by_keyboard_in_two_tabs_and_after_a_kill(kind, make, serve, browser):
+    data, truth = make(kind)
+    server, url = serve(*data)
+    left, right = browser.tab(url), browser.tab(url)
+    rows = [give(page, truth) for page in (left, right) * 4]
+    assert len(set(rows)) >= 7  # Both tabs may open on the same row, and then keep off each other's.
+    press(left, "Control+z")
+    kept = {row: truth[row] for row in rows if row != rows[-2]}
+    assert saved() == kept
+    server.kill()
+    for page in (left, right):
+        page.locator("#stopped").wait_for()
+        page.close()
+
+    page = browser.tab(serve(data[0])[1])
+    assert page.inner_text("#count") == str(len(kept))
+    rows = [*kept, *give_several(page, truth, 12)]
+    page.keyboard.press("Alt+x")
+    page.locator("#finish").wait_for()
+    check_export(kind, downloaded(page, lambda: page.keyboard.press("Enter")), truth, rows)
+
+
 def test_texts_by_keyboard_in_two_tabs_and_after_a_kill(make, serve, browser):
     data, truth = make("diagnoses")
     texts = pd.read_csv(data[0])["text"]
     server, url = serve(*data, "--audit-rows", "5")
     page = browser.tab(url)
-    given = [give(page, truth) for _ in range(6)]
-    while len(set(truth[given[:-1]])) < 3:  # Which rows come up depends on when the refits end.
-        given.append(give(page, truth))
-    assert saved() == {row: truth[row] for row in given}
+    labelled = [give(page, truth) for _ in range(6)]
+    while len(set(truth[labelled[:-1]])) < 3:  # Which rows come up depends on when the refits end.
+        labelled.append(give(page, truth))
+    assert saved() == {row: truth[row] for row in labelled}
 
     press(page, "Control+z")
-    assert shown_row(page) == (row := given.pop())
+    assert shown_row(page) == (row := labelled.pop())
     page.reload()
     assert shown_row(page) == row
     other = browser.tab(url)
-    given.append(give(other, truth))
+    labelled.append(give(other, truth))
     other.close()
     assert give(page, truth) == row  # The other tab's answer did not move this one on.
     server.kill()
@@ -91,12 +168,12 @@ def test_texts_by_keyboard_in_two_tabs_and_after_a_kill(make, serve, browser):
 
     server, url = serve(data[0], "--audit-rows", "5")  # The run remembers --show.
     page = browser.tab(url)
-    assert page.inner_text("#count") == str(len(given))
+    assert page.inner_text("#count") == str(len(labelled))
     assert page.inner_text("#card .content") == texts[shown_row(page)]
     page.locator("#error").wait_for()
     skipped = press(page, "ArrowRight")
-    given += [give(page, truth) for _ in range(12)]
-    assert skipped not in given
+    labelled += [give(page, truth) for _ in range(12)]
+    assert skipped not in labelled
 
     page.keyboard.type("/dental caries\n")
     page.locator(".tile").first.wait_for()
@@ -106,7 +183,7 @@ def test_texts_by_keyboard_in_two_tabs_and_after_a_kill(make, serve, browser):
     assert [("caries" in texts[row].lower()) for row in found] == [True, True]
     page.keyboard.type("tee\n")
     page.get_by_text("Saved: 2 rows").wait_for()
-    given = sorted({*given, *found})
+    labelled = sorted({*labelled, *found})
 
     page.keyboard.press("Alt+l")
     page.locator("#list").wait_for()
@@ -118,7 +195,7 @@ def test_texts_by_keyboard_in_two_tabs_and_after_a_kill(make, serve, browser):
     page.locator("#list").get_by_text(SCRIPT).wait_for()
     page.keyboard.press("Control+z")
     page.get_by_text("Undone").wait_for()
-    assert saved() == {row: truth[row] for row in given}
+    assert saved() == {row: truth[row] for row in labelled}
 
     page.keyboard.press("Alt+a")
     page.locator("#start-audit").wait_for()
@@ -136,7 +213,7 @@ def test_texts_by_keyboard_in_two_tabs_and_after_a_kill(make, serve, browser):
     page.locator("#export-csv").wait_for()
     table = pd.read_csv(downloaded(page, lambda: page.keyboard.press("Enter")))
     assert table["text"].equals(texts)
-    assert (table["label"] == truth)[given].all()
+    assert (table["label"] == truth)[labelled].all()
     assert (table["label"] == truth).mean() > 0.8
     server.send_signal(signal.SIGINT)
     assert server.wait(30) == 0
@@ -153,9 +230,23 @@ def test_a_scene_by_mouse_alone(make, browser):
     data, truth = make("pines")
     with closing(label(data[0], "run")) as served:
         page = browser.tab(served.url)
-        given = []
-        while len(given) < 16 or not {"crops", "woods"} <= set(truth[given]):
-            given.append(moves_on(page, lambda: click_class(page, truth[shown_row(page)])))
+        page.get_by_role("button", name="Brush").click()
+        page.get_by_text("Paint with").wait_for()
+        click_class(page, "woods")
+        page.locator(".choice.active").wait_for()
+        drag(page, [[5.5, 30.5], [25.5, 30.5]])
+        page.get_by_text("in one group").wait_for()
+        lines, columns = np.divmod(list(saved()), 100)
+        assert (lines.min(), lines.max(), columns.max()) == (28, 32, 27)
+        page.get_by_role("button", name="Eraser").click()
+        page.get_by_text("Click a stroke to erase").wait_for()
+        page.mouse.click(*page.evaluate(ON_SCREEN, [[15, 30]])[0])
+        page.get_by_text("Erased").wait_for()
+        page.get_by_role("button", name="Move").click()
+
+        labelled = []
+        while len(labelled) < 16 or not {"crops", "woods"} <= set(truth[labelled]):
+            labelled.append(give_by_mouse(page, truth))
         assert page.locator("#card img").count() == 1
         moves_on(page, lambda: page.click("#skip"))
         page.locator("#error").wait_for()
@@ -166,20 +257,20 @@ def test_a_scene_by_mouse_alone(make, browser):
         page.locator(".tile img").first.wait_for()
         for box in page.locator(".tile input").all():
             if truth[row := int(box.get_attribute("value"))] == "woods":
-                given.append(row)
+                labelled.append(row)
             else:
                 box.click()
         page.click("#accept")
-        page.locator("#count", has_text=str(len(given))).wait_for()
+        page.locator("#count", has_text=str(len(labelled))).wait_for()
 
         page.click("#to-labels")
         page.click("#next")
         page.get_by_text("Page 2 of").wait_for()
         line = page.locator("#list tr", has=page.locator("img")).first
-        given.remove(int(line.get_by_text("Change").get_attribute("id").removeprefix("change-")))
+        labelled.remove(int(line.get_by_text("Change").get_attribute("id").removeprefix("change-")))
         line.get_by_text("Remove").click()
         page.get_by_text("Removed: 1 row").wait_for()
-        assert saved() == {row: truth[row] for row in given}
+        assert saved() == {row: truth[row] for row in labelled}
 
         page.click("#to-classes")
         page.locator("[data-class=crops] [type=color]").fill("#ffd700")
@@ -196,44 +287,96 @@ def test_a_scene_by_mouse_alone(make, browser):
         file = downloaded(page, lambda: page.click("#export-tif"))
     with rasterio.open(file) as found:
         values, tags = found.read(1).ravel(), found.tags() | found.tags(1)
-        assert found.colormap(1)[values[next(row for row in given if truth[row] == "crops")]][:3] == (
+        assert found.colormap(1)[values[next(row for row in labelled if truth[row] == "crops")]][:3] == (
             255,
             215,
             0,
         )
     names = np.array([tags[f"CLASS_{value}"] for value in values])
     right = names == np.where(truth == "woods", "forest", truth)
-    assert right[given].all()
+    assert right[labelled].all()
     assert right[truth != "other"].mean() > 0.5
 
 
-def test_cells_inside_a_notebook(make, browser):
-    """A real kernel serves the page, and its cell's output is shown from another origin, as Jupyter does."""
-    anndata, manager = pytest.importorskip("anndata"), pytest.importorskip("jupyter_client.manager")
-    _, truth = make("pbmc")
-    host = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=Path.cwd()))
-    threading.Thread(target=host.serve_forever, daemon=True).start()
-    try:
-        with manager.run_kernel() as kernel:
-            outputs = []
-            cell = "import ecb_dask\necb_dask.label('pbmc.h5ad', 'run', features='obsm/X_pca')"
-            kernel.execute_interactive(cell, output_hook=lambda message: outputs.append(message["content"]))
-            [html] = [own["data"]["text/html"] for own in outputs if "data" in own]
-            Path("notebook.html").write_text(html)
-            outer = browser.tab(f"http://127.0.0.1:{host.server_port}/notebook.html", 760, 860, "iframe")
-            page = outer.locator("iframe").element_handle().content_frame()
-            page.keyboard = outer.keyboard
-            page.click("#card .bars")
-            assert page.locator("#card").bounding_box()["width"] > 380
-            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-            given = [give(page, truth) for _ in range(15)]
-            page.click("#to-export")
-            file = downloaded(outer, lambda: page.click("#export-h5ad"))
-    finally:
-        host.shutdown(), host.server_close()
-    right = anndata.read_h5ad(file).obs["ecb_label"].to_numpy(str) == truth
-    assert right[given].all()
-    assert right.mean() > 0.4  # The commonest class has 0.34.
+@pytest.mark.parametrize(("kind", "name"), [("pbmc", "CD19+ B"), ("diagnoses", "teeth")])
+def test_by_mouse_alone_with_a_lasso(kind, name, make, browser):
+    data, truth = make(kind)
+    with closing(label(data[0], "run", **FLAGS[kind])) as served:
+        page = browser.tab(served.url, width=720, height=1000)
+        rows = give_several(page, truth, 12, give_by_mouse)
+
+        places = np.transpose(page.wait_for_function(DOTS).json_value())
+        places = places[np.argsort(generator(0, "dots").permutation(len(truth)))]  # by row
+        centre = densest(places[truth == name])
+        reach = np.sort(np.abs(places - centre).max(axis=1))[15]
+        page.mouse.click(*page.evaluate(ON_SCREEN, [centre.tolist()])[0])
+        page.locator("#skip", has_text="Back").wait_for()
+        assert np.abs(places[shown_row(page)] - centre).max() <= reach
+
+        page.get_by_role("button", name="Lasso").click()
+        page.get_by_text("Draw around some dots").wait_for()
+        drag(page, (centre + reach * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])).tolist())
+        page.locator("#card .examples").wait_for()
+        assert re.search(
+            "CD79|MS4A1" if kind == "pbmc" else "(?i)tooth|teeth|dent|pulp|gingiv", page.inner_text("#card")
+        )
+        click_class(page, name)
+        page.get_by_text("in one group").wait_for()
+        lassoed = list(served._session.groups)
+        assert 2 <= len(lassoed) <= 5
+
+        page.click("#to-export")
+        file = downloaded(page, lambda: page.click("#main .primary"))
+    check_export(kind, file, truth, rows + lassoed)
+
+
+@pytest.fixture
+def jupyterlab(tmp_path):
+    """Serve JupyterLab with an empty notebook, and yield that notebook's address."""
+    nbformat, home = pytest.importorskip("nbformat"), tmp_path / "jupyter"
+    pytest.importorskip("jupyterlab")
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()], metadata=kernel), tmp_path / "a.ipynb"
+    )
+    # Its news, its update check and its extension manager would each call on another host.
+    server = {"ip": "127.0.0.1", "port": 0, "allow_root": True, "jpserver_extensions": {"jupyter_lsp": False}}
+    lab = {"news_url": None, "extension_manager": "readonly", "open_browser": False}
+    lab["check_for_updates_class"] = "jupyterlab.NeverCheckForUpdate"
+    (home / "labconfig").mkdir(parents=True)
+    (home / "jupyter_lab_config.json").write_text(json.dumps({"ServerApp": server, "LabApp": lab}))
+    disabled = {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}
+    (home / "labconfig/page_config.json").write_text(json.dumps(disabled))
+    folders = {f"JUPYTER_{kind}_DIR": str(home) for kind in ("CONFIG", "DATA", "RUNTIME")}
+    environment = os.environ | folders | {"IPYTHONDIR": str(home)}
+    with subprocess.Popen([sys.executable, "-m", "jupyterlab"], cwd=tmp_path, env=environment) as process:
+        try:
+            while not (home / f"jpserver-{process.pid}-open.html").exists():
+                assert process.poll() is None
+                time.sleep(0.1)
+            found = json.loads((home / f"jpserver-{process.pid}.json").read_text())
+            yield f"{found['url']}doc/tree/a.ipynb?token={found['token']}"
+        finally:
+            process.terminate()
+
+
+def test_inside_jupyterlab(make, jupyterlab, browser):
+    lab = browser.tab(jupyterlab, 1200, 1100, ".jp-Notebook-ExecutionIndicator[data-status=idle]")
+    for kind, flags in FLAGS.items():
+        data, truth = make(kind)
+        lab.locator(".jp-Cell .cm-content").fill(
+            f"import ecb_dask; ecb_dask.label({data[0]!r}, {kind!r}, **{flags})"
+        )
+        lab.keyboard.press("Control+Enter")
+        lab.frame_locator(".jp-OutputArea iframe").locator("h1", has_text=data[0]).click()
+        page = lab.locator(".jp-OutputArea iframe").element_handle().content_frame()
+        page.keyboard = lab.keyboard
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        rows = give_several(page, truth, 15)
+        page.keyboard.press("Alt+x")
+        page.locator("#finish").wait_for()
+        check_export(kind, downloaded(lab, lambda: lab.keyboard.press("Enter")), truth, rows)
+    assert lab.locator(".jp-Cell").count() == 1  # No key reached the notebook.
 
 
 def test_no_slip_of_the_hand_gives_a_label_or_a_class(make, browser):

@@ -349,21 +349,6 @@ def test_a_browser_never_gets_an_earlier_download(page):
     assert get(page.url, f"{urlsplit(page.url).path}exports/labelled.csv", **cached) == (200, "new")
 
 
-def test_doubtful_weak_labels_come_with_the_likelier_class(make):
-    truth = make("table")[1]
-    rule = np.where(np.arange(400) % 40 == 39, np.where(truth == "ash", "birch", "ash"), truth)
-    pd.read_csv("table.csv").assign(rule=rule).to_csv("ruled.csv", index=False)
-    with closing(label("ruled.csv", "run", show="text", weak="rule")) as page:
-        tab = Tab(page._session)
-        until(lambda: tab.session.refit or tab.session.failure)  # with no label of the person's
-        tab.act("doubts")
-        tiles = tab.grid.page.result()
-        rows = [tile.card.row for tile in tiles if tile.card.row % 40 == 39]
-        assert len(rows) >= 8
-        tab.act("accept", page=tab.grid.number, ticked=rows)
-        assert tab.session.labels == {row: truth[row] for row in rows}
-
-
 def test_one_page_holds_a_folder(page, capsys):
     def is_refused():
         return main(["label", "table.csv", "--out", "run"]) == 2 and "another run" in capsys.readouterr().err

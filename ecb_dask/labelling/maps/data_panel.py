@@ -45,6 +45,8 @@ HINTS = {
 }
 TOOLS = list(HINTS)
 CHOOSE_TOOL = "lasso.active = cb_obj.active === 1; pan.active = !lasso.active"
+# A class's colour would be misread on any other scale.
+FILL_MARKS = 'marks.fill_alpha = cb_obj.value === "class" ? 1 : 0'
 
 
 class DataMap:
@@ -150,7 +152,7 @@ class DataPanel:
             answers = self._tracker.answers(shared.sample, shared.sample)
             colouring = self._colouring(answers)
             self._draw_dots(layout, colouring)
-            card = self.tab.card
+            card = None if self.tab.selection else self.tab.card
             marks = self._marks.latest(layout, session.labels, session.colours, card and card.row)
             if self.changes.is_new("marks", marks) and marks is not None:
                 self.labels.data, self.card.data = marks
@@ -195,7 +197,10 @@ class DataPanel:
         self.frame.fit_to(plot.scatter(source=self.extent, color=None))
         plot.image_rgba(source=self.image)
         plot.scatter(source=self.dots, size="size", fill_color="colour", line_color=None)
-        plot.scatter(source=self.labels, marker="diamond", size=12, fill_color="colour", line_color=INK)
+        marks = plot.scatter(
+            source=self.labels, marker="diamond", size=12, fill_color="colour", line_color=INK
+        )
+        self.shown.js_on_change("value", CustomJS(args={"marks": marks.glyph}, code=FILL_MARKS))
         plot.text(
             source=self.names,
             anchor="center",
@@ -322,10 +327,12 @@ def names_in_place(places: Array, colouring: Colouring | None) -> dict[str, Any]
         return names
     codes = np.where(np.isnan(places[:, 0]), -1, colouring.codes)
     sizes, side = np.bincount(codes[codes >= 0], minlength=1), np.nanmax(places) - np.nanmin(places)
+    left, right = np.nanmin(places[:, 0]), np.nanmax(places[:, 0])
     for code in np.argsort(-sizes, kind="stable")[: min(MAX_NAMED, np.count_nonzero(sizes))]:
         x, y = densest(places[codes == code][:: -(-sizes[code] // 100)])
         text = shortened(colouring.names[code])
         half = side * LETTER_WIDTH * len(text) / 2
+        x = np.clip(x, left + half, right - half) if 2 * half < right - left else x  # not off the edge
         if all(abs(x - a) > half + width or abs(y - b) > side * LINE_HEIGHT for a, b, width in taken):
             taken.append((x, y, half))
             for column, cell in zip(names.values(), (x, y, text), strict=True):

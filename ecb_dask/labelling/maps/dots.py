@@ -43,7 +43,7 @@ def draw_dots(
     low, shape = low - SLACK * span, np.ceil((1 + 2 * SLACK) * span / pixel).astype(int)
     if len(order) > MAX_SHAPES:
         order = order[((places[order] >= low) & (places[order] < low + shape * pixel)).all(axis=1)]
-    size = float(np.clip(400 / np.sqrt(len(order) + 1), 2, 8))
+    size = float(np.clip(400 / np.sqrt(len(order) + 1), 2, np.clip(span.min() / pixel / 80, 5, 8)))
     if len(order) <= MAX_SHAPES:
         x, y = places[order].T
         colour = rgba[order].view(">u4").ravel().astype(np.uint32)  # Bokeh takes 0xRRGGBBAA.

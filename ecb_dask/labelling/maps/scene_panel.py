@@ -13,7 +13,7 @@ from ecb_dask.kernels.arrays import Array
 from ecb_dask.labelling.maps import strokes
 from ecb_dask.labelling.maps.answers import Answers, AnswerTracker
 from ecb_dask.labelling.maps.background import Background, Changes
-from ecb_dask.labelling.maps.bands import band_name, band_names, caption, shown_bands
+from ecb_dask.labelling.maps.bands import band_names, caption, shown_bands
 from ecb_dask.labelling.maps.colouring import OF_THE_MODEL, of_answers
 from ecb_dask.labelling.maps.frame import INK, Frame, menu
 from ecb_dask.labelling.maps.scene_layers import centres, composite, image, marks, no_image
@@ -93,7 +93,7 @@ class ScenePanel:
         )
         self.bands = [
             menu(
-                ((str(i), f"{colour}: {band_name(name)}") for i, name in enumerate(scene.names)),
+                ((str(i), f"{colour}: {name}") for i, name in enumerate(scene.names)),
                 str(band),
                 100,
             )

@@ -7,6 +7,8 @@ from ecb_dask.cli import main
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.labelling.maps import scene_panel
 from ecb_dask.labelling.maps.scene_panel import TOOLS
+from ecb_dask.labelling.view import parts_of
+from ecb_dask.workflow.run import Run
 
 CLEARING = np.s_[6:14, 20:34]
 
@@ -37,6 +39,8 @@ def test_one_stroke_mends_a_wrong_patch_in_the_exported_map(scene, drive):
     driver = drive("scene.tif")
     driver.until(lambda: driver.panel.answers and driver.panel.answers.is_finished)
     assert (driver.shown_classes.reshape(48, 40) == before).all()
+    assert driver.session.estimate[0] == Run("run").summary["estimated_error"]
+    assert "those of the export and the report" in parts_of(driver.tab)["progress"]
 
     driver.panel.tool.active, driver.panel.size.value = TOOLS.index("Brush"), 3
     driver.choose("soil")

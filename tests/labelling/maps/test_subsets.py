@@ -1,9 +1,12 @@
 import numpy as np
+import rasterio
 
 from ecb_dask.blocks import Executor, Rows, Source
+from ecb_dask.io.data.readers import open_data
 from ecb_dask.io.labels.weak import read_weak
+from ecb_dask.labelling.maps import subsets
 from ecb_dask.labelling.maps.scene_layers import composite, marks
-from ecb_dask.labelling.maps.subsets import Sample, View, Window, subset_of
+from ecb_dask.labelling.maps.subsets import Sample, View, Window, read_bands, subset_of
 
 GRID = (5000, 4000)
 
@@ -34,6 +37,23 @@ def test_only_the_lines_in_view_are_read_and_each_pixel_is_drawn_in_its_place():
     red, green, *_ = np.moveaxis(pixels[..., None].view(np.uint8), 2, 0)
     assert y + np.flatnonzero(red[:, 0]).min() == 3050
     assert x + np.flatnonzero(green[0]).min() == 600
+
+
+def test_a_raster_s_window_has_its_pixels_and_from_afar_its_overview(tmp_path, monkeypatch):
+    monkeypatch.setattr(subsets, "STRIP_VALUES", 1)
+    values = np.arange(3 * 64 * 48, dtype="int16").reshape(3, 64, 48)
+    profile = {"count": 3, "dtype": "int16", "nodata": 500, "tiled": True, "blockxsize": 16, "blockysize": 16}
+    path, transform = str(tmp_path / "scene.tif"), rasterio.Affine(10, 0, 0, 0, -10, 0)
+    with rasterio.open(path, "w", "GTiff", 48, 64, **profile, transform=transform) as file:
+        file.write(0 * values)
+        file.build_overviews([4])  # They stay 0, and so tell where a value was read.
+    with rasterio.open(path, "r+") as file:
+        file.write(values)
+    rows = open_data(path, ["3", "1"]).rows
+    near, far = Window(range(7, 50), range(5, 30), (64, 48)), Window.whole((64, 48), 192)
+    expected = np.where(values == 500, np.nan, values).reshape(3, -1).T[near.rows][:, [0, 2, 0]]
+    np.testing.assert_array_equal(read_bands(rows, near, [1, 0, 1], Executor()), expected)
+    np.testing.assert_array_equal(read_bands(rows, far, [1, 0, 1], Executor()), np.zeros((192, 3)))
 
 
 def test_a_window_is_kept_for_a_small_pan_and_replaced_for_a_large_one_or_a_zoom():
