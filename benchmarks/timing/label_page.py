@@ -261,7 +261,7 @@ def settled_page(data: str, out: str, labels: dict[int, str], names: list[str], 
         browser_tab() as page,
     ):
         session = served._session
-        session.sheet.update(labels)
+        session.queue.answer(labels)
         for name in names:
             session.sheet.add_class(name)
         page.goto(served.url)
