@@ -73,12 +73,12 @@ def embed_column(
     moved = Moved()
     if encoder == earlier:
         starts = range(0, work.X.shape[0], work.step)
-        checks = _block_tasks(BlockStore.check, work, source, starts, column.n_rows)
-        aside = tree_reduce("embed", Moved.joined, [task("embed", getitem, check, 1) for check in checks])
-        moved, *kept = executor.compute([aside, *(task("embed", getitem, check, 0) for check in checks)])
+        checks = _block_tasks("compare", BlockStore.check, work, source, starts, column.n_rows)
+        aside = tree_reduce("check", Moved.joined, [task("check", getitem, check, 1) for check in checks])
+        moved, *kept = executor.compute([aside, *(task("check", getitem, check, 0) for check in checks)])
         blocks = dict(zip(blocks, kept, strict=False))
     stale = [start for start, block in blocks.items() if block is None]
-    updates = _block_tasks(BlockStore.update, work, source, stale, column.n_rows, share(moved))
+    updates = _block_tasks("embed", BlockStore.update, work, source, stale, column.n_rows, share(moved))
     blocks |= zip(stale, executor.compute(updates, watch=updates), strict=True)
     del group[ASIDE]
     _resize(group, column.n_rows)
@@ -187,6 +187,7 @@ def _resize(group: Any, n_rows: int) -> None:
 
 
 def _block_tasks(
+    name: str,
     method: Callable[..., Any],
     work: BlockStore,
     source: Lazy,
@@ -194,11 +195,14 @@ def _block_tasks(
     n_rows: int,
     *more: Lazy,
 ) -> list[Lazy]:
-    """A task for the block at each start. Many share one read of the column, which may be slow to seek."""
-    shared, span, tasks = share(work, "embed"), BATCH_ROWS // work.step * work.step, []
+    """A task for the block at each start. Many share one read of the column, which may be slow to seek.
+
+    Dask learns a duration for each `name`. Were it that of a quick task too, one worker would get every block.
+    """
+    shared, span, tasks = share(work), BATCH_ROWS // work.step * work.step, []
     for first, sharing in groupby(starts, lambda start: start - start % span):
         cells = task("read", _read, source, first, min(first + span, n_rows))
-        tasks += [task("embed", _on_block, method, shared, cells, first, start, *more) for start in sharing]
+        tasks += [task(name, _on_block, method, shared, cells, first, start, *more) for start in sharing]
     return tasks
 
 

@@ -87,7 +87,7 @@ def _study(stages: Stages, rows: Rows, labels: Labels, space: Space, seed: int, 
 
         given = Trusted.of(labels, numbers)
         trusted, folds = task("teach", reweighed, prepared, given), given.folds()
-        held_out = np.unique(folds) if hold_out else []
+        held_out = np.unique(folds).tolist() if hold_out else []
         others = [task("teach", Trusted.subset, trusted, folds != fold) for fold in held_out]
         lessons = [task("teach", teach, prepared, part) for part in (trusted, *others)]
         light = task("teach", WeakSample.without_students, prepared)
