@@ -197,7 +197,7 @@ def _block_tasks(
 ) -> list[Lazy]:
     """A task for the block at each start. Many share one read of the column, which may be slow to seek.
 
-    Dask learns a duration for each `name`. Were it that of a quick task too, one worker would get every block.
+    Dask learns a duration for each `name`. If quick tasks shared it, one worker would get every block.
     """
     shared, span, tasks = share(work), BATCH_ROWS // work.step * work.step, []
     for first, sharing in groupby(starts, lambda start: start - start % span):
