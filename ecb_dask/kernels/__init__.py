@@ -1,1 +1,1 @@
-"""Arrays in, arrays out. Nothing here knows of blocks, files or estimators."""
+"""Numerical routines that take arrays and return arrays. They know nothing of blocks, files or estimators."""

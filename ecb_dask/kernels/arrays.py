@@ -15,13 +15,16 @@ TILE_VALUES = 2**17  # float32 values that stay in a core's L2 cache
 
 
 def tiles(n_rows: int, width: int, values: int = TILE_VALUES) -> Iterator[slice]:
-    """Slices of rows, each small enough that a temporary of `width` columns stays in cache."""
+    """Split the rows into slices so small that a temporary array of `width` columns stays in cache."""
     step = max(values // max(width, 1), 64)
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
 def tile_products(left: Matrix, right: Matrix, values: int) -> Iterator[tuple[slice, Array]]:
-    """`left[tile] @ right` for each tile. Dense ones share a buffer: fresh pages cost as much again."""
+    """Yield each tile of rows with its product `left[tile] @ right`.
+
+    Dense products overwrite one buffer, since fresh memory would cost as much time again.
+    """
     buffer = None
     for tile in tiles(left.shape[0], right.shape[1], values):
         if buffer is None or sp.issparse(left) or sp.issparse(right):
@@ -32,7 +35,7 @@ def tile_products(left: Matrix, right: Matrix, values: int) -> Iterator[tuple[sl
 
 
 def margins(scores: Array) -> Array:
-    """How far each row's best score is above its second best."""
+    """Return how far each row's best score is above its second best."""
     second, best = np.partition(scores, -2, axis=1)[:, -2:].T
     return best - second
 
@@ -44,12 +47,15 @@ def stack_rows(parts: Sequence[Matrix]) -> Matrix:
 
 
 def dense(X: Matrix) -> Array:
-    """For products and narrow selections, which are small; never for the data itself."""
+    """Return X as a NumPy array. Use it on small products and selections, never on the data itself."""
     return X.toarray() if sp.issparse(X) else X
 
 
 def canonical(X: Matrix) -> Matrix:
-    """As CSR with sorted indices. SciPy sorts others in place, which changes a shared value's rounding."""
+    """Return X as a CSR array with sorted indices.
+
+    SciPy sorts any other in place, which would change the rounding of a value that tasks share.
+    """
     X = sp.csr_array(X)
     if not X.has_canonical_format:
         X = X.copy()
@@ -69,7 +75,7 @@ def scale_rows(X: Matrix, factors: Array) -> Matrix:
 
 
 def unit_rows(X: Matrix, extent: float = 1) -> Matrix:
-    """Rows of length 1, or with an `extent` below 1, part of the way to it. A row of zeros stays so."""
+    """Scale the rows to length 1, or part of the way if `extent` is below 1. A row of zeros stays so."""
     lengths = np.sqrt(squared_norms(X)) ** float(extent)
     return scale_rows(X, 1 / np.where(lengths > 0, lengths, 1))
 
@@ -81,7 +87,7 @@ def signed_power(X: Matrix, exponent: float) -> Matrix:
 
 
 def ranks_within(keys: Array) -> Array:
-    """How many earlier entries have the same key."""
+    """Count, for each entry, the earlier entries that have the same key."""
     order = np.argsort(keys, kind="stable")
     ranks = np.empty(len(keys), np.intp)
     ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
@@ -94,13 +100,13 @@ def row_sums(X: Matrix) -> Array:
 
 
 def stochastic_rows(X: Matrix) -> Matrix:
-    """Rows that sum to 1; a row of zeros stays so."""
+    """Scale each row to sum to 1. A row of zeros stays so."""
     totals = row_sums(X)
     return scale_rows(X, 1 / np.where(totals > 1e-30, totals, 1))
 
 
 def weights_matrix(index: Array, weights: Array, n_columns: int) -> Matrix:
-    """The CSR array with `weights[n, j]` at row n and column `index[n, j]`."""
+    """Return the CSR array with `weights[n, j]` at row n and column `index[n, j]`."""
     n, k = index.shape
     offsets = np.arange(n + 1, dtype=np.int32) * k
     return canonical(sp.csr_array((weights.ravel(), index.ravel().astype(np.int32), offsets), (n, n_columns)))
@@ -116,12 +122,12 @@ def one_hot(codes: Array, n_classes: int) -> Array:
 
 
 def row_keys(X: Array) -> Array:
-    """Each row's bytes as one value, which NumPy sorts many times faster than it does rows."""
+    """Return each row's bytes as one value, which NumPy sorts many times faster than it does rows."""
     return np.ascontiguousarray(X).view(f"V{X.shape[1] * X.itemsize}").ravel()
 
 
 def distinct_rows(X: Matrix) -> tuple[Array, Array]:
-    """Where each distinct row first stands, and how often it occurs. At least two rows are kept."""
+    """Return where each distinct row first occurs, and how often. At least two rows are kept."""
     if sp.issparse(X):
         keys = (X.indices[a:b].tobytes() + X.data[a:b].tobytes() for a, b in pairwise(X.indptr))
     else:

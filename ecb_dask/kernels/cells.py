@@ -1,4 +1,4 @@
-"""Cells that are NaN or infinite."""
+"""Finds and fills a matrix's missing cells, which are those that are NaN or infinite."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -7,7 +7,7 @@ from ecb_dask.kernels.arrays import Array, Matrix
 
 
 def missing_cells(X: Matrix) -> tuple[Array, Array]:
-    """Their rows and columns, by row."""
+    """Return the rows and the columns of the missing cells, sorted by row."""
     values = X.data if sp.issparse(X) else X
     if values.dtype.kind != "f" or np.isfinite(values).all():
         return np.empty(0, np.intp), np.empty(0, np.intp)
@@ -19,7 +19,7 @@ def missing_cells(X: Matrix) -> tuple[Array, Array]:
 
 
 def filled(X: Matrix, values: Array) -> Matrix:
-    """A copy with each column's value in its missing cells."""
+    """Return a copy of X whose missing cells hold their column's entry of `values`."""
     if sp.issparse(X):
         data = np.where(np.isfinite(X.data), X.data, values[X.indices]).astype(X.dtype)
         return sp.csr_array((data, X.indices, X.indptr), shape=X.shape)
@@ -27,6 +27,6 @@ def filled(X: Matrix, values: Array) -> Matrix:
 
 
 def observed_means(X: Matrix) -> Array:
-    """Each column's mean over the cells that are there, or 0 if none is."""
+    """Return each column's mean over the cells that are not missing, or 0 if all are."""
     counts = X.shape[0] - np.bincount(missing_cells(X)[1], minlength=X.shape[1])
     return filled(X, np.zeros(X.shape[1])).astype(np.float64).sum(axis=0) / np.maximum(counts, 1)

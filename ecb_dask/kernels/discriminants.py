@@ -7,7 +7,10 @@ from ecb_dask.kernels.loss import softmax
 
 
 def class_means(X: Array, targets: Array) -> tuple[Array, Array]:
-    """Minus the squared distance to each class's mean, in which the classes are about 1 apart."""
+    """Fit a classifier that picks the class with the nearest mean.
+
+    Its score is minus the squared distance, up to a constant, scaled so that the classes are about 1 apart.
+    """
     counts = targets.sum(axis=0)
     means = targets.T @ X / np.maximum(counts, 1)[:, None]
     apart = 2 * means[counts > 0].var(axis=0).sum() + 1e-12
@@ -16,7 +19,10 @@ def class_means(X: Array, targets: Array) -> tuple[Array, Array]:
 
 
 def balanced_ridge(X: Array, targets: Array, penalty: float = 1) -> tuple[Array, Array]:
-    """Ridge regression in which every class weighs the same. `penalty` is in mean variances of a feature."""
+    """Fit a ridge regression in which every class weighs the same.
+
+    The unit of `penalty` is the mean variance of a feature.
+    """
     weights = 1 / (targets @ targets.sum(axis=0))
     weights /= weights.sum()
     centre = weights @ X
@@ -33,7 +39,10 @@ def balanced_ridge(X: Array, targets: Array, penalty: float = 1) -> tuple[Array,
 def self_trained(
     X: Array, targets: Array, unlabelled: Array, scores: Array, shares: Array
 ) -> tuple[Array, Array]:
-    """Refit on the labels and on each class's surest `unlabelled` rows, once for each of `shares` of them."""
+    """Refit a ridge regression on the labels and on each class's surest `unlabelled` rows.
+
+    `scores` are the first guesses for those rows. Each of `shares` gives one refit, on that share of them.
+    """
     for share in shares:
         order = np.argsort(-margins(scores), kind="stable")
         guesses = scores.argmax(axis=1)[order]
@@ -45,7 +54,7 @@ def self_trained(
 
 
 def whitened(X: Array) -> tuple[Array, Array, Array]:
-    """The rows with mean 0 and nearly unit covariance, their old mean, and the matrix that took them there.
+    """Return the rows with mean 0 and nearly unit covariance, their old mean, and the whitening matrix.
 
     The median direction is taken for noise, and those that vary no more than it are not magnified.
     """
@@ -58,7 +67,7 @@ def whitened(X: Array) -> tuple[Array, Array, Array]:
 
 
 def gaussian_em(Z: Array, proba: Array, known: Array, steps: int) -> tuple[Array, Array]:
-    """Linear discriminant analysis by EM on `whitened` rows, of which the `known` keep their `proba`."""
+    """Fit linear discriminant analysis by EM to `whitened` rows. The `known` rows keep their `proba`."""
     targets = proba[known]
     for _ in range(steps):
         counts = proba.sum(axis=0, dtype=np.float64) + 1

@@ -24,7 +24,7 @@ def with_ones(points: Array) -> Array:
 
 
 def nearest(points: Array, centres: Array, k: int) -> tuple[Array, Array]:
-    """Each point's k nearest centres, nearest first, and the squared distances. Made for a small k."""
+    """Return each point's k nearest centres, nearest first, and the squared distances. k should be small."""
     if len(points) >= MANY_POINTS and len(centres) >= 4 * PIVOTS:
         pivots = centres[:: len(centres) // PIVOTS]
         trial = nearest_finder(points[:: len(points) // 1024])(pivots, 1)
@@ -34,7 +34,7 @@ def nearest(points: Array, centres: Array, k: int) -> tuple[Array, Array]:
 
 
 def nearest_finder(points: Array) -> Callable[[Array, int], tuple[Array, Array]]:
-    """`nearest` for points that are to meet many sets of centres."""
+    """Return `nearest` as a function of the centres and k, for points that are searched many times."""
     return partial(_nearest, with_ones(points), squared_norms(points))
 
 
@@ -50,7 +50,7 @@ def _nearest(left: Array, norms: Array, centres: Array, k: int) -> tuple[Array, 
 
 
 def _least(values: Array, k: int) -> tuple[Array, Array]:
-    """The places and the values of each row's k least, in order. It overwrites them."""
+    """Return the columns and values of each row's k smallest entries, in order. It overwrites `values`."""
     index, least = np.empty((len(values), k), np.int32), np.empty((len(values), k), values.dtype)
     flat, offsets = values.ravel(), np.arange(len(values)) * values.shape[1]
     for j in range(k):
@@ -61,7 +61,7 @@ def _least(values: Array, k: int) -> tuple[Array, Array]:
 
 
 def nearest_in_lists(points: Array, centres: Array, lists: Array, owners: Array, k: int) -> Array:
-    """Each point's k nearest among the centres that `lists[owner]` numbers."""
+    """Return each point's k nearest centres, among those that are listed in `lists[owner]`."""
     order, half_norms = np.argsort(owners, kind="stable"), squared_norms(centres) / 2
     index = np.empty((len(points), k), np.int32)
     for tile in tiles(len(points), lists.shape[1], 2**20):
@@ -76,7 +76,10 @@ def nearest_in_lists(points: Array, centres: Array, lists: Array, owners: Array,
 
 
 def _within_reach(owners: Array, d2: Array, pivots: Array, centres: Array, k: int) -> Array:
-    """Pivots × centres: which can be among the k nearest to a pivot's points, by the triangle inequality."""
+    """Mark, as pivots × centres, which centres can be among the k nearest to a pivot's points.
+
+    The triangle inequality rules out the others.
+    """
     radii = np.zeros(len(pivots), d2.dtype)
     np.maximum.at(radii, owners[:, 0], d2[:, 0])
     distances = np.sqrt(squared_distances(pivots.astype(np.float64), centres.astype(np.float64)))
@@ -85,7 +88,10 @@ def _within_reach(owners: Array, d2: Array, pivots: Array, centres: Array, k: in
 
 
 def _nearest_by_pivots(points: Array, pivots: Array, centres: Array, k: int) -> tuple[Array, Array]:
-    """In few true dimensions, the points around a pivot need be compared with only a few centres."""
+    """Do as `nearest`, but compare the points around each pivot only with the centres within reach.
+
+    Those are few if the data has few true dimensions.
+    """
     left, norms = with_ones(points), squared_norms(points)
     owners, to_pivot = _nearest(left, norms, pivots, 1)
     order = np.argsort(owners[:, 0].astype(np.int16), kind="stable")

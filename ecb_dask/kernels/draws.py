@@ -8,11 +8,12 @@ from ecb_dask.kernels.arrays import Array
 
 
 def generator(seed: int, purpose: str, *counters: int) -> np.random.Generator:
+    """Return a random generator that depends only on the seed, the purpose and the counters."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *counters])
 
 
 def keyed_integers(seed: int, purpose: str, keys: Array) -> Array:
-    """A pseudo-random 63-bit integer for each key (SplitMix64's mixing)."""
+    """Return a pseudo-random 63-bit integer for each key (SplitMix64's mixing)."""
     z = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     z += generator(seed, purpose).integers(2**64, dtype=np.uint64)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -23,7 +24,7 @@ def keyed_integers(seed: int, purpose: str, keys: Array) -> Array:
 def sample_members(
     seed: int, purpose: str, n_rows: int, size: int, start: int = 0, stop: int | None = None
 ) -> tuple[Array, Array]:
-    """The members of a sample of `size` rows that lie in `start:stop`: their numbers, and their rows.
+    """Draw a sample of `size` rows, and return its members in `start:stop`: their numbers and their rows.
 
     One row is drawn from each of `size` equal stretches, so any block finds its own members alone, and
     data sorted by class is covered evenly.
@@ -36,7 +37,7 @@ def sample_members(
 
 
 def is_member(seed: int, purpose: str, n_rows: int, size: int, rows: Array) -> Array:
-    """Whether each of `rows` is in the sample of `sample_members`."""
+    """Return whether each of `rows` is in the sample of `sample_members`."""
     members = ((rows + 1) * size - 1) // n_rows
     return _drawn_rows(seed, purpose, n_rows, size, members) == rows
 

@@ -14,16 +14,19 @@ from ecb_dask.kernels.arrays import (
 from ecb_dask.kernels.distances import nearest, squared_distances
 
 ONE_SIDED = 0.02
-CELL_MEMBERS = 12  # that stand for a cell, since every pair of two cells' is compared
+CELL_MEMBERS = 12  # the most points that stand for a cell, since two cells' are compared pair by pair
 
 
 def gaussian_weights(index: Array, d2: Array, n_columns: int) -> Matrix:
-    """Gaussian weights whose width is each row's own: the farthest of its k gets e⁻⁴."""
+    """Return sparse Gaussian weights, with a width for each row that gives its farthest neighbour e⁻⁴."""
     return weights_matrix(index, np.exp(-4 * d2 / np.maximum(d2[:, -1:], 1e-30)), n_columns)
 
 
 def mutual_graph(index: Array, weights: Array) -> Matrix:
-    """Symmetric, and strong only where two rows choose each other: hubs would join unlike rows."""
+    """Return a symmetric graph whose edges are strong only where two rows choose each other as neighbours.
+
+    Otherwise hubs would join unlike rows.
+    """
     chosen = weights_matrix(index, weights.astype(np.float32), len(index))
     return mutual_weights(chosen, chosen.T.tocsr())
 
@@ -33,12 +36,12 @@ def mutual_weights(chosen: Matrix, chosen_by: Matrix) -> Matrix:
 
 
 def broad_weights(d2: Array) -> Array:
-    """Weights that fall slowly with a neighbour's rank. `d2` has each row's squared distances, in order."""
+    """Weigh each neighbour by 1 / its rank. `d2` has each row's squared distances, in order."""
     return np.broadcast_to(1 / np.arange(1, d2.shape[1] + 1, dtype=np.float32), d2.shape)
 
 
 def narrow_weights(d2: Array) -> Array:
-    """Weights that halve with each rank and fall with distance too, which leaves thin paths."""
+    """Return weights that halve with each rank and fall with distance too, which leaves thin paths."""
     width = np.maximum(d2[:, : max(d2.shape[1] // 2, 1)][:, -1:], 1e-30)
     return np.exp(
         -np.minimum(4 * d2 / width + np.float32(np.log(2)) * np.arange(d2.shape[1], dtype="f4"), 30)
@@ -46,7 +49,10 @@ def narrow_weights(d2: Array) -> Array:
 
 
 def single_linkage(centres: Array, points: Array, owners: Array, k: int) -> tuple[Array, Array]:
-    """Each cell's k nearest others, by the squared distance between their closest points; nearest first."""
+    """Return each cell's k nearest other cells, nearest first, and the squared distances to them.
+
+    The distance between two cells is that between their closest points.
+    """
     ranks = ranks_within(owners)
     taken = ranks < CELL_MEMBERS
     members = np.repeat(centres[:, None], CELL_MEMBERS, axis=1)  # a centre fills the spare places
@@ -64,20 +70,23 @@ def single_linkage(centres: Array, points: Array, owners: Array, k: int) -> tupl
 
 
 def strongest_only(Z: Matrix) -> Matrix:
-    """A weight of 1 on each row's nearest landmark."""
+    """Return landmark weights that are 1 on each row's nearest landmark, and 0 elsewhere."""
     owners = Z.indices[Z.indptr[:-1] + Z.data.reshape(Z.shape[0], -1).argmax(axis=1)]
     return weights_matrix(owners[:, None], np.ones((len(owners), 1), np.float32), Z.shape[1])
 
 
 def without_faint(S: Matrix, least: float = 0.02) -> Matrix:
-    """Drops, in place, the small weights of rows that sum to 1, but never all of a row's."""
+    """Drop the small weights of rows that sum to 1, and rescale the rest.
+
+    It changes S in place, and never drops all of a row's weights.
+    """
     S.data[S.data < np.repeat(np.minimum(1 / np.diff(S.indptr), least), np.diff(S.indptr)) * 0.999] = 0
     S.eliminate_zeros()
     return stochastic_rows(S)
 
 
 def widest_gaps(points: Array, sources: Array) -> tuple[Array, Array]:
-    """The longest hop on each point's best path from a source, and the spanning forest's hops (Prim).
+    """Return the longest hop on each point's best path from a source, and the spanning forest's hops (Prim).
 
     SciPy's spanning tree sorts all pairs, which takes 20 times as long on 1,000 landmarks.
     """

@@ -16,20 +16,20 @@ Region = tuple[slice, slice]
 
 
 def ring_offsets(distances: Sequence[int]) -> Array:
-    """Lines and columns from a pixel to itself, and then to each ring in turn."""
+    """Return the steps, in lines and columns, from a pixel to itself and then to each ring in turn."""
     ring = np.vstack([DIRECTIONS, np.negative(DIRECTIONS)])
     return np.vstack([[0, 0], *(distance * ring for distance in distances)])
 
 
 def affinity(differences: Array) -> Array:
-    """From differences with the channels first. It is 0 where either pixel has no data."""
+    """Return affinities from the components' differences (channels first), or 0 where a pixel has no data."""
     squared = np.einsum("c...,c...->...", differences, differences)
     near = squared < 40  # which NaN is not; and subnormal weights would be slow
     return np.exp(-squared, out=np.zeros_like(squared), where=near)
 
 
 def _pairs(shape: Sequence[int], distance: int) -> Iterator[tuple[Region, Region]]:
-    """For each direction, the pixels that have a neighbour that way, and those neighbours."""
+    """Yield, for each direction, the pixels that have a neighbour that way, and those neighbours."""
     for direction in DIRECTIONS:
         steps = [(distance * step, length) for step, length in zip(direction, shape, strict=True)]
         (top, left), (bottom, right) = (
@@ -40,7 +40,7 @@ def _pairs(shape: Sequence[int], distance: int) -> Iterator[tuple[Region, Region
 
 
 def ring_sums(values: Array, components: Array, distance: int) -> tuple[Array, Array]:
-    """Each pixel's sum of `values` over one ring, weighted by affinity; and the sum of the weights."""
+    """Return each pixel's sum of `values` over one ring, weighted by affinity; and the sum of the weights."""
     sums, weights = np.zeros_like(values), np.zeros(values.shape[1:], values.dtype)
     for here, there in _pairs(values.shape[1:], distance):
         link = affinity(components[:, *here] - components[:, *there])
@@ -53,7 +53,7 @@ def ring_sums(values: Array, components: Array, distance: int) -> tuple[Array, A
 
 
 def cascade(components: Array, distances: Sequence[int]) -> Iterator[Array]:
-    """The components, then ever smoother copies: an edge-avoiding à trous transform.
+    """Yield the components, and then ever smoother copies: an edge-avoiding à trous transform.
 
     Each averages the last over the next ring, so doubling distances fill a wide square at little cost.
     `components` is NaN on no-data, where the results are 0.
@@ -67,7 +67,7 @@ def cascade(components: Array, distances: Sequence[int]) -> Iterator[Array]:
 
 
 def ring_means(values: Array, components: Array, distances: Sequence[int]) -> Iterator[Array]:
-    """The values, then their means over the pixel and its first ring, its first two rings, and so on."""
+    """Yield the values, then their means over the pixel and its first ring, its first two, and so on."""
     total, weight = values, np.ones(values.shape[1:], values.dtype)
     yield values
     for distance in distances:
@@ -77,7 +77,7 @@ def ring_means(values: Array, components: Array, distances: Sequence[int]) -> It
 
 
 def ring_means_at(values: Array, affinities: Array) -> Array:
-    """`ring_means` at single pixels, as pixels × means × channels.
+    """Compute `ring_means` at single pixels, and return an array of pixels × means × channels.
 
     `values` is pixels × `ring_offsets` × channels, and `affinities` pixels × `ring_offsets`.
     """

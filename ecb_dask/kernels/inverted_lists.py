@@ -17,8 +17,10 @@ ROUNDING = 2.0**-21  # of a float32 product, relative to the squared norms
 
 
 class InvertedLists:
-    """A query searches its own cell, which gives a radius that holds k points, and then each cell whose
-    border lies within `reach` times that radius. A reach of 1 is exact; `calibrate` lowers it.
+    """An index that finds a query's k nearest points by searching only some k-means cells.
+
+    A query searches its own cell, which gives a radius that holds k points, and then each cell whose border
+    lies within `reach` times that radius. A reach of 1 is exact; `calibrate` lowers it.
     """
 
     def __init__(self, points: Array, k: int, rng: np.random.Generator) -> None:
@@ -40,7 +42,7 @@ class InvertedLists:
         np.fill_diagonal(self.spans, 1)
 
     def query(self, queries: Array) -> Array:
-        """The numbers of each query's k nearest points."""
+        """Return the numbers of each query's k nearest points."""
         homes = _owners(queries - self.origin, self.centres)
         order, step = np.argsort(homes, kind="stable"), BATCH // (1 + self.k // 64)
         found = np.empty((len(queries), self.k), np.int32)
@@ -74,13 +76,16 @@ class InvertedLists:
         return cost(self.reach)
 
     def _search(self, queries: Array, homes: Array) -> tuple[Array, Array]:
-        """Positions in `members`, nearest first, and the radii at home, for queries sorted by their homes."""
+        """Return the neighbours' positions in `members`, nearest first, and each query's radius at home.
+
+        The queries must be sorted by their `homes`, which are the cells that they lie in.
+        """
         best = _Shortlist(len(queries), self.k, len(self.members))
         cuts = np.searchsorted(homes, np.arange(len(self.centres) + 1))
         for cell in np.flatnonzero(np.diff(cuts)).tolist():
-            for who, squared in self._compare(queries, np.arange(cuts[cell], cuts[cell + 1]), cell):
-                best.bounds[who] = bounds = np.partition(squared, self.k - 1, axis=1)[:, self.k - 1]
-                best.add(who, self.starts[cell], squared, squared <= bounds[:, None])
+            for query_ids, squared in self._compare(queries, np.arange(cuts[cell], cuts[cell + 1]), cell):
+                best.bounds[query_ids] = bounds = np.partition(squared, self.k - 1, axis=1)[:, self.k - 1]
+                best.add(query_ids, self.starts[cell], squared, squared <= bounds[:, None])
         radii = np.sqrt(np.maximum(best.bounds, 0))
 
         visits = np.empty((len(self.centres), len(queries)), bool)
@@ -88,22 +93,22 @@ class InvertedLists:
             visits[:, tile] = (self._borders(queries[tile], homes[tile]) <= self.reach * radii[tile, None]).T
         visits[homes, np.arange(len(queries))] = False
         for cell in np.flatnonzero(visits.any(axis=1)).tolist():
-            for who, squared in self._compare(queries, np.flatnonzero(visits[cell]), cell):
-                best.add(who, self.starts[cell], squared, squared < best.bounds[who, None])
+            for query_ids, squared in self._compare(queries, np.flatnonzero(visits[cell]), cell):
+                best.add(query_ids, self.starts[cell], squared, squared < best.bounds[query_ids, None])
         return best.positions(), radii
 
-    def _compare(self, queries: Array, who: Array, cell: int) -> Iterator[tuple[Array, Array]]:
-        """Tiles of squared distances from `queries[who]` to a cell's points."""
+    def _compare(self, queries: Array, query_ids: Array, cell: int) -> Iterator[tuple[Array, Array]]:
+        """Yield tiles of squared distances from `queries[query_ids]` to a cell's points."""
         columns = self.columns[cell]
-        for tile in tiles(len(who), columns.shape[1], 2**18):
-            offsets = queries.take(who[tile], axis=0)
+        for tile in tiles(len(query_ids), columns.shape[1], 2**18):
+            offsets = queries.take(query_ids[tile], axis=0)
             offsets -= self.centres[cell]
             rows = np.empty((len(offsets), len(columns)), np.float32)
             rows[:, :-2], rows[:, -2], rows[:, -1] = offsets, 1, squared_norms(offsets)
-            yield who[tile], rows @ columns
+            yield query_ids[tile], rows @ columns
 
     def _borders(self, queries: Array, homes: Array) -> Array:
-        """How far each query is, at least, from the plane between its home and each other cell."""
+        """Return how far each query is, at least, from the plane between its home and each other cell."""
         norms = squared_norms(self.centres)
         gaps = queries @ (-2 * self.centres.T)
         gaps += norms
@@ -113,7 +118,10 @@ class InvertedLists:
 
 
 class _Shortlist:
-    """Candidates packed as (query, squared distance, position) in 64 bits, so that one sort ranks them."""
+    """The best candidates so far for each query.
+
+    Each is packed as (query, squared distance, position) in 64 bits, so that one sort ranks them.
+    """
 
     def __init__(self, n_queries: int, k: int, n_points: int) -> None:
         self.k = k
@@ -124,14 +132,16 @@ class _Shortlist:
         self.keys: list[Array] = []
         self.count = 0
 
-    def add(self, who: Array, first: int, squared: Array, chosen: Array) -> None:
+    def add(self, query_ids: Array, first: int, squared: Array, chosen: Array) -> None:
         flat = np.flatnonzero(chosen)
         rows = flat // squared.shape[1]
         keys = np.maximum(squared.ravel().take(flat).view(np.int32), 0).astype(np.int64)
         keys >>= self.lost_bits
         keys <<= self.position_bits
         keys += flat
-        keys += ((who << self.query_shift) + (first - np.arange(len(who)) * squared.shape[1])).take(rows)
+        keys += (
+            (query_ids << self.query_shift) + (first - np.arange(len(query_ids)) * squared.shape[1])
+        ).take(rows)
         self.keys.append(keys)
         self.count += len(keys)
         if self.count > 4 * self.k * len(self.bounds):
@@ -153,7 +163,7 @@ class _Shortlist:
 
 
 def _partition(points: Array, k: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """About √n centres, each the nearest to at least k points, and each point's own."""
+    """Return about √n centres, each the nearest to at least k points, and the cell of each point."""
     count = max(min(int(np.sqrt(len(points))), len(points) // (4 * k)), 1)
     sample = points[rng.choice(len(points), min(TRAINING_POINTS * count, len(points)), replace=False)]
     # Uniform seeds follow the density, so that cells stay even on skewed data.
@@ -171,5 +181,5 @@ def _owners(points: Array, centres: Array) -> Array:
 
 
 def _as_columns(offsets: Array) -> Array:
-    """The matrix that takes (x, 1, ‖x‖²) to the squared distances from x."""
+    """Return the matrix that takes (x, 1, ‖x‖²) to the squared distances from x."""
     return np.vstack([-2 * offsets.T, squared_norms(offsets), np.ones(len(offsets), np.float32)])

@@ -11,7 +11,7 @@ from ecb_dask.kernels.distances import nearest_finder
 
 
 def spread_seeds(points: Array, k: int, rng: np.random.Generator) -> Array:
-    """k-means++ in up to 32 batches. Fewer than k come back if there are fewer distinct points."""
+    """Choose k centres by k-means++, in up to 32 batches; or fewer, if there are fewer distinct points."""
     points = points[:: max(len(points) // max(5 * k, 2000), 1)]
     chosen = [rng.integers(len(points), size=1)]
     gaps, count, nearest = np.full(len(points), np.inf), 1, nearest_finder(points)
@@ -29,12 +29,13 @@ def spread_seeds(points: Array, k: int, rng: np.random.Generator) -> Array:
 
 
 def kmeans(points: Array, k: int, rng: np.random.Generator, iterations: int = 20, restarts: int = 3) -> Array:
-    """At most k centres, from the restart with the least squared error."""
+    """Return at most k centres, from the restart with the least squared error."""
     runs = [lloyd(points, spread_seeds(points, k, rng), iterations) for _ in range(restarts)]
     return min(runs, key=lambda run: run[0])[1]
 
 
 def lloyd(points: Array, centres: Array, iterations: int) -> tuple[float, Array]:
+    """Run Lloyd's iterations from these centres, and return the squared error and the new centres."""
     owners, error, nearest = None, 0.0, nearest_finder(points)
     for _ in range(iterations):
         index, d2 = nearest(centres, 1)
@@ -46,7 +47,10 @@ def lloyd(points: Array, centres: Array, iterations: int) -> tuple[float, Array]
 
 
 def cell_means(points: Array, owners: Array, centres: Array) -> Array:
-    """`owners` is a column of each point's centre. One that owns no point stays where it is."""
+    """Move each centre to the mean of its points. One that has no point stays where it is.
+
+    `owners` is a single column, with the number of each point's centre.
+    """
     counts = np.bincount(owners[:, 0], minlength=len(centres))[:, None]
     n, ones = len(points), np.ones(len(points), points.dtype)
     sums = sp.csc_array((ones, owners[:, 0], np.arange(n + 1)), (len(centres), n)) @ points

@@ -15,7 +15,7 @@ def softmax(scores: Array) -> Array:
 
 
 def loss_weights(density: Array, n_labels: int, unlabelled_weight: float) -> Array:
-    """1/L for each labelled row, which come first, then λ·max(q)/U for each unlabelled one."""
+    """Return the rows' weights: 1/L for each labelled row, and then λ·max(q)/U for each unlabelled one."""
     unlabelled = unlabelled_weight * density / max(len(density), 1)
     return np.concatenate([np.full(n_labels, 1 / n_labels), unlabelled])
 
@@ -26,19 +26,19 @@ def cross_entropy(scores: Array, targets: Array, weights: Array) -> float:
 
 
 def gradient(scores: Array, targets: Array, weights: Array) -> Array:
-    """Of `cross_entropy` by the scores: minus the residuals of eq. 5.6."""
+    """Return the gradient of `cross_entropy` by the scores, which is minus the residuals of eq. 5.6."""
     return weights[:, None] * (softmax(scores) - targets)
 
 
 def multiplier_hessian(scores: Array, outputs: Array, weights: Array) -> Array:
-    """Of the loss at `scores + β·outputs` by β, which has one entry a class (eq. 5.9)."""
+    """Return the Hessian of the loss at `scores + β·outputs` by β, which has one entry a class (eq. 5.9)."""
     moved = softmax(scores) * outputs
     weighted = weights[:, None] * moved
     return np.diag((weighted * outputs).sum(axis=0)) - weighted.T @ moved
 
 
 def newton_multipliers(scores: Array, outputs: Array, targets: Array, weights: Array) -> Array:
-    """β of eq. 5.7: one Newton step from 0, halved until the loss falls."""
+    """Return β of eq. 5.7: one Newton step from 0, halved until the loss falls."""
     scores, outputs = scores.astype(np.float64), outputs.astype(np.float64)
     slope = (gradient(scores, targets, weights) * outputs).sum(axis=0)
     hessian = multiplier_hessian(scores, outputs, weights)
@@ -54,7 +54,7 @@ def newton_multipliers(scores: Array, outputs: Array, targets: Array, weights: A
 
 
 def share_offsets(scores: Array, shares: Array) -> Array:
-    """What to add to each class's score so that its mean probability is its share."""
+    """Return what to add to each class's score so that its mean probability is its share."""
     offsets = np.zeros(scores.shape[1], np.float32)
     for _ in range(200):
         gap = np.log(shares / softmax(scores + offsets).mean(axis=0, dtype=np.float64))

@@ -17,7 +17,10 @@ NO_GAP, CLEAR_GAP = 3.5, 5
 
 
 class Match(NamedTuple):
-    """The shift is `other @ reference - own @ points`, in these coordinates or in any others."""
+    """How a batch matches a reference.
+
+    Its shift is `other @ reference - own @ points`, in any coordinates.
+    """
 
     own: Array  # a weight for each row of the batch
     other: Array  # and for each of the reference
@@ -26,12 +29,16 @@ class Match(NamedTuple):
 
 
 def match_populations(points: Array, reference: Array) -> Match:
-    """Both are in random order. Of two equally good matches, that found from no shift stands."""
+    """Match the populations of a batch's `points` with those of a `reference`.
+
+    Both must be in random order. The search starts from no shift, and from the difference of the means. If
+    the two matches are equally good, the first is returned.
+    """
     if min(len(points), len(reference)) < 2 * NEIGHBOURS:
         return Match(np.zeros(len(points)), np.zeros(len(reference)), 0, 0)
     starts = np.zeros_like(points[0]), reference.mean(axis=0) - points.mean(axis=0)
     shifts = [_shift_by_pairs(points[:PAIRED_ROWS], reference[:PAIRED_ROWS], start) for start in starts]
-    return max((_shared_clusters(points, reference, shift) for shift in shifts), key=lambda own: own.evidence)
+    return max((_shared_clusters(points, reference, shift) for shift in shifts), key=lambda m: m.evidence)
 
 
 def _shift_by_pairs(points: Array, reference: Array, shift: Array) -> Array:
@@ -39,9 +46,9 @@ def _shift_by_pairs(points: Array, reference: Array, shift: Array) -> Array:
     for _ in range(STEPS):
         moved = points + shift
         forth, back = nearest(moved, reference, NEIGHBOURS)[0], nearest(reference, moved, NEIGHBOURS)[0]
-        own, other = np.repeat(np.arange(len(points)), NEIGHBOURS), forth.ravel()
-        mutual = (back[other] == own[:, None]).any(axis=1)
-        differences = reference[other[mutual]] - moved[own[mutual]]
+        sources, partners = np.repeat(np.arange(len(points)), NEIGHBOURS), forth.ravel()
+        mutual = (back[partners] == sources[:, None]).any(axis=1)
+        differences = reference[partners[mutual]] - moved[sources[mutual]]
         squares = squared_norms(differences)
         weights = (1 + squares / max(np.median(squares), 1e-12)) ** -2
         shift = shift + np.average(differences, axis=0, weights=weights).astype(shift.dtype)
@@ -54,15 +61,18 @@ def _shared_clusters(points: Array, reference: Array, shift: Array) -> Match:
     both = np.vstack([points + shift, reference])
     n_clusters = int(np.clip(len(both) // CLUSTER_ROWS, 2, CLUSTERS))
     centres = kmeans(both, n_clusters, generator(0, "populations"))
-    theirs = _members(reference, centres)
+    in_reference = _members(reference, centres)
     for _ in range(STEPS):
-        ours = _members(points + shift, centres)
-        sizes = np.array([ours.sum(axis=1), theirs.sum(axis=1)])
+        in_batch = _members(points + shift, centres)
+        sizes = np.array([in_batch.sum(axis=1), in_reference.sum(axis=1)])
         shared = sizes.min(axis=0) >= LEAST_ROWS
         if not shared.any():
             return nothing
-        own, other = ours[shared] / sizes[0, shared, None], theirs[shared] / sizes[1, shared, None]
-        halves = _Halves.of(own, points + shift), _Halves.of(other, reference)
+        batch_weights, reference_weights = (
+            in_batch[shared] / sizes[0, shared, None],
+            in_reference[shared] / sizes[1, shared, None],
+        )
+        halves = _Halves.of(batch_weights, points + shift), _Halves.of(reference_weights, reference)
         residuals = halves[1].means - halves[0].means
         radii = np.trace(halves[0].covariances + halves[1].covariances, axis1=1, axis2=2) / 2
         apart = squared_norms(residuals) / np.maximum(radii, 1e-12)
@@ -72,14 +82,16 @@ def _shared_clusters(points: Array, reference: Array, shift: Array) -> Match:
         differences, shift = residuals + shift, (shift + weights @ residuals).astype(shift.dtype)
 
     # Any one population can be laid on any other. Two, with a gap between them, must ask for the same shift.
-    home = np.flatnonzero(apart < 1)
-    if len(home) < 2:
+    coinciding = np.flatnonzero(apart < 1)
+    if len(coinciding) < 2:
         return nothing
-    gap, side = _widest_gap(np.minimum(*map(_gaps, halves))[np.ix_(home, home)])
-    first, second = (np.average(differences[own], 0, weights[own]) for own in (home[side], home[~side]))
+    gap, side = _widest_gap(np.minimum(*map(_gaps, halves))[np.ix_(coinciding, coinciding)])
+    first, second = (
+        np.average(differences[part], 0, weights[part]) for part in (coinciding[side], coinciding[~side])
+    )
     evidence = np.clip((gap - NO_GAP) / (CLEAR_GAP - NO_GAP), 0, 1)
     agreement = np.clip(first @ second / max(shift @ shift, 1e-30), 0, 1)
-    return Match(weights @ own, weights @ other, evidence, agreement)
+    return Match(weights @ batch_weights, weights @ reference_weights, evidence, agreement)
 
 
 class _Halves(NamedTuple):
@@ -90,8 +102,8 @@ class _Halves(NamedTuple):
 
     @classmethod
     def of(cls, weights: Array, points: Array) -> "_Halves":
-        members = [points[own > 0] for own in weights]
-        return cls(weights @ points, np.array([np.atleast_2d(np.cov(own.T)) for own in members]))
+        members = [points[cluster > 0] for cluster in weights]
+        return cls(weights @ points, np.array([np.atleast_2d(np.cov(rows.T)) for rows in members]))
 
 
 def _members(points: Array, centres: Array) -> Array:
@@ -99,7 +111,7 @@ def _members(points: Array, centres: Array) -> Array:
 
 
 def _gaps(half: _Halves) -> Array:
-    """Between every two means, in standard deviations along the line that joins them."""
+    """Return the distance between every two means, in standard deviations along the line that joins them."""
     lines = half.means[:, None] - half.means
     covariances = (half.covariances[:, None] + half.covariances) / 2
     spreads = np.einsum("abi,abij,abj->ab", lines, covariances, lines)
@@ -107,7 +119,7 @@ def _gaps(half: _Halves) -> Array:
 
 
 def _widest_gap(gaps: Array) -> tuple[float, Array]:
-    """And which clusters lie on one side of it."""
+    """Return the longest edge of the clusters' minimum spanning tree, and which lie on one side of it."""
     tree = minimum_spanning_tree(gaps + 1e-6).toarray()  # a length of 0 would be no link
     sides = connected_components((tree > 0) & (tree < tree.max()), directed=False)[1]
     return tree.max(), sides == 0

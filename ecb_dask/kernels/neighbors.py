@@ -32,13 +32,16 @@ class Exhaustive:
 
 
 def middle(points: Array) -> Array:
-    """A float64 centre that outliers do not move. Its values are the data's, so integers stay exact."""
+    """Return a float64 centre that outliers do not move.
+
+    Its values are the data's, so integers stay exact.
+    """
     sample = np.sort(points[:: len(points) // 256 + 1].astype(np.float64), axis=0)
     return sample[len(sample) // 2]
 
 
 def spare_copies(points: Matrix, k: int) -> Array:
-    """Marks all but about k copies of a repeated row: no query needs more, and no border divides them."""
+    """Mark all but about k copies of each repeated row: no query needs more, and no border divides them."""
     hashes = points @ generator(0, "hashes").random(points.shape[1])
     order = np.argsort(hashes)
     later = np.flatnonzero(hashes[order[k:]] == hashes[order[:-k]])
@@ -48,7 +51,10 @@ def spare_copies(points: Matrix, k: int) -> Array:
 
 
 def pair_distances(queries: Matrix, points: Matrix, found: Array) -> Array:
-    """From each query to `points[found]`. They come from differences, so a repeated row is at exactly 0."""
+    """Return the distances from each query to `points[found]`.
+
+    They are computed from differences, so a repeated row is at exactly 0.
+    """
     n, k = found.shape
     squared = np.empty((n, k), np.float32)
     sparse = sp.issparse(points)
@@ -64,7 +70,10 @@ def pair_distances(queries: Matrix, points: Matrix, found: Array) -> Array:
 
 
 def closest(lists: list[Neighbors], k: int, without: Array | None = None) -> Neighbors:
-    """The k nearest of lists that share no point, nearest first; query n never gets `without[n]`."""
+    """Merge lists of neighbours that share no point, and keep each query's k nearest, nearest first.
+
+    Query n never gets the point `without[n]`.
+    """
     n, width = len(lists[0][0]), sum(indices.shape[1] for indices, _ in lists)
     k = min(k, width)
     best, least = np.empty((n, k), lists[0][0].dtype), np.empty((n, k), np.float32)
@@ -81,6 +90,6 @@ def closest(lists: list[Neighbors], k: int, without: Array | None = None) -> Nei
 
 
 def assured_recall(hits: Array) -> float:
-    """A recall that all queries probably reach, from the true neighbours that a sample of them found."""
+    """Return a recall that all queries probably reach, from the true neighbours that a sample found."""
     shares = hits.mean(axis=1)
     return float(shares.mean() - DOUBTS * shares.std() / np.sqrt(len(shares)))

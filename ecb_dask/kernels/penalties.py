@@ -17,12 +17,12 @@ def _penalty(products: Array, norms: Array, other_norms: Array, n_clusters: int,
 
 
 def penalties(Q: Array, others: Array, kappa: float = KAPPA) -> Array:
-    """γ between every row of `Q` and every row of `others`."""
+    """Return the penalty γ between every row of `Q` and every row of `others`."""
     return _penalty(Q @ others.T, squared_norms(Q)[:, None], squared_norms(others), Q.shape[1], kappa)
 
 
 def edge_penalties(graph: Matrix, Q: Array, kappa: float = KAPPA) -> Matrix:
-    """γ on the edges of a CSR graph between the rows of `Q`."""
+    """Return the penalty γ on each edge of a CSR graph between the rows of `Q`."""
     heads, tails = np.repeat(np.arange(len(Q)), np.diff(graph.indptr)), graph.indices
     products = np.empty(len(heads), Q.dtype)
     for tile in tiles(len(heads), Q.shape[1]):
@@ -35,17 +35,18 @@ def edge_penalties(graph: Matrix, Q: Array, kappa: float = KAPPA) -> Matrix:
 def first_labels(
     Q: Array, labelled: Array, targets: Array, kappa: float = KAPPA, folds: Array | None = None
 ) -> Array:
-    """The γ-weighted mean of the labels in each row's cluster; `labelled` is their memberships.
+    """Return each row's first pseudo-label: the γ-weighted mean of the labels in its cluster.
 
-    In a cluster with no label, labels count by the membership that they share with the row.
-    With `folds`, the rows are the first labels themselves, and none hears from its own fold.
+    `labelled` has the labelled rows' memberships. In a cluster with no label, labels count by the membership
+    that they share with the row. With `folds`, the rows are the first labels themselves, and each ignores
+    those of its own fold.
     """
     means = np.empty((len(Q), targets.shape[1]), np.float32)
     homes = labelled.argmax(axis=1)
     for tile in tiles(len(Q), len(labelled)):
-        heard = True if folds is None else folds[tile, None] != folds
-        votes = penalties(Q[tile], labelled, kappa) * (Q[tile].argmax(axis=1)[:, None] == homes) * heard
+        allowed = True if folds is None else folds[tile, None] != folds
+        votes = penalties(Q[tile], labelled, kappa) * (Q[tile].argmax(axis=1)[:, None] == homes) * allowed
         alone = row_sums(votes) < 1e-20
-        votes[alone] = ((Q[tile] @ labelled.T) * heard)[alone]
+        votes[alone] = ((Q[tile] @ labelled.T) * allowed)[alone]
         means[tile] = stochastic_rows(votes @ targets + 1e-25)
     return means

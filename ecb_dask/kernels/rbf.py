@@ -22,7 +22,10 @@ OFFERS = 48  # rows that are offered as centres together
 
 
 def design_tiles(X: Matrix, centres: Matrix, gammas: Array) -> Iterator[tuple[slice, Array]]:
-    """exp(−γ‖x − c‖²), in tiles that each overwrite the last. One product gives the whole exponent."""
+    """Yield the design matrix exp(−γ‖x − c‖²) in tiles, each of which overwrites the last.
+
+    One matrix product gives the whole exponent.
+    """
     left = append_columns(X, squared_norms(X), np.ones(X.shape[0]))
     right = append_columns(scale_rows(centres, 2 * gammas), -gammas, -gammas * squared_norms(centres)).T
     if sp.issparse(right):
@@ -38,7 +41,7 @@ def design_matrix(X: Matrix, centres: Matrix, gammas: Array) -> Array:
 
 
 def median_squared_distance(X: Matrix, rng: np.random.Generator) -> float:
-    """Between distinct rows, from at most 300 of them."""
+    """Return the median squared distance between distinct rows, in a sample of at most 300."""
     some = X[rng.permutation(X.shape[0])[:300]]
     d2 = squared_distances(some, some)
     lengths = squared_norms(some)
@@ -49,7 +52,7 @@ def median_squared_distance(X: Matrix, rng: np.random.Generator) -> float:
 def independent_centres(
     points: Array, gamma: float, most: int, need: Array, rng: np.random.Generator, threshold: float = 0.01
 ) -> Array:
-    """Which rows become centres, by approximate linear dependence (Engel et al. 2004).
+    """Choose the rows that become centres, by approximate linear dependence (Engel et al. 2004).
 
     Rows are offered in a random order that favours those of great `need`. One is taken if
     k(x, x) − kᵀK⁻¹k > `threshold`, which is the next pivot of a Cholesky factorisation.

@@ -11,7 +11,10 @@ PENALTIES = (0.01, 0.1, 1, 10)  # relative to a row's variance
 
 
 class Spectrum(NamedTuple):
-    """Of the labels' centred kernel. With their centred design D, `D @ to_weights == vectors * values`."""
+    """The eigendecomposition of the labelled rows' centred kernel.
+
+    With their centred design matrix D, `D @ to_weights == vectors * values`.
+    """
 
     vectors: Array
     values: Array
@@ -19,12 +22,12 @@ class Spectrum(NamedTuple):
 
 
 class Ridges(NamedTuple):
-    """Candidates side by side: a row's scores are `design @ weights + bias`."""
+    """Several ridge regressions, side by side. A row's scores are `design @ weights + bias`."""
 
     weights: Array
     bias: Array
     held_out: Array  # judged labels × candidates × classes
-    standardised: Array  # which of the candidates are
+    standardised: Array  # for each candidate, whether its scores are standardised
 
 
 def _eigen(gram: Array) -> tuple[Array, Array]:
@@ -34,7 +37,7 @@ def _eigen(gram: Array) -> tuple[Array, Array]:
 
 
 def feature_spectrum(design: Array) -> Spectrum:
-    """For a penalty on the weights' squared length."""
+    """Return the `Spectrum` of a design matrix, for a penalty on the weights' squared length."""
     centred = design - design.mean(axis=0, dtype=np.float64)
     if len(centred) < centred.shape[1]:
         values, vectors = _eigen(centred @ centred.T)
@@ -44,7 +47,7 @@ def feature_spectrum(design: Array) -> Spectrum:
 
 
 def kernel_spectrum(kernel: Array) -> Spectrum:
-    """For the kernel between all labels and the first few (Nyström), or all of them."""
+    """Return the `Spectrum` of a kernel between all labels, or between all and the first few (Nyström)."""
     if kernel.shape[0] == kernel.shape[1]:
         centred = kernel - kernel.mean(axis=0, dtype=np.float64)
         values, vectors = _eigen(centred - centred.mean(axis=1, keepdims=True))
@@ -58,7 +61,7 @@ def kernel_spectrum(kernel: Array) -> Spectrum:
 def fit_ridges(
     spectrum: Spectrum, design: Array, reference: Array, targets: Array, folds: list[Array], n_judged: int
 ) -> Ridges:
-    """Each penalty gives two candidates: as it is, and with each class's score standardised.
+    """Fit two candidates for each penalty: a ridge regression, and the same with standardised scores.
 
     Standardising (Huang and Kecman 2005) is over `reference`, the design of some unlabelled rows. `folds`
     are the sets of labels that are held out together; any other label is held out alone.
@@ -78,20 +81,22 @@ def fit_ridges(
         weights = to_weights @ (gain[:, None] * projected)
         fitted_error = targets - shares - U @ ((gain * values)[:, None] * projected)
         error = fitted_error / (1 - 1 / n - squares @ (gain * values))[:, None]
-        # How much of the reference's mean score is owed to the held-out labels.
+        # How much of the reference's mean score comes from the held-out labels.
         influence = 1 / n + U @ (gain * pull)
-        owed = influence[:, None] * error
+        mean_shift = influence[:, None] * error
         for fold in folds:
             hat = 1 / n + (U[fold] * (gain * values)) @ U[fold].T
             error[fold] = np.linalg.solve(np.eye(len(fold)) - hat, fitted_error[fold])
-            owed[fold] = influence[fold] @ error[fold]
-        held_out, owed = (targets - error)[:n_judged], owed[:n_judged]
+            mean_shift[fold] = influence[fold] @ error[fold]
+        held_out, mean_shift = (targets - error)[:n_judged], mean_shift[:n_judged]
         bias = shares - centre @ weights
         candidates.append((weights, bias, held_out, False))
 
         scores = reference @ weights.astype(np.float32) + shares
         mean, factor = scores.mean(axis=0), unit / np.maximum(scores.std(axis=0), 1e-4)
-        candidates.append((weights * factor, (bias - mean) * factor, (held_out - mean + owed) * factor, True))
+        candidates.append(
+            (weights * factor, (bias - mean) * factor, (held_out - mean + mean_shift) * factor, True)
+        )
     weights, biases, held, standardised = zip(*candidates, strict=True)
     arrays = np.hstack(weights), np.hstack(biases), np.stack(held, axis=1)
     return Ridges._make([*(array.astype(np.float32) for array in arrays), np.array(standardised)])

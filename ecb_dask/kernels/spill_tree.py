@@ -31,7 +31,10 @@ class Plane:
 
 @dataclass(frozen=True)
 class SpillTree:
-    """A row is at home in one region, and a guest in each that it misses by no more than its `limit`."""
+    """A tree of planes that sends each row to one or more regions.
+
+    A row is at home in one region, and a guest in each that it misses by no more than that region's `limit`.
+    """
 
     first: int  # the number of its first region
     limit: float
@@ -40,7 +43,7 @@ class SpillTree:
 
     @classmethod
     def from_tuple(cls, values: tuple) -> "SpillTree":
-        """The reverse of `dataclasses.astuple`."""
+        """Rebuild a tree from what `dataclasses.astuple` made of it."""
         first, limit, plane, sides = values
         return cls(first, limit, plane and Plane(*plane), tuple(map(cls.from_tuple, sides)))
 
@@ -49,7 +52,7 @@ class SpillTree:
         return sum(side.n_regions for side in self.sides) or 1
 
     def route(self, points: Matrix, lots: Array, spare: Array) -> tuple[Array, Array, Array]:
-        """For each copy of a row: its region, the row, and whether that is its home."""
+        """Return, for each copy of a row, its region, the row, and whether that region is its home."""
 
         def visit(node: SpillTree, rows: Array, misses: Array) -> Iterator[tuple[Array, ...]]:
             near = misses <= node.limit
@@ -70,7 +73,7 @@ class SpillTree:
 def grow_spill_tree(
     sample: Matrix, spare: Array, regions: int, share: float, rng: np.random.Generator
 ) -> SpillTree:
-    """A tree whose regions each take `share` of the rows, guests included.
+    """Grow a tree whose regions each take `share` of the rows, guests included.
 
     Half of the sample aims the planes and the other half places them, or regions would overflow in
     many dimensions.
@@ -96,13 +99,16 @@ def grow_spill_tree(
 
 
 def _misses(misses: Array, heights: Array, spare: Array) -> tuple[Array, Array]:
-    """By how far rows miss the lower and the upper side. One of the two is always more than 0."""
+    """Return by how far rows miss the lower and the upper side. One of the two is always more than 0."""
     gaps = np.where(spare, np.inf, np.hypot(misses, np.maximum(np.abs(heights), TINY**2)))
     return np.where(heights > 0, gaps, misses), np.where(heights > 0, misses, gaps)
 
 
 def _principal_plane(points: Matrix, rng: np.random.Generator) -> Plane:
-    """Across the main axis of the rows' directions from their middle, which outliers cannot turn."""
+    """Return a plane across the main axis of the rows' directions from their middle.
+
+    Outliers cannot turn that axis, since every direction has length 1.
+    """
     normal = rng.standard_normal(points.shape[1], np.float32)
     if points.shape[0] == 0:
         return Plane(normal / np.linalg.norm(normal), TINY)

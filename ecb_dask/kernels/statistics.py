@@ -25,7 +25,7 @@ class ColumnStatistics(NamedTuple):
 
 
 def _distinct_values(X: Matrix) -> tuple[Array, Array, Array]:
-    """Each column's distinct values in order, in float64: their column, the value, and its count."""
+    """Return each column's distinct values in order, in float64: their column, the value, and its count."""
     n, width = X.shape
     if sp.issparse(X):
         zeros = n - np.bincount(X.indices, minlength=width)
@@ -42,7 +42,7 @@ def _distinct_values(X: Matrix) -> tuple[Array, Array, Array]:
 
 
 def describe_columns(X: Matrix) -> ColumnStatistics:
-    """Of a matrix with no missing cell."""
+    """Return the statistics of each column. X must have no missing cell."""
     columns, values, counts = _distinct_values(X)
     shares, starts = counts / X.shape[0], np.searchsorted(columns, np.arange(X.shape[1]))
     total = partial(np.add.reduceat, indices=starts)
@@ -56,9 +56,9 @@ def describe_columns(X: Matrix) -> ColumnStatistics:
 
 
 def remoteness(X: Matrix, sample: Matrix) -> Array:
-    """How far each row's farthest cell is from its column's median, in that column's spreads.
+    """Return how far each row's farthest cell is from its column's median, in that column's spreads.
 
-    Both are of the sample's distinct values, so no number of cells that hold one fill value can move them.
+    Medians and spreads are those of the sample's distinct values, so a common fill value cannot move them.
     """
     columns, values, _ = _distinct_values(filled(sample, np.zeros(X.shape[1])))
     first, last = np.searchsorted(columns, np.arange(X.shape[1])), np.cumsum(np.bincount(columns)) - 1
@@ -84,9 +84,10 @@ def remoteness(X: Matrix, sample: Matrix) -> Array:
 
 
 def principal_axes(X: Matrix, mean: Array, most: int, rng: np.random.Generator) -> Array:
-    """The top axes as columns, by subspace iteration. X is centred implicitly, so it stays sparse.
+    """Return the top principal axes as columns, by subspace iteration.
 
-    scikit-learn's randomised PCA takes twice as long, and its solvers differ for dense and sparse rows.
+    X is centred implicitly, so it stays sparse. scikit-learn's randomised PCA takes twice as long, and its
+    solvers differ for dense and sparse rows.
     """
     width = X.shape[1]
     basis = np.eye(width, dtype=np.float32) if width <= 2 * most else None
@@ -102,7 +103,10 @@ def principal_axes(X: Matrix, mean: Array, most: int, rng: np.random.Generator) 
 
 
 def _scatter(X: Matrix, mean: Array, n_vectors: int) -> Callable[[Array], Array]:
-    """The product with the centred rows' scatter matrix, which is formed only where that saves work."""
+    """Return a function that multiplies by the centred rows' scatter matrix.
+
+    The matrix itself is formed only where that saves work.
+    """
     if not sp.issparse(X) and X.shape[1] < min(4 * POWER_STEPS * n_vectors, len(X)):
         centred = X - mean
         return partial(np.matmul, centred.T @ centred)

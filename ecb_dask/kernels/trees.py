@@ -15,6 +15,7 @@ STRIDE = 4  # steps between two looks at which rows have arrived
 def vote_shares(
     X: Matrix, roots: Array, columns: Array, thresholds: Array, children: Array, n_classes: int
 ) -> Array:
+    """Return the share of the trees that vote for each class, as rows × classes."""
     # Each class's leaves become one more node, which leads to itself, so that a row may walk on past its end.
     leaves = len(columns) + np.arange(n_classes)
     roots, branches = (np.where(to < 0, leaves[0] + ~to, to) for to in (roots, children.ravel()))

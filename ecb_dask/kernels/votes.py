@@ -30,13 +30,13 @@ def sum_by_row(rows: Array, values: Array, n_rows: int) -> Array:
 
 
 def evidence(votes: Matrix, sources: Array, ratios: Array) -> Array:
-    """Each row's log likelihood ratio for each class, from `ratios` = P(class | word) / P(class)."""
+    """Return each row's log likelihood ratio for each class, from `ratios` = P(class | word) / P(class)."""
     rows, said = statements(votes, sources)
     return sum_by_row(rows, np.log(said @ ratios), votes.shape[0])
 
 
 def chief_words(said: Matrix) -> Array:
-    """The word to which each statement gives most."""
+    """Return the word to which each statement gives the most probability."""
     if said.nnz == said.shape[0]:
         return said.indices
     largest = np.repeat(np.maximum.reduceat(said.data, said.indptr[:-1]), np.diff(said.indptr))
