@@ -1,4 +1,7 @@
-"""Finer than the landmarks: thousands of sampled rows, in more dimensions, smoothed along their own graph."""
+"""Anchors are thousands of sampled rows, smoothed along their own graph, and some scorers use them.
+
+They are finer than the landmarks, and have more dimensions.
+"""
 
 import numpy as np
 
@@ -22,16 +25,17 @@ class Anchors:
     shortlists: Array | None = None  # for each pivot, the anchors that a row beside it is compared with
 
     def place(self, features: Matrix) -> Array:
+        """Project rows' features onto the anchors' axes."""
         return unit_rows(features @ self.axes - self.mean @ self.axes, self.angular)
 
     def placed(self, inputs: Inputs) -> Array:
-        """The same, worked out once for all the views."""
+        """Return `place` of the inputs' features, which is computed once for all the views."""
         if inputs.placed is None:
             inputs.placed = self.place(inputs.features)
         return inputs.placed
 
     def smooth(self, inputs: Inputs) -> Array:
-        """Each point, drawn towards its nearest anchors' smoothed ones. A new row needs no graph for that."""
+        """Move each row's point towards its nearest anchors' smoothed points. This needs no graph."""
         if inputs.smoothed is None:
             points, k = self.placed(inputs), self.n_neighbors
             index = self._neighbours(points)
@@ -49,7 +53,7 @@ class Anchors:
 
 @stored("anchor-linear")
 class AnchorLinear(Scorer):
-    """Linear in a row's point among the anchors, or in its smoothed point."""
+    """A linear model of a row's point on the anchors' axes, or of its smoothed point."""
 
     anchors: Anchors
     smoothed: bool
@@ -65,15 +69,15 @@ class AnchorLinear(Scorer):
 class Cell:
     """An RBF network on the labels around one centre."""
 
-    members: Array  # which labels
-    classes: Array  # that they have
+    members: Array  # the labels' places in `CellNetworks.points`
+    classes: Array  # the classes that occur among them
     gamma: float
     weights: Array  # members × classes
 
 
 @stored("cell-networks")
 class CellNetworks(Scorer):
-    """Its basis is each class's score by the network of the row's nearest cell."""
+    """Scores each row by the RBF network of its nearest cell."""
 
     anchors: Anchors
     centres: Array
@@ -87,8 +91,8 @@ class CellNetworks(Scorer):
         homes = nearest(points, self.centres, 1)[0][:, 0]
         scores = np.zeros((len(points), len(self.weights)), np.float32)
         for number in np.unique(homes):
-            cell, own, centre = self.cells[number], np.flatnonzero(homes == number), self.centres[number]
+            cell, rows, centre = self.cells[number], np.flatnonzero(homes == number), self.centres[number]
             gammas, bias = np.full(len(cell.members), cell.gamma, "f4"), np.zeros(len(cell.classes), "f4")
             network = RBFNetwork("points", self.points[cell.members] - centre, gammas, cell.weights, bias)
-            scores[np.ix_(own, cell.classes)] = network.outputs(points[own] - centre)
+            scores[np.ix_(rows, cell.classes)] = network.outputs(points[rows] - centre)
         return scores @ self.weights + self.bias

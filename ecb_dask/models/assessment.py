@@ -21,7 +21,7 @@ class Assessment:
 
 @stored("history")
 class History:
-    """One entry a learner."""
+    """How the rounds of boosting went. Each array has one entry for each learner."""
 
     losses: Array  # the loss on rows that it was not trained on, after it joined
     changed: Array  # the share of those rows whose class it changed

@@ -22,7 +22,7 @@ class BatchShifts:
     names: tuple[str, ...] = ()  # of the batches; release 0.2.0 kept none
 
     def of(self, names: Sequence[str]) -> "BatchShifts":
-        """The shifts of these batches alone, in their order."""
+        """Return the shifts of these batches alone, in their order."""
         places = {name: place for place, name in enumerate(self.names)}
         chosen = [places[name] for name in names]
         return replace(self, shifts=self.shifts[chosen], support=self.support[chosen], names=tuple(names))
@@ -33,6 +33,7 @@ class BatchShifts:
         return replace(self, shifts=shifts, support=supports, names=(*names, name))
 
     def apply(self, block: Matrix, codes: Array) -> Matrix:
+        """Move each row by its batch's shift. `codes` has the rows' batches."""
         shifts = self.shifts.astype(np.result_type(block.dtype, np.float32))
         if not self.logarithmic:
             return dense(block) + shifts[codes]

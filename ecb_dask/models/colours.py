@@ -10,7 +10,7 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def class_colour(place: int) -> str:
-    """The colour of the class at `place`, counted from 0. It does not depend on how many classes follow."""
+    """Return the colour of the class at `place`, counted from 0, however many classes follow it."""
     if place < len(PALETTE):
         return PALETTE[place]
     shares = colorsys.hsv_to_rgb((0.6 + place / GOLDEN_RATIO) % 1, *SHADES[place % len(SHADES)])

@@ -1,4 +1,4 @@
-"""Which rows hold enough to be judged."""
+"""Decides which rows have enough cells to get an answer."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,7 +18,10 @@ def missing_cell_error(row: int, column: int | str, missing: str) -> InputError:
 
 
 def refused_cell(block: Matrix, missing: str) -> tuple[int, int] | None:
-    """The row and column of the first cell that this setting does not allow. Infinity is no empty cell."""
+    """Return the row and column of the first cell that the setting `missing` does not allow, or None.
+
+    "auto" allows NaN, but not infinity.
+    """
     rows, columns = missing_cells(block)
     if missing == "auto" and len(rows):
         is_infinite = np.isinf(block[rows, columns])
@@ -27,7 +30,7 @@ def refused_cell(block: Matrix, missing: str) -> tuple[int, int] | None:
 
 
 def has_enough(block: Matrix, missing: str, coverage: "Coverage | None") -> Array:
-    """Whether each row can be judged under this setting of `missing`."""
+    """Return whether each row has enough cells to get an answer, under this setting of `missing`."""
     rows, columns = missing_cells(block)
     n_missing = np.bincount(rows, minlength=block.shape[0])
     enough = n_missing == 0 if missing == "skip" else n_missing < block.shape[1]
@@ -39,7 +42,7 @@ def has_enough(block: Matrix, missing: str, coverage: "Coverage | None") -> Arra
 
 
 def check_classes_remain(labels: Labels, answered: Array) -> None:
-    """A class whose labels are all unusable would silently go to other classes."""
+    """Refuse a class whose labels are all unusable, since its rows would silently go to other classes."""
     if len(lost := np.setdiff1d(labels.codes, labels.codes[answered])):
         name = labels.classes.tolist()[lost[0]]
         raise InputError(
@@ -49,7 +52,7 @@ def check_classes_remain(labels: Labels, answered: Array) -> None:
 
 
 def cells_equal(block: Matrix, value: float) -> Array:
-    """How many of each row's cells hold the value."""
+    """Count the cells of each row that hold the value."""
     if sp.issparse(block) and value == 0:
         return block.shape[1] - (block != 0).sum(axis=1)
     return (block == value).sum(axis=1)
@@ -57,7 +60,7 @@ def cells_equal(block: Matrix, value: float) -> Array:
 
 @stored("coverage")
 class Coverage:
-    """What the fitted rows held, against which a row counts as mostly missing."""
+    """How complete the fitted rows were, which decides when a row counts as mostly missing."""
 
     weights: Array  # of each feature; a category's indicators share one, and an empty column has none
     most_missing: float  # the weight that a row may lack, and still hold half of what a usual row does

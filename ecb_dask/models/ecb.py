@@ -20,7 +20,7 @@ SMALL_BATCH = 1000
 
 @stored("ecb", initial="start", inverse_temperature="sharpness")
 class ECBModel:
-    """softmax(inverse_temperature · (initial + ensemble) + offsets)."""
+    """A fitted model. Its probabilities are softmax(inverse_temperature · (initial + ensemble) + offsets)."""
 
     space: Space
     landmarks: Landmarks
@@ -43,7 +43,10 @@ class ECBModel:
     def predict(
         self, block: Matrix, first_row: int = 0, known: tuple[Array, Array] | None = None
     ) -> Prediction:
-        """`known` is some of the rows, in order, and their probabilities by the graph."""
+        """Return the probabilities and the novelty of a block of raw rows.
+
+        `known` has the sorted places of some rows, and their probabilities from the graph, which they keep.
+        """
         proba = np.empty((block.shape[0], len(self.offsets)), np.float32)
         novelty = np.empty(block.shape[0], np.float32)
         for tile in tiles(block.shape[0], len(self.offsets), 2**19):
@@ -66,7 +69,10 @@ class ECBModel:
 
 
 def _by_content(features: Matrix) -> Array | slice:
-    """BLAS rounds a row by its position, and scikit-learn expects a reordered batch to agree to the bit."""
+    """Return an order for a small dense block that depends only on the rows' values.
+
+    BLAS rounds a row by its position, and scikit-learn expects a reordered batch to agree to the bit.
+    """
     if sp.issparse(features) or len(features) > SMALL_BATCH:
         return slice(None)
     return row_keys(features).argsort()

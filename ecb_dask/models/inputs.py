@@ -13,7 +13,10 @@ T = TypeVar("T")
 
 @dataclass
 class _Once(Generic[T]):
-    """Python 3.11's `cached_property` has one lock for all instances, at which every thread would queue."""
+    """A cached property with no lock.
+
+    Python 3.11's `cached_property` has one lock for all instances, at which every thread would queue.
+    """
 
     work: Callable[[Any], T]
 
@@ -48,13 +51,16 @@ class Inputs:
         return self.among_landmarks[0]
 
     def subset(self, chosen: Array) -> "Inputs":
-        """Some of the rows, with their places among the landmarks, which all rows need for their novelty."""
+        """Return some of the rows.
+
+        Their landmark weights are computed for all rows, whose novelty needs them.
+        """
         part = Inputs(self.features[chosen], self.space, self.landmarks)
-        found = tuple(own[chosen] for own in self.among_landmarks)
+        found = tuple(values[chosen] for values in self.among_landmarks)
         vars(part).update(
             coordinates=self.coordinates[chosen], points=self.points[chosen], among_landmarks=found
         )
         part.smoothed, part.placed = (
-            None if own is None else own[chosen] for own in (self.smoothed, self.placed)
+            None if values is None else values[chosen] for values in (self.smoothed, self.placed)
         )
         return part

@@ -17,7 +17,7 @@ class Labels:
 
     @property
     def tell_shares(self) -> bool:
-        """Whether they are enough to tell the classes' shares, which propagation holds."""
+        """Whether there are enough labels to estimate the classes' shares, which propagation keeps fixed."""
         return len(self.rows) >= 2 * self.n_classes
 
     def subset(self, chosen: Array) -> "Labels":

@@ -13,7 +13,7 @@ NEAREST = 5
 
 
 def landmark_weights(points: Array, landmarks: Array) -> tuple[Matrix, Array, Array]:
-    """Z, whose rows sum to 1; and each row's nearest landmark, with its squared distance."""
+    """Return the weights Z, whose rows sum to 1, and each row's nearest landmark and squared distance."""
     index, d2 = nearest(points, landmarks, min(NEAREST, len(landmarks)))
     return stochastic_rows(gaussian_weights(index, d2, len(landmarks))), index[:, 0], d2[:, 0]
 
@@ -31,7 +31,7 @@ class Clusters:
     variance: float
 
     def memberships(self, Z: Matrix) -> Array:
-        """Q: each row's probability of each cluster."""
+        """Return Q, which has each row's probability of each cluster."""
         embedding = unit_rows(Z @ self.projection)
         return softmax(squared_distances(embedding, self.centres) / np.float32(-2 * self.variance))
 

@@ -13,18 +13,18 @@ SURE, UNSURE = 0.3, 0.7  # a new row loses its confidence between these; 1 usual
 
 
 def _rising(ratio: Array) -> Array:
-    """0.1 at the usual limit of a squared distance, 0.5 at 3 times that and 0.9 at 9 times."""
+    """Turn a squared distance over its usual limit into a novelty: 0.1 at 1, 0.5 at 3 and 0.9 at 9."""
     return 1 - 1 / (1 + np.minimum(ratio, 1e12) ** 2 / 9)
 
 
 def _distances(inputs: Inputs, to_landmark: Array) -> Array:
-    """Squared: to a landmark, to the data's mean, and to the span of its principal axes."""
+    """Return each row's squared distances to a landmark, to the data's mean and to the axes' span."""
     lengths = inputs.space.squared_lengths(inputs.features)
     return np.stack([to_landmark, lengths, np.maximum(lengths - squared_norms(inputs.coordinates), 0)])
 
 
 def of_new_rows(unreached: Array, unusual: Array) -> Array:
-    """The larger of `Novelty.of` and `UsualRows.novelty`.
+    """Return the novelty of new rows: the larger of `Novelty.of` and `UsualRows.novelty`.
 
     The first has its odds squared. Its verdict stays, but where it is slight it does not hide the second.
     """
@@ -32,7 +32,7 @@ def of_new_rows(unreached: Array, unusual: Array) -> Array:
 
 
 def doubt_for(unusual: Array) -> Array:
-    """The share of a new row's probability that is spread evenly, for its `UsualRows.novelty`.
+    """Return the share of a new row's probability that is spread evenly, for its `UsualRows.novelty`.
 
     It is in whole percent, so that rounding, which depends on a row's place in its block, changes nothing.
     """
@@ -61,13 +61,13 @@ class Novelty:
         return cls(limits.astype(np.float32), unreached, label_distances, usual_rows)
 
     def of(self, inputs: Inputs) -> Array:
-        """The novelty of fitted rows."""
+        """Return the novelty of fitted rows."""
         if self.label_distances is None:
             return self.by_gaps(inputs)
         return np.maximum(self.by_gaps(inputs), _rising(3 * (inputs.weights @ self.label_distances) ** 2))
 
     def by_gaps(self, inputs: Inputs) -> Array:
-        """The part that is owed to empty space, between the row and the data or the labels."""
+        """Return the novelty that comes from empty space between a row and the data or the labels."""
         _, landmark, d2 = inputs.among_landmarks
         outlying = _rising((_distances(inputs, d2) / self.limits[:, None].astype(np.float64)).max(axis=0))
         return (1 - (1 - outlying) * (1 - self.unreached[landmark])).astype(np.float32)

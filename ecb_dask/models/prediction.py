@@ -11,13 +11,14 @@ NOVEL = 0.5  # a row with a higher novelty is called novel
 
 
 class Prediction(NamedTuple):
-    """Both are float32, and NaN on a row with no answer."""
+    """The probabilities and the novelty of some rows. Both are float32, and NaN on a row with no answer."""
 
     proba: Array
     novelty: Array
 
 
 def best_codes(proba: Array) -> Array:
+    """Return the code of each row's likeliest class, or `NO_ANSWER`."""
     return np.where(np.isnan(proba[:, 0]), NO_ANSWER, proba.argmax(axis=1))
 
 

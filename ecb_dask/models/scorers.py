@@ -16,7 +16,7 @@ from ecb_dask.models.stored import stored
 
 
 class Scorer(ABC):
-    """Scores are some basis of the row, times `weights`, plus `bias`."""
+    """A model whose scores are some basis functions of the row, times `weights`, plus `bias`."""
 
     weights: Array
     bias: Array
@@ -25,7 +25,7 @@ class Scorer(ABC):
     def scores(self, inputs: Inputs) -> Array: ...
 
     def picked(self: Any, columns: Array, factors: Array) -> Any:
-        """The scorer of `scores[:, columns] * factors`."""
+        """Return the scorer of `scores[:, columns] * factors`."""
         weights, bias = self.weights[:, columns] * factors, self.bias[columns] * factors
         return replace(self, weights=np.ascontiguousarray(weights, np.float32), bias=bias.astype(np.float32))
 
@@ -41,6 +41,8 @@ class Linear(Scorer):
 
 @stored("landmark-table")
 class LandmarkTable(Scorer):
+    """Scores a row by the weighted mean of its nearest landmarks' scores."""
+
     weights: Array
     bias: Array
 
@@ -65,12 +67,13 @@ class MixtureTable(Scorer):
 
 
 def posterior(inputs: Inputs, gates: Array, gate_bias: Array) -> Array:
+    """Return each row's probability of each component of a mixture."""
     return softmax(inputs.coordinates[:, : len(gates)] @ gates + gate_bias)
 
 
 @stored("rbf")
 class RBFNetwork(Scorer):
-    """Its basis is exp(−γ‖x − centre‖²), where x is the row's "points" or its "features"."""
+    """A network with the basis exp(−γ‖x − centre‖²). `reads` says whether x is "points" or "features"."""
 
     reads: str
     centres: Matrix
@@ -80,7 +83,7 @@ class RBFNetwork(Scorer):
 
     @classmethod
     def joined(cls, networks: Sequence["RBFNetwork"]) -> "RBFNetwork":
-        """Their sum as one network, so that a block needs one distance product."""
+        """Return the networks' sum as one network, so that a block's distances take only one product."""
         return cls(
             networks[0].reads,
             np.concatenate([network.centres for network in networks]),
@@ -101,7 +104,7 @@ class RBFNetwork(Scorer):
 
 @stored("ramps")
 class Ramps:
-    """Each rises from 0 to its height between two quantiles of a column.
+    """Features that each rise from 0 to their height between two quantiles of a column.
 
     The squared distance between two rows' ramps is close to the summed differences of their ranks.
     """
@@ -137,7 +140,7 @@ class RankNetwork(Scorer):
 
 @stored("trees")
 class Trees(Scorer):
-    """Its basis is each class's share of the votes; `kernels.trees` describes the arrays."""
+    """A forest, whose basis is each class's share of the votes. `kernels.trees` describes the arrays."""
 
     roots: Array
     columns: Array
@@ -170,7 +173,10 @@ class Blend:
 
 
 def mixed(scores: Array, shares: Array) -> Array:
-    """The weighted mean of the members' softmax. NumPy is quick only along a long last axis: the rows."""
+    """Return the weighted mean of the softmax of several members, whose scores lie side by side.
+
+    Each tile is transposed, since NumPy is quick only along a long last axis.
+    """
     proba = np.empty((len(scores), scores.shape[1] // len(shares)), np.float32)
     for tile in tiles(*scores.shape):
         members = scores[tile].T.copy().reshape(len(shares), proba.shape[1], -1)
@@ -182,5 +188,5 @@ def mixed(scores: Array, shares: Array) -> Array:
 
 
 def log_scores(proba: Array) -> Array:
-    """The floor leaves the rounds a finite way to go, however sure the start is."""
+    """Return log probabilities, with a floor so that boosting can correct even the surest answer."""
     return np.log(proba + np.float32(0.01 / proba.shape[1]))

@@ -13,7 +13,10 @@ FARTHEST = 1e12  # scaled cells are held within this, so that their squares stay
 
 @stored("scaling")
 class Scaling:
-    """Dense and sparse rows give the same features: only columns that are hardly ever 0 are shifted."""
+    """Turns raw rows into features.
+
+    Dense and sparse rows give the same features, since only columns that are hardly ever 0 are shifted.
+    """
 
     missing: str
     fill: Array
@@ -25,7 +28,7 @@ class Scaling:
     coverage: Coverage | None = None
 
     def answered(self, block: Matrix) -> Array:
-        """Which rows hold enough to be judged.
+        """Return which rows have enough cells to get an answer.
 
         Counts are compared by their direction, and a row of zeros has none. A model from before there was
         `coverage` goes on answering such rows.
@@ -36,7 +39,7 @@ class Scaling:
         return enough
 
     def features(self, block: Matrix, first_row: int = 0) -> tuple[Matrix, Array]:
-        """Scaled rows with missing cells filled, and which of the rows are to be answered."""
+        """Return the scaled rows, with their missing cells filled, and which of them get an answer."""
         answered = self.answered(block)
         if len(missing_cells(block)[0]):
             if cell := refused_cell(block, self.missing):
@@ -66,6 +69,8 @@ class Scaling:
 
 @stored("space")
 class Space:
+    """Takes raw rows to features, then to coordinates on the principal axes, and then to points."""
+
     scaling: Scaling
     mean: Array  # of the features
     axes: Array  # principal axes, as columns
@@ -80,9 +85,9 @@ class Space:
         return unit_rows(points, self.angular) if self.angular else points
 
     def points(self, block: Matrix, first_row: int = 0) -> Array:
-        """Where raw rows lie for landmarks, neighbours and RBF networks."""
+        """Return the points of raw rows, which landmarks, neighbours and RBF networks work on."""
         return self.place(self.coordinates(self.scaling.features(block, first_row)[0]))
 
     def squared_lengths(self, features: Matrix) -> Array:
-        """From the mean."""
+        """Return each row's squared distance from the mean."""
         return np.maximum(squared_norms(features) - 2 * (features @ self.mean) + self.mean @ self.mean, 0)

@@ -34,7 +34,7 @@ def stored(kind: str, **stored_as: str) -> Callable[[type[T]], type[T]]:
 
 
 def pack(value: Any) -> tuple[Any, dict[str, Array]]:
-    """A JSON tree, and the numeric arrays that it names. Lists come back as tuples."""
+    """Turn a value into a JSON tree and the numeric arrays that it names. Lists come back as tuples."""
     arrays: dict[str, Array] = {}
 
     def walk(item: Any) -> Any:
@@ -64,7 +64,7 @@ def pack(value: Any) -> tuple[Any, dict[str, Array]]:
 
 
 def unpack(tree: Any, arrays: Mapping[str, Array]) -> Any:
-    """The reverse of `pack`. A damaged tree raises KeyError, TypeError or ValueError."""
+    """Rebuild the value that was given to `pack`. A damaged tree raises KeyError, TypeError or ValueError."""
     match tree:
         case list():
             return tuple(unpack(item, arrays) for item in tree)

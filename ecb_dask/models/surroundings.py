@@ -22,7 +22,7 @@ class Components:
     imputed: bool  # whether a pixel that lacks only some bands has an answer
 
     def of(self, pixels: Array) -> Array:
-        """NaN on a pixel with no answer."""
+        """Return the pixels' components, which are NaN on a pixel with no answer."""
         components = np.empty((len(pixels), self.axes.shape[1]), np.float32)
         for tile in tiles(*pixels.shape):
             known = np.isfinite(pixels[tile])
@@ -36,7 +36,7 @@ class Components:
 
 @stored("image-filters")
 class Filters:
-    """How far a pixel looks. `kernels.images` describes the rings."""
+    """The filters that smooth an image's components and probabilities. `kernels.images` describes rings."""
 
     components: Components
     cascade: tuple[int, ...]  # the distances of the rings that smooth the components
@@ -45,17 +45,17 @@ class Filters:
 
     @property
     def margin(self) -> int:
-        """No pixel further away bears on an answer."""
+        """The greatest distance, in pixels, at which one pixel affects another's answer."""
         return sum(self.cascade) + max(self.rings)
 
     def features(self, components: Array) -> Array:
-        """From an image of the components, one of their levels, each after the other."""
+        """Smooth an image of the components, and return the chosen `levels` as one image's channels."""
         smoothed = enumerate(cascade(components, self.cascade))
         return np.concatenate([level for number, level in smoothed if number in self.levels])
 
 
 class Stencils(NamedTuple):
-    """All that bears on the answers of some pixels. Each array is pixels × `ring_offsets` × any channels."""
+    """All that the answers of some pixels depend on. Each array is pixels × `ring_offsets` × any channels."""
 
     features: Array
     pixel_proba: Array
@@ -100,11 +100,12 @@ class Surroundings:
         return tempered(smoothed, self.inverse_temperature, self.offsets)
 
     def smoothed_at(self, near: Stencils) -> Array:
-        """What the map has at these pixels before it is calibrated."""
+        """Return the map's probabilities at these pixels, before calibration."""
         flat = (array.reshape(-1, array.shape[2]) for array in (near.features, near.pixel_proba))
         blend = self.blend(*flat).reshape(near.pixel_proba.shape)
         return self.smoothing @ ring_means_at(blend, near.affinities)
 
 
 def tempered(proba: Array, inverse_temperature: float, offsets: Array | float = 0.0) -> Array:
+    """Sharpen or soften probabilities by an inverse temperature, and add offsets to their scores."""
     return softmax(np.float32(inverse_temperature) * log_scores(proba) + offsets)

@@ -26,9 +26,10 @@ NEGLIGIBLE = 0.01  # of the rows' spread; it is added to distances, so that repe
 
 @stored("usual-rows")
 class UsualRows:
-    """Some fitted rows are kept, and others are held out, to show how far from those a usual row lies.
+    """Measures how unlike the fitted rows a new row is.
 
-    The held-out rows take no part in the axes either, so they are measured exactly as a new row is.
+    Some fitted rows are kept, and others are held out, to show how far from those a usual row lies. The
+    held-out rows take no part in the axes either, so they are measured exactly as a new row is.
     """
 
     mean: Array  # of each feature
@@ -45,7 +46,7 @@ class UsualRows:
 
     @classmethod
     def learn(cls, sample: Inputs) -> "UsualRows | None":
-        """From a uniform sample in random order. As many rows are kept as there are landmarks."""
+        """Learn from a uniform sample in random order. As many rows are kept as there are landmarks."""
         features, mean = sample.features, sample.space.mean
         if features.shape[0] < LEAST_ROWS:
             return None
@@ -72,19 +73,19 @@ class UsualRows:
         return replace(usual, cell_counts=usual.count_cells(held_out), n_novel=n_novel)
 
     def novelty(self, features: Matrix) -> Array:
-        """From 0 to 1: 0.5 where hardly any fitted row lies farther out."""
+        """Return each row's novelty, from 0 to 1. It is 0.5 where hardly any fitted row lies farther out."""
         return self._novelty(self._scores(self._log_distances(features)))
 
     def has(self, features: Matrix) -> Array:
-        """Which rows are in the sample, and so are no new rows at all."""
+        """Return which rows are in the sample, and so are no new rows at all."""
         hashes = _hashes(features)
         kept, held_out = (
-            own.take(np.searchsorted(own, hashes), mode="clip") == hashes for own in self.hashes
+            known.take(np.searchsorted(known, hashes), mode="clip") == hashes for known in self.hashes
         )
         return kept | held_out
 
     def count_cells(self, features: Matrix) -> Array:
-        """How many of the rows are nearest to each of the first points."""
+        """Count the rows that are nearest to each of the first points."""
         cells = nearest(self._place(features), self.points[: len(self.cell_counts)], 1)[0][:, 0]
         return np.bincount(cells, minlength=len(self.cell_counts))
 
@@ -92,7 +93,7 @@ class UsualRows:
         return features @ self.axes - self.mean @ self.axes
 
     def _log_distances(self, features: Matrix) -> Array:
-        """Three for each row: to the nearest points, to the nearest directions, and to the axes' span.
+        """Return each row's log distances to the nearest points, the nearest directions and the axes' span.
 
         Directions find a class among rows of unlike length, such as cells of unlike depth.
         """
@@ -106,7 +107,7 @@ class UsualRows:
         return np.log(np.column_stack([apart + NEGLIGIBLE * np.sqrt(variance), turned, outside]))
 
     def _scores(self, distances: Array) -> Array:
-        """A soft maximum, as one distance that is unusual is enough."""
+        """Combine each row's distances by a soft maximum, since one unusual distance is enough."""
         return np.logaddexp.reduce(2 * (distances - self.medians) / self.spreads, axis=1)
 
     def _novelty(self, scores: Array) -> Array:
@@ -115,7 +116,7 @@ class UsualRows:
 
 
 def _rounded(values: Array) -> Array:
-    """To 8 significant bits, which is finer than `NEGLIGIBLE` and halves their size when saved."""
+    """Round to 8 significant bits, which is finer than `NEGLIGIBLE` and halves their size when saved."""
     mantissas, exponents = np.frexp(values)
     return np.ldexp(np.round(256 * mantissas) / 256, exponents)
 
@@ -127,7 +128,7 @@ def _variances(features: Matrix, mean: Array) -> Array:
 
 
 def _hashes(features: Matrix) -> Array:
-    """32 bits of a random sum of each row's cells, taken as whole numbers. Dense and sparse rows agree."""
+    """Hash each row to 32 bits, by a random sum of its cells' bits. Dense and sparse rows agree."""
     factors = generator(0, "hashes").integers(2**64, size=features.shape[1], dtype=np.uint64)
     is_sparse = sp.issparse(features)
     cells = features.data if is_sparse else features

@@ -37,14 +37,14 @@ class Sources:
 
 @stored("student-basis")
 class Basis:
-    """What the students are linear in: a row's point, and Gaussians around some points."""
+    """The features that the students are linear in: a row's point, and Gaussians around some points."""
 
     space: Space
     centres: Array
     gamma: float
 
     def outputs(self, points: Array, weights: Array) -> Array:
-        """`weights` has a row for each axis, then one for each centre, and last the bias."""
+        """Return the points' scores. `weights` has a row for each axis, then each centre, then the bias."""
         n_axes, gammas = points.shape[1], np.full(len(self.centres), self.gamma, np.float32)
         network = RBFNetwork("points", self.centres, gammas, weights[n_axes:-1], weights[-1])
         return points @ weights[:n_axes] + network.outputs(points)
@@ -69,21 +69,23 @@ class Lessons:
         votes: Matrix,
         sources: Array,
     ) -> list[Array | None]:
-        """Log scores in the order of `OPINIONS`, from the three models' probabilities.
+        """Return log scores in the order of `OPINIONS`, from the three models' probabilities.
 
         `core` is 0 outside the classes that are `known` to it, and the students give the others' share.
         """
-        students = [own for own in (names, student) if own is not None]
+        students = [proba for proba in (names, student) if proba is not None]
         if students and not known.all():
             unknown = np.mean(students, axis=0) * ~known
             core = core * (1 - unknown.sum(axis=1, keepdims=True)) + unknown
-        found = [None if own is None else np.log(own + LEAST_PROBABILITY) for own in (core, names, student)]
+        found = [
+            None if proba is None else np.log(proba + LEAST_PROBABILITY) for proba in (core, names, student)
+        ]
         found.append(None if self.student_confusions is None else np.log(student @ self.student_confusions))
         return found + self.evidence(votes, sources)
 
     def evidence(self, votes: Matrix, sources: Array) -> list[Array | None]:
-        """The last two opinions."""
-        tables = [own for own in (self.ratios, self.counted_ratios) if own is not None]
+        """Return the last two opinions, which are those that come from the votes."""
+        tables = [ratios for ratios in (self.ratios, self.counted_ratios) if ratios is not None]
         found = np.hsplit(evidence(votes, sources, np.hstack(tables)), len(tables)) if tables else []
         return [*found, None, None][:2]
 
@@ -104,7 +106,7 @@ class OpinionWeights:
 
 @stored("weak")
 class WeakModel:
-    """The softmax of a weighted sum of the `OPINIONS`."""
+    """A model whose probabilities are the softmax of a weighted sum of the `OPINIONS`."""
 
     core: ECBModel  # of the trusted labels; or, with under two classes of them, of the surest weak ones
     known: Array  # for each class, whether `core` has it
@@ -133,7 +135,7 @@ class WeakModel:
         return self.core.history
 
     def evidence(self, votes: Matrix) -> Array:
-        """The sources' own part of the scores."""
+        """Return the part of the scores that comes from the sources' votes."""
         scores = np.zeros((votes.shape[0], len(self.known)), np.float32)
         opinions = self.lessons.evidence(votes, self.sources.of_words)
         for weight, opinion in zip(self.blend.weights[1, FROM_FEATURES:], opinions, strict=True):
@@ -166,20 +168,22 @@ class WeakModel:
                 start = first_row + tile.start
                 seen = slice(*np.searchsorted(self.taught_rows, [start, start + len(student)]))
                 student[self.taught_rows[seen] - start] = self.held_out[seen]
-            given, own = widened(core.proba[tile], self.known), votes[tile]
-            opinions = self.lessons.opinions(given, self.known, names, student, own, self.sources.of_words)
-            proba[tile] = softmax(self.blend.scores(opinions, own))
+            core_proba, tile_votes = widened(core.proba[tile], self.known), votes[tile]
+            opinions = self.lessons.opinions(
+                core_proba, self.known, names, student, tile_votes, self.sources.of_words
+            )
+            proba[tile] = softmax(self.blend.scores(opinions, tile_votes))
         proba[np.isnan(core.proba[:, 0])] = np.nan
         return core._replace(proba=proba)
 
 
 def core_of(model: Any) -> Any:
-    """The part of any model that was fitted to labels alone."""
+    """Return the part of any model that was fitted to labels alone."""
     return model.core if isinstance(model, WeakModel) else model
 
 
 def widened(proba: Array, known: Array) -> Array:
-    """Probabilities of the `known` classes as those of all classes, with 0 in place of NaN."""
+    """Widen the probabilities of the `known` classes to all classes. NaN and the other classes get 0."""
     wide = np.zeros((len(proba), len(known)), np.float32)
     wide[:, known] = np.fmax(proba, 0)
     return wide
