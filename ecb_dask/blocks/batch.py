@@ -18,6 +18,7 @@ class Batch:
     bounds: Array
 
     def codes(self, start: int, stop: int) -> Lazy:
+        """Return a task that gives the batch of each of rows `start:stop`."""
         first, last = np.searchsorted(self.bounds, start, "right") - 1, np.searchsorted(self.bounds, stop)
         skipped = int(self.bounds[first])
         return task(

@@ -20,7 +20,7 @@ MAX_WATCHED = 32
 
 @dataclass
 class Executor:
-    """`client` is a `distributed.Client`, or None for `n_jobs` threads (None or -1: every core).
+    """Runs tasks on a `distributed.Client`, or with no `client` on `n_jobs` threads (None or -1: all cores).
 
     On a cluster, tasks with a higher `priority` run before those that are already waiting.
     """
@@ -32,7 +32,7 @@ class Executor:
 
     @classmethod
     def choose(cls, in_memory: bool, n_jobs: int | None = None) -> "Executor":
-        """Data in memory stays in this process; other data goes to the current client, if there is one."""
+        """Choose local threads for data in memory, and otherwise the current client, if there is one."""
         if in_memory or "distributed" not in sys.modules:
             return cls(None, n_jobs)
         from distributed import default_client
@@ -57,7 +57,7 @@ class Executor:
             return kept
 
     def part(self, done: float, size: float) -> "Executor":
-        """For a share of some work, which begins when `done` of it is: progress is that of the whole."""
+        """Return an executor for one part of a job, which reports progress from `done` to `done + size`."""
         report = self.on_progress
         return replace(self, on_progress=report and (lambda fraction: report(done + size * fraction)))
 

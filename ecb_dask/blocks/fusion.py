@@ -15,7 +15,7 @@ class _FinalAlias(Task):
 
 
 def fused_chunks(X: "da.Array") -> Any:
-    """`X.to_delayed()`, in a form that a later `.compute()` of a result leaves as it is.
+    """Return `X.to_delayed()`, in a form that a later `.compute()` of a result leaves as it is.
 
     Dask keeps a fused chain's last key as an alias. Fusing again would give that key another meaning, and
     the scheduler, which has seen the first, would warn of a "different run_spec".

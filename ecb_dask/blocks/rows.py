@@ -35,7 +35,7 @@ Transform: TypeAlias = Callable[[Matrix, int, Any], Matrix]
 
 
 def block_bounds(n_rows: int, n_features: int, sparse: bool = False) -> Array:
-    """Where blocks start and end. It depends on the shape alone, so that chunking cannot change a result."""
+    """Return where blocks start and end. Only the shape decides, so that chunking cannot change a result."""
     width = min(n_features, SPARSE_ROW_VALUES) if sparse else n_features
     most = min(BLOCK_BYTES // (4 * max(width, 1)), MAX_BLOCK_ROWS, max(n_rows // 4, MIN_SPLIT_ROWS))
     return np.append(np.arange(0, n_rows, 1 << max(most.bit_length() - 1, 0)), n_rows)
@@ -51,10 +51,10 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Matrix:
-        """Rows `start:stop` in their own numeric type, dense or CSR, with NaN for a missing cell."""
+        """Read rows `start:stop` in their own numeric type, dense or CSR, with NaN for a missing cell."""
 
     def ready(self) -> Lazy:
-        """This source, once any work that must come before its first read is done."""
+        """Return a task that gives this source, after any work that must come before its first read."""
         return share(self, "source")
 
 
@@ -89,7 +89,7 @@ class Rows:
 
     @classmethod
     def from_matrix(cls, X: Matrix, **facts: Any) -> "Rows":
-        """From a NumPy or SciPy array. Its blocks can also be sent to a cluster, one a task."""
+        """Wrap a NumPy or SciPy array. Its blocks can also be sent to a cluster, one in each task."""
         X = _as_matrix(X)
         sparse = sp.issparse(X) and X.nnz < FULL_SHARE * X.shape[0] * X.shape[1]
         bounds = block_bounds(X.shape[0], X.shape[1], sparse)
@@ -107,15 +107,15 @@ class Rows:
 
     @classmethod
     def from_chunks(cls, chunks: Sequence[Lazy], bounds: Array, n_features: int, **facts: Any) -> "Rows":
-        """From lazy matrices, of which `chunks[i]` holds rows `bounds[i]:bounds[i + 1]`."""
+        """Wrap lazy matrices, of which `chunks[i]` holds rows `bounds[i]:bounds[i + 1]`."""
         return cls(int(bounds[-1]), n_features, chunks=chunks, chunk_bounds=np.asarray(bounds), **facts)
 
     def transformed(self, transform: Transform) -> "Rows":
-        """These rows, with one more step applied to each block as it is read."""
+        """Return these rows, with one more step applied to each block as it is read."""
         return replace(self, transforms=(*self.transforms, transform), kept=None)
 
     def keeping(self, name: str, rows: Array, executor: Executor) -> "Rows":
-        """These rows, with the sorted `rows` read now and held, so that taking them reads nothing."""
+        """Read the sorted `rows` now, and return a copy that holds them, so that `take` reads nothing."""
         return replace(self, kept=(rows, executor.persist([self.take(name, rows)])[0]))
 
     def as_blocks(self) -> list[Lazy]:
@@ -133,7 +133,7 @@ class Rows:
         blocks: Iterable[int] | None = None,
         each: Sequence[Any] | None = None,
     ) -> list[Lazy]:
-        """`function(block, first_row, *shared)` for every block, or for those numbered in `blocks`.
+        """Return a task `function(block, first_row, *shared)` for every block, or for those in `blocks`.
 
         The graph holds each of `shared` once. `each` has one more argument, passed last, for every task.
         """
@@ -147,15 +147,15 @@ class Rows:
         for position, number in enumerate(numbers):
             start, stop = bounds[number], bounds[number + 1]
             spans, chunks = self._pieces(start, stop, source, decoded)
-            own = [] if each is None else [each[position]]
+            extra = [] if each is None else [each[position]]
             codes = self.batch.codes(start, stop) if self.batch and self.transforms else None
             reading = source, spans, chunks, transforms, codes
-            tasks.append(task(name, _apply, function, *reading, start, *constants, *own))
+            tasks.append(task(name, _apply, function, *reading, start, *constants, *extra))
         return tasks
 
     @property
     def run_length(self) -> int:
-        """The consecutive blocks that one task takes, so that the scheduler's work stays small."""
+        """How many consecutive blocks one task takes, so that the scheduler's work stays small."""
         return RUN_BLOCKS if len(self.bounds) > MIN_RUNS * RUN_BLOCKS else 1
 
     def map_runs(
@@ -166,7 +166,7 @@ class Rows:
         *shared: Any,
         runs: Sequence[range] | None = None,
     ) -> list[Lazy]:
-        """For each run of consecutive blocks, what `combine` makes of their results under `map`."""
+        """Apply `function` as `map` does, and `combine` the results of each run of consecutive blocks."""
         n_blocks, length = len(self.bounds) - 1, self.run_length
         runs = runs or [range(first, min(first + length, n_blocks)) for first in range(0, n_blocks, length)]
         if self.fuses:
@@ -183,13 +183,13 @@ class Rows:
         return bool(4 * chunk_rows <= self.run_length * self.bounds[1])
 
     def fused(self, name: str, build: Callable[..., Lazy], runs: Sequence[tuple], *shared: Any) -> list[Lazy]:
-        """One task for each run, which computes the tasks of `build(rows, *run, *shared)` itself."""
+        """Return one task for each run, which computes the tasks of `build(rows, *run, *shared)` itself."""
         rows, ready = share(replace(self, kept=None)), self.source and self.source.ready()
         constants = [value if isinstance(value, Lazy) else share(value) for value in shared]
         return [task(name, _build_and_compute, ready, build, rows, *run, *constants) for run in runs]
 
     def take(self, name: str, rows: Array) -> Lazy:
-        """The given rows, which are sorted, as one matrix."""
+        """Return a task that gives these rows as one matrix. `rows` must be sorted."""
         if self.kept is not None and np.isin(rows, self.kept[0]).all():
             return task(name, getitem, self.kept[1], np.searchsorted(self.kept[0], rows))
         cuts = np.searchsorted(rows, self.bounds)
@@ -200,7 +200,7 @@ class Rows:
     def _pieces(
         self, start: int, stop: int, source: Lazy | None, decoded: dict[int, Lazy]
     ) -> tuple[list[tuple[int, int]], list[Lazy | None]]:
-        """A block as slices of decoded chunks, and ranges (with no chunk) that its own task reads."""
+        """Describe a block as slices of decoded chunks, and ranges with no chunk, which its task reads."""
         if self.chunk_bounds is None:
             return [(start, stop)], [None]
         spans: list[tuple[int, int]] = []

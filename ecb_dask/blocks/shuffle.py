@@ -20,7 +20,7 @@ MAX_FAN_OUT = 12
 
 
 def shuffle(name: str, parts: Sequence[Lazy], n_outputs: int, batch: int = 1) -> list[Lazy]:
-    """The records bound for each of `range(n_outputs)`, in the order that they had in `parts`.
+    """Return the records that are bound for each of `range(n_outputs)`, in their order in `parts`.
 
     `batch` parts, or outputs, may pass through one task together. Small ones then take far fewer tasks.
     """

@@ -23,7 +23,7 @@ FAN_IN = 8
 
 
 def task(name: str, function: Callable[..., Any], *arguments: Any) -> Lazy:
-    """`function(*arguments)` on one thread, shown on the dashboard as `name`.
+    """Return a task that runs `function(*arguments)` on one thread, and is `name` on the dashboard.
 
     Lazy arguments, alone or in a list, are computed first; anything else is passed as it is.
     """
@@ -43,7 +43,7 @@ def task(name: str, function: Callable[..., Any], *arguments: Any) -> Lazy:
 
 
 def share(value: Any, name: str = "model") -> Lazy:
-    """A constant that a graph holds once, however many tasks use it.
+    """Return a constant that a graph holds once, however many tasks use it.
 
     It is a task, not scattered data, so that it survives the loss of a worker.
     """
@@ -59,7 +59,7 @@ def tree_reduce(name: str, combine: Callable[[list[Any]], Any], parts: Sequence[
 
 
 def slices(n_rows: int) -> list[slice]:
-    """Parts of some rows, one a task, for a step that would otherwise keep to one core."""
+    """Split many rows into a few slices, one for each task, so that a step can use several cores."""
     cuts = np.linspace(0, n_rows, 5 if n_rows >= 20_000 else 2).astype(int).tolist()
     return [slice(*rows) for rows in pairwise(cuts)]
 
@@ -67,7 +67,7 @@ def slices(n_rows: int) -> list[slice]:
 def as_dask_array(
     parts: Sequence[Lazy], bounds: Array, trailing: tuple[int, ...], dtype: DTypeLike, name: str
 ) -> "da.Array":
-    """The Dask array whose rows `bounds[i]:bounds[i + 1]` are `parts[i]`."""
+    """Return the Dask array whose rows `bounds[i]:bounds[i + 1]` are `parts[i]`."""
     import dask.array as da  # slow to import, and the commands need none
 
     name = _key(name)

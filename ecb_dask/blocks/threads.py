@@ -20,7 +20,10 @@ def _libraries(api: str) -> ThreadpoolController:
 
 @contextmanager
 def single_thread() -> Iterator[None]:
-    """BLAS's limit is the process's, so the last thread out restores it; OpenMP's is each thread's own."""
+    """Limit BLAS and OpenMP to one thread.
+
+    BLAS's limit holds for the whole process, so the last thread to leave restores it. OpenMP's is per thread.
+    """
     global _users
     with _lock:
         if _users == 0:

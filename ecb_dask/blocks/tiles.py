@@ -33,7 +33,7 @@ class Box(NamedTuple):
         return Box(*lines, *columns, self.grid)
 
     def within(self, outer: "Box") -> tuple[slice, slice]:
-        """Where this box lies in an array that holds `outer`."""
+        """Return where this box lies in an array that holds `outer`."""
         lines = slice(self.top - outer.top, self.bottom - outer.top)
         return lines, slice(self.left - outer.left, self.right - outer.left)
 
@@ -42,7 +42,7 @@ class Box(NamedTuple):
         return (self.top <= lines) & (lines < self.bottom) & (self.left <= columns) & (columns < self.right)
 
     def pixels_before(self, row: int) -> int:
-        """How many of the box's pixels come before one of the image's, line by line."""
+        """Count the box's pixels that come before the image's pixel `row`, line by line."""
         line, column = divmod(row, self.grid[1])
         height, width = self.shape
         count = (line - self.top) * width + min(max(column - self.left, 0), width)
@@ -51,7 +51,7 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Tiling:
-    """Blocks are arrays of pixels × channels, and so is a tile's result, line by line."""
+    """Cuts an image into tiles. A block is pixels × channels, line by line, and so is a tile's result."""
 
     grid: tuple[int, int]
     bounds: Array  # of the blocks
@@ -60,13 +60,13 @@ class Tiling:
 
     @classmethod
     def of(cls, grid: tuple[int, int], bounds: Array, n_channels: int) -> "Tiling":
-        """It depends on the shapes alone."""
+        """Choose the size of the tiles, from the shapes alone."""
         n_pixels, width = TILE_VALUES // n_channels, grid[1]
         n_across = -(-width // max(n_pixels // TILE_LINES, TILE_LINES))
         return cls(grid, bounds, max(n_pixels // width, TILE_LINES), -(-width // n_across))
 
     def tiles(self, blocks: Iterable[int]) -> list[Box]:
-        """The tiles that cover these blocks, less the lines at their top and bottom that none of them has."""
+        """Return the tiles that cover these blocks, less any top and bottom lines that no block has."""
         height, width = self.grid
         wanted = np.zeros(height, bool)
         for number in blocks:
@@ -84,19 +84,19 @@ class Tiling:
         return [number for number in range(first, last + 1) if self._span(box, number)]
 
     def pieces(self, name: str, box: Box, blocks: Mapping[int, Lazy]) -> list[Lazy]:
-        """The pixels of a box, for `as_image` to join."""
+        """Return tasks that cut a box's pixels out of the blocks, for `as_image` to join."""
         return [task(name, _cut, blocks[i], int(self.bounds[i]), box) for i in self.blocks_under(box)]
 
     def reassemble(self, name: str, tiles: Mapping[Box, Lazy], blocks: Iterable[int]) -> list[Lazy]:
-        """The blocks that these tiles cover."""
+        """Return tasks that put the blocks together from the tiles that cover them."""
         boxes: dict[int, list[Box]] = {number: [] for number in blocks}
         for box in tiles:
             for number in boxes.keys() & self.blocks_under(box):
                 boxes[number].append(box)
         joined = []
-        for number, own in boxes.items():
-            pieces = [task(name, _part, tiles[box], self._span(box, number)) for box in own]
-            joined.append(task(name, _join, pieces, own, *self.bounds[number : number + 2].tolist()))
+        for number, covering in boxes.items():
+            pieces = [task(name, _part, tiles[box], self._span(box, number)) for box in covering]
+            joined.append(task(name, _join, pieces, covering, *self.bounds[number : number + 2].tolist()))
         return joined
 
     def _span(self, box: Box, block: int) -> range:
@@ -104,7 +104,7 @@ class Tiling:
 
 
 def as_image(pieces: list[Array], box: Box) -> Array:
-    """Channels × lines × columns."""
+    """Join the pieces of a box into an array of channels × lines × columns."""
     image = np.empty((pieces[0].shape[1], *box.shape), pieces[0].dtype)
     np.concatenate([piece.T for piece in pieces], axis=1, out=image.reshape(len(image), -1))
     return image

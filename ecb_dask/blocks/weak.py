@@ -33,6 +33,7 @@ class WeakLabels:
     prototypes: dict[int, Array]  # for some classes' codes, a vector in the data's space
 
     def votes(self, start: int, stop: int) -> Lazy:
+        """Return a task that gives all sources' votes on rows `start:stop`."""
         parts: list[Lazy] = []
         spans = []
         for table in self.tables:
@@ -46,21 +47,21 @@ class WeakLabels:
         return task("weak-labels", _joined, parts, spans, (stop - start, len(self.words)))
 
     def take(self, rows: Array, bounds: Array) -> Lazy:
-        """The votes on some rows, which are sorted. `bounds` are those of the blocks to read."""
+        """Return a task that gives the votes on the sorted `rows`. `bounds` are those of the blocks."""
         wanted = zip(
             pairwise(bounds.tolist()), np.split(rows, np.searchsorted(rows, bounds[1:-1])), strict=True
         )
         parts = [
-            task("weak-labels", _select, self.votes(start, stop), own - start)
-            for (start, stop), own in wanted
-            if len(own)
+            task("weak-labels", _select, self.votes(start, stop), block_rows - start)
+            for (start, stop), block_rows in wanted
+            if len(block_rows)
         ]
         return tree_reduce("weak-labels", stack_rows, parts or [self.votes(0, 0)])
 
 
 def _joined(parts: list[Matrix], spans: list[list[slice]], shape: tuple[int, int]) -> Matrix:
     stream = iter(parts)
-    tables = [stack_rows([next(stream)[span] for span in own]) for own in spans if own]
+    tables = [stack_rows([next(stream)[span] for span in cuts]) for cuts in spans if cuts]
     return canonical(sum(tables[1:], tables[0])) if tables else sp.csr_array(shape, dtype=np.float32)
 
 
