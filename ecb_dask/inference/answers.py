@@ -17,7 +17,7 @@ class AnsweredRows:
     proba: Array
 
     def __sizeof__(self) -> int:
-        """So that Dask knows when to spill it."""
+        """Report the arrays' size, so that Dask knows when to spill them."""
         return self.rows.nbytes + self.proba.nbytes
 
 
@@ -29,7 +29,7 @@ class GraphAnswers:
 
     @classmethod
     def of(cls, blocks: Sequence[AnsweredRows], n_rows: int) -> "GraphAnswers | None":
-        """From consecutive blocks that are at hand."""
+        """Join consecutive blocks that are in memory. Return None if there are none."""
         if not blocks:
             return None
         rows, proba = (np.concatenate([getattr(one, name) for one in blocks]) for name in ("rows", "proba"))
@@ -49,7 +49,7 @@ class Fitted(NamedTuple):
 
 
 def answers_within(blocks: Sequence[AnsweredRows], start: int, stop: int) -> tuple[Array, Array]:
-    """The rows in `start:stop` that have an answer, counted from `start`, and their probabilities."""
+    """Return the rows in `start:stop` that have an answer, counted from `start`, and their probabilities."""
     spans = [(block, slice(*np.searchsorted(block.rows, [start, stop]))) for block in blocks]
     rows = np.concatenate([block.rows[span] for block, span in spans])
     return rows - start, np.concatenate([block.proba[span] for block, span in spans])

@@ -18,7 +18,10 @@ from ecb_dask.models.weak import WeakModel, core_of
 def predict_blocks(
     rows: Rows, model: Predictor | Fitted, given: Labels | None = None, blocks: Iterable[int] | None = None
 ) -> list[Lazy]:
-    """A `Prediction` for every block, or for those numbered. `given` is for the rows that were fitted."""
+    """Return a lazy `Prediction` for every block, or for those numbered in `blocks`.
+
+    `given` has the labels, if these are the rows that were fitted.
+    """
     model, answers = model if isinstance(model, Fitted) else Fitted(model)
     bounds = rows.bounds
     numbers = list(range(len(bounds) - 1) if blocks is None else blocks)
@@ -31,12 +34,12 @@ def predict_blocks(
         each = list(map(list, zip(votes, maps, strict=True)))
         return rows.map("finish", _finished, model, given, rows.new, blocks=numbers, each=each)
     known = [answers.covering(*bounds[i : i + 2]) if answers else [] for i in numbers]
-    each = [[own, *answered] for own, answered in zip(votes, known, strict=True)]
+    each = [[block_votes, *answered] for block_votes, answered in zip(votes, known, strict=True)]
     return rows.map("predict", _predicted, model, given, rows.new, blocks=numbers, each=each)
 
 
 def as_new(prediction: Prediction, block: Matrix, model: Any) -> Prediction:
-    """A new row is also novel if it is unlike the fitted ones, and the more unlike, the less sure.
+    """Revise a prediction for new rows: one that is unlike the fitted rows is more novel, and less sure.
 
     Its probabilities move towards equal shares, in the same order. An older model does not know
     what is usual, and keeps its answers.
@@ -55,7 +58,7 @@ def as_new(prediction: Prediction, block: Matrix, model: Any) -> Prediction:
 def _predicted(
     block: Matrix, first_row: int, model: Any, given: Labels | None, new: bool, parts: list[Any]
 ) -> Prediction:
-    """`parts` has the block's votes or None, and then any `AnsweredRows` that cover it."""
+    """Predict a block. `parts` has its votes or None, and then any `AnsweredRows` that cover it."""
     votes, *answers = parts
     known = [answers_within(answers, first_row, first_row + block.shape[0])] if answers else []
     prediction = core_of(model).predict(block, first_row, *known)
@@ -65,7 +68,7 @@ def _predicted(
 def _finished(
     block: Matrix, first_row: int, model: Any, given: Labels | None, new: bool, parts: list[Any]
 ) -> Prediction:
-    """`parts` has the block's votes or None, and the prediction of the model's core."""
+    """Finish a block's prediction. `parts` has its votes or None, and the prediction of the model's core."""
     votes, prediction = parts
     if isinstance(model, WeakModel):
         prediction = model.revise(prediction, block, first_row, votes, fitted=given is not None)
@@ -75,7 +78,7 @@ def _finished(
 def with_labels(prediction: Prediction, first_row: int, given: Labels | None) -> Prediction:
     proba, novelty = prediction.proba.copy(), prediction.novelty
     if given is not None:  # A given label stands, unless its row holds too little to be judged.
-        own = slice(*np.searchsorted(given.rows, [first_row, first_row + len(proba)]))
-        proba[given.rows[own] - first_row] = one_hot(given.codes[own], given.n_classes)
+        in_block = slice(*np.searchsorted(given.rows, [first_row, first_row + len(proba)]))
+        proba[given.rows[in_block] - first_row] = one_hot(given.codes[in_block], given.n_classes)
         proba[np.isnan(prediction.proba[:, 0])] = np.nan
     return Prediction(proba, novelty)

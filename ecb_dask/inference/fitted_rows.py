@@ -14,7 +14,7 @@ from ecb_dask.models.prediction import Prediction
 
 
 def fitted_proba(rows: Rows, fitted: Fitted, given: Labels) -> list[Lazy]:
-    """One array for each block of `rows`."""
+    """Return a lazy array of probabilities for each block of `rows`."""
     model, answers = fitted
     if answers is None or not answers.complete or not isinstance(model, ECBModel):
         return [task("proba", getattr, part, "proba") for part in predict_blocks(rows, fitted, given)]

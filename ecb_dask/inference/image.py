@@ -20,14 +20,14 @@ from ecb_dask.models.surroundings import Filters, Stencils, Surroundings
 
 
 def surroundings_of(model: Predictor, rows: Rows) -> Surroundings | None:
-    """None if these rows are answered one by one: the model has no such part, or they are no image."""
+    """Return the model's `Surroundings`, or None if it has none or the rows are not an image."""
     return None if rows.grid is None else getattr(model, "surroundings", None)
 
 
 def predict_image(
     rows: Rows, model: Predictor, surroundings: Surroundings, blocks: Iterable[int]
 ) -> list[Lazy]:
-    """A `Prediction` for each of the blocks."""
+    """Return a lazy `Prediction` for each of the blocks."""
     blocks, filters, shared = list(blocks), surroundings.filters, share(surroundings)
     tiling = _tiling(rows, filters, len(surroundings.offsets))
     boxes = tiling.tiles(blocks)
@@ -43,14 +43,14 @@ def predict_image(
 def stencils_at(
     rows: Rows, model: Predictor, filters: Filters, n_classes: int, chosen: Array
 ) -> tuple[Lazy, list[Lazy]]:
-    """The `Stencils` of some pixels, whose rows are sorted; and the tasks of the pass that finds them.
+    """Return the lazy `Stencils` of the `chosen` pixels, which are sorted, and the tasks that find them.
 
     A pixel with no answer has NaN for its affinity to itself.
     """
     tiling = _tiling(rows, filters, n_classes)
     holders = np.unique(np.searchsorted(rows.bounds, chosen, "right") - 1)
-    own = {box: held for box in tiling.tiles(holders) if len(held := chosen[box.holds(chosen)])}
-    needed = _blocks_around(tiling, own, filters)
+    by_tile = {box: pixels for box in tiling.tiles(holders) if len(pixels := chosen[box.holds(chosen)])}
+    needed = _blocks_around(tiling, by_tile, filters)
 
     lines, columns, _ = _rings_around(chosen, tiling.grid, filters)
     asked = np.unique(lines * tiling.grid[1] + columns)
@@ -65,17 +65,17 @@ def stencils_at(
             _gather,
             tiling.pieces("tile", box.grown(filters.margin), layers),
             box,
-            held,
+            pixels,
             shared,
         )
-        for box, held in own.items()
+        for box, pixels in by_tile.items()
     ]
-    order = np.argsort(np.concatenate(list(own.values())))
+    order = np.argsort(np.concatenate(list(by_tile.values())))
     return task("surroundings", Stencils.subset, tree_reduce("surroundings", _join, found), order), found
 
 
 def proba_at(rows: Rows, model: Predictor, surroundings: Surroundings, chosen: Array) -> Lazy:
-    """The map's probabilities at some pixels that have an answer, whose rows are sorted."""
+    """Return the map's lazy probabilities at the `chosen` pixels, which are sorted and have an answer."""
     near, _ = stencils_at(rows, model, surroundings.filters, len(surroundings.offsets), chosen)
     return task("smooth", surroundings.calibrated, task("smooth", surroundings.smoothed_at, near))
 
@@ -96,7 +96,7 @@ def _layers(block: Array, first_row: int, model: Predictor, filters: Filters) ->
 def _some_layers(
     block: Array, first_row: int, model: Predictor, filters: Filters, n_classes: int, asked: Array
 ) -> Array:
-    """Only the rows that are `asked` for have their probabilities and novelty, which are the slow part."""
+    """Return a block's layers, with the slow probabilities and novelty only for the `asked` rows."""
     answers = np.zeros((len(block), n_classes + 1), np.float32)
     if len(asked):
         answers[asked - first_row] = np.column_stack(_unshifted(model).predict(block[asked - first_row]))
@@ -104,14 +104,14 @@ def _some_layers(
 
 
 def _components(block: Array, model: Predictor, filters: Filters) -> Array:
-    """NaN on a pixel with no answer."""
+    """Return the block's components, which are NaN on a pixel with no answer."""
     components = filters.components.of(block)
     components[~_unshifted(model).space.scaling.answered(block)] = np.nan
     return components
 
 
 def _unshifted(model: Predictor) -> ECBModel:
-    """The pixel model without its class shares and weights, which the map applies itself, once."""
+    """Return the pixel model without its class shares and weights, which the map applies itself, once."""
     assert isinstance(model, ECBModel)
     return replace(model, offsets=np.zeros_like(model.offsets))
 
@@ -126,12 +126,12 @@ def _as_pixels(image: Array) -> Array:
 
 
 def _answer(pieces: list[Array], box: Box, surroundings: Surroundings) -> Array:
-    """The probabilities and then the novelty of each pixel of the box."""
+    """Return the probabilities and then the novelty of each pixel of the box."""
     filters = surroundings.filters
-    window, heard = box.grown(filters.margin), box.grown(max(filters.rings))
+    window, with_rings = box.grown(filters.margin), box.grown(max(filters.rings))
     layers = as_image(pieces, window)
-    features = filters.features(_split(layers, filters)[0])[:, *heard.within(window)]
-    components, pixel_proba, novelty = _split(layers[:, *heard.within(window)], filters)
+    features = filters.features(_split(layers, filters)[0])[:, *with_rings.within(window)]
+    components, pixel_proba, novelty = _split(layers[:, *with_rings.within(window)], filters)
     answered = ~np.isnan(components[0])
 
     blend, (lines, columns) = np.zeros_like(pixel_proba), np.nonzero(answered)
@@ -141,7 +141,7 @@ def _answer(pieces: list[Array], box: Box, surroundings: Surroundings) -> Array:
 
     means = ring_means(blend, components, filters.rings)
     smoothed: Any = sum(weight * mean for weight, mean in zip(surroundings.smoothing, means, strict=True))
-    inner = box.within(heard)
+    inner = box.within(with_rings)
     proba = surroundings.calibrated(_as_pixels(smoothed[:, *inner]))
     answers = np.column_stack([proba, novelty[inner].ravel()])
     answers[~answered[inner].ravel()] = np.nan
@@ -153,10 +153,13 @@ def _as_prediction(answers: Array) -> Prediction:
 
 
 def _rings_around(rows: Array, grid: tuple[int, int], filters: Filters) -> tuple[Array, Array, Array]:
-    """Lines and columns, as pixels × `ring_offsets`, held within the image; and which were inside it."""
+    """Return the lines and columns of the rings around some pixels, and which lie inside the image.
+
+    Each array is pixels × `ring_offsets`. Places outside the image are clipped to its edge.
+    """
     places = np.column_stack(np.divmod(rows, grid[1]))[:, None] + ring_offsets(filters.rings)
-    held = np.clip(places, 0, np.subtract(grid, 1))
-    return held[..., 0], held[..., 1], (held == places).all(axis=2)
+    clipped = np.clip(places, 0, np.subtract(grid, 1))
+    return clipped[..., 0], clipped[..., 1], (clipped == places).all(axis=2)
 
 
 def _gather(pieces: list[Array], box: Box, rows: Array, filters: Filters) -> Stencils:
