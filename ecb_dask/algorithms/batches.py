@@ -29,7 +29,7 @@ PSEUDOCOUNT = 5  # rows: a feature that fewer have tells nothing of its batch
 
 
 def shifted(rows: Rows, found: BatchShifts) -> Rows:
-    """The rows, each moved by its batch's shift. Later stages are keyed on the shifts."""
+    """Return the rows, each moved by its batch's shift. Later stages are keyed on the shifts."""
     found = found.of(rows.batch.names) if rows.batch else found
     checksum = rows.batch and rows.batch.checksum
     key = rows.fingerprint and checkpoint_key("shifted", rows.fingerprint, checksum, found.shifts)
@@ -39,7 +39,10 @@ def shifted(rows: Rows, found: BatchShifts) -> Rows:
 def sample_batches(
     rows: Rows, labelled: Array, executor: Executor, seed: int, wanted: Sequence[int] | None = None
 ) -> tuple[Array, Array, Array]:
-    """Rows drawn from each `wanted` batch, and the `labelled`: numbers, batches, and which were drawn."""
+    """Draw rows from each `wanted` batch, and add the `labelled` rows.
+
+    Returns the rows' numbers, their batches, and which of them were drawn.
+    """
     batch = rows.batch
     assert isinstance(batch, Batch)
     is_wanted = np.isin(np.arange(len(batch.names)), wanted) if wanted else np.ones(len(batch.names))
@@ -54,10 +57,13 @@ def sample_batches(
 def learn_shifts(
     raw: Matrix, codes: Array, drawn: Array, classes: Array, sizes: Array, seed: int
 ) -> BatchShifts:
-    """From the largest batch down, each is matched with those before it. `classes` is -1 without a label."""
+    """Measure each batch's shift by matching it with the larger batches, from the largest down.
+
+    `codes` has the rows' batches, and `classes` their labels, or -1 for none.
+    """
     rng = generator(seed, "batches")
     sample = rng.permutation(np.flatnonzero(drawn))
-    judges = rng.permutation(np.flatnonzero(classes >= 0))[:BATCH_SAMPLE]
+    labelled = rng.permutation(np.flatnonzero(classes >= 0))[:BATCH_SAMPLE]
     raw, found = (
         filled(raw, observed_means(raw[sample])),
         _unshifted(raw[sample[: 2 * BATCH_SAMPLE]], len(sizes)),
@@ -67,10 +73,10 @@ def learn_shifts(
         earlier = sample[np.isin(codes[sample], order[:position])][:BATCH_SAMPLE]
         reference = found.apply(raw[earlier], codes[earlier])
         shift, support = _measure_shift(raw[sample[codes[sample] == code]], reference, found)
-        heard = judges[np.isin(codes[judges], order[: position + 1])]
-        before = _agree_with_neighbour(raw[heard], codes[heard], classes[heard], found)
+        checked = labelled[np.isin(codes[labelled], order[: position + 1])]
+        before = _agree_with_neighbour(raw[checked], codes[checked], classes[checked], found)
         found.shifts[code], found.support[code] = shift, support
-        after = _agree_with_neighbour(raw[heard], codes[heard], classes[heard], found)
+        after = _agree_with_neighbour(raw[checked], codes[checked], classes[checked], found)
         lost, gained = np.count_nonzero(before & ~after), np.count_nonzero(after & ~before)
         if lost - gained > 2 * np.sqrt(lost + gained):  # The labels say that it merges classes.
             found.shifts[code] = found.support[code] = 0
@@ -80,13 +86,14 @@ def learn_shifts(
 
 
 def match_new_batch(sample: Matrix, found: BatchShifts) -> tuple[Array, float]:
-    """The shift that lays a sample of a new batch over the fitted rows, and the share of it that was kept."""
+    """Return the shift that lays a new batch's sample over the fitted rows, and the share that was kept."""
     sample = filled(sample[generator(0, "batches").permutation(sample.shape[0])], found.space.scaling.fill)
     sample = sp.csr_array(sample) if sp.issparse(found.reference) else dense(sample)
     return _measure_shift(sample, found.reference, found)
 
 
 def _unshifted(sample: Matrix, n_batches: int) -> BatchShifts:
+    """Learn the space in which batches are matched, and return it with shifts of 0."""
     sample = filled(sample, observed_means(sample))
     scaling = learn_scaling(sample, "auto", "impute")[0]
     columns = describe_columns(sample)
@@ -105,7 +112,7 @@ def _unshifted(sample: Matrix, n_batches: int) -> BatchShifts:
 
 
 def _measure_shift(batch: Matrix, reference: Matrix, found: BatchShifts) -> tuple[Array, float]:
-    """As much of it as is borne out, and what share that is."""
+    """Return as much of a batch's shift as the shared populations support, and what share that is."""
     if not (batch.shape[0] and reference.shape[0]):
         return np.zeros(batch.shape[1]), 0
     match = match_populations(found.space.points(batch), found.space.points(reference))
@@ -122,7 +129,7 @@ def _measure_shift(batch: Matrix, reference: Matrix, found: BatchShifts) -> tupl
 
 
 def _agree_with_neighbour(raw: Matrix, codes: Array, classes: Array, found: BatchShifts) -> Array:
-    """For each labelled row, whether the nearest other one has its class."""
+    """Return, for each labelled row, whether the nearest other one has its class."""
     if len(classes) < 2:
         return np.zeros(len(classes), bool)
     points = found.space.points(found.apply(raw, codes))
@@ -136,5 +143,5 @@ def _draw(codes: Array, start: int, chances: Array, labelled: Array, seed: int) 
 
 
 def _shift(found: BatchShifts, block: Matrix, _: int, codes: Array | None) -> Matrix:
-    """Rows with no batch all take the first shift."""
+    """Move a block's rows by their batches' shifts. Rows with no batch all take the first shift."""
     return found.apply(block, np.zeros(block.shape[0], np.int16) if codes is None else codes)

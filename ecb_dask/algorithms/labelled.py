@@ -31,7 +31,10 @@ LEAST_OF_A_GROUP = 100  # labels; a group's own are held out in one solve, which
 
 @dataclass(frozen=True)
 class LabelledSet:
-    """In a random order. The first `n_judged` are held out in turn."""
+    """The labelled rows that the views learn from, in a random order.
+
+    The first `n_judged` are held out in turn, and are called the judged labels.
+    """
 
     labels: Labels
     inputs: Inputs
@@ -40,7 +43,7 @@ class LabelledSet:
     n_judged: int
     smoothed: Matrix  # each one's landmark weights, averaged along the neighbour graph
     reference: Inputs  # a uniform sample of all rows
-    unlabelled: Array  # which of its rows are
+    unlabelled: Array  # which of the reference's rows have no label
     smoothed_reference: Matrix
     anchors: Anchors
     tabular: float
@@ -49,7 +52,7 @@ class LabelledSet:
 
     @property
     def smoothed_points(self) -> Array:
-        """Among the anchors."""
+        """The labelled rows' points, each moved towards its nearest anchors."""
         return self.anchors.smooth(self.inputs)
 
     @property
@@ -67,7 +70,7 @@ class LabelledSet:
 
     @property
     def sufficiency(self) -> float:
-        """From 0 to 1: how far there are labels enough for a view that has nothing else to go by."""
+        """How nearly, from 0 to 1, there are enough labels for a view that has nothing else to go by."""
         return min(self.n_drawn / TUNING.enough_labels, 1)
 
     @property
@@ -78,6 +81,7 @@ class LabelledSet:
 
     @property
     def n_independent(self) -> float:
+        """How many independent labels the testable ones are worth."""
         if self.by_batch:
             return float(self.testable.sum())
         return independent_labels(np.bincount(self.units[: self.n_judged], self.weights))
@@ -91,6 +95,7 @@ class LabelledSet:
         return weights
 
     def ridges(self, spectrum: Spectrum, design: Array, reference: Array) -> Ridges:
+        """Fit ridge regressions to the labels, with each unit held out as a whole."""
         several = np.intersect1d(self.units[: self.n_judged], np.flatnonzero(np.bincount(self.units) > 1))
         folds = [np.flatnonzero(self.units == unit) for unit in several]
         return fit_ridges(spectrum, design, reference, self.targets, folds, self.n_judged)
@@ -98,9 +103,10 @@ class LabelledSet:
     def cross_validated(
         self, train: Callable[[Array], tuple[Array, Array]], X: Array
     ) -> tuple[Array, Array, Array]:
-        """The weights and bias that `train` gives for a mask of all labels, and its held-out scores.
+        """Return the weights and bias that `train` gives for all labels, and its held-out scores.
 
-        Units are dealt to the folds class by class, so that no fold takes much of one class.
+        `train` takes a mask of the labels. Units are dealt to the folds class by class, so that no fold takes
+        much of one class.
         """
         firsts = np.unique(self.units, return_index=True)[1]
         folds = (np.argsort(np.argsort(self.labels.codes[firsts], kind="stable")) % TUNING.folds)[self.units]
@@ -111,7 +117,10 @@ class LabelledSet:
         return *train(folds >= 0), held_out[: self.n_judged, None]
 
     def priors(self, ridges: Ridges) -> Array:
-        """Standardising takes the classes to be of one size, and the labels' counts give the odds of that."""
+        """Return the prior of each ridge regression.
+
+        Standardising takes the classes to be of one size, and the labels' counts give the odds of that.
+        """
         counts = self.targets.mean(axis=0, dtype=np.float64) * self.n_drawn
         n, n_classes = self.n_drawn, len(counts)
         any_shares = gammaln(n_classes) + gammaln(counts + 1).sum() - gammaln(n + n_classes)
@@ -121,7 +130,7 @@ class LabelledSet:
 
 
 def weights_by_group(groups: Array) -> Array:
-    """Weights with a mean of 1, under which no group counts for more than `LARGE_GROUP` usual ones.
+    """Return weights with a mean of 1, under which no group counts for more than `LARGE_GROUP` usual ones.
 
     A group's labels are right or wrong together. A stroke that corrects the map is wrong when held out, and
     by its pixels' number it would outvote all the other labels.
@@ -134,14 +143,14 @@ def weights_by_group(groups: Array) -> Array:
 
 
 def independent_labels(sizes: Array) -> float:
-    """How many labels units of these sizes are worth (Kish)."""
+    """Return how many independent labels some groups of these sizes are worth (Kish)."""
     return float(sizes.sum() ** 2 / max((sizes**2).sum(), 1))
 
 
 def thin_labels(labels: Labels, most: int, seed: int, even: float = 0.5) -> Labels:
-    """At most `most`, in a random order, of which the share `even` is dealt evenly among the classes.
+    """Draw at most `most` labels at random, of which the share `even` is spread evenly over the classes.
 
-    A large group repeats itself, and is thinned first.
+    They stay in the order of their rows. A large group repeats itself, and is thinned first.
     """
     order = np.argsort(keyed_integers(seed, "labels", labels.rows))
     if labels.groups is not None:
@@ -154,9 +163,10 @@ def thin_labels(labels: Labels, most: int, seed: int, even: float = 0.5) -> Labe
 
 
 def batches_to_hold_out(rows: Rows, labels: Labels, executor: Executor) -> Array | None:
-    """Each label's batch, if most rows are in batches with no label and other batches can stand for those.
+    """Return each label's batch if whole batches are to be held out, or else None.
 
-    Where the rows' own batches have labels, holding out a whole one would overstate the error.
+    That is done if most rows are in batches with no label, and other batches can stand for those. Where the
+    rows' own batches have labels, holding out a whole one would overstate the error.
     """
     if rows.batch is None or labels.groups is not None:
         return None
@@ -164,7 +174,11 @@ def batches_to_hold_out(rows: Rows, labels: Labels, executor: Executor) -> Array
     places = (
         labels.rows[a:b] - start for a, b, start in zip(cuts, cuts[1:], rows.batch.bounds, strict=False)
     )
-    taken = [task("batch", getitem, part, own) for part, own in zip(parts, places, strict=True) if len(own)]
+    taken = [
+        task("batch", getitem, part, in_part)
+        for part, in_part in zip(parts, places, strict=True)
+        if len(in_part)
+    ]
     batches = np.concatenate(executor.compute(taken)).astype(np.int32)
     testable = np.bincount(np.unique([labels.codes, batches], axis=1)[0])[labels.codes] > 1
     covered = rows.batch.sizes[np.unique(batches)].sum() / rows.n_rows
@@ -174,7 +188,7 @@ def batches_to_hold_out(rows: Rows, labels: Labels, executor: Executor) -> Array
 def read_labelled(
     rows: Rows, labels: Labels, embedding: Lazy, anchors: Lazy, seed: int
 ) -> tuple[Labels, Lazy, list[Lazy]]:
-    """One pass gives the labels that one task can learn from, and their raw rows.
+    """Read the labelled rows in one pass. Return the labels that one task can learn from, and their rows.
 
     It also gives, in parts, the rows of all labels and their points among the anchors.
     """
@@ -188,7 +202,10 @@ def read_labelled(
 
 
 def _placed(raw: Matrix, numbers: Array, embedding: Embedding, anchors: Anchors) -> Records:
-    """In float16, since a model may keep a point for every label."""
+    """Return the rows that get an answer, and their points on the anchors' axes.
+
+    The points are float16, since a model may keep one for every label.
+    """
     features, answered = embedding.space.scaling.features(raw)
     most = np.finfo(np.float16).max
     return numbers[answered], np.clip(anchors.place(features)[answered], -most, most).astype(np.float16)
@@ -206,7 +223,10 @@ def labelled_set(
     seed: int,
     by_batch: bool,
 ) -> LabelledSet:
-    """`labels` are those of the `raw` rows. `labelled_rows` has any others too, which the local view sees."""
+    """Build the `LabelledSet` from the `raw` rows and their `labels`.
+
+    `labelled_rows` also has any other labels' rows, which the local view sees.
+    """
     features, answered = embedding.space.scaling.features(raw)
     order = np.argsort(keyed_integers(seed, "labels", labels.rows))
     check_classes_remain(labels, answered)

@@ -18,7 +18,7 @@ MAX_FITTED_LABELS = 20_000
 
 @stored("settings")
 class Settings:
-    """`ECBClassifier` documents each. None stands for the structure's own default."""
+    """The parameters that `ECBClassifier` documents. None stands for the structure's own default."""
 
     structure: str = "auto"
     n_estimators: int = 40
@@ -54,7 +54,10 @@ class Settings:
         return self.n_centers or 200
 
     def for_pool(self, size: int) -> "Settings":
-        """A larger graph draws finer borders, which take more centres, and more rows to place them."""
+        """Return these settings with the learners' default size grown to suit a pool of `size` rows.
+
+        A larger graph draws finer borders, which take more centres, and more rows to place them.
+        """
         growth = min(max(size / 15_000, 1) ** 0.3, TUNING.learner_growth)
         return replace(
             self,
@@ -63,7 +66,7 @@ class Settings:
         )
 
     def pool_rows(self, n_rows: int) -> int:
-        """At most: with "auto", the labels decide whether the pool grows beyond its sample."""
+        """Return the most rows that the pool may have. With "auto", the labels decide if it grows so far."""
         return min(AUTO_POOL_ROWS if self.pool_size == "auto" else int(self.pool_size or n_rows), n_rows)
 
     def sampled_rows(self, n_rows: int, n_classes: int) -> int:
@@ -71,11 +74,14 @@ class Settings:
 
 
 def rows_for_scores(n_classes: int) -> int:
-    """The rows whose scores one task may hold. One more class seldom changes it, and so keeps the graph."""
+    """Return how many rows' scores one task may hold.
+
+    One more class seldom changes that, so a stored graph stays valid.
+    """
     return max(BLOCK_SCORES >> (max(n_classes, 128) - 1).bit_length(), 512)
 
 
 def rows_within(rows: Rows, most: int, n_bytes: int = SAMPLE_BYTES) -> int:
-    """How many raw rows, up to `most`, one task may hold. Very wide data still gets 2,000."""
+    """Return how many raw rows, up to `most`, one task may hold. Very wide data still gets 2,000."""
     width = min(rows.n_features, SPARSE_ROW_VALUES) if rows.sparse else rows.n_features
     return min(most, max(n_bytes // (4 * width), 2000))

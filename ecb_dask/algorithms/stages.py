@@ -47,12 +47,12 @@ class Checkpoints(Protocol):
     """Keeps values that `pack` can write. It is also sent to the workers, which load and save blocks."""
 
     def has(self, key: str) -> bool:
-        """Whether a whole, undamaged value is kept."""
+        """Return whether a whole, undamaged value is kept."""
 
     def load(self, key: str) -> Any: ...
 
     def save(self, key: str, value: Any) -> None:
-        """Atomically, in place of any earlier value."""
+        """Save a value atomically, in place of any earlier one."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def checkpoint_key(name: str, *dependencies: Any) -> str:
 
 
 def _load(checkpoints: Checkpoints, key: str, kind: type[T]) -> T:
-    """Receiving `kind` makes a fresh worker import it, without which it could not be unpacked."""
+    """Load a checkpoint. Receiving `kind` makes a fresh worker import that class, which unpacking needs."""
     value = checkpoints.load(key)
     assert isinstance(value, kind)
     return value
@@ -129,7 +129,7 @@ class Stages:
         return value
 
     def identity(self, value: Any) -> Any:
-        """What stands for a value in a key: the data's fingerprint, a result's own key, or else itself."""
+        """Return what stands for a value in a key: the data's fingerprint, a result's key, or itself."""
         if isinstance(value, Rows):
             return value.fingerprint, value.n_rows, value.n_features, value.feature_names, value.kinds
         if hasattr(value, "identity"):

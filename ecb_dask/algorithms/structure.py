@@ -61,7 +61,10 @@ def _smooth_reference(anchors: Anchors, embedding: Embedding) -> Array:
 def learn_views(
     stages: Stages, embedding: Embedding, pool: Pool, graph: LinkedPool, settings: Settings
 ) -> tuple[View, ...]:
-    """The thesis's structure has only the supervised views, as a yardstick."""
+    """Let each view learn what it can without labels.
+
+    The thesis's structure has only the supervised views, as a yardstick.
+    """
     views = supervised_views(embedding)
     if settings.structure == "auto":
         views += graph_views(embedding, pool, graph.blocks[0], settings.neighbours)

@@ -1,4 +1,4 @@
-"""The thesis's own method (Soares 2014, Algorithm 4): it owns the spectral clusters Q and the penalties γ."""
+"""The thesis's own method (Soares 2014, Algorithm 4): boosting with spectral clusters Q and penalties γ."""
 
 from dataclasses import dataclass, replace
 
@@ -39,7 +39,10 @@ from ecb_dask.models.scorers import Blend, log_scores
 def fit_thesis(
     stages: Stages, rows: Rows, labels: Labels, structure: Structure, settings: Settings
 ) -> Fitted:
-    """The model answers every row, with the confidence that the rounds gave it."""
+    """Fit the thesis's algorithm.
+
+    The model answers every row, with the confidence that the rounds gave it.
+    """
     clusters = spectral_clusters(stages, structure, settings.n_clusters or 2 * labels.n_classes, settings)
     initial = pretrain(stages, rows, labels, structure, clusters, settings)  # lines 1 to 4
     sampled = (
@@ -74,14 +77,14 @@ def spectral_clusters(stages: Stages, structure: Structure, n_clusters: int, set
 def pretrain(
     stages: Stages, rows: Rows, labels: Labels, structure: Structure, clusters: Clusters, settings: Settings
 ) -> InitialModel:
-    """The supervised views are fitted too, as a yardstick."""
+    """Train the first network. The supervised views are fitted too, as a yardstick."""
     given, views, fits = fit_views(rows, labels, structure, settings.seed, stages.executor)
     first = task("train-rbfn", _first_network, given, *structure.pool.blocks, clusters, settings)
     return stages.executor.compute([initial_model(first, views, fits, given)], watch=fits)[0]
 
 
 def _first_network(given: LabelledSet, block: PoolBlock, clusters: Clusters, settings: Settings) -> Blended:
-    """A network that is trained on the labels of each row's cluster."""
+    """Train a network on the labels, and on unlabelled rows that take the labels of their cluster."""
     rng = generator(settings.seed, "start")
     drawn = rng.permutation(_unlabelled(block, given.labels))[: settings.round_rows]
     Q, labelled = clusters.memberships(block.weights[drawn]), clusters.memberships(given.inputs.weights)
@@ -111,8 +114,8 @@ def boost_along_neighbours(
     settings: Settings,
 ) -> Ensemble:
     sample = *structure.pool.blocks, *structure.graph.blocks
-    laid = task("penalties", _boosting_state, *sample, share(clusters), share(initial))
-    learners, reason = boost(LazyScores([laid], stages.executor), settings, stages, f"learners-{stages.key}")
+    state = task("penalties", _boosting_state, *sample, share(clusters), share(initial))
+    learners, reason = boost(LazyScores([state], stages.executor), settings, stages, f"learners-{stages.key}")
     return Ensemble.of(learners, reason, pool)
 
 
@@ -128,7 +131,7 @@ def _boosting_state(
 
 
 def penalised_walk(neighbours: Array, Q: Array, kappa: float = KAPPA) -> Matrix:
-    """Each row's edges to its neighbours, weighed by γ and summing to 1."""
+    """Return each row's edges to its neighbours, weighted by γ and scaled to sum to 1."""
     graph = edge_penalties(
         weights_matrix(neighbours, np.ones(neighbours.shape, np.float32), len(Q)), Q, kappa
     )
@@ -138,7 +141,7 @@ def penalised_walk(neighbours: Array, Q: Array, kappa: float = KAPPA) -> Matrix:
 
 @dataclass(frozen=True)
 class NeighbourLabels:
-    """u of eq. 5.2: what the present pseudo-labels of a row's neighbours say."""
+    """Gives u of eq. 5.2, the weighted mean of the present pseudo-labels of a row's neighbours."""
 
     walk: Matrix
     places: Array  # of the labels, among the rows

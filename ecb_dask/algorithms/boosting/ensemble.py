@@ -47,6 +47,7 @@ def train_ensemble(
     propagated: Propagated,
     settings: Settings,
 ) -> Ensemble:
+    """Train learners towards the graph's answers, unless the graph has too little weight."""
     if not initial.follows_graph:
         return Ensemble.of([], "none is needed, as the labels favour views that use no graph", pool)
     if settings.n_estimators == 0:
@@ -57,11 +58,12 @@ def train_ensemble(
     pairs, shared = zip(pool.parts.parts, propagated.blocks, strict=True), share(initial)
     dealt = [task("deal", _deal, *pair, n_blocks, settings.seed) for pair in pairs]
     dealt = shuffle("deal", dealt, min(n_blocks, N_BLOCKS), batch=N_BLOCKS // 4)
-    laid = [
-        task("deal", _state, own, shared, number, settings.round_rows) for number, own in enumerate(dealt)
+    states = [
+        task("deal", _state, records, shared, number, settings.round_rows)
+        for number, records in enumerate(dealt)
     ]
     return Ensemble.of(
-        *boost(LazyScores(laid, stages.executor), settings, stages, f"learners-{stages.key}"), pool
+        *boost(LazyScores(states, stages.executor), settings, stages, f"learners-{stages.key}"), pool
     )
 
 
@@ -72,16 +74,19 @@ def _deal(part: Part, answered: AnsweredRows, n_blocks: int, seed: int) -> Recor
 
 
 def _state(dealt: Records, initial: InitialModel, number: int, most: int) -> tuple[BoostingState, Array]:
-    """Where the labels are over `most`, each block takes a share of them. The pool has the others' rows."""
+    """Return a block's `BoostingState` and its first scores.
+
+    If there are over `most` labels, each block takes a share of them. The pool has the others' rows.
+    """
     _, rows, points, proba, answers = dealt
     n_shares = -(-len(initial.points) // most)
-    own = slice(number % n_shares, None, n_shares)
-    labels = initial.labels.subset(np.arange(len(initial.points))[own])
+    taken = slice(number % n_shares, None, n_shares)
+    labels = initial.labels.subset(np.arange(len(initial.points))[taken])
     state = BoostingState(
-        points=np.vstack([initial.points[own], points]),
+        points=np.vstack([initial.points[taken], points]),
         targets=one_hot(labels.codes, labels.n_classes),
         unlabelled=np.flatnonzero(~np.isin(rows, labels.rows)),
         estimates=stochastic_rows(answers**2),  # The learners' few centres then go to the borders.
         density=np.ones(len(rows), np.float32),
     )
-    return state, np.vstack([initial.scores[own], log_scores(proba)])
+    return state, np.vstack([initial.scores[taken], log_scores(proba)])

@@ -64,7 +64,7 @@ def train_network(
     widths: tuple[float, float] = THESIS_WIDTHS,
     priority: Array | float = 1,
 ) -> RBFNetwork:
-    """An RBF network, with its width and α drawn as in §5.4.1. `priority` favours rows as centres."""
+    """Train an RBF network, with its width and α drawn as in §5.4.1. `priority` favours rows as centres."""
     gamma = 1 / (rng.uniform(*widths) ** 2 * median_squared_distance(points, rng))
     need = priority * row_sums((targets - 1 / targets.shape[1]) ** 2)
     centres = points[independent_centres(points, gamma, n_centers, need, rng)]
@@ -90,7 +90,11 @@ class Drawn(NamedTuple):
         return cls(np.r_[np.arange(n_labels), n_labels + drawn], targets, state.density[drawn])
 
     def weights(self, settings: Settings, factor: float = 1) -> Array:
-        """By default, a sampled row counts as much as a label; in the thesis, all count as all labels do."""
+        """Return the rows' weights in the loss.
+
+        By default a sampled row counts as much as a label. In the thesis, the sampled rows together count as
+        much as the labels together.
+        """
         n_labels = len(self.places) - len(self.density)
         weight = settings.unlabelled_weight or (
             1 if settings.structure == "lsc" else len(self.density) / n_labels
@@ -106,10 +110,13 @@ def train_round(
     settings: Settings,
     number: int,
 ) -> Learner:
-    """Lines 6 to 12. β comes from a sample of the `validation` block, whose scores are `before`."""
+    """Train one learner (lines 6 to 12).
+
+    Its step β comes from a sample of the `validation` block, whose scores are `before`.
+    """
     rng = generator(settings.seed, "round", number)
     sample, check = (
-        Drawn.of(*own, settings.round_rows, rng) for own in ((state, scores), (validation, before))
+        Drawn.of(*block, settings.round_rows, rng) for block in ((state, scores), (validation, before))
     )
 
     proba = softmax(scores[sample.places])
@@ -130,16 +137,19 @@ def train_round(
     weights = check.weights(settings)
     step = (settings.learning_rate * newton_multipliers(before, outputs, check.targets, weights)).astype("f4")
     after = before + step * outputs
-    was, loss = (cross_entropy(z, check.targets, weights / weights.sum()) for z in (before, after))
+    loss_before, loss = (cross_entropy(z, check.targets, weights / weights.sum()) for z in (before, after))
     changed, disputed = (
         float(np.mean(after.argmax(axis=1) != z.argmax(axis=1))) for z in (before, check.targets)
     )
     network = replace(network, weights=network.weights * step)
-    return Learner(network, loss, 1 - loss / max(was, 1e-30), changed, disputed)
+    return Learner(network, loss, 1 - loss / max(loss_before, 1e-30), changed, disputed)
 
 
 def update_scores(state: BoostingState, scores: Array, networks: Sequence[RBFNetwork]) -> Array:
-    """Line 13. One learner at a time, so that the sums do not depend on when a block catches up."""
+    """Add the networks' outputs to a block's scores (line 13).
+
+    They are added one at a time, so that the sums do not depend on when a block catches up.
+    """
     for network in networks:
         scores = scores + network.outputs(state.points)
     return scores
@@ -152,20 +162,20 @@ class LazyScores:
     """
 
     def __init__(self, blocks: list[Lazy], executor: Executor) -> None:
-        """Each of `blocks` is a `BoostingState` and its first scores."""
+        """Keep the `blocks` on the workers. Each is a `BoostingState` and its first scores."""
         kept = executor.persist([task("deal", itemgetter(i), pair) for i in (0, 1) for pair in blocks])
         self.states, self._scores, self._executor = kept[: len(blocks)], kept[len(blocks) :], executor
         self._included = [0] * len(blocks)
 
     def train(self, learners: Sequence[Learner], settings: Settings) -> Learner:
-        """The next learner. The last block validates, and the others take turns.
+        """Train the next learner. The last block validates it, and the others take turns to train.
 
         While it is trained, another worker brings the next round's block up to date.
         """
         number, last = len(learners), len(self.states) - 1
-        own, following = number % max(last, 1), (number + 1) % max(last, 1)
-        scores = {block: self._caught_up(block, learners) for block in {own, last, following}}
-        blocks = self.states[own], scores[own], self.states[last], scores[last]
+        current, following = number % max(last, 1), (number + 1) % max(last, 1)
+        scores = {block: self._caught_up(block, learners) for block in {current, last, following}}
+        blocks = self.states[current], scores[current], self.states[last], scores[last]
         trained, *kept = self._executor.persist(
             [task("train-rbfn", train_round, *blocks, settings, number), *scores.values()]
         )

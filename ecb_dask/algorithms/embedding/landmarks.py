@@ -38,7 +38,10 @@ class Embedding:
 
     @property
     def directional(self) -> float:
-        """From 0 to 1. In many dimensions a row's length says more of its noise than of its class."""
+        """How far, from 0 to 1, the anchors keep only a row's direction.
+
+        In many dimensions a row's length says more of its noise than of its class.
+        """
         return max(self.space.angular, ramp(self.coordinates.shape[1], TUNING.axes / 3))
 
     def inputs(self, features: Matrix) -> Inputs:
@@ -62,7 +65,7 @@ def embed(stages: Stages, rows: Rows, settings: Settings) -> Embedding:
     landmarks = task("landmarks", _seed_landmarks, points, sample, settings)
     for _ in range(TUNING.lloyd_steps):
         owners = task(
-            "landmarks", np.concatenate, [task("landmarks", _owners, own, landmarks) for own in projected]
+            "landmarks", np.concatenate, [task("landmarks", _owners, piece, landmarks) for piece in projected]
         )
         landmarks = task("landmarks", cell_means, points, owners, landmarks)
     return stages.executor.compute([task("landmarks", _completed, first, landmarks, sample, n_reference)])[0]
@@ -71,7 +74,7 @@ def embed(stages: Stages, rows: Rows, settings: Settings) -> Embedding:
 def _first_embedding(
     sample: Sample, settings: Settings, names: tuple[str, ...] | None, kinds: tuple[Span, ...] | None
 ) -> Embedding:
-    """With no landmarks or features yet."""
+    """Learn the scaling and the principal axes, and return an `Embedding` with no landmarks or features."""
     raw = sample.drawn[sample.distinct[: 2 * TUNING.reference_rows]]
     scaling, wide = learn_scaling(raw, settings.metric, sample.missing, names, kinds, sample.coverage)
     features = scaling.features(raw)[0]
@@ -85,13 +88,16 @@ def _first_embedding(
 
 
 def _signal_shares(coordinates: Array) -> Array:
-    """A Wiener filter that takes the median axis for noise, which in wide data would drown the clusters."""
+    """Return each axis's gain in a Wiener filter that takes the median axis for noise.
+
+    In wide data, that noise would drown the clusters.
+    """
     variances = coordinates.var(axis=0)
     return np.maximum(1 - np.median(variances) / np.maximum(variances, 1e-30), 0.01)
 
 
 def _project(sample: Sample, first: Embedding, places: slice) -> Array:
-    """Without its repeats, the sample may end before `places` begin."""
+    """Return the points of a slice of the sample's distinct rows. The slice may lie beyond their end."""
     rows = sample.distinct[places]
     points = np.empty((len(rows), first.space.axes.shape[1]), np.float32)
     for tile in tiles(len(rows), sample.drawn.size // sample.drawn.shape[0]):

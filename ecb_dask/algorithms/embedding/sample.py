@@ -26,7 +26,10 @@ class Drawn(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Both orders are random, so that their first rows are a sample too. Neither has a row of fill values."""
+    """The sampled rows, and two random orders of them: `distinct` and `uniform`.
+
+    The first rows of either order are a sample too. Neither order has a row of fill values.
+    """
 
     drawn: Matrix
     rows: Array  # their numbers in the data
@@ -37,7 +40,10 @@ class Sample(NamedTuple):
 
 
 def missing_setting(missing: str, rows: Rows) -> str:
-    """No-data in one band of an image marks a cloud or an edge, so by default the pixel is left out."""
+    """Return the setting of `missing` that applies to these rows.
+
+    No-data in one band of an image marks a cloud or an edge, so by default the pixel is left out.
+    """
     return "skip" if missing == "auto" and rows.grid is not None else missing
 
 
@@ -102,7 +108,7 @@ def _checked(
 
 
 def _coverage(sample: Matrix, kinds: tuple[Span, ...] | None, n_missing: Array) -> Coverage:
-    """With no placeholder yet."""
+    """Measure how complete the sample's rows are. The `placeholder` is left for the caller to set."""
     spans = kinds or [Span("vector", sample.shape[1])]
     widths = [span.width for span in spans]
     is_indicator = np.repeat([span.kind == "indicator" for span in spans], widths)
@@ -115,7 +121,7 @@ def _coverage(sample: Matrix, kinds: tuple[Span, ...] | None, n_missing: Array) 
 
 
 def _placeholder(sample: Matrix, amounts: Array) -> float | None:
-    """The value of failed embeddings, lost chunks and undeclared no-data, if the sample has such rows.
+    """Return the value that fills failed embeddings, lost chunks or undeclared no-data, if there is one.
 
     It fills all the amounts of several rows, and no other row's nearly so. In counts, rows that are mostly
     zeros show that a row of zeros is data. Beside categories, two amounts may well be zero together.

@@ -22,7 +22,7 @@ LEAST_VARIANCE = 0.02  # of the unit-length spectral coordinates, so that member
 
 
 def gram_of(Z: Matrix) -> Matrix:
-    """ZᵀZ, where Z holds some rows' weights on their nearest landmarks."""
+    """Return ZᵀZ, where Z holds some rows' weights on their nearest landmarks."""
     return canonical(Z.T @ Z).astype(np.float64)
 
 
@@ -32,7 +32,10 @@ def gram_part(block: Matrix, start: int, space: Space, landmarks: Array) -> Matr
 
 
 def spectral_projection(gram: Matrix, n_vectors: int) -> Array:
-    """What takes Z to the top left singular vectors of Z·D^(−1/2), where D holds Z's column sums."""
+    """Return the matrix that takes Z to the top left singular vectors of Z·D^(−1/2).
+
+    D holds Z's column sums.
+    """
     mass = gram.sum(axis=1)  # Z's rows sum to 1
     scale = np.where(mass > 0, mass, np.inf) ** -0.5
     top = (max(len(mass) - n_vectors, 0), len(mass) - 1)
@@ -43,7 +46,7 @@ def spectral_projection(gram: Matrix, n_vectors: int) -> Array:
 
 
 def find_clusters(embedding: Embedding, gram: Matrix, n_clusters: int, seed: int) -> Clusters:
-    """k-means on a sample's spectral coordinates."""
+    """Cluster a sample's spectral coordinates by k-means."""
     projection = spectral_projection(gram, n_clusters)
     Z = landmark_weights(embedding.space.place(embedding.coordinates), embedding.landmarks)[0]
     spectral = unit_rows(Z @ projection)

@@ -1,4 +1,4 @@
-"""Choose each column's unit and the metric from a sample, without labels. No choice here is a step."""
+"""Choose each column's unit and the metric from a sample, without labels. Every choice is gradual."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ METRICS = ("auto", "euclidean", "seuclidean", "cosine")
 
 
 def ramp(value: float, limit: float) -> float:
-    """0 up to `limit`, and 1 from twice that."""
+    """Return 0 up to `limit` and 1 from twice that, rising with the logarithm of `value` in between."""
     return float(np.log2(np.clip(value / limit, 1, 2)))
 
 
@@ -27,7 +27,10 @@ def learn_scaling(
     kinds: Sequence[Span] | None = None,
     coverage: Coverage | None = None,
 ) -> tuple[Scaling, float]:
-    """Also how wide the data is: 0 for a table's few columns, and 1 for pixels, words or an embedding."""
+    """Return the scaling of a sample's columns, and how wide the data is.
+
+    That is 0 for a table's few columns, and 1 for pixels, words or an embedding.
+    """
     columns = describe_columns(sample)
     fill, varying = columns.mean, columns.std > 0
     indicators, vectors = _kinds(columns, kinds)
@@ -54,7 +57,7 @@ def learn_scaling(
 
 
 def _kinds(columns: ColumnStatistics, kinds: Sequence[Span] | None) -> tuple[Array, list[slice]]:
-    """Which features are indicators, by their type or their values; and the places of vectors."""
+    """Return which features are indicators, by their type or their values; and the places of vectors."""
     # A few pixels at an image's edge hold only 0 and 1 too, but then in hardly any row.
     indicators = columns.binary & (columns.mean[columns.binary].sum() > TUNING.negligible)
     vectors, start = [], 0
@@ -68,7 +71,7 @@ def _kinds(columns: ColumnStatistics, kinds: Sequence[Span] | None) -> tuple[Arr
 
 
 def _n_variables(indicators: Matrix) -> float:
-    """Indicators that exclude each other are one variable, however many categories it has."""
+    """Estimate how many variables the indicators stand for. Those that exclude each other are one."""
     if not indicators.shape[1]:
         return 0
     shares, sums = (indicators.sum(axis=axis, dtype=np.float64) for axis in (0, 1))
@@ -78,7 +81,10 @@ def _n_variables(indicators: Matrix) -> float:
 
 
 def _like_counts(columns: ColumnStatistics) -> float:
-    """From 0 to 1. Words are nearly all 0; genes are often 0, never less, and a few are very large."""
+    """Return how much the columns look like counts, from 0 to 1.
+
+    Words are nearly all 0. Genes are often 0 and never less, and a few are very large.
+    """
     varying = columns.std > 0
     nonzero = columns.nonzero[varying]
     sparse = 1 - ramp(nonzero.mean(), TUNING.sparse_share)
@@ -89,32 +95,36 @@ def _like_counts(columns: ColumnStatistics) -> float:
 
 
 def _units(sample: Matrix, columns: ColumnStatistics, indicators: Array, vectors: list[slice]) -> Array:
-    """Pixels, bands and principal components share a unit. Amounts in unlike units get their own.
+    """Return the unit by which each column is divided.
 
-    A column's own unit is the usual difference between two rows that differ in it. Unlike the standard
-    deviation, that does not magnify a rare category or a pixel that is mostly blank.
+    Pixels, bands and principal components share a unit. Amounts in unlike units get their own. A column's own
+    unit is the usual difference between two rows that differ in it. Unlike the standard deviation, that does
+    not magnify a rare category or a pixel that is mostly blank.
     """
-    own = columns.std / np.sqrt(np.maximum(columns.diversity, 1e-12))
+    units = columns.std / np.sqrt(np.maximum(columns.diversity, 1e-12))
     for span in vectors:
-        own[span] = np.median(own[span]) or own[span].max()
-    amounts = ~indicators & (own > 0)
+        units[span] = np.median(units[span]) or units[span].max()
+    amounts = ~indicators & (units > 0)
     if amounts.any():
-        typical = np.median(own[amounts])
+        typical = np.median(units[amounts])
         ratios = columns.range[amounts] / np.median(columns.range[amounts])
         # A small range says little of the unit of a column that seldom varies.
         unlike = np.maximum(ratios, ratios ** -columns.diversity[amounts])
         # A few odd columns among many, such as dim pixels, get their own units and leave the rest alone.
         usual = np.quantile(unlike, 1 - TUNING.odd_columns, method="higher")
-        mixed = np.zeros(len(own))
+        mixed = np.zeros(len(units))
         mixed[amounts] = [ramp(max(ratio, usual), TUNING.like_units) for ratio in unlike]
         if mixed.any() and not vectors:
             mixed *= 1 - _like_components(sample[:, amounts], unlike.max())
-        own[~indicators] = np.where(amounts, own**mixed * typical ** (1 - mixed), 0)[~indicators]
-    return np.where(indicators, 1, own)  # two categories then differ as much as two amounts usually do
+        units[~indicators] = np.where(amounts, units**mixed * typical ** (1 - mixed), 0)[~indicators]
+    return np.where(indicators, 1, units)  # two categories then differ as much as two amounts usually do
 
 
 def _like_components(X: Matrix, unlike: float) -> float:
-    """From 0 to 1. Principal components are many, centred and uncorrelated, and their spreads fall gently."""
+    """Return how much the columns look like principal components, from 0 to 1.
+
+    Those are many, centred and uncorrelated, and their spreads fall gently.
+    """
     few = 1 - ramp(X.shape[1], 5)
     X = dense(X[:, np.argsort(-(X != 0).sum(axis=0), kind="stable")[:100]]).astype(np.float64)
     X /= np.sqrt(np.mean(X**2, axis=0))
@@ -123,6 +133,6 @@ def _like_components(X: Matrix, unlike: float) -> float:
 
 
 def _short(values: Array) -> Array:
-    """With float32's digits, so that the same numbers give the same features in either type."""
+    """Round to float32's digits, so that the same numbers give the same features in either type."""
     mantissas, exponents = np.frexp(values)
     return np.ldexp(mantissas.astype(np.float32).astype(np.float64), exponents)

@@ -25,9 +25,9 @@ FEW_ROWS, MANY_ROWS = 2, 20  # of the sample, for a class to be called starved
 
 
 def source_shares(held_out: Array, codes: Array, testable: Array) -> Array:
-    """The class shares that a model takes for granted: its mean calibrated probabilities on held-out labels.
+    """Return the class shares that a model assumes: its mean calibrated probabilities on held-out labels.
 
-    `codes` has all labels, the held-out ones first. One that was not tested speaks for itself.
+    `codes` has all labels, the held-out ones first. One that was not tested counts for its own class.
     """
     untested = np.delete(codes, np.flatnonzero(testable))
     counts = held_out[testable].sum(axis=0) + np.bincount(untested, minlength=held_out.shape[1])
@@ -36,6 +36,8 @@ def source_shares(held_out: Array, codes: Array, testable: Array) -> Array:
 
 @stored("belief")
 class Belief:
+    """A model's calibrated scores on a sample, from which its error and the class shares are estimated."""
+
     scores: Array  # calibrated, of a uniform sample of the unlabelled rows, under the labels' class shares
     label_shares: Array
     to_shares: Array  # offsets from those shares to the rows' own, as estimated
@@ -46,7 +48,7 @@ class Belief:
 
     @classmethod
     def of(cls, held_out: Array, on_reference: Array, given: LabelledSet, more_doubt: float = 0) -> "Belief":
-        """From a model's probabilities for the held-out labels, and for the reference rows.
+        """Calibrate a model by its probabilities for the held-out labels, and for the reference rows.
 
         `more_doubt` is the share of wrong answers among the rows that the held-out labels do not show.
         """
@@ -77,16 +79,19 @@ class Belief:
 
     @property
     def doubt(self) -> float:
-        """1 minus the mean confidence."""
+        """The expected error on the sample, which is 1 minus the mean confidence."""
         return 1 - float(softmax(self.scores).max(axis=1).mean(dtype=np.float64))
 
     @property
     def unseen(self) -> float:
-        """Good and Turing: classes that chance left out hold about as many rows as those that it hit once."""
+        """The estimated share of rows whose class has no label.
+
+        Classes that chance left out hold about as many rows as those that it hit once (Good and Turing).
+        """
         return min(self.lone, TUNING.most_unseen)
 
     def offsets(self, settings: Settings) -> tuple[Array, Array]:
-        """What gives the scores the rows' class shares; and what `class_weight` adds to the answers."""
+        """Return the offsets that give the scores the rows' class shares, and those of `class_weight`."""
         if settings.class_prior is not None:
             to_shares = share_offsets(self.scores, settings.class_prior)
         elif settings.structure == "auto":
@@ -100,12 +105,13 @@ class Belief:
         return to_shares, np.log(settings.class_weight).astype(np.float32)
 
     def answers(self, settings: Settings) -> tuple[Array, Array]:
-        """The sample's probabilities, and the class that each of its rows is given."""
+        """Return the sample's probabilities, and the class that each of its rows is given."""
         to_shares, by_weight = self.offsets(settings)
         scores = self.scores + to_shares
         return softmax(scores), (scores + by_weight).argmax(axis=1)
 
     def assessed(self, assessment: Assessment, settings: Settings) -> Assessment:
+        """Fill in an assessment's error, its interval, the precisions and the starved classes."""
         if not self.n_labels:  # With no label to hold out, nothing is known.
             return replace(assessment, estimated_error=np.nan, error_interval=(0.0, 1.0))
         proba, answers = self.answers(settings)

@@ -69,7 +69,7 @@ def uncalibrated_model(structure: Structure, initial: InitialModel, ensemble: En
 
 
 def doubt_left(belief: Belief, propagated: Propagated, graph_weight: float) -> float:
-    """The share of the initial model's errors that propagation is expected to leave.
+    """Return the share of the initial model's errors that propagation is expected to leave.
 
     The graph puts a row among others of its new class. A change is worth what the initial model believes of
     those rows: their mean probability of the new class, less that of the old.
@@ -84,7 +84,7 @@ def doubt_left(belief: Belief, propagated: Propagated, graph_weight: float) -> f
 
 
 def _rescaled(belief: Belief, scores: Array, doubt: float, settings: Settings) -> tuple[float, Array]:
-    """The inverse temperature that leaves `doubt` in scores that were sharpened, and their offsets."""
+    """Return the inverse temperature that leaves `doubt` in sharpened scores, and their offsets."""
     factor = inverse_temperature_for(scores, (1 - belief.unseen) * (1 - doubt))
     return factor, np.add(*replace(belief, scores=np.float32(factor) * scores).offsets(settings))
 
@@ -93,13 +93,13 @@ def _calibrated_answers(
     pool: WholePool, propagated: Propagated, factor: float, offsets: Array
 ) -> GraphAnswers:
     blocks, bounds = (
-        [task("answers", _calibrated, own, factor, offsets) for own in propagated.blocks],
+        [task("answers", _calibrated, block, factor, offsets) for block in propagated.blocks],
         pool.parts.bounds,
     )
     if len(pool.regions) > 1:
         return GraphAnswers(blocks, bounds)
     at_hand = pool.parts.executor.compute(blocks)  # They are few, and can then outlive the cluster.
-    complete = sum(len(own.rows) for own in at_hand) == bounds[-1]
+    complete = sum(len(block.rows) for block in at_hand) == bounds[-1]
     return GraphAnswers(list(map(share, at_hand)), bounds, bool(complete))
 
 

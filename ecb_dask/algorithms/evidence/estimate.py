@@ -21,16 +21,17 @@ PRECISION_DOUBT = 0.15  # a standard deviation, beyond which a 90% interval is o
 def held_out_factor(
     held_out: Array, codes: Array, weights: Array | float = 1, n_labels: float = 0
 ) -> np.float32:
-    """The inverse temperature of least log loss, under a prior that keeps a few labels from deciding it.
+    """Return the inverse temperature with the least log loss on the held-out labels.
 
-    With very many independent labels, `n_labels`, it moves to where the mean confidence is their accuracy.
+    A prior keeps a few labels from deciding it. With very many independent labels, `n_labels`, it moves to
+    where the mean confidence is their accuracy.
     """
     if not len(codes):
         return np.float32(1)
-    scores, own = log_scores(held_out), (np.arange(len(codes)), codes)
+    scores, true_class = log_scores(held_out), (np.arange(len(codes)), codes)
 
     def loss(log_factor: float) -> float:
-        right = softmax(np.float32(np.exp(log_factor)) * scores)[own]
+        right = softmax(np.float32(np.exp(log_factor)) * scores)[true_class]
         return log_factor**2 - (weights * np.log(right)).sum(dtype=np.float64)
 
     factor = np.exp(minimize_scalar(loss, bounds=LOG_FACTORS).x)
@@ -42,7 +43,7 @@ def held_out_factor(
 
 
 def inverse_temperature_for(scores: Array, confidence: float) -> float:
-    """The one at which the mean confidence is nearest to `confidence`."""
+    """Return the inverse temperature at which the mean confidence is nearest to `confidence`."""
 
     def gap(log_factor: float) -> float:
         return abs(float(softmax(np.float32(np.exp(log_factor)) * scores).max(axis=1).mean()) - confidence)
@@ -51,10 +52,11 @@ def inverse_temperature_for(scores: Array, confidence: float) -> float:
 
 
 def expected_errors(proba: Array, answers: Array, unseen: float, n_labels: float) -> tuple[float, Array]:
-    """The error, and each class's precision. `unseen` rows have no class here.
+    """Return the expected error, and each class's precision.
 
-    A precision is NaN where it rests on too few labels: on those of `n_labels` that would fall among the rows
-    given the class. A class that was sought out for labels may be far rarer than they suggest.
+    `unseen` is the share of rows whose class has no label. A precision is NaN where it rests on too few
+    labels: on those of `n_labels` that would fall among the rows given the class. A class that was sought out
+    for labels may be far rarer than they suggest.
     """
     right = (1 - unseen) * proba[np.arange(len(proba)), answers].astype(np.float64)
     counts = np.bincount(answers, minlength=proba.shape[1])
@@ -69,7 +71,7 @@ def expected_errors(proba: Array, answers: Array, unseen: float, n_labels: float
 def error_interval(
     error: float, n_labels: float, unseen: float = 0, unlike: float = 0, more_unseen: float = 0
 ) -> tuple[float, float]:
-    """90%, as if the error were counted (Clopper and Pearson).
+    """Return a 90% interval for the error, as if it had been counted (Clopper and Pearson).
 
     The `unseen` rows in it may not exist. Half of any `unlike` rows may be wrong too, and all `more_unseen`.
     """

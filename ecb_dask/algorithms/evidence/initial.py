@@ -63,7 +63,7 @@ def weigh_views(
 def fit_views(
     rows: Rows, labels: Labels, structure: Structure, seed: int, executor: Executor
 ) -> tuple[Lazy, list[Lazy], list[Lazy]]:
-    """The `LabelledSet`, every `View`, and the `Candidates` of each."""
+    """Return tasks for the `LabelledSet`, for every `View`, and for the `Candidates` of each."""
     embedding, clustering = share(structure.embedding), structure.clustering
     anchors, sample = share(clustering.anchors), (*structure.pool.blocks, *structure.graph.blocks)
     if (batches := batches_to_hold_out(rows, labels, executor)) is not None:
@@ -92,6 +92,7 @@ def _fit_view(view: View, given: LabelledSet) -> Candidates:
 
 
 def from_views(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet) -> Blended:
+    """Weigh the views' candidates, blend those that have weight, and assess the blend."""
     weighing = weigh(views, fits, given)
     by_name: Counter = Counter()
     by_edges: Counter = Counter()
@@ -104,12 +105,13 @@ def from_views(views: Sequence[View], fits: Sequence[Candidates], given: Labelle
     used = np.unique(weighing.views[weighing.weights > 0])
     members = [_members(fits[i], weighing, i) for i in used]
     on_reference = np.sum(
-        [mixed(own.scores(given.reference, given.smoothed_reference), own.priors) for own in members], axis=0
+        [mixed(one.scores(given.reference, given.smoothed_reference), one.priors) for one in members],
+        axis=0,
     )
     belief = Belief.of(weighing.held_out, on_reference, given, weighing.unseen_disagreement)
-    blend = Blend(tuple(own.scorer for own in members), tuple(own.priors for own in members))
+    blend = Blend(tuple(one.scorer for one in members), tuple(one.priors for one in members))
     return Blended(
-        PoolScorer(blend, tuple(own.on_graph for own in members), given.labels.n_classes),
+        PoolScorer(blend, tuple(one.on_graph for one in members), given.labels.n_classes),
         belief,
         assess(belief, weighing.held_out, dict(by_name), graph_weight, given),
         by_edges["narrow"] / (by_edges.total() or 1),
@@ -117,21 +119,21 @@ def from_views(views: Sequence[View], fits: Sequence[Candidates], given: Labelle
 
 
 def _members(fit: Candidates, weighing: Weighing, view: int) -> Candidates:
-    """Those of a view's candidates that have weight, each at its temperature, with the weights as priors."""
-    own, n_classes = weighing.views == view, weighing.held_out.shape[1]
-    kept = weighing.weights[own] > 0
+    """Return a view's candidates that have weight, each at its temperature, with the weights as priors."""
+    of_view, n_classes = weighing.views == view, weighing.held_out.shape[1]
+    kept = weighing.weights[of_view] > 0
     columns = np.flatnonzero(kept.repeat(n_classes))
-    factors = weighing.inverse_temperatures[own][kept].repeat(n_classes)
+    factors = weighing.inverse_temperatures[of_view][kept].repeat(n_classes)
     on_graph = fit.on_graph and fit.on_graph.picked(columns, factors)
     return Candidates(
-        fit.scorer.picked(columns, factors), fit.held_out[:, kept], weighing.weights[own][kept], on_graph
+        fit.scorer.picked(columns, factors), fit.held_out[:, kept], weighing.weights[of_view][kept], on_graph
     )
 
 
 def assess(
     belief: Belief, held_out: Array, weights: dict[str, float], graph_weight: float, given: LabelledSet
 ) -> Assessment:
-    """With no supervised yardstick yet."""
+    """Return a model's `Assessment`. Its `supervised_error` is NaN until `initial_model` fills it in."""
     by_row = np.argsort(given.labels.rows[: given.n_judged])
     assessment = Assessment(
         estimated_error=np.nan,
@@ -147,7 +149,7 @@ def assess(
 
 
 def initial_model(blended: Lazy, views: list[Lazy], fits: list[Lazy], given: Lazy) -> Lazy:
-    """Add to a `Blended` model the novelty and the supervised yardstick, which are worked out beside it."""
+    """Complete a `Blended` model with its novelty and the supervised views' error, computed in parallel."""
     beside = task("evidence", _novelty, given), task("evidence", _supervised_error, views, fits, given)
     return task("evidence", _completed, blended, *beside, given)
 

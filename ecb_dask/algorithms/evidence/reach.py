@@ -14,7 +14,7 @@ SKEW = 0.75  # of the false alarms are asked for, since distances have a longer 
 
 
 def label_distances(given: LabelledSet) -> Array | None:
-    """For each landmark, its rows' distance to a label, where 1 is the most that a labelled class shows.
+    """Return how far each landmark's rows are from a label, where 1 is the most that a labelled class shows.
 
     Classes touch, so one with no label leaves no gap. But its rows, once smoothed, are farther from every
     label than a held-out label is from the others.
@@ -41,11 +41,11 @@ def label_distances(given: LabelledSet) -> Array | None:
 
 
 def unlike_share(given: LabelledSet) -> float:
-    """The least share of the rows that are not like the labelled ones, as those of another batch are not.
+    """Return the least share of the rows that are unlike the labelled ones, such as those of another batch.
 
     It is the excess of rows that are far from every label (Kolmogorov and Smirnov), less what chance gives.
     """
-    labelled, rows = (given.anchors.placed(own) for own in (given.inputs, given.reference))
+    labelled, rows = (given.anchors.placed(inputs) for inputs in (given.inputs, given.reference))
     judged = np.flatnonzero(given.testable)
     if not len(judged) or not given.unlabelled.any():
         return 0.0
@@ -58,7 +58,10 @@ def unlike_share(given: LabelledSet) -> float:
 
 
 def _to_two_units(points: Array, labelled: Array, units: Array) -> tuple[Array, Array, Array]:
-    """The distance to the nearest label, that label's unit, and the distance to the nearest of another."""
+    """Return the distance to the nearest label, that label's unit, and the distance to any other unit.
+
+    A unit is a group of labels that are held out together.
+    """
     first, its_unit, second = np.empty(len(points)), np.empty(len(points), units.dtype), np.empty(len(points))
     for tile in tiles(len(points), len(labelled)):
         d2 = squared_distances(points[tile], labelled)

@@ -10,12 +10,15 @@ from ecb_dask.kernels.loss import cross_entropy, softmax
 
 
 def sample_shares(scores: Array) -> Array:
-    """Each class's share of the rows. A sample can miss a rare one, so each gets one more row (Laplace)."""
+    """Return each class's share of the rows.
+
+    A sample can miss a rare class, so each gets one more row (Laplace).
+    """
     return (softmax(scores).sum(axis=0, dtype=np.float64) + 1) / sum(scores.shape)
 
 
 def estimated_offsets(scores: Array, label_shares: Array, n_labels: float) -> Array:
-    """What moves probabilities from the labels' class shares to the rows' own (Saerens et al. 2002).
+    """Return offsets that move scores from the labels' class shares to the rows' (Saerens et al. 2002).
 
     EM run to its end starves rare classes. So it takes a few steps, and shrinks each (James and Stein) by
     what labels drawn at random and a blunt model would show even with no difference in the shares.
@@ -32,13 +35,19 @@ def estimated_offsets(scores: Array, label_shares: Array, n_labels: float) -> Ar
 
 
 def _within_margin(offsets: Array, scores: Array) -> Array:
-    """Probabilities level off short of 1, so offsets wider than the surest row's margin empty a class."""
+    """Shrink the offsets to within the surest row's margin.
+
+    Probabilities level off short of 1, so wider offsets would empty a class.
+    """
     ratio = max(float(np.ptp(offsets)), 1e-6) / max(float(margins(scores).max()), 1e-6)
     return offsets * np.float32(np.tanh(ratio) / ratio)
 
 
 def _telling(scores: Array) -> float:
-    """From 0 to 1. Probabilities that hardly differ between rows cannot tell the shares."""
+    """Return how much the scores can tell of the class shares, from 0 to 1.
+
+    Probabilities that hardly differ between rows tell nothing.
+    """
     proba = softmax(scores)
     return min(2 * proba.var(axis=0).sum() / max(1 - np.sum(proba.mean(axis=0) ** 2), 1e-9), 1)
 
@@ -59,7 +68,7 @@ def with_even_labels(offsets: Array, scores: Array, held_out: Array, codes: Arra
 
 
 def by_class_offsets(scores: Array, held_out: Array, codes: Array, n_labels: float) -> tuple[Array, float]:
-    """The likeliest offsets if each label was drawn from its class, and their log odds against none.
+    """Return the likeliest offsets if each label was drawn from its class, and their log odds against none.
 
     Such a label is drawn with a chance of p(class | row) / share(class), where the share is the mean of that
     probability over the rows (Cosslett 1981). So a class loses the rows that are unlike its held-out labels.

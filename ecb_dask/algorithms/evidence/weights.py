@@ -20,7 +20,7 @@ PANEL_ROWS = 1000
 
 
 class Weighing(NamedTuple):
-    """The first three have an entry for every candidate of every view, in order."""
+    """The candidates' weights. The first three fields have an entry for every candidate of every view."""
 
     views: Array  # the number of its view
     weights: Array  # they sum to 1, and the negligible are 0
@@ -30,9 +30,10 @@ class Weighing(NamedTuple):
 
 
 def weigh(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet) -> Weighing:
+    """Weigh every candidate of every view by its prior and its Brier score on the held-out labels."""
     owners = np.repeat(np.arange(len(fits)), [len(fit.priors) for fit in fits])
     priors = np.concatenate([view.prior(given) * fit.priors for view, fit in zip(views, fits, strict=True)])
-    scores = [own for fit in fits for own in fit.held_out.swapaxes(0, 1)]  # each is labels × classes
+    scores = [each for fit in fits for each in fit.held_out.swapaxes(0, 1)]  # each is labels × classes
     units = np.unique(given.units[: given.n_judged], return_inverse=True)[1]
 
     losses = _brier_scores(scores, given.targets[: given.n_judged], units, given.weights)
@@ -54,8 +55,8 @@ def weigh(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet)
     weights = by_rows + by_labels * (1 - by_rows.sum(axis=1, keepdims=True))
 
     held_out = np.zeros(scores[0].shape, np.float32)
-    for i, own in enumerate(scores):
-        held_out += weights[units, i, None] * softmax(inverse_temperatures[units, i, None] * own)
+    for i, candidate in enumerate(scores):
+        held_out += weights[units, i, None] * softmax(inverse_temperatures[units, i, None] * candidate)
     least = np.array([TUNING.negligible * (SLOW_FACTOR if view.slow else 1) for view in views])
     kept = _pruned(weights[-1], owners, least, given.labels.n_classes)
     return Weighing(owners, kept, inverse_temperatures[-1], held_out, unseen)
@@ -64,9 +65,9 @@ def weigh(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet)
 def _disagreement(
     fits: Sequence[Candidates], owners: Array, panel: Array, inverse_temperatures: Array, given: LabelledSet
 ) -> tuple[float, float]:
-    """How often a candidate differs from the `panel`'s answer on an unlabelled row, and how much more often.
+    """Return how often a candidate differs from the `panel`'s answer on an unlabelled row, and the excess.
 
-    That is, than on a held-out label, and beyond chance. Views that agree where there are labels and differ
+    The excess is over the rate on held-out labels, and beyond chance. Views that agree at labels and differ
     elsewhere are guessing there (Jiang et al. 2022).
     """
     rows = np.flatnonzero(given.unlabelled)[:PANEL_ROWS]
@@ -93,11 +94,14 @@ def _disagreement(
 
 
 def _brier_scores(scores: list[Array], targets: Array, units: Array, weights: Array) -> Array:
-    """(Units + 1) × candidates × temperatures: row u leaves unit u out, and the last leaves none out."""
+    """Return the mean Brier scores, as (units + 1) × candidates × temperatures.
+
+    Row u leaves unit u out, and the last row leaves none out.
+    """
     sums = np.zeros((units.max() + 2, len(scores), len(INVERSE_TEMPERATURES)))
-    for i, own in enumerate(scores):
-        proba = softmax((INVERSE_TEMPERATURES[:, None, None] * own).reshape(-1, own.shape[1]))
-        errors = proba.reshape(-1, *own.shape) - targets
+    for i, candidate in enumerate(scores):
+        proba = softmax((INVERSE_TEMPERATURES[:, None, None] * candidate).reshape(-1, candidate.shape[1]))
+        errors = proba.reshape(-1, *candidate.shape) - targets
         np.add.at(sums[:, i], units, weights[:, None] * np.einsum("tnc,tnc->nt", errors, errors))
     sizes = np.bincount(units, weights, len(sums))
     others = np.maximum(sizes.sum() - sizes, 1)

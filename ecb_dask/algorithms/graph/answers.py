@@ -46,7 +46,10 @@ def propagate_labels(
     pool: WholePool,
     settings: Settings,
 ) -> Propagated:
-    """Coarse to fine: far along a graph of groups of nodes, and then a few steps along the nodes' own."""
+    """Propagate the initial model's probabilities and the labels along the pool's graph.
+
+    They first go far along a graph of groups of nodes, and then a few steps along the nodes' own.
+    """
     if not initial.follows_graph:
         return Propagated([], np.empty(0), np.empty(0))
     executor, embedding, parts, regions = stages.executor, structure.embedding, pool.parts, pool.regions
@@ -75,9 +78,12 @@ def propagate_labels(
 
     bounds = share(parts.bounds)
     sent = [
-        task("answers", _by_part, *own, bounds) for own in zip(regions, spread, priors, clamps, strict=True)
+        task("answers", _by_part, *region, bounds)
+        for region in zip(regions, spread, priors, clamps, strict=True)
     ]
-    answers = [task("answers", _in_order, own) for own in shuffle("answers", sent, len(parts.parts), batch)]
+    answers = [
+        task("answers", _in_order, records) for records in shuffle("answers", sent, len(parts.parts), batch)
+    ]
     every = -(-pool.size // TUNING.reference_rows)
     drawn = [
         task("answers", _draw, *pair, given[0], every) for pair in zip(parts.parts, answers, strict=True)
@@ -87,7 +93,7 @@ def propagate_labels(
 
 
 def _class_factors(embedding: Embedding, initial: InitialModel, settings: Settings) -> Array:
-    """What makes the initial model's probabilities meet `class_prior`."""
+    """Return the factors that make the initial model's probabilities meet `class_prior`."""
     if settings.class_prior is None:
         return np.ones(initial.labels.n_classes, np.float32)
     scores = initial.scorer.blend.scores(embedding.inputs(embedding.features))
@@ -95,28 +101,29 @@ def _class_factors(embedding: Embedding, initial: InitialModel, settings: Settin
 
 
 def _clamps(region: LinkedRegion, labels: Labels, attached: Labels, names: Array) -> Clamps:
-    """Every label on a row of the pool holds there, and so do the `attached` ones at their nearest row.
+    """Return the region's nodes that hold a label.
 
-    `names` are the attached labels'. A row that repeats very often is a node of several regions.
+    A label holds at its own row, and an `attached` one at the pool's nearest row. `names` has the node names
+    of the attached labels, since a row that repeats very often is a node of several regions.
     """
-    own_names = region.names[: len(region.neighbours)]
-    here, near = (np.isin(own.rows, region.rows) for own in (labels, attached))
-    repeated = np.isin(names, own_names) & ~near
+    node_names = region.names[: len(region.neighbours)]
+    here, near = (np.isin(source.rows, region.rows) for source in (labels, attached))
+    repeated = np.isin(names, node_names) & ~near
     rows = np.r_[labels.rows[here], attached.rows[near]]
     nodes = np.r_[
-        region.nodes[np.searchsorted(region.rows, rows)], np.searchsorted(own_names, names[repeated])
+        region.nodes[np.searchsorted(region.rows, rows)], np.searchsorted(node_names, names[repeated])
     ]
     codes = np.r_[labels.codes[here], attached.codes[near], attached.codes[repeated]]
     return Clamps.of(nodes, codes, labels.n_classes)
 
 
 def _priors(regions: Sequence[Lazy], parts: PoolParts, factors: Array, batch: int) -> list[Lazy]:
-    """Each region asks the parts for the initial model's probabilities at its nodes."""
+    """Fetch, from the pool's parts, the initial model's probabilities at each region's nodes."""
     bounds = share(parts.bounds)
     requests = [task("priors", _requests, region, i, bounds) for i, region in enumerate(regions)]
     asked = zip(parts.parts, shuffle("priors", requests, len(parts.parts), batch), strict=True)
     replies = [task("priors", _replies, *pair, factors) for pair in asked]
-    return [task("priors", _by_node, own) for own in shuffle("priors", replies, len(regions), batch)]
+    return [task("priors", _by_node, records) for records in shuffle("priors", replies, len(regions), batch)]
 
 
 def _part_of(rows: Array, bounds: Array) -> Array:
@@ -141,7 +148,10 @@ def _by_node(replies: Records) -> Array:
 
 
 def _by_part(region: LinkedRegion, spread: Array, prior: Array, clamps: Clamps, bounds: Array) -> Records:
-    """The initial model answers a label's node, which may stand for a repeat or a neighbour too."""
+    """Address a region's answers to the pool's parts.
+
+    The initial model answers a label's node, which may stand for a repeat or a neighbour too.
+    """
     spread = spread.copy()
     spread[clamps.nodes] = prior[clamps.nodes]
     return _part_of(region.rows, bounds), region.rows, spread[region.nodes]

@@ -1,4 +1,4 @@
-"""One graph whose nodes lie in blocks on the workers. A block hears the others only through its halo."""
+"""One graph whose nodes lie in blocks on the workers. A block sees the others only through its halo."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ STEPS_A_TASK = 4  # between two exchanges of the borders
 
 
 class GraphBlock(NamedTuple):
-    """The halo is the nodes of other blocks that share an edge with this one, block by block."""
+    """One block of the graph. Its halo is the other blocks' nodes that share an edge with it, by block."""
 
     walk: Matrix  # nodes × (nodes + halo); each row sums to 1
     border: Array  # its nodes in other blocks' halos, in the order that they have there
@@ -28,7 +28,7 @@ class Graph:
     batch: int = 1  # the blocks whose borders one task may hold
 
     def halos(self, values: Sequence[Lazy]) -> list[Lazy]:
-        """Of values for each block's nodes, those of each block's halo. Only the borders travel."""
+        """Return the values at each block's halo, given those at its nodes. Only the borders travel."""
         sent = [task("exchange", _border, *pair) for pair in zip(self.blocks, values, strict=True)]
         return shuffle("exchange", sent, len(self.blocks), self.batch)
 
@@ -41,7 +41,10 @@ class Graph:
         executor: Executor,
         steps_a_task: int = STEPS_A_TASK,
     ) -> list[Lazy]:
-        """Each block takes several steps while its halo stands still, which leads to the same fixed point."""
+        """Propagate from `starts`, and return each block's probabilities.
+
+        Each block takes several steps while its halo stands still, which leads to the same fixed point.
+        """
         spread, whole = list(starts), len(self.blocks) == 1
         steps_a_task = max(schedule.steps, 1) if whole else steps_a_task
         for done in range(0, schedule.steps, steps_a_task):
@@ -53,7 +56,7 @@ class Graph:
 
 
 def with_halo(values: Array, halo: Records) -> Array:
-    """A value for each column of a block's walk."""
+    """Append the halo's values to a block's, which gives one for each column of its walk."""
     return np.concatenate([values, halo[1]])
 
 
@@ -70,6 +73,6 @@ def _sweep(
     schedule: Schedule,
     hold_shares: bool,
 ) -> Array:
-    """Only a block that is the whole graph can hold the classes' shares as the coarse steps do."""
+    """Take some steps in one block. Only a block that is the whole graph can hold the classes' shares."""
     sizes = np.ones(len(prior), np.float32) if hold_shares else None
     return propagate(block.walk, prior, clamps, schedule, with_halo(spread, halo), sizes)

@@ -22,7 +22,7 @@ NO_GROUP = -1
 
 
 class CoarseBlock(NamedTuple):
-    """One row for each of a block's groups."""
+    """One block of the groups' graph. Each array has a row for each of its groups."""
 
     walk: Matrix  # to the groups of all blocks
     sizes: Array
@@ -39,7 +39,7 @@ def propagate_coarsely(
     seed: int,
     executor: Executor,
 ) -> list[Lazy]:
-    """For each block, the probabilities of its nodes' groups."""
+    """Propagate between groups of nodes, and return, for each block, the probabilities of its nodes."""
     each = max(n_groups // len(graph.blocks), 1)
     groups = [task("coarsen", _groups, block, i, each, seed) for i, block in enumerate(graph.blocks)]
     blocks = zip(graph.blocks, groups, graph.halos(groups), priors, clamps, strict=True)
@@ -50,7 +50,7 @@ def propagate_coarsely(
 
 
 def _groups(block: GraphBlock, number: int, count: int, seed: int) -> Array:
-    """Each node joins the random seed that the strongest path within the block leads to, if any does."""
+    """Put each node in the group of the random seed that the strongest path in the block leads to, if any."""
     n_nodes = block.walk.shape[0]
     groups = np.full(n_nodes, NO_GROUP, np.int32)
     if n_nodes:
@@ -79,15 +79,15 @@ def _merge(
     n_blocks: int,
 ) -> CoarseBlock:
     members = _members(with_halo(groups, halo), count * n_blocks)
-    own = members[: len(groups), number * count : (number + 1) * count].T.tocsr()
-    edges = (own @ (block.walk @ members)).tocoo()
+    local_members = members[: len(groups), number * count : (number + 1) * count].T.tocsr()
+    edges = (local_members @ (block.walk @ members)).tocoo()
     edges.data[edges.col == edges.row + number * count] = 0  # a step within a group gets nowhere
     walk = stochastic_rows(edges.tocsr())
     walk.data[walk.data < LEAST_EDGE] = 0
     walk.eliminate_zeros()
-    sizes = own.sum(axis=1)
-    labels = own[:, clamps.nodes] @ clamps.targets
-    return CoarseBlock(stochastic_rows(walk), sizes, stochastic_rows(own @ prior), labels)
+    sizes = local_members.sum(axis=1)
+    labels = local_members[:, clamps.nodes] @ clamps.targets
+    return CoarseBlock(stochastic_rows(walk), sizes, stochastic_rows(local_members @ prior), labels)
 
 
 def _solve(whole: Records, schedule: Schedule) -> Array:

@@ -25,12 +25,12 @@ class LinkedRegion:
     distances: Array  # to them
 
     def __sizeof__(self) -> int:
-        """So that Dask knows when to spill it."""
+        """Report the arrays' size, so that Dask knows when to spill them."""
         return sum(array.nbytes for array in vars(self).values())
 
 
 def join_regions(regions: Sequence[Lazy], narrow: float = 0, batch: int = 1) -> list[Lazy]:
-    """A `GraphBlock` for each region, whose nodes are first told which nodes of other regions chose them.
+    """Return a `GraphBlock` for each region, once it has learnt which nodes of other regions chose its own.
 
     A step of the walk follows the narrow edges with the chance `narrow`, and otherwise the broad ones.
     """
@@ -40,7 +40,7 @@ def join_regions(regions: Sequence[Lazy], narrow: float = 0, batch: int = 1) -> 
 
 
 def _crossing_edges(region: LinkedRegion, number: int) -> Records:
-    """For each edge to a guest: the guest's home and name, the chooser's home and name, and both weights."""
+    """List each edge to a guest: the guest's home and name, the chooser's home and name, and both weights."""
     n_nodes, names = len(region.neighbours), region.names
     choosers, ranks = np.nonzero(region.neighbours >= n_nodes)
     guests, homes = region.neighbours[choosers, ranks], np.full(len(choosers), number, np.int32)
@@ -50,13 +50,16 @@ def _crossing_edges(region: LinkedRegion, number: int) -> Records:
 
 
 def _graph_block(region: LinkedRegion, arrived: Records, narrow: float) -> GraphBlock:
-    """Both ends of a crossing edge sort it by block and name, so they agree on the order of the halo."""
+    """Build a region's `GraphBlock` from its own edges, and those that `arrived` from other regions.
+
+    Both ends of a crossing edge sort it by block and name, so they agree on the order of the halo.
+    """
     _, chosen_names, chooser_homes, chooser_names, broad_in, narrow_in = arrived
     n_nodes, k = region.neighbours.shape
-    own_names, guest_names = np.split(region.names, [n_nodes])
+    node_names, guest_names = np.split(region.names, [n_nodes])
 
     def nodes_named(names: Array) -> Array:
-        return np.minimum(np.searchsorted(own_names, names), n_nodes - 1).astype(np.int32)
+        return np.minimum(np.searchsorted(node_names, names), n_nodes - 1).astype(np.int32)
 
     halo = _distinct_pairs(np.r_[region.guest_homes, chooser_homes], np.r_[guest_names, chooser_names])
     guest_columns, chooser_columns = np.split(n_nodes + halo[2], [len(guest_names)])
@@ -75,13 +78,13 @@ def _graph_block(region: LinkedRegion, arrived: Records, narrow: float) -> Graph
 
     listeners, border_names, _ = _distinct_pairs(
         np.r_[halo[0][targets[~inside] - n_nodes], chooser_homes],
-        np.r_[own_names[sources[~inside]], chosen_names],
+        np.r_[node_names[sources[~inside]], chosen_names],
     )
     return GraphBlock(walk, nodes_named(border_names), listeners)
 
 
 def _distinct_pairs(blocks: Array, names: Array) -> tuple[Array, Array, Array]:
-    """In order, and each given pair's place among them."""
+    """Return the distinct pairs of a block and a name, sorted, and each given pair's place among them."""
     order = np.lexsort((names, blocks))
     blocks, names = blocks[order], names[order]
     first = np.ones(len(order), bool)

@@ -25,7 +25,7 @@ class WholePool(NamedTuple):
 
     @property
     def identity(self) -> tuple:
-        """What stands for it in a checkpoint's key."""
+        """The values that stand for this pool in a checkpoint's key."""
         return self.size, self.limit
 
 
@@ -52,7 +52,7 @@ def extend_pool(
 
 
 def pool_size(rows: Rows, n_sampled: int, initial: InitialModel, settings: Settings) -> tuple[int, str]:
-    """How many rows to link, and why no more."""
+    """Return how many rows to link, and why no more."""
     size = settings.pool_rows(rows.n_rows)
     if size > n_sampled and (reason := _not_worth_it(initial, settings)):
         return n_sampled, reason
@@ -64,6 +64,7 @@ def pool_size(rows: Rows, n_sampled: int, initial: InitialModel, settings: Setti
 
 
 def _not_worth_it(initial: InitialModel, settings: Settings) -> str:
+    """Return the reason not to extend the pool, or "" if there is none."""
     assessment = initial.assessment
     if settings.pool_size != "auto":
         return "" if initial.follows_graph else "the labels give the graph no weight"

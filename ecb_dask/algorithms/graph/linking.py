@@ -72,7 +72,10 @@ def link_large_pool(
     *,
     parts: PoolParts,
 ) -> LinkedPool:
-    """It needs no labels. Each region is kept as it is done, and so is the plan that they all follow."""
+    """Find the neighbours of a large pool's rows, region by region, with no use of the labels.
+
+    Each region is checkpointed as it is done, and so is the plan that they all follow.
+    """
     recall = 1 if settings.neighbor_search == "exact" else RECALL
     search = Search(
         settings.neighbours, settings.neighbor_search, recall, EFFORT, settings.seed, membership.size
@@ -94,7 +97,10 @@ def plan_pool(points: Rows, search: Search, most_rows: int, executor: Executor) 
 
 
 def search_pool(parts: Sequence[Lazy], tree: SpillTree, grid: float, search: Search) -> list[Lazy]:
-    """A `LinkedRegion` for each of the tree's regions. Each part begins with row numbers and points."""
+    """Return a `LinkedRegion` for each of the tree's regions.
+
+    Each part begins with row numbers and points.
+    """
     shared = share(tree)
     routed = [task("route", _route, part, shared, grid, search) for part in parts]
     regions = shuffle("route", routed, tree.n_regions)
@@ -111,12 +117,12 @@ def _route(part: Records, tree: SpillTree, grid: float, search: Search) -> Recor
 
 def _link_region(region: Records, search: Search) -> LinkedRegion:
     here, homes, rows, names, points = region
-    own, guests = np.flatnonzero(homes == here), np.flatnonzero(homes != here)
-    own_names, firsts, nodes = np.unique(names[own], return_index=True, return_inverse=True)
+    residents, guests = np.flatnonzero(homes == here), np.flatnonzero(homes != here)
+    node_names, firsts, nodes = np.unique(names[residents], return_index=True, return_inverse=True)
     guest_names, first_guests = np.unique(names[guests], return_index=True)
-    members = np.r_[own[firsts], guests[first_guests[~np.isin(guest_names, own_names)]]]
+    members = np.r_[residents[firsts], guests[first_guests[~np.isin(guest_names, node_names)]]]
 
-    n_nodes, k = len(own_names), min(search.k, len(members) - 1)
+    n_nodes, k = len(node_names), min(search.k, len(members) - 1)
     found, distances = np.empty((n_nodes, max(k, 0)), np.int32), np.empty((n_nodes, max(k, 0)), np.float32)
     if found.size:
         index, asking = Index(points[members], search), np.arange(n_nodes)
@@ -127,5 +133,10 @@ def _link_region(region: Records, search: Search) -> LinkedRegion:
     neighbours = (np.cumsum(used, dtype=np.int32) - 1)[found]
     members = members[used]
     return LinkedRegion(
-        rows[own], nodes.astype(np.int32), names[members], homes[members[n_nodes:]], neighbours, distances
+        rows[residents],
+        nodes.astype(np.int32),
+        names[members],
+        homes[members[n_nodes:]],
+        neighbours,
+        distances,
     )

@@ -40,11 +40,14 @@ class PoolScorer:
     @property
     def reads_features(self) -> Blend:
         """The members that need more of a row than its landmark weights."""
-        own = [i for i, scorer in enumerate(self.blend.scorers) if not isinstance(scorer, LandmarkTable)]
-        return Blend(tuple(self.blend.scorers[i] for i in own), tuple(self.blend.shares[i] for i in own))
+        kept = [i for i, scorer in enumerate(self.blend.scorers) if not isinstance(scorer, LandmarkTable)]
+        return Blend(tuple(self.blend.scorers[i] for i in kept), tuple(self.blend.shares[i] for i in kept))
 
     def by_landmarks(self, Z: Matrix, smoothed: Matrix | None = None) -> Array:
-        """The other members' part of the probabilities; with `smoothed`, from the graph where they can."""
+        """Return the part of the probabilities that comes from the members that read landmark weights.
+
+        With `smoothed` weights, a member uses its scorer on the graph, if it has one.
+        """
         proba = np.zeros((Z.shape[0], self.n_classes), np.float32)
         for scorer, shares, better in zip(self.blend.scorers, self.blend.shares, self.on_graph, strict=True):
             table, weights = (scorer, Z) if better is None or smoothed is None else (better, smoothed)
@@ -56,7 +59,10 @@ class PoolScorer:
 
 @dataclass
 class PoolParts:
-    """The pass over X is made when a part is first asked for, which a resumed fit may never do."""
+    """The pool's rows, as lazy `Part`s.
+
+    The pass over X is made when a part is first asked for, which a resumed fit may never do.
+    """
 
     data: Rows
     embedding: Embedding
@@ -82,7 +88,7 @@ class PoolParts:
 
     @property
     def bounds(self) -> Array:
-        """Among the data's rows."""
+        """Where each part starts and ends among the data's rows."""
         return np.append(self.data.bounds[: -1 : self._blocks_a_part], self.data.n_rows)
 
     @property
@@ -99,7 +105,7 @@ class PoolParts:
         return kept[: len(also)]
 
     def _tasks(self) -> tuple[list[Lazy], list[Lazy]]:
-        """The parts, and the tasks that read X for them."""
+        """Return the parts, and the tasks that read X for them."""
         scorer = share(self.scorer)
         sampled = task("initial-scores", _sampled, self.sample.blocks[0], self.near, scorer)
         if self._is_sample:
@@ -109,10 +115,12 @@ class PoolParts:
         runs = [[span[first : first + length] for first in range(0, len(span), length)] for span in spans]
         shared = self.embedding.space, self.embedding.landmarks, self.membership, scorer, sampled
         read = self.data.map_runs(
-            "initial-scores", _read, _joined, *shared, runs=[run for own in runs for run in own]
+            "initial-scores", _read, _joined, *shared, runs=[run for part_runs in runs for run in part_runs]
         )
         waiting = iter(read)
-        return [tree_reduce("initial-scores", _joined, [next(waiting) for _ in own]) for own in runs], read
+        return [
+            tree_reduce("initial-scores", _joined, [next(waiting) for _ in part_runs]) for part_runs in runs
+        ], read
 
     def points(self) -> Rows:
         sizes = self.executor.compute([task("initial-scores", _size, part) for part in self.parts])
@@ -120,7 +128,7 @@ class PoolParts:
         return Rows.from_chunks(chunks, np.cumsum([0, *sizes]), self.embedding.landmarks.shape[1])
 
     def attach(self, rows: Array, points: Array) -> Array:
-        """For each labelled row, itself if the pool has it, or else a row of the pool that is nearest."""
+        """Return each labelled row itself if the pool has it, or else the pool's nearest row."""
         outside = ~self.membership.holds(rows)
         if not outside.any():
             return rows
@@ -134,7 +142,7 @@ class PoolParts:
 
 
 def _sampled(block: PoolBlock, near: Neighbourhood, scorer: PoolScorer) -> Part:
-    """The sample, with the part of its probabilities that the landmarks give."""
+    """Return the sample, with the part of its probabilities that the landmarks give."""
     proba, start = scorer.by_landmarks(block.weights), scorer.by_landmarks(block.weights, near.smoothed)
     return Part(block.rows, block.points[block.nodes], proba[block.nodes], start[block.nodes])
 

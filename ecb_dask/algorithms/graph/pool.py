@@ -26,21 +26,21 @@ SIDE_BITS = 8
 
 @stored("membership")
 class Membership:
-    """Which rows are in a uniform sample of `size` of them. Every block finds its own alone."""
+    """Says which rows are in a uniform sample of `size` rows. Each block can find its members alone."""
 
     n_rows: int
     size: int
     seed: int
 
     def within(self, start: int, stop: int) -> Array:
-        """Those in `start:stop`, counted from `start`."""
+        """Return the members in `start:stop`, counted from `start`."""
         return sample_members(self.seed, "pool", self.n_rows, self.size, start, stop)[1] - start
 
     def holds(self, rows: Array) -> Array:
         return is_member(self.seed, "pool", self.n_rows, self.size, rows)
 
     def read(self, block: Matrix, start: int, space: Space, landmarks: Array) -> tuple[Array, Inputs]:
-        """The numbers and the inputs of a block's members. Rows that get no answer are left out."""
+        """Return the numbers and the inputs of a block's members, less those that get no answer."""
         chosen = self.within(start, start + block.shape[0])
         features, answered = space.scaling.features(block if len(chosen) == block.shape[0] else block[chosen])
         return start + chosen[answered], Inputs(
@@ -103,12 +103,12 @@ def _gram(sample: PoolBlock | Embedding) -> Matrix:
 
 
 def repeat_grid(points: Array) -> float:
-    """A step that is far larger than the rounding by which the points of equal rows differ."""
+    """Return a grid step that is far larger than the rounding by which the points of equal rows differ."""
     return 1e-4 * (float(np.median(np.abs(points).max(axis=1))) or 1)
 
 
 def point_names(points: Array, grid: float) -> Array:
-    """A 63-bit name for each point's cell in the grid, which equal rows share.
+    """Return a 63-bit name for each point's cell in the grid, which equal rows share.
 
     The top bits say on which side of each leading axis it lies, and the rest are a hash. In the order of
     their names, neighbours are then near in memory too, which speeds every product with the graph.
@@ -120,7 +120,7 @@ def point_names(points: Array, grid: float) -> Array:
 
 
 def attach(block: PoolBlock, rows: Array, points: Array) -> Array:
-    """Each given row's node: its own if it was sampled, or else the nearest."""
+    """Return each row's node: its own if it was sampled, or else the nearest."""
     places = np.minimum(np.searchsorted(block.rows, rows), len(block.rows) - 1)
     nodes, outside = block.nodes[places], block.rows[places] != rows
     if outside.any():

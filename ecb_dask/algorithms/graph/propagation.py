@@ -15,16 +15,17 @@ class Schedule(NamedTuple):
 
     @classmethod
     def for_graph_weight(cls, weight: float) -> Self:
-        """Labels are surer than any prior, so even a weak pull along wrong edges would undo a good one.
+        """Return the schedule for a graph that has this weight among the views.
 
-        The neighbours therefore outweigh a node's prior by the cube of the odds on the graph.
+        Labels are surer than any prior, so even a weak pull along wrong edges would undo a good one. The
+        neighbours therefore outweigh a node's prior by the cube of the odds on the graph.
         """
         anchor = (1 - weight) ** 3 / ((1 - weight) ** 3 + weight**3)
         return cls(round(TUNING.propagation_steps * weight), min(anchor, 0.999), TUNING.sharpening * weight)
 
 
 class Clamps(NamedTuple):
-    """The nodes that hold labels, and the mean of each one's."""
+    """The nodes that hold labels, and the mean of each node's one-hot labels."""
 
     nodes: Array
     targets: Array
@@ -44,17 +45,18 @@ def propagate(
     start: Array | None = None,
     sizes: Array | None = None,
 ) -> Array:
-    """`start` has a row for each of `walk`'s columns. Those beyond the nodes are a halo, which stays fixed.
+    """Average each node's probabilities with its neighbours' and its prior, step by step, and return them.
 
-    With `sizes`, the rows that each node stands for, every class keeps the share that the prior gives it.
+    `start` has a row for each of `walk`'s columns. Those beyond the nodes are a halo, which stays fixed. With
+    `sizes`, the rows that each node stands for, every class keeps the share that the prior gives it.
     """
     spread, n_nodes = np.array(prior if start is None else start), len(prior)
-    own = np.float32(schedule.anchor / (1 - schedule.anchor)) * prior + np.float32(1e-9)
+    pull = np.float32(schedule.anchor / (1 - schedule.anchor)) * prior + np.float32(1e-9)
     shares = None if sizes is None else sizes @ prior
     spread[clamps.nodes] = clamps.targets
     for _ in range(schedule.steps):
         mean = walk @ spread
-        mean += own
+        mean += pull
         np.log(mean, out=mean)  # with exp, twice as quick as a power
         mean *= np.float32(1 + schedule.sharpening)
         np.exp(mean, out=mean)

@@ -22,7 +22,10 @@ class Neighbourhood:
 
 
 def with_smoothed_weights(block: Lazy, region: Lazy, n_nodes: int, wanted: bool) -> Lazy:
-    """The `Neighbourhood`. Each node starts on its nearest landmark, and takes its neighbours' mean."""
+    """Return the lazy `Neighbourhood`.
+
+    Each node starts on its nearest landmark, and then repeatedly takes its neighbours' mean.
+    """
     near = task("neighbours", _unsmoothed, region)
     if n_nodes <= TUNING.exact_rows or not wanted:
         return near
@@ -39,7 +42,7 @@ def _unsmoothed(region: LinkedRegion) -> Neighbourhood:
 
 
 def _walk(near: Neighbourhood, rows: slice) -> Matrix:
-    """Half of the edges are too faint to carry a weight that a step would keep."""
+    """Return some rows of the walk, less the half of the edges that are too faint for a step to keep."""
     return without_faint(stochastic_rows(near.graph[rows]))
 
 

@@ -28,41 +28,47 @@ class HeldOutLabels(NamedTuple):
 
 
 def pixel_scores_around(near: Stencils, held_out: Array) -> Array:
-    """What the pixel model would say around each label, had it not seen the label's group.
+    """Estimate what the pixel model would say around each label, had it not seen the label's group.
 
     That is known only at the label itself. A neighbour is taken to lose as much, times its affinity.
     """
-    owed = near.pixel_proba[:, :1] - held_out[:, None]
-    proba = np.maximum(near.pixel_proba - near.affinities[:, :, None] * owed, 0)
+    lost = near.pixel_proba[:, :1] - held_out[:, None]
+    proba = np.maximum(near.pixel_proba - near.affinities[:, :, None] * lost, 0)
     return PIXEL_SCALE * log_scores(proba.reshape(-1, proba.shape[2])).reshape(proba.shape)
 
 
 def smoothed_candidates(scores: Sequence[Array], affinities: Array) -> Array:
-    """From scores around the labels, labels × candidates × temperatures × reaches × classes."""
+    """Smooth each candidate's probabilities around the labels, at every temperature and reach.
 
-    def smoothed(own: Array) -> Array:
-        return ring_means_at(softmax(own.reshape(-1, own.shape[2])).reshape(own.shape), affinities)
+    The result is labels × candidates × temperatures × reaches × classes.
+    """
 
-    proba = np.array([[smoothed(factor * own) for factor in INVERSE_TEMPERATURES] for own in scores])
+    def smoothed(around: Array) -> Array:
+        return ring_means_at(softmax(around.reshape(-1, around.shape[2])).reshape(around.shape), affinities)
+
+    proba = np.array([[smoothed(factor * around) for factor in INVERSE_TEMPERATURES] for around in scores])
     return np.moveaxis(proba, 2, 0)
 
 
 class Weights(NamedTuple):
-    """Row u of each array leaves unit u out, and the last row leaves none out."""
+    """The weights of the candidates and reaches.
+
+    Row u leaves unit u out, and the last row leaves none out.
+    """
 
     candidates: Array  # the pixel model, and then every penalty of every context fit
     temperatures: Array  # for each candidate, a place in INVERSE_TEMPERATURES
     reaches: Array
 
     def held_out(self, proba: Array, units: Array) -> Array:
-        """The blend of `smoothed_candidates`, in which a label has no say in the weights either."""
+        """Blend the `smoothed_candidates` at each label, with weights that did not see that label either."""
         at_best = np.take_along_axis(proba, self.temperatures[units][:, :, None, None, None], axis=2)[:, :, 0]
         blend = np.einsum("lc,lr,lcrk->lk", self.candidates[units], self.reaches[units], at_best)
         return blend.astype(np.float32)
 
 
 def weigh(proba: Array, tested: HeldOutLabels, n_units: int) -> Weights:
-    """By the prior and the Brier score, as the views are weighed. `proba` is of the `tested` labels."""
+    """Weigh the candidates by prior and Brier score, like the views. `proba` is of the `tested` labels."""
     n_candidates, n_classes = proba.shape[1], proba.shape[4]
     briers = ((proba - one_hot(tested.codes, n_classes)[:, None, None, None]) ** 2).sum(axis=4)
     by_unit = np.zeros((n_units + 1, *briers.shape[1:]))
@@ -90,14 +96,14 @@ def weigh(proba: Array, tested: HeldOutLabels, n_units: int) -> Weights:
 
 
 def as_surroundings(weights: Weights, fits: Sequence[ContextFit], filters: Filters) -> Surroundings:
-    """Not yet calibrated."""
+    """Build the uncalibrated `Surroundings` from the candidates that have weight."""
     shares, factors = weights.candidates[-1], INVERSE_TEMPERATURES[weights.temperatures[-1]]
     shares = np.where(shares >= TUNING.negligible * shares.max(), shares, 0)
     shares /= shares.sum()
     networks = []
-    for fit, own in zip(fits, np.split(np.arange(1, len(shares)), len(fits)), strict=True):
-        if len(penalties := np.flatnonzero(shares[own])):
-            networks.append(fit.network(penalties, factors[own][penalties], shares[own][penalties]))
+    for fit, of_fit in zip(fits, np.split(np.arange(1, len(shares)), len(fits)), strict=True):
+        if len(penalties := np.flatnonzero(shares[of_fit])):
+            networks.append(fit.network(penalties, factors[of_fit][penalties], shares[of_fit][penalties]))
     return Surroundings(
         filters=filters,
         pixel_share=float(shares[0]),

@@ -19,7 +19,7 @@ PAIRS_PER_AXIS = 20  # with fewer, some combination would look smooth by chance
 
 
 def sample_pairs(rows: Rows, seed: int) -> Lazy:
-    """One pass for pixels and their right-hand neighbours, as pairs × 2 × bands."""
+    """Sample pixels and their right-hand neighbours in one pass, as pairs × 2 × bands."""
     assert rows.grid is not None
     parts = rows.map("components", _pairs, rows.grid, rows_within(rows, 2 * TUNING.sample_rows) // 2, seed)
     return tree_reduce("components", stack_rows, parts)
@@ -34,7 +34,7 @@ def _pairs(block: Array, start: int, grid: tuple[int, int], size: int, seed: int
 
 
 def learn_components(pairs: Array, imputed: bool) -> Components | None:
-    """None if the sample has no two neighbours that both have data and differ."""
+    """Learn the components from pairs of neighbours. Return None if no pair has data and differs."""
     usable = (np.isfinite(pairs).sum(axis=2) >= (1 if imputed else pairs.shape[2])).all(axis=1)
     if not usable.any():
         return None
@@ -59,7 +59,7 @@ def learn_components(pairs: Array, imputed: bool) -> Components | None:
 
 
 def _without_fill_values(pairs: Array) -> Array:
-    """No-data that the file does not declare would take the first component, and hide every edge."""
+    """Drop the pairs with undeclared no-data, which would take the first component and hide every edge."""
     pixels = pairs.reshape(-1, pairs.shape[2])
     pixels = filled(pixels, observed_means(pixels))
     distinct = distinct_rows(pixels)[0]
@@ -69,7 +69,7 @@ def _without_fill_values(pairs: Array) -> Array:
 
 
 def _whitening(centred: Array, most: int) -> Array:
-    """Takes the bands to uncorrelated ones of variance 1, whatever their units."""
+    """Return the matrix that takes the bands to uncorrelated ones of variance 1, whatever their units."""
     spreads = np.where(np.ptp(centred, axis=0) > 0, centred.std(axis=0), np.inf)
     standard = centred / spreads
     variances, axes = scipy.linalg.eigh(standard.T @ standard / len(standard))

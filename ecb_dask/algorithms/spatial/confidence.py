@@ -10,7 +10,10 @@ from ecb_dask.models.surroundings import tempered
 
 
 def map_inverse_temperature(held_out: Array, tested: HeldOutLabels) -> float:
-    """That of the least Brier score. One more label, of any class, keeps a few right ones from certainty."""
+    """Return the inverse temperature with the least Brier score on the held-out labels.
+
+    One more label, of any class, is assumed, so that a few right ones do not lead to certainty.
+    """
     if not len(held_out):
         return 1.0
     n, n_classes = tested.n_independent, held_out.shape[1]

@@ -16,7 +16,7 @@ MAX_CENTRES = 400  # every pixel of the image is compared with each
 
 
 class ContextFit(NamedTuple):
-    """One candidate a penalty."""
+    """Kernel ridge regressions on the same features, with one candidate for each penalty."""
 
     columns: Array
     scales: Array
@@ -37,9 +37,10 @@ class ContextFit(NamedTuple):
 def fit_context(
     around: Array, labels: Labels, sample: Array, levels: Array, rng: np.random.Generator
 ) -> ContextFit:
-    """`around` is the labels' `Stencils.features`, and `levels` has the columns of each level to read.
+    """Fit a kernel ridge regression for each penalty, and score around each label with its group held out.
 
-    The levels count alike, and two pixels of the `sample` are on average one kernel width apart.
+    `around` is the labels' `Stencils.features`, and `levels` has the columns of each level to read. The
+    levels count alike, and two pixels of the `sample` are on average one kernel width apart.
     """
     assert labels.groups is not None
     variances = sample[:, levels].var(axis=0).sum(axis=1)
@@ -60,19 +61,19 @@ def fit_context(
 
     held_out = np.empty((len(gains), *around.shape[:2], labels.n_classes), np.float32)
     for group in np.unique(groups):
-        own = np.flatnonzero(groups == group)
-        design = design_matrix(around[own].reshape(-1, around.shape[2]), centres, gammas) - mean_kernel
+        members = np.flatnonzero(groups == group)
+        design = design_matrix(around[members].reshape(-1, around.shape[2]), centres, gammas) - mean_kernel
         # Leaving a group out is the same as replacing its targets by what the others predict for it.
-        hat = 1 / n_labels + (U[own] * (gains * values)[:, None]) @ U[own].T
-        errors = np.linalg.solve(np.eye(len(own)) - hat, residuals[:, own])
-        weights_without = weights - to_weights @ (gains[:, :, None] * (U[own].T @ errors))
+        hat = 1 / n_labels + (U[members] * (gains * values)[:, None]) @ U[members].T
+        errors = np.linalg.solve(np.eye(len(members)) - hat, residuals[:, members])
+        weights_without = weights - to_weights @ (gains[:, :, None] * (U[members].T @ errors))
         scores = design @ weights_without + shares - errors.sum(axis=1, keepdims=True) / n_labels
-        held_out[:, order[own]] = scores.reshape(len(gains), len(own), *held_out.shape[2:])
+        held_out[:, order[members]] = scores.reshape(len(gains), len(members), *held_out.shape[2:])
     return ContextFit(levels.ravel(), scales, centres, weights, shares - mean_kernel @ weights, held_out)
 
 
 def _classes_in_turn(codes: Array, rng: np.random.Generator) -> Array:
-    """A random order in which the first labels, which become the centres, are of every class."""
+    """Return a random order in which the first labels, which become the centres, are of every class."""
     turns = np.empty(len(codes), np.intp)
     for code in np.unique(codes):
         turns[codes == code] = rng.permutation(np.count_nonzero(codes == code))

@@ -28,9 +28,10 @@ def learn_surroundings(
     filters: Filters,
     settings: Settings,
 ) -> tuple[Surroundings, Assessment]:
-    """`stencils` are at `rows`, which are the labels' and a uniform sample.
+    """Fit, weigh and calibrate the models of the surroundings. Return them and the map's assessment.
 
-    `assessment` is the pixel model's, and `patches` has its judged labels' groups before any was split.
+    `stencils` are at `rows`, which are the labels' and a uniform sample. `assessment` is the pixel model's,
+    and `patches` has its judged labels' groups before any was split.
     """
     answered, labelled = ~np.isnan(stencils.affinities[:, 0]), np.isin(rows, labels.rows)
     labels, around = labels.subset(answered[labelled]), stencils.subset(answered & labelled)
@@ -45,7 +46,7 @@ def learn_surroundings(
     # Every candidate, smoothed as the map would be, at labels that it did not see.
     judged = np.searchsorted(labels.rows, assessment.judged.rows)
     scores = [blend.pixel_scores_around(around.subset(judged), assessment.held_out)]
-    scores += [own[judged] for fit in fits for own in fit.held_out]
+    scores += [by_penalty[judged] for fit in fits for by_penalty in fit.held_out]
     candidates = blend.smoothed_candidates(scores, around.affinities[judged])
 
     units, testable = _units(labels, judged)
@@ -80,7 +81,10 @@ def learn_surroundings(
 
 
 def _units(labels: Labels, judged: Array) -> tuple[Array, Array]:
-    """The judged labels' groups, counted from 0; and which leave some of their class behind when held out."""
+    """Return the judged labels' groups, counted from 0, and which of those labels can be tested.
+
+    A label can be tested if its class is also in another group.
+    """
     assert labels.groups is not None
     classes_of_groups = np.unique([labels.codes, labels.groups], axis=1)[0]
     testable = np.bincount(classes_of_groups)[labels.codes[judged]] > 1

@@ -25,7 +25,7 @@ def with_groups(labels: Labels, grid: tuple[int, int], reach: float) -> Labels:
 
 
 def with_patches(labels: Labels, width: int) -> Labels:
-    """Pixels of one class that touch, at a side or a corner, are one group."""
+    """Put labelled pixels of one class that touch, at a side or a corner, into one group."""
     n_labels, columns = len(labels.rows), labels.rows % width
     patches = np.arange(n_labels)
     for down, across in DIRECTIONS:
@@ -47,7 +47,7 @@ def join_close_patches(labels: Labels, grid: tuple[int, int], most: float) -> La
     """
     assert labels.groups is not None
     _, firsts, patches = np.unique(labels.groups, return_index=True, return_inverse=True)
-    sums = [np.bincount(patches, own) for own in np.divmod(labels.rows, grid[1])]
+    sums = [np.bincount(patches, coordinate) for coordinate in np.divmod(labels.rows, grid[1])]
     tree = KDTree(centres := np.column_stack(sums) / np.bincount(patches)[:, None])
     pixels = sample_members(0, "pixels", grid[0] * grid[1], SAMPLED_PIXELS)[1]
     from_pixels = np.sort(tree.query(np.column_stack(np.divmod(pixels, grid[1])))[0])
@@ -65,24 +65,24 @@ def join_close_patches(labels: Labels, grid: tuple[int, int], most: float) -> La
 
 
 def split_lone_patches(labels: Labels, width: int) -> Labels:
-    """A class's only group becomes up to four blocks, so that some of the class is left to learn from.
+    """Split a class's only group into up to four, so that some of the class is left to learn from.
 
     A given group that has several classes is more than a patch, and stays whole.
     """
     assert labels.groups is not None
     groups = labels.groups.copy()
     for code in range(labels.n_classes):
-        own = np.flatnonzero(labels.codes == code)
-        if len(own) and np.array_equal(own, np.flatnonzero(labels.groups == labels.groups[own[0]])):
-            places = np.column_stack(np.divmod(labels.rows[own], width))
+        pixels = np.flatnonzero(labels.codes == code)
+        if len(pixels) and np.array_equal(pixels, np.flatnonzero(labels.groups == labels.groups[pixels[0]])):
+            places = np.column_stack(np.divmod(labels.rows[pixels], width))
             quarters = [half[part] for half in _halves(places) for part in _halves(places[half])]
             for quarter in quarters[1:]:
-                groups[own[quarter]] = groups.max() + 1
+                groups[pixels[quarter]] = groups.max() + 1
     return replace(labels, groups=groups)
 
 
 def _halves(places: Array) -> list[Array]:
-    """Across the longer side."""
+    """Split pixels into two halves across their longer side, and return the indices of each."""
     if len(places) < 2:
         return [np.arange(len(places))]
     along = places[:, np.ptp(places, axis=0).argmax()]

@@ -48,7 +48,7 @@ def fit_image(stages: Stages, rows: Rows, labels: Labels, settings: Settings) ->
 
 
 def _held_if_small(stages: Stages, rows: Rows) -> Rows:
-    """An image takes two more passes than a table. One that is no larger than a sample is read only once."""
+    """Read an image once and hold it, if it is no larger than a sample. It takes more passes than a table."""
     if rows.in_memory or 4 * rows.n_rows * rows.n_features > SAMPLE_BYTES:
         return rows
     blocks = stages.executor.persist(rows.as_blocks())
@@ -71,7 +71,7 @@ def fit_surroundings(
     patches: Labels,
     settings: Settings,
 ) -> tuple[Surroundings, Assessment]:
-    """One pass looks around some labels and a sample of pixels, and one task learns from what it saw."""
+    """Look around some labels and a sample of pixels in one pass, and learn from that in one task."""
     filters, assessment = Filters(components, CASCADE, LEVELS, RINGS), model.assessment
     taught = np.union1d(assessment.judged.rows, thin_labels(labels, EVEN_LABELS, settings.seed).rows)
     drawn = sample_members(settings.seed, "surroundings", rows.n_rows, SAMPLED_PIXELS)[1]

@@ -34,7 +34,10 @@ from ecb_dask.models.stored import stored
 
 
 def _spread(precision: Matrix, Z: Matrix, reference: Matrix, given: LabelledSet) -> tuple[Ridges, Array]:
-    """Ridges whose weights are a table over the landmarks, and their priors."""
+    """Fit a Gaussian field to the labels.
+
+    Return ridges whose weights are a table over landmarks, and priors.
+    """
     matrix = precision.toarray().astype(np.float64)
     matrix[np.diag_indices_from(matrix)] += 1e-7 * matrix.trace() / len(matrix) + 1e-9
     factor = np.linalg.cholesky(matrix).T, False  # SciPy's would hold the GIL against the other views
@@ -47,7 +50,7 @@ def _spread(precision: Matrix, Z: Matrix, reference: Matrix, given: LabelledSet)
 
 
 def _gap_odds(scores: Array) -> float:
-    """1, or far more if the field is flat within each class.
+    """Return a factor for a field's prior: 1, or far more if the field is flat within each class.
 
     A field is smooth on its graph, so it can step only where the data has a gap. Gaps that part the labels
     by class are strong evidence, even with too few labels to hold any out.
@@ -65,7 +68,7 @@ def _gap_odds(scores: Array) -> float:
 
 @stored("cluster-view")
 class ClusterView(View):
-    """On the graph of landmark spectral clustering."""
+    """Spreads the labels on the graph of landmark spectral clustering."""
 
     name: ClassVar[str] = "cluster"
     edges: ClassVar[Edges] = "broad"
@@ -74,7 +77,7 @@ class ClusterView(View):
 
     @classmethod
     def learn(cls, gram: Matrix) -> Self:
-        """All but undamped, so that a label fills whatever is connected to it, however long."""
+        """Build the field with almost no damping, so that a label fills all that is connected to it."""
         return cls(sp.diags_array(gram.sum(axis=1)) - (1 - 1e-6) * gram)
 
     def prior(self, given: LabelledSet) -> float:
@@ -87,7 +90,7 @@ class ClusterView(View):
 
 @stored("manifold-view")
 class ManifoldView(View):
-    """On the neighbour graph, restricted to landmark weights that were smoothed along it."""
+    """Spreads the labels on the neighbour graph, through landmark weights that were smoothed along it."""
 
     name: ClassVar[str] = "manifold"
     edges: ClassVar[Edges] = "broad"
@@ -97,7 +100,7 @@ class ManifoldView(View):
 
     @classmethod
     def sums(cls, block: PoolBlock, near: Neighbourhood, rows: slice) -> tuple[Matrix, Matrix]:
-        """What some of the block's nodes add to SᵀLS and to ZᵀS, for `from_sums`."""
+        """Return what some of the block's nodes add to SᵀLS and to ZᵀS, for `from_sums`."""
         S, graph = near.smoothed.astype(np.float64), cls._graph(near)[rows].astype(np.float64)
         # With the Laplacian formed first, the large product is made once and never converted.
         degrees = sp.diags_array(
@@ -127,7 +130,7 @@ class ManifoldView(View):
 
 @stored("path-view")
 class PathView(ManifoldView):
-    """On the narrow graph, between the rows of a pool that is small enough to be solved on them."""
+    """Spreads the labels on the narrow edges, in a pool that is small enough to be solved on its rows."""
 
     name: ClassVar[str] = "path"
     edges: ClassVar[Edges] = "narrow"

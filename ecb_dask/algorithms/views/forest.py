@@ -30,7 +30,7 @@ class ForestView(View):
         return TUNING.table_prior**given.tabular * given.sufficiency
 
     def fit(self, given: LabelledSet) -> Candidates:
-        """Extremely randomised trees (Geurts et al. 2006), each on most of the groups of labels.
+        """Grow extremely randomised trees (Geurts et al. 2006), each on most of the groups of labels.
 
         A label's held-out score is the vote of the trees that did not see its group. Squared error on one-hot
         targets is Gini's impurity, and scikit-learn's classifier takes three times as long to check a few
@@ -62,7 +62,7 @@ class ForestView(View):
 
 
 def _indexed(X: Matrix, layout: str) -> Matrix:
-    """scikit-learn's trees take only sorted 32-bit indices."""
+    """Give a sparse X the sorted 32-bit indices that scikit-learn's trees need."""
     if not sp.issparse(X):
         return X
     X = X.asformat(layout).sorted_indices()

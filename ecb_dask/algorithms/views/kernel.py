@@ -15,7 +15,7 @@ from ecb_dask.models.stored import stored
 
 
 def fit_kernel(labelled: Matrix, reference: Matrix, given: LabelledSet) -> tuple[Matrix, Array, Ridges]:
-    """Gaussians on the labelled rows, as wide as the median distance: their centres, γ and weights."""
+    """Fit Gaussians on the labelled rows, as wide as the median distance. Return centres, γ and ridges."""
     centres = labelled[:MAX_BASIS]
     gamma = 1 / median_squared_distance(reference, generator(given.seed, "kernel"))
     gammas = np.full(centres.shape[0], gamma, np.float32)

@@ -34,7 +34,10 @@ class Partitioned(NamedTuple):
 
 
 def local_views(labels: Labels, placed: list[Lazy], given: Lazy) -> list[Lazy]:
-    """None while the kernel view can use every label. `placed` has the labels' rows and points, in parts."""
+    """Return the lazy local view in a list, which is empty while the kernel view can use every label.
+
+    `placed` has the labels' rows and points, in parts.
+    """
     if len(labels.rows) <= MAX_BASIS:
         return []
     n_cells = len(labels.rows) // CELL_LABELS
@@ -78,17 +81,19 @@ def _partition(labels: Labels, placed: list[Records], n_cells: int, given: Label
     sample = points[generator(given.seed, "cells").permutation(len(points))[: 100 * n_cells]].astype("f4")
     centres = lloyd(sample, sample[:n_cells], 4)[1]
     pieces = np.array_split(points, n_cells)
-    cells = np.concatenate([nearest(own.astype("f4"), centres, min(2, len(centres)))[0] for own in pieces])
+    cells = np.concatenate(
+        [nearest(piece.astype("f4"), centres, min(2, len(centres)))[0] for piece in pieces]
+    )
     return Partitioned(labels.subset(np.flatnonzero(np.isin(labels.rows, rows))), points, centres, cells)
 
 
 def _fit_cell(parts: Partitioned, number: int, given: LabelledSet) -> tuple[Cell, Array, Array]:
-    """The cell's network, the judged labels that are at home in it, and their held-out scores."""
+    """Return the cell's network, the judged labels that are at home in it, and their held-out scores."""
     labels, rng = parts.labels, generator(given.seed, "cell", number)
     judged = np.searchsorted(labels.rows, given.labels.rows[: given.n_judged])
     asked = np.flatnonzero(parts.cells[judged, 0] == number)
     in_order = np.r_[
-        judged[asked], *(rng.permutation(np.flatnonzero(own == number)) for own in parts.cells.T)
+        judged[asked], *(rng.permutation(np.flatnonzero(cells == number)) for cells in parts.cells.T)
     ]
     members = in_order[np.sort(np.unique(in_order, return_index=True)[1])][:MOST_MEMBERS]
     if not len(members):
@@ -108,6 +113,8 @@ def _fit_cell(parts: Partitioned, number: int, given: LabelledSet) -> tuple[Cell
     inverse = scipy.linalg.cho_solve(factor, one_hot(needed, len(members)).T, check_finite=False)
     held_out = targets.copy()
     for group in np.unique(groups[needed]):
-        own = groups[needed] == group
-        held_out[needed[own]] -= np.linalg.solve(inverse[np.ix_(needed[own], own)], weights[needed[own]])
+        in_group = groups[needed] == group
+        held_out[needed[in_group]] -= np.linalg.solve(
+            inverse[np.ix_(needed[in_group], in_group)], weights[needed[in_group]]
+        )
     return Cell(members, classes, gamma, weights.astype(np.float32)), asked, held_out[: len(asked)]

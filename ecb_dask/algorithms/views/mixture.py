@@ -29,9 +29,10 @@ class MixtureView(View):
 
     @classmethod
     def learn(cls, coordinates: Array, n_components: int, seed: int) -> "MixtureView":
-        """EM with one shared covariance. K means span K − 1 dimensions, so the rest are left out.
+        """Fit a Gaussian mixture with one shared covariance, by EM.
 
-        scikit-learn's takes 4 times as long, since it does not use that the posterior is linear.
+        K means span K − 1 dimensions, so the rest are left out. scikit-learn's takes 4 times as long, since
+        it does not use that the posterior is linear.
         """
         n_components = min(n_components, MAX_COMPONENTS, max(len(coordinates) // 5, 2))
         X = np.ascontiguousarray(coordinates[:, : max(n_components - 1, 2)])
@@ -49,7 +50,10 @@ class MixtureView(View):
         return view
 
     def prior(self, given: LabelledSet) -> float:
-        """It is right about few data sets, but then by far. A finer mixture is less likely."""
+        """Return a low prior, and a lower one for a finer mixture.
+
+        It is right about few data sets, but on those it is far better than the other views.
+        """
         return min(given.labels.n_classes / len(self.gate_bias), 1) / TUNING.prior_odds
 
     def fit(self, given: LabelledSet) -> Candidates:

@@ -38,7 +38,7 @@ class SmoothedView(View):
 
 
 def _first_guess(given: LabelledSet, kept: Array) -> tuple[Array, Array]:
-    """A ridge regression on the smoothed points of the labels numbered in `kept`."""
+    """Fit a ridge regression on the smoothed points of the labels numbered in `kept`."""
     points = given.smoothed_points[kept]
     penalty = points.shape[1] / len(kept)  # a row's variance, against the sum over the labels
     return balanced_ridge(points, given.targets[kept], penalty / 3)

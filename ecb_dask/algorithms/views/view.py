@@ -24,7 +24,7 @@ class Candidates:
     on_graph: LandmarkTable | None = None  # a better scorer, for rows of the pool
 
     def scores(self, inputs: Inputs, smoothed: Matrix) -> Array:
-        """Of rows of the pool, as the held-out labels were scored: on the graph, where the view has one."""
+        """Score rows of the pool as the held-out labels were scored: on the graph, if the view has one."""
         return self.scorer.scores(inputs) if self.on_graph is None else self.on_graph.outputs(smoothed)
 
 
@@ -39,7 +39,7 @@ class View(ABC):
 
     @abstractmethod
     def prior(self, given: LabelledSet) -> float:
-        """Its weight before any label is held out."""
+        """Return the view's weight before any label is held out."""
 
     @abstractmethod
     def fit(self, given: LabelledSet) -> Candidates: ...

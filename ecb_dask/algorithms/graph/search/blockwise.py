@@ -1,4 +1,7 @@
-"""Every block against every section of consecutive blocks: no shuffle, but quadratic in the sections."""
+"""Searches every section of consecutive blocks for the neighbours of every block's rows.
+
+This needs no shuffle, but its time is quadratic in the sections.
+"""
 
 from itertools import pairwise
 
@@ -45,7 +48,7 @@ def _improve(
 ) -> Neighbors:
     """Merge what is known of some blocks' neighbours with those in the section that begins at row `first`."""
     block = stack_rows(blocks)
-    own = row_numbers(start, block.shape[0], n_rows)
-    found, distances = index.neighbors(block, own - first)
-    new = found.astype(own.dtype) + first, distances
-    return closest([new] if known is None else [known, new], k, without=own)
+    numbers = row_numbers(start, block.shape[0], n_rows)
+    found, distances = index.neighbors(block, numbers - first)
+    new = found.astype(numbers.dtype) + first, distances
+    return closest([new] if known is None else [known, new], k, without=numbers)

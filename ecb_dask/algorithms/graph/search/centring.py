@@ -21,7 +21,10 @@ class Extent(NamedTuple):
 
 
 def centred_rows(rows: Rows, executor: Executor) -> tuple[Rows, int]:
-    """float32 rows, in units of 2 to the power returned. It reads every cell, and names a missing one."""
+    """Return the rows in float32, centred unless sparse, and the power of 2 that is their unit.
+
+    It reads every cell, and refuses a missing one by its row and column.
+    """
     [extent] = executor.compute([tree_reduce("centre", _join, rows.map("centre", _extent))])
     if extent.first_missing:
         row, column = extent.first_missing

@@ -19,14 +19,14 @@ _one_at_a_time = threading.Lock()  # Numba's default threading layer aborts on c
 
 
 def descent_seconds(points: Matrix, k: int, total_rows: int) -> float:
-    """The expected cost of a row, with its share of the start."""
+    """Estimate pynndescent's seconds for one row, with that row's share of the time to start."""
     n, width = points.shape
     terms = SPARSE_TERM * points.nnz / n if sp.issparse(points) else DENSE_TERM * width
     return START / total_rows + max(k, MIN_DEGREE) * (EDGE + terms)
 
 
 def descend(points: Matrix, k: int, seed: int) -> Array:
-    """The numbers of each point's k nearest, which may include itself."""
+    """Return the numbers of each point's k nearest, which may include itself."""
     degree = max(k, MIN_DEGREE)
     if points.shape[0] <= degree:
         return Exhaustive(points, k).query(points)

@@ -23,7 +23,7 @@ SPARSE_PAIR, SPARSE_TERM = 8e-9, 3e-9
 
 @dataclass(frozen=True)
 class Search:
-    """What is asked. `total_rows` share the cost of starting pynndescent; 0 rules it out."""
+    """The settings of a search. `total_rows` share the cost of starting pynndescent; 0 rules it out."""
 
     k: int
     method: str
@@ -54,11 +54,14 @@ class Index:
             self._prepare_products(kept, search)
 
     def __sizeof__(self) -> int:
-        """So that Dask knows when to spill it."""
+        """Estimate the index's size, so that Dask knows when to spill it."""
         return 4 * self.points.data.nbytes if sp.issparse(self.points) else 2 * self.points.nbytes
 
     def neighbors(self, queries: Matrix, members: Array) -> Neighbors:
-        """Unsorted. A graph from pynndescent answers only for its own points, which `members` numbers."""
+        """Return each query's neighbours and their distances, unsorted.
+
+        A graph from pynndescent answers only for its own points, whose numbers are `members`.
+        """
         queries = queries.astype(np.float32, copy=False)
         if self.graph is not None:
             found = self.graph[members]
@@ -84,7 +87,7 @@ class Index:
             self._try_descent(trial, search)
 
     def _try_descent(self, trial: Array, search: Search) -> None:
-        """pynndescent promises no recall, so its graph is kept only if it passes on the trial queries."""
+        """Build pynndescent's graph, and keep it if the trial queries reach the recall. It promises none."""
         queries = self.points[trial]
         truth = pair_distances(queries, self.points, Exhaustive(self.points, self.k).query(queries))
         graph = descend(self.points, self.k, search.seed)

@@ -30,7 +30,10 @@ MIN_SAMPLE_A_REGION = 8
 
 @dataclass(frozen=True)
 class Plan:
-    """`recall` is the share of a row's true neighbours that its home region holds."""
+    """A division into regions.
+
+    `recall` is the share of a row's true neighbours that its home region holds.
+    """
 
     tree: SpillTree
     regions: int
@@ -40,9 +43,9 @@ class Plan:
 def plan_regions(
     rows: Rows, search: Search, capacity: int, executor: Executor, most_overlap: float = OVERLAPS[-1]
 ) -> Plan | None:
-    """The least overlap that keeps most true neighbours together. It reads the rows three times.
+    """Plan regions with the least overlap that keeps most true neighbours together.
 
-    There is none if a sample that fits in a task is too small to place so many regions.
+    It reads the rows three times. There is no plan if one task's sample is too small for so many regions.
     """
     size = min(capacity, int(SAMPLE_A_REGION * OVERLAPS[-1] * rows.n_rows / capacity))
     counts = [ceil(overlap * rows.n_rows / capacity) for overlap in OVERLAPS if overlap <= most_overlap]
@@ -73,7 +76,7 @@ def search_regions(rows: Rows, search: Search, plan: Plan) -> list[Lazy]:
 
 
 def route_rows(points: Matrix, numbers: Array, tree: SpillTree, search: Search) -> tuple[Array, Array, Array]:
-    """For each copy of a row: its region, its place among `points`, and whether that is its home."""
+    """Return, for each copy of a row, its region, its place among `points`, and whether that is its home."""
     lots = keyed_integers(search.seed, "lots", numbers) / 2**63
     return tree.route(points, lots, spare_copies(points, search.k + 1))
 
@@ -83,7 +86,7 @@ def _recall_at_borders(search: Search) -> float:
 
 
 def _draw(block: Matrix, start: int, n_rows: int, size: int, search: Search) -> Records:
-    """A block's part of the sample: row numbers, rows, and which of them are spare."""
+    """Return a block's part of the sample: row numbers, rows, and which of them are spare."""
     block = block.astype(np.float32, copy=False)
     numbers = sample_members(search.seed, "regions", n_rows, size, start, start + block.shape[0])[1]
     return numbers, block[numbers - start], spare_copies(block, search.k + 1)[numbers - start]
@@ -99,15 +102,20 @@ def _take(points: Matrix, rows: Array) -> Matrix:
 
 
 def _nearest_in_block(block: Matrix, start: int, trial: Records, k: int) -> Neighbors:
-    block, (own, queries, _) = block.astype(np.float32, copy=False), trial
+    block, (query_rows, queries, _) = block.astype(np.float32, copy=False), trial
     found = Exhaustive(block, min(k + 1, block.shape[0])).query(queries)
-    return closest([(found.astype(np.int64) + start, pair_distances(queries, block, found))], k, without=own)
+    return closest(
+        [(found.astype(np.int64) + start, pair_distances(queries, block, found))], k, without=query_rows
+    )
 
 
 def _least_overlap(
     sample: Records, trial: Records, neighbors: Matrix, counts: list[int], portion: float, search: Search
 ) -> Plan:
-    """`neighbors` has equally many rows for each trial query. A region takes `portion` of all rows."""
+    """Try each of the `counts` of regions, and return the first plan with enough recall, or else the last.
+
+    `neighbors` has equally many rows for each trial query. A region takes `portion` of all rows.
+    """
     (_, points, spare), (_, queries, _) = sample, trial
     rng = generator(search.seed, "regions")
     lots = rng.random(queries.shape[0])

@@ -26,7 +26,7 @@ def find_neighbors(
     recall: float = 0.95,
     effort: int | None = None,
 ) -> list[Lazy]:
-    """For each block, the indices and distances of its rows' k nearest other rows, nearest first.
+    """Return, for each block, the indices and distances of its rows' k nearest other rows, nearest first.
 
     There are fewer than k only if there are fewer other rows. `recall` is the share of true neighbours to
     aim at; `effort`, if given, gives up recall rather than compare a dense row with more others than that.
@@ -56,12 +56,12 @@ def find_neighbors(
 
 
 def region_rows(row_bytes: float, k: int) -> int:
-    """A region holds its answers too, and must have neighbours enough to choose from."""
+    """Return how many rows a region takes. It holds its answers too, and needs rows enough to choose from."""
     return max(_capacity(row_bytes + 8 * k), 4 * k)
 
 
 def _capacity(row_bytes: float) -> int:
-    """The rows that one task may hold."""
+    """Return how many rows one task may hold."""
     return min(int(TASK_BYTES / row_bytes), TASK_ROWS)
 
 
