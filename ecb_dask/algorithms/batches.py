@@ -121,10 +121,12 @@ def _measure_shift(batch: Matrix, reference: Matrix, found: BatchShifts) -> tupl
     if found.logarithmic:
         both = abs(stack_rows([batch, reference])).astype(np.float64)
         usual = both.sum(axis=0) / np.maximum((both != 0).sum(axis=0), 1)
-        floor = PSEUDOCOUNT * usual * max(match.own @ match.own, match.other @ match.other) + 1e-30
-        shift = np.log((match.other @ abs(reference) + floor) / (match.own @ abs(batch) + floor))
+        floor = (
+            PSEUDOCOUNT * usual * max(match.batch @ match.batch, match.reference @ match.reference) + 1e-30
+        )
+        shift = np.log((match.reference @ abs(reference) + floor) / (match.batch @ abs(batch) + floor))
     else:
-        shift = match.other @ reference - match.own @ batch
+        shift = match.reference @ reference - match.batch @ batch
     return support * shift * found.movable, support
 
 

@@ -19,11 +19,11 @@ NO_GAP, CLEAR_GAP = 3.5, 5
 class Match(NamedTuple):
     """How a batch matches a reference.
 
-    Its shift is `other @ reference - own @ points`, in any coordinates.
+    The shift is the weighted mean of the reference less that of the batch, in any coordinates.
     """
 
-    own: Array  # a weight for each row of the batch
-    other: Array  # and for each of the reference
+    batch: Array  # a weight for each row of the batch
+    reference: Array  # and for each row of the reference
     evidence: float  # from 0 to 1, that populations are shared
     agreement: float  # the share of the shift that the populations on both sides of a gap ask for
 
