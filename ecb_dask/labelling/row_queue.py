@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ecb_dask.labelling.cards import Card
-from ecb_dask.labelling.sheet import Sheet
+from ecb_dask.labelling.sheet import Groups, Sheet
 
 
 class Step(NamedTuple):
@@ -32,14 +32,14 @@ class RowQueue:
         return next(iter(self.cards), None)
 
     def answer(
-        self, answers: Mapping[int, str | None], group: str | None = None, card: Card | None = None
+        self, answers: Mapping[int, str | None], group: str | Groups | None = None, card: Card | None = None
     ) -> Step:
-        """Save the answers, as `Sheet.update` takes them."""
+        """Save the answers, as `Sheet.update` takes them, in one `group` or each in its own."""
         sheet = self.sheet
         with sheet.lock:
             before = {row: sheet.page_answer(row) for row in answers}
             step = Step(self, answers, before, {row: sheet.groups.get(row) for row in answers}, card)
-            sheet.update(answers, dict.fromkeys(answers, group))
+            sheet.update(answers, group if isinstance(group, Mapping) else dict.fromkeys(answers, group))
             self.n_answers += len(answers)
             self.cards = [card for card in self.cards if card.row not in sheet.labels]
         return step

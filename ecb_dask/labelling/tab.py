@@ -244,7 +244,7 @@ class Tab:
         def erase() -> Step:  # It runs after any stroke that is still being saved.
             if not (erased := [row for row in rows if session.sheet.page_answer(row)]):
                 raise InputError("Nothing was erased: no label of the page's lies there.")
-            return session.queue.answer(dict.fromkeys(erased))
+            return session.queue.answer(*session.sheet.uncovered(erased))
 
         self._saving.append((self._serial, session.writer.submit(erase), "Erased: {}."))
 

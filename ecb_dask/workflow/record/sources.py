@@ -87,7 +87,7 @@ def _repeat(record: Record, name: str, rows: list[int]) -> None:
     """Make these labels of a source the latest again."""
     if rows:
         labels = [record.sources[name].labels[row] for row in rows]
-        _, _, texts, keys, groups = map(list, zip(*labels, strict=True))
+        _, _, texts, keys, groups, _ = map(list, zip(*labels, strict=True))
         record.stage("label", source=name, rows=rows, texts=texts, keys=keys, groups=groups)
 
 

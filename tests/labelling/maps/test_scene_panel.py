@@ -88,6 +88,33 @@ def test_strokes_and_polygons_are_groups_that_can_be_erased(scene, drive):
     driver.until(lambda: driver.tab.card and driver.tab.card.row == 20 * 40 + 7)
 
 
+def test_erasing_a_stroke_brings_back_what_it_covered_unless_that_was_erased(scene, drive):
+    driver = drive("scene.tif")
+    panel, session = driver.panel, driver.session
+    panel.size.value = 1
+
+    def settled(labels):
+        driver.until(lambda: session.labels == labels and not driver.tab._saving)
+
+    def erase(line, column, left):
+        panel.tool.active = TOOLS.index("Eraser")
+        panel.click(line, column)
+        settled(left)
+
+    forest, water = dict.fromkeys(range(601, 630), "forest"), dict.fromkeys(range(55, 1176, 40), "water")
+    for name, path in ("forest", [(15.5, 1.5), (15.5, 29.5)]), ("water", [(1.5, 15.5), (29.5, 15.5)]):
+        panel.tool.active = TOOLS.index("Brush")
+        driver.choose(name)
+        stroke(driver, "Brush", *path)
+    settled(forest | water)
+    erase(1.5, 15.5, forest)
+    assert len(set(session.groups.values())) == 1
+    driver.tab.act("undo")
+    settled(forest | water)
+    erase(15.5, 1.5, water)
+    erase(1.5, 15.5, {})
+
+
 def test_a_zoom_brings_the_pixels_and_answers_that_the_whole_scene_has(scene, drive, monkeypatch):
     monkeypatch.setattr(scene_panel, "SHOWN_PIXELS", 1200)
     monkeypatch.setattr(scene_panel, "GUESSED_PIXELS", 1200)
