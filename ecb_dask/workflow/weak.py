@@ -59,8 +59,12 @@ def read_hints(
         return record.labels(dataset.rows.n_rows), Hints()
     executor, (numbers, values, groups, markers) = Executor.choose(in_memory=False), record.given()
 
+    # A source may spell a class's earlier name in its own way.
+    earlier = {word_key(name): name for name, key in record.keys.items() if key in record.classes}
+
     def renamed(name: Any) -> Any:
-        return record.class_named(name).name if as_text(name) in record.keys else name
+        known = as_text(name) if as_text(name) in record.keys else earlier.get(word_key(name))
+        return name if known is None else record.class_named(known).name
 
     listed = read_classes(classes, encoding) if classes else {}
     texts = dict(zip(map(renamed, record.as_classes(listed)), listed.values(), strict=True))

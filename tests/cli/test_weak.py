@@ -98,6 +98,17 @@ def test_with_no_trusted_label_the_run_says_so_and_takes_labels_later(done, refu
     assert "weak labels have changed" in refused("export", "../run", "--issues", "--out", "issues.csv")
 
 
+def test_a_renamed_class_keeps_a_source_s_own_spelling_of_its_old_name(done, table):
+    table.assign(llm=[f"{name.title()}." for name in SAID]).to_csv("data.csv", index=False)
+    done("fit", "data.csv", "--labels", "labels.csv", "--weak", "llm", "--out", "run", *QUICK)
+    done("export", "run", "--issues", "--out", "before.csv")
+    done("labels", "run", "--rename", "ash", "alder")
+    done("export", "run", "--issues", "--out", "after.csv")
+    before, after = (pd.read_csv(f"{when}.csv") for when in ("before", "after"))
+    assert after["row"].tolist() == before["row"].tolist()
+    np.testing.assert_allclose(after["score"], before["score"], atol=1e-3)
+
+
 def test_probabilities_come_as_a_pattern_of_columns_or_as_a_matrix(done, table):
     proba = 0.05 + 0.85 * (SAID[:, None] == NAMES)
     np.save("proba.npy", proba)

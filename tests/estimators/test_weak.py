@@ -165,6 +165,14 @@ def test_words_that_class_names_do_not_explain_are_warned_of():
         fit(None, weak={"code": TRUTH + 10}, prototypes=dict(zip(NAMES, CENTRES, strict=True)))
 
 
+@pytest.mark.filterwarnings("ignore:The error is unknown", "ignore:The source")
+def test_class_names_tell_what_a_source_s_other_words_mean():
+    prototypes = dict(zip(NAMES, CENTRES, strict=True))
+    said = np.array(["ash", "beech", "conifer", "wych"], object)[noisy(0.1)]
+    alone, both = (fit(None, weak=weak, prototypes=prototypes) for weak in (None, said))
+    assert np.mean(both.transduction_ != NAMES[TRUTH]) < 0.7 * np.mean(alone.transduction_ != NAMES[TRUTH])
+
+
 def test_a_group_over_a_source_s_mistakes_counts_as_one_label():
     said, y, groups = noisy(0.05), Y.copy(), np.arange(N)
     patch = np.flatnonzero((TRUTH == 0) & (Y < 0))[:80]

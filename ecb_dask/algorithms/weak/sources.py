@@ -40,11 +40,12 @@ class Checked(NamedTuple):
     classes: Array  # the one class that each word stands for, or -1
 
 
-def check_sources(votes: Matrix, words: Words, targets: Array) -> Checked:
+def check_sources(votes: Matrix, words: Words, targets: Array, guessed: Array | None = None) -> Checked:
     """Judge the sources by their votes on the trusted rows. `targets` is from `Trusted.targets`.
 
     A source either names the classes and sometimes guesses, or has a legend of its own. The counts give
-    the odds of the two, by their marginal likelihoods.
+    the odds of the two, by their marginal likelihoods. `guessed` is words × classes: the probabilities that
+    the classes' names give the rows of each word. It counts as one label for a word that names no class.
     """
     rows, said = statements(votes, words.sources)
     shares, n_classes = _class_shares(targets), targets.shape[1]
@@ -53,7 +54,8 @@ def check_sources(votes: Matrix, words: Words, targets: Array) -> Checked:
     totals, named = counts.sum(axis=1), one_hot(words.classes, n_classes)
     by_source = one_hot(words.sources, words.sources.max() + 1).T
 
-    free = (counts + shares) / (totals[:, None] + 1)
+    believed = shares if guessed is None else np.where(words.classes[:, None] < 0, guessed, shares)
+    free = (counts + believed) / (totals[:, None] + 1)
     if_free = (gammaln(counts + shares) - gammaln(shares)).sum(axis=1) - gammaln(totals + 1)
     if_named = [(counts * np.log(skill * named + (1 - skill) * shares)).sum(axis=1) for skill in SKILLS]
     gains = by_source @ ((np.transpose(if_named) - if_free[:, None]) * (words.classes >= 0)[:, None])

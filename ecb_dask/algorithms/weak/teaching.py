@@ -12,7 +12,7 @@ from ecb_dask.algorithms.weak.sources import Words, check_sources, count_confusi
 from ecb_dask.algorithms.weak.student import Student, learn_basis
 from ecb_dask.algorithms.weak.trusted import Trusted
 from ecb_dask.errors import InputError
-from ecb_dask.kernels.arrays import Array, Matrix, margins, ranks_within
+from ecb_dask.kernels.arrays import Array, Matrix, margins, ranks_within, stochastic_rows
 from ecb_dask.kernels.draws import generator, keyed_integers
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.space import Space
@@ -97,7 +97,8 @@ def teach(sample: WeakSample, trusted: Trusted) -> Taught:
         trusted = trusted.subset(slice(0))
     if sample.of_sources:
         places, targets = trusted.places, trusted.targets(sample.n_classes)
-        checked = check_sources(sample.votes[places], sample.words, targets)
+        guessed = None if names is None else stochastic_rows(sample.votes.T @ names + 1 / sample.n_classes)
+        checked = check_sources(sample.votes[places], sample.words, targets, guessed)
         student, weights, ratios = learn_sources(
             sample.of_sources, sample.votes, sample.words.sources, checked
         )

@@ -102,9 +102,10 @@ def new_classes(
                 legend & candidates & ~_are_synonyms(legend & (named >= 0), named, n_votes, chief, codes)
             )
         elif len(unmapped := np.setdiff1d(np.flatnonzero(legend & candidates), chief)):
+            outcome = "its meaning is guessed from the classes' names" if closed else "it counts for little"
             warn(
                 f"The source {name!r} says {some(weak.words[unmapped])}, which is no class and is on no "
-                "labelled row, so it counts for little; label some of those rows."
+                f"labelled row, so {outcome}; label some of those rows."
             )
     return _common_words(weak.words[is_new], n_votes[is_new], rows.n_rows)
 
