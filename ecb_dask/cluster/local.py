@@ -23,6 +23,8 @@ PIPELINE = "ecb_dask.algorithms.pipeline"
 START_ATTEMPTS = 3
 # Dask closes for good a nanny whose worker is slow to come back, and nothing here would replace it.
 NANNIES_STAY = {"distributed.deploy.lost-worker-timeout": "1h"}
+# Only the dashboard shows the workers' profile, and sampling it slows a text model by a quarter.
+NO_PROFILE = {"distributed.worker.profile.enabled": False}
 
 
 class _Nanny(Nanny):
@@ -64,7 +66,7 @@ def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
         options.setdefault("protocol", "tls://" if tls else "tcp://")
     with (
         _environment_restored(),
-        dask.config.set(NANNIES_STAY),
+        dask.config.set(NANNIES_STAY | ({} if asked["dashboard_address"] else NO_PROFILE)),
         network.pages(scheduler),
         LocalCluster(**options) as cluster,
     ):
