@@ -35,7 +35,7 @@ def test_a_table_of_digits_corrects_one_of_words(read):
 
 def test_a_correction_keeps_its_group(read):
     groups = read("row,label,group\n0,a,p\n1,a,p\n2,b,q\n", "row,label\n1,b\n3,b\n")[2]
-    assert groups.tolist() == [0, 0, 1, 2]
+    assert groups.tolist() == [0, 0, 1, -4]  # below 0 for no group
 
 
 def test_strings_in_an_array(read):
