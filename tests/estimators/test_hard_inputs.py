@@ -155,7 +155,8 @@ def test_sparse_data_with_empty_rows_is_never_made_dense(layout):
     model, peak = peak_bytes(lambda: ECBClassifier(n_jobs=2, random_state=0).fit(X, hide(truth, 10)))
     assert peak < 5000 * 30_000 * 4 / 2
     assert error(model, truth[:4900]) <= 0.02
-    assert np.isfinite(model.label_distributions_).all()
+    assert np.isfinite(model.label_distributions_[:4900]).all()
+    assert np.isnan(model.label_distributions_[4900:]).all()  # A document with no word gets no answer.
     assert nearest_neighbors(X, 10)[0].min() >= 0
 
 

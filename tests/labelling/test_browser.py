@@ -362,6 +362,8 @@ def jupyterlab(tmp_path):
 
 def test_inside_jupyterlab(make, jupyterlab, browser):
     lab = browser.tab(jupyterlab, 1200, 1100, ".jp-Notebook-ExecutionIndicator[data-status=idle]")
+    # That indicator is idle before there is a kernel too, and a cell that is run then is dropped.
+    lab.locator("#jp-main-statusbar").get_by_text("| Idle").wait_for()
     for kind, flags in FLAGS.items():
         data, truth = make(kind)
         lab.locator(".jp-Cell .cm-content").fill(
