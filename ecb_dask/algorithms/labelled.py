@@ -17,6 +17,7 @@ from ecb_dask.blocks.shuffle import Records
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix, one_hot, ranks_within, stack_rows
 from ecb_dask.kernels.draws import keyed_integers
+from ecb_dask.kernels.folds import deal_folds, is_testable
 from ecb_dask.kernels.ridge import Ridges, Spectrum, fit_ridges
 from ecb_dask.models.anchors import Anchors
 from ecb_dask.models.coverage import check_classes_remain
@@ -76,8 +77,7 @@ class LabelledSet:
     @property
     def testable(self) -> Array:
         """Which judged labels leave some of their class behind when held out. No view can get the others."""
-        classes_of_units = np.unique([self.labels.codes, self.units], axis=1)[0]
-        return np.bincount(classes_of_units)[self.labels.codes[: self.n_judged]] > 1
+        return is_testable(self.labels.codes, self.units)[: self.n_judged]
 
     @property
     def n_independent(self) -> float:
@@ -108,8 +108,7 @@ class LabelledSet:
         `train` takes a mask of the labels. Units are dealt to the folds class by class, so that no fold takes
         much of one class.
         """
-        firsts = np.unique(self.units, return_index=True)[1]
-        folds = (np.argsort(np.argsort(self.labels.codes[firsts], kind="stable")) % TUNING.folds)[self.units]
+        folds = deal_folds(self.labels.codes, self.units, TUNING.folds)
         held_out = np.empty(self.targets.shape, np.float32)
         for fold in np.unique(folds):
             weights, bias = train(folds != fold)
@@ -180,7 +179,7 @@ def batches_to_hold_out(rows: Rows, labels: Labels, executor: Executor) -> Array
         if len(in_part)
     ]
     batches = np.concatenate(executor.compute(taken)).astype(np.int32)
-    testable = np.bincount(np.unique([labels.codes, batches], axis=1)[0])[labels.codes] > 1
+    testable = is_testable(labels.codes, batches)
     covered = rows.batch.sizes[np.unique(batches)].sum() / rows.n_rows
     return batches if covered < 0.5 and testable.mean() > 0.5 else None
 

@@ -13,6 +13,7 @@ from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import exists, filesystem
 from ecb_dask.io.values import some
+from ecb_dask.kernels.folds import groups_a_class
 from ecb_dask.models.labels import Labels
 from ecb_dask.plot.charts import MAX_BARS
 from ecb_dask.report.figures import draw_figures
@@ -138,7 +139,7 @@ def _sources(summary: dict[str, Any]) -> Listing | None:
 def _count_lonely(labels: Labels) -> int:
     """Count the classes with a single label, or a single group of them."""
     groups = labels.rows if labels.groups is None else labels.groups
-    return int(np.sum(np.bincount(np.unique([labels.codes, groups], axis=1)[0]) == 1))
+    return int(np.sum(groups_a_class(labels.codes, groups) == 1))
 
 
 def _unused(summary: dict[str, Any], starved: Sequence[int]) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ecb_dask.kernels.arrays import Array
+from ecb_dask.kernels.folds import is_testable
 from ecb_dask.models.assessment import Assessment
 
 NO_ESTIMATE = "no label can be tested against the others until its class has a second, in another group"
@@ -21,8 +22,7 @@ def tested_labels(assessment: Assessment) -> Array:
     """
     judged = assessment.judged
     groups = np.arange(len(judged.rows)) if judged.groups is None else judged.groups
-    witnesses = np.bincount(np.unique([judged.codes, groups], axis=1)[0], minlength=judged.n_classes)
-    return np.flatnonzero(witnesses[judged.codes] > 1)
+    return np.flatnonzero(is_testable(judged.codes, groups))
 
 
 def confusion_counts(assessment: Assessment) -> Array:

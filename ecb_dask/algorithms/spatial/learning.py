@@ -13,6 +13,7 @@ from ecb_dask.algorithms.spatial.confidence import map_inverse_temperature
 from ecb_dask.algorithms.spatial.context import fit_context
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.draws import generator
+from ecb_dask.kernels.folds import is_testable
 from ecb_dask.models.assessment import Assessment
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.scorers import log_scores
@@ -86,6 +87,5 @@ def _units(labels: Labels, judged: Array) -> tuple[Array, Array]:
     A label can be tested if its class is also in another group.
     """
     assert labels.groups is not None
-    classes_of_groups = np.unique([labels.codes, labels.groups], axis=1)[0]
-    testable = np.bincount(classes_of_groups)[labels.codes[judged]] > 1
+    testable = is_testable(labels.codes, labels.groups)[judged]
     return np.unique(labels.groups[judged], return_inverse=True)[1], testable

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ecb_dask.kernels.arrays import Array, one_hot
+from ecb_dask.kernels.folds import deal_folds, is_testable
 from ecb_dask.models.labels import Labels
 
 FOLDS = 5
@@ -36,12 +37,11 @@ class Trusted(NamedTuple):
 
     def folds(self) -> Array:
         """Each label's fold. A group stays together, and each class is spread over the folds."""
-        _, firsts, owners = np.unique(self.groups, return_index=True, return_inverse=True)
-        return (np.argsort(np.argsort(self.codes[firsts], kind="stable")) % FOLDS)[owners]
+        return deal_folds(self.codes, self.groups, FOLDS)
 
     def testable(self) -> Array:
         """Which labels leave some of their class behind when their group is held out."""
-        return np.bincount(np.unique([self.codes, self.groups], axis=1)[0])[self.codes] > 1
+        return is_testable(self.codes, self.groups)
 
 
 def label_weights(codes: Array, groups: Array) -> Array:
