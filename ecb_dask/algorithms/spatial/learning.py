@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ecb_dask.algorithms.evidence.belief import Belief
+from ecb_dask.algorithms.evidence.estimate import held_out_factor
 from ecb_dask.algorithms.evidence.shares import sample_shares, with_even_labels
 from ecb_dask.algorithms.labelled import independent_labels, weights_by_group
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.spatial import blend
-from ecb_dask.algorithms.spatial.confidence import map_inverse_temperature
 from ecb_dask.algorithms.spatial.context import fit_context
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.draws import generator
@@ -32,10 +32,11 @@ def learn_surroundings(
     """Fit, weigh and calibrate the models of the surroundings. Return them and the map's assessment.
 
     `stencils` are at `rows`, which are the labels' and a uniform sample. `assessment` is the pixel model's,
-    and `patches` has its judged labels' groups before any was split.
+    and `patches` has the labels' groups before any was split.
     """
     answered, labelled = ~np.isnan(stencils.affinities[:, 0]), np.isin(rows, labels.rows)
-    labels, around = labels.subset(answered[labelled]), stencils.subset(answered & labelled)
+    labels, patches = labels.subset(answered[labelled]), patches[answered[labelled]]
+    around = stencils.subset(answered & labelled)
     sample = stencils.subset(answered & ~labelled) if (answered & ~labelled).any() else around
 
     # A model for each scale, which reads a level and the next.
@@ -50,27 +51,27 @@ def learn_surroundings(
     scores += [by_penalty[judged] for fit in fits for by_penalty in fit.held_out]
     candidates = blend.smoothed_candidates(scores, around.affinities[judged])
 
-    units, testable = _units(labels, judged)
-    by_patch = weights_by_group(patches[testable])
-    n_independent = independent_labels(np.bincount(patches[testable], by_patch))
-    tested = blend.HeldOutLabels(labels.codes[judged][testable], units[testable], n_independent, by_patch)
+    assert labels.groups is not None
+    units = np.unique(labels.groups[judged], return_inverse=True)[1]
+    testable = is_testable(labels.codes, labels.groups)[judged]
+    codes, by_patch = labels.codes[judged][testable], weights_by_group(patches[judged][testable])
+    n_independent = independent_labels(np.bincount(patches[judged][testable], by_patch))
+    tested = blend.HeldOutLabels(codes, units[testable], n_independent, by_patch)
     weights = blend.weigh(candidates[testable], tested, units.max() + 1)
     surroundings = blend.as_surroundings(weights, fits, filters)
 
-    held_out, smoothed = weights.held_out(candidates, units), surroundings.smoothed_at(sample)
-    factor = map_inverse_temperature(held_out[testable], tested)
-    counts = np.bincount(labels.codes, minlength=labels.n_classes)
-    shares = np.maximum(counts / counts.sum(), 1e-9)
-    # People paint as much of a rare class as of a common one, so even a few patches get a step of EM.
-    map_scores = np.float32(factor) * log_scores(smoothed)
-    to_shares = (counts > 0) * np.log(sample_shares(map_scores) / shares)
-    held_out_scores = np.float32(factor) * log_scores(held_out[testable])
-    to_shares = with_even_labels(
-        to_shares.astype("f4"), map_scores, held_out_scores, tested.codes, n_independent
+    held_out = weights.held_out(candidates, units)
+    factor = held_out_factor(
+        held_out[testable], codes, by_patch * n_independent / max(len(codes), 1), n_independent
     )
-    belief = Belief(map_scores, shares, to_shares, n_independent)
+    map_scores = factor * log_scores(surroundings.smoothed_at(sample))
+    shares, offsets = _share_offsets(map_scores, labels, patches, n_independent)
+    offsets = with_even_labels(
+        offsets, map_scores, factor * log_scores(held_out[testable]), codes, n_independent
+    )
+    belief = Belief(map_scores, shares, offsets, n_independent)
     surroundings = replace(
-        surroundings, inverse_temperature=factor, offsets=np.add(*belief.offsets(settings))
+        surroundings, inverse_temperature=float(factor), offsets=np.add(*belief.offsets(settings))
     )
 
     views = {name: surroundings.pixel_share * weight for name, weight in assessment.view_weights.items()}
@@ -81,11 +82,14 @@ def learn_surroundings(
     )
 
 
-def _units(labels: Labels, judged: Array) -> tuple[Array, Array]:
-    """Return the judged labels' groups, counted from 0, and which of those labels can be tested.
+def _share_offsets(scores: Array, labels: Labels, patches: Array, n_labels: float) -> tuple[Array, Array]:
+    """Return the labels' class shares, and offsets that take the `scores` from those towards the map's.
 
-    A label can be tested if its class is also in another group.
+    People paint as much of a rare class as of a common one, so even a few patches get a step of EM. A patch
+    counts once, since its size is the painter's choice. The shares of a few patches are mostly chance, so the
+    step is shorter then; a whole one would give every pixel in doubt to the commonest class.
     """
-    assert labels.groups is not None
-    testable = is_testable(labels.codes, labels.groups)[judged]
-    return np.unique(labels.groups[judged], return_inverse=True)[1], testable
+    counts = np.bincount(labels.codes, 1 / np.bincount(patches)[patches], labels.n_classes)
+    shares = np.maximum(counts / counts.sum(), 1e-9)
+    step = n_labels / (n_labels + (labels.n_classes - 1) / 2)
+    return shares, (step * (counts > 0) * np.log(sample_shares(scores) / shares)).astype(np.float32)

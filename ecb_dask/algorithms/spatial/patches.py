@@ -9,7 +9,6 @@ from scipy.spatial import KDTree
 
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.kernels.draws import sample_members
-from ecb_dask.kernels.images import DIRECTIONS
 from ecb_dask.models.labels import Labels
 
 SAMPLED_PIXELS = 2000  # a share of them, or their mean confidence, is then known to within a point
@@ -26,17 +25,9 @@ def with_groups(labels: Labels, grid: tuple[int, int], reach: float) -> Labels:
 
 def with_patches(labels: Labels, width: int) -> Labels:
     """Put labelled pixels of one class that touch, at a side or a corner, into one group."""
-    n_labels, columns = len(labels.rows), labels.rows % width
-    patches = np.arange(n_labels)
-    for down, across in DIRECTIONS:
-        beside = labels.rows + down * width + across
-        found = np.minimum(np.searchsorted(labels.rows, beside), n_labels - 1)
-        touching = (labels.rows[found] == beside) & (labels.codes[found] == labels.codes)
-        touching &= columns[found] == columns + across
-        ends = patches[touching], patches[found[touching]]
-        links = sp.coo_array((np.ones(len(ends[0]), bool), ends), shape=(patches.max() + 1,) * 2)
-        patches = connected_components(links, directed=False)[1][patches]
-    return replace(labels, groups=patches)
+    places = np.column_stack([*np.divmod(labels.rows, width), 2 * labels.codes])  # classes never touch
+    pairs = KDTree(places, balanced_tree=False).query_pairs(1.5, output_type="ndarray")
+    return replace(labels, groups=_joined(pairs, len(places)))
 
 
 def join_close_patches(labels: Labels, grid: tuple[int, int], most: float) -> Labels:
@@ -52,16 +43,19 @@ def join_close_patches(labels: Labels, grid: tuple[int, int], most: float) -> La
     pixels = sample_members(0, "pixels", grid[0] * grid[1], SAMPLED_PIXELS)[1]
     from_pixels = np.sort(tree.query(np.column_stack(np.divmod(pixels, grid[1])))[0])
     between = np.sort(tree.query(centres, 2)[0][:, 1])
-    excess = np.arange(1, len(between) + 1) / len(between) - np.searchsorted(
-        from_pixels, between, "right"
-    ) / len(pixels)
+    nearer_pixels = np.searchsorted(from_pixels, between, "right") / len(pixels)
+    excess = np.arange(1, len(between) + 1) / len(between) - nearer_pixels
     excess[between > most] = 0
     if excess.max() < 0.5:  # Labels that keep to half of the scene come near this, and do not crowd.
         return labels
-    ends = tree.query_pairs(between[excess.argmax()] + 1e-6, output_type="ndarray")
-    ends = ends[np.equal(*labels.codes[firsts][ends.T])].T
-    links = sp.coo_array((np.ones(len(ends[0]), bool), tuple(ends)), shape=(len(centres),) * 2)
-    return replace(labels, groups=connected_components(links, directed=False)[1][patches])
+    pairs = tree.query_pairs(between[excess.argmax()] + 1e-6, output_type="ndarray")
+    of_one_class = np.equal(*labels.codes[firsts][pairs.T])
+    return replace(labels, groups=_joined(pairs[of_one_class], len(centres))[patches])
+
+
+def _joined(pairs: Array, n: int) -> Array:
+    """Number the groups that n things form when each of the `pairs` is joined."""
+    return connected_components(sp.coo_array((np.ones(len(pairs), bool), pairs.T), (n, n)), directed=False)[1]
 
 
 def split_lone_patches(labels: Labels, width: int) -> Labels:

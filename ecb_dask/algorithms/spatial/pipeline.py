@@ -78,7 +78,6 @@ def fit_surroundings(
     chosen = np.union1d(taught, np.setdiff1d(drawn, labels.rows))
     near, watch = stencils_at(rows, model, filters, labels.n_classes, chosen)
 
-    judged_patches = patches.subset(np.searchsorted(labels.rows, assessment.judged.rows)).groups
-    taught_labels = labels.subset(np.searchsorted(labels.rows, taught))
-    given = chosen, taught_labels, judged_patches, assessment, filters, settings
+    places = np.searchsorted(labels.rows, taught)
+    given = chosen, labels.subset(places), patches.subset(places).groups, assessment, filters, settings
     return stages.executor.compute([task("surroundings", learn_surroundings, near, *given)], watch)[0]
