@@ -9,8 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ecb_dask.algorithms.embedding.units import learn_scaling
-from ecb_dask.algorithms.settings import rows_within
-from ecb_dask.algorithms.stages import checkpoint_key
+from ecb_dask.algorithms.labelled import thin_labels
+from ecb_dask.algorithms.settings import MAX_FITTED_LABELS, SAMPLE_BYTES, rows_within
+from ecb_dask.algorithms.stages import Stages, checkpoint_key
 from ecb_dask.blocks import Executor, Rows, share, task, tree_reduce
 from ecb_dask.blocks.batch import Batch
 from ecb_dask.kernels.arrays import Array, Matrix, dense, stack_rows
@@ -20,12 +21,41 @@ from ecb_dask.kernels.draws import generator, keyed_integers
 from ecb_dask.kernels.matching import match_populations
 from ecb_dask.kernels.statistics import describe_columns, principal_axes
 from ecb_dask.models.batches import BatchShifts
+from ecb_dask.models.labels import Labels
 from ecb_dask.models.space import Space
 
 BATCH_SAMPLE, WHOLE_SAMPLE = 2000, 100_000  # rows
+KEPT_VALUES = 2**24  # of labelled rows, that are held as one matrix throughout a fit
 AXES = 20  # populations part along the first few, and further ones blur their neighbours
 MOST_NONZERO = 0.7  # of the cells of counts, whose zeros no batch moves
 PSEUDOCOUNT = 5  # rows: a feature that fewer have tells nothing of its batch
+
+
+def link_batches(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple[Rows, BatchShifts]:
+    """Learn each batch's shift, and return the shifted rows and the shifts.
+
+    The sample that they are learnt from is read with the labelled rows, which are kept, so it costs no pass.
+    """
+    batch, executor, kept = rows.batch, stages.executor, None
+    assert batch is not None
+    if len(labels.rows) * rows.n_features > KEPT_VALUES:
+        labels = thin_labels(labels, rows_within(rows, MAX_FITTED_LABELS, 2 * SAMPLE_BYTES), seed)
+
+    def learn() -> BatchShifts:
+        nonlocal kept
+        numbers, codes, drawn = sample_batches(rows, labels.rows, executor, seed)
+        [raw] = executor.persist([rows.take("batches", numbers)])
+        classes = np.full(len(numbers), -1)
+        classes[np.searchsorted(numbers, labels.rows)] = labels.codes
+        [found] = executor.compute(
+            [task("batches", learn_shifts, raw, codes, drawn, classes, batch.sizes, seed)]
+        )
+        kept = numbers, task("batches", found.apply, raw, codes)
+        return found
+
+    key = checkpoint_key("batches", stages.identity(rows), batch.checksum, labels, seed)
+    found = replace(stages.run("batches", key, learn), names=batch.names)
+    return replace(shifted(rows, found), kept=kept), found
 
 
 def shifted(rows: Rows, found: BatchShifts) -> Rows:

@@ -1,20 +1,19 @@
 """The base of the papers' other methods, which hold all rows in memory and scale them as ECB does."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ecb_dask.algorithms.embedding.landmarks import Embedding, embed
-from ecb_dask.algorithms.embedding.units import METRICS
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, checkpoint_key
 from ecb_dask.blocks import Rows
 from ecb_dask.classic.models import ClassicModel, Head
 from ecb_dask.classic.pairs import require_memory
 from ecb_dask.estimators.classifier import SemiSupervisedClassifier
-from ecb_dask.estimators.parameters import Rule, one_of
+from ecb_dask.inference.answers import Fitted
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.models.coverage import check_classes_remain
 from ecb_dask.models.inputs import Inputs
@@ -44,11 +43,7 @@ class Problem:
 
 
 class InMemoryClassifier(SemiSupervisedClassifier):
-    """A classifier that reads all rows at once. A subclass has `__init__`, `_bytes_needed` and `_solve`."""
-
-    _rules: ClassVar[Mapping[str, Rule]] = {"metric": one_of(*METRICS)}
-    metric: str
-    missing: str
+    """A classifier that reads all rows at once. A subclass has `_bytes_needed` and `_solve`."""
 
     def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
         raise NotImplementedError
@@ -62,7 +57,7 @@ class InMemoryClassifier(SemiSupervisedClassifier):
             type(self).__name__, rows.n_rows, self._bytes_needed(rows.n_rows, labels) + COPIES * cells
         )
 
-    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> ClassicModel:
+    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Fitted:
         seed = self._seed()
         compute = stages.executor.compute
         settings = Settings(n_landmarks=N_LANDMARKS, metric=self.metric, missing=self.missing, seed=seed)
@@ -73,7 +68,7 @@ class InMemoryClassifier(SemiSupervisedClassifier):
             features, labels = _answerable(features, answered, labels)
             novelty = Novelty.learn(found.inputs(found.reference), found.inputs(features[labels.rows]))
         head = self._solve(Problem(found, found.inputs(features), labels, seed, stages, stages.key))
-        return ClassicModel(found.space, found.landmarks, head, novelty)
+        return Fitted(ClassicModel(found.space, found.landmarks, head, novelty))
 
 
 def _answerable(features: Matrix, answered: Array, labels: Labels) -> tuple[Matrix, Labels]:

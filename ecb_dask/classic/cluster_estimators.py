@@ -1,7 +1,7 @@
 """The two methods of the thesis that lead up to ECB. Both start from a soft partition of the rows."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,51 +21,20 @@ from ecb_dask.models.labels import Labels
 
 SPECTRAL_BYTES = 24  # at the peak, for each pair of rows
 CLUSTERER = Rule("a scikit-learn clusterer", lambda v: hasattr(v, "fit_predict") and not isinstance(v, type))
+RULES = {
+    "partition": one_of(*PARTITIONS, "lsc") | CLUSTERER,
+    "kappa": positive(),
+    "network": one_of("rbf", "mlp"),
+    "n_hidden": whole(1),
+    "width": positive(),
+    "alpha": positive(),
+    "n_updates": whole(0),
+    "base_learner": one_of("semi-supervised", "supervised"),
+}
 
 
-class _PartitionClassifier(InMemoryClassifier):
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **InMemoryClassifier._rules,
-        "partition": one_of(*PARTITIONS, "lsc") | CLUSTERER,
-        "unlabelled_weight": positive(),
-        "kappa": positive(),
-        "network": one_of("rbf", "mlp"),
-        "n_hidden": whole(1),
-        "width": positive(),
-        "alpha": positive(),
-        "n_updates": whole(0),
-        "base_learner": one_of("semi-supervised", "supervised"),
-    }
-    partition: Any
-    n_clusters: int | None
-    n_neighbors: int
-    n_centers: int
-    kappa: float
-
-    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
-        pairs = SPECTRAL_BYTES * n_rows**2 if self.partition == "stsc" else 0
-        return pairs + 16 * n_rows * (min(self.n_centers, n_rows) + min(self.n_neighbors, n_rows))
-
-    def _partition(self, problem: Problem) -> tuple[Array, Array]:
-        """Return each row's probability of each cluster, Q, and the first pseudo-labels that it gives."""
-        points, labels, seed = problem.inputs.points, problem.labels, problem.seed
-        k = min(self.n_clusters or 2 * labels.n_classes, len(points))
-
-        def cluster() -> Array:
-            if self.partition == "lsc":
-                return landmark_spectral(problem.embedding, problem.inputs.weights, k, seed)
-            return PARTITIONS[self.partition](points, k, generator(seed, "partition"))
-
-        if isinstance(self.partition, str):
-            Q = problem.unsupervised("partition", cluster, self.partition, k)
-        else:
-            with problem.stages.stage("partition"):
-                Q = from_clusterer(self.partition, points, self.n_clusters, seed)
-        Q = Q.astype(np.float64)  # k-means' memberships are nearly equal, and γ rests on their differences
-        return Q, first_labels(Q, Q[labels.rows], one_hot(labels.codes, labels.n_classes), self.kappa)
-
-
-class ClusterRegClassifier(_PartitionClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class ClusterRegClassifier(InMemoryClassifier):
     """Cluster-based regularisation (Soares 2014, chapter 3).
 
     A network learns the labels, and on each unlabelled row the mean output of the rows that a soft partition
@@ -100,47 +69,25 @@ class ClusterRegClassifier(_PartitionClassifier):
         As in `ECBClassifier`.
     """
 
-    def __init__(
-        self,
-        *,
-        network: str = "rbf",
-        partition: Any = "stsc",
-        n_clusters: int | None = None,
-        unlabelled_weight: float = 1.0,
-        n_neighbors: int = 30,
-        kappa: float = KAPPA,
-        n_centers: int = 200,
-        width: float = 0.5,
-        n_hidden: int = 15,
-        alpha: float = 0.2,
-        n_updates: int = 8,
-        metric: str = "auto",
-        missing: str = "auto",
-        unlabelled: Any = -1,
-        n_jobs: int | None = None,
-        verbose: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.network = network
-        self.partition = partition
-        self.n_clusters = n_clusters
-        self.unlabelled_weight = unlabelled_weight
-        self.n_neighbors = n_neighbors
-        self.kappa = kappa
-        self.n_centers = n_centers
-        self.width = width
-        self.n_hidden = n_hidden
-        self.alpha = alpha
-        self.n_updates = n_updates
-        self.metric = metric
-        self.missing = missing
-        self.unlabelled = unlabelled
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    network: str = "rbf"
+    partition: Any = "stsc"
+    n_clusters: int | None = None
+    unlabelled_weight: float = 1.0
+    n_neighbors: int = 30
+    kappa: float = KAPPA
+    n_centers: int = 200
+    width: float = 0.5
+    n_hidden: int = 15
+    alpha: float = 0.2
+    n_updates: int = 8
+
+    _rules = RULES
+
+    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
+        return _bytes_needed(n_rows, self.partition, self.n_centers, self.n_neighbors)
 
     def _solve(self, problem: Problem) -> Head:
-        Q, first = self._partition(problem)
+        Q, first = _partition(problem, self.partition, self.n_clusters, self.kappa)
         settings = self.n_neighbors, self.kappa
         graph = problem.unsupervised(
             "penalties", lambda: peers(Q, problem.inputs.points, *settings), Q, settings
@@ -156,7 +103,8 @@ class ClusterRegClassifier(_PartitionClassifier):
         return network.scorer()
 
 
-class CBoostClassifier(_PartitionClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class CBoostClassifier(InMemoryClassifier):
     """Cluster-based boosting (Soares 2014, chapter 4): every learner sees all rows, and neighbours are exact.
 
     Parameters
@@ -177,43 +125,23 @@ class CBoostClassifier(_PartitionClassifier):
         As in `ECBClassifier`.
     """
 
-    def __init__(
-        self,
-        *,
-        base_learner: str = "semi-supervised",
-        partition: Any = "stsc",
-        n_clusters: int | None = None,
-        unlabelled_weight: float = 1.0,
-        kappa: float = KAPPA,
-        n_estimators: int = 20,
-        learning_rate: float = 0.5,
-        n_neighbors: int = 30,
-        n_centers: int = 100,
-        metric: str = "auto",
-        missing: str = "auto",
-        unlabelled: Any = -1,
-        n_jobs: int | None = None,
-        verbose: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.base_learner = base_learner
-        self.partition = partition
-        self.n_clusters = n_clusters
-        self.unlabelled_weight = unlabelled_weight
-        self.kappa = kappa
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.n_neighbors = n_neighbors
-        self.n_centers = n_centers
-        self.metric = metric
-        self.missing = missing
-        self.unlabelled = unlabelled
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    base_learner: str = "semi-supervised"
+    partition: Any = "stsc"
+    n_clusters: int | None = None
+    unlabelled_weight: float = 1.0
+    kappa: float = KAPPA
+    n_estimators: int = 20
+    learning_rate: float = 0.5
+    n_neighbors: int = 30
+    n_centers: int = 100
+
+    _rules = RULES
+
+    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
+        return _bytes_needed(n_rows, self.partition, self.n_centers, self.n_neighbors)
 
     def _solve(self, problem: Problem) -> Head:
-        Q, first = self._partition(problem)
+        Q, first = _partition(problem, self.partition, self.n_clusters, self.kappa)
         points, stages, k = problem.inputs.points, problem.stages, self.n_neighbors
         neighbours = problem.unsupervised(
             "neighbours", lambda: exact_neighbours(points, k, stages.executor), k
@@ -231,3 +159,27 @@ class CBoostClassifier(_PartitionClassifier):
         key = checkpoint_key("learners", problem.key, Q, k, options, settings)
         with stages.stage("rounds"):
             return fit_cboost(boosting_state(points, Q, neighbours, *options), first, settings, stages, key)
+
+
+def _partition(problem: Problem, partition: Any, n_clusters: int | None, kappa: float) -> tuple[Array, Array]:
+    """Return each row's probability of each cluster, Q, and the first pseudo-labels that it gives."""
+    points, labels, seed = problem.inputs.points, problem.labels, problem.seed
+    k = min(n_clusters or 2 * labels.n_classes, len(points))
+
+    def cluster() -> Array:
+        if partition == "lsc":
+            return landmark_spectral(problem.embedding, problem.inputs.weights, k, seed)
+        return PARTITIONS[partition](points, k, generator(seed, "partition"))
+
+    if isinstance(partition, str):
+        Q = problem.unsupervised("partition", cluster, partition, k)
+    else:
+        with problem.stages.stage("partition"):
+            Q = from_clusterer(partition, points, n_clusters, seed)
+    Q = Q.astype(np.float64)  # k-means' memberships are nearly equal, and γ rests on their differences
+    return Q, first_labels(Q, Q[labels.rows], one_hot(labels.codes, labels.n_classes), kappa)
+
+
+def _bytes_needed(n_rows: int, partition: Any, n_centers: int, n_neighbors: int) -> float:
+    pairs = SPECTRAL_BYTES * n_rows**2 if partition == "stsc" else 0
+    return pairs + 16 * n_rows * (min(n_centers, n_rows) + min(n_neighbors, n_rows))

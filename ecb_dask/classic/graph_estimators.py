@@ -1,7 +1,7 @@
 """The graph methods that Huang and Kecman (2005) compare. All take time and memory quadratic in the rows."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
@@ -18,55 +18,19 @@ from ecb_dask.models.labels import Labels
 
 NEW_ROW_NEIGHBORS = 10
 GRAPH_BYTES, PATH_BYTES = 32, 48  # at the peak, for each pair of rows
+RULES = {
+    "n_neighbors": whole(1) | NONE,
+    "width": positive(),
+    "alpha": Rule("a number between 0 and 1", lambda value: positive(1).allows(value) and value < 1),
+    "rho": at_least(0) | NONE,
+    "delta": positive(1),
+    "normalize": one_of(False, True),
+    "C": positive(),
+}
 
 
-class _GraphClassifier(InMemoryClassifier):
-    _rules: ClassVar[Mapping[str, Rule]] = {
-        **InMemoryClassifier._rules,
-        "n_neighbors": whole(1) | NONE,
-        "width": positive(),
-        "alpha": Rule("a number between 0 and 1", lambda value: positive(1).allows(value) and value < 1),
-        "rho": at_least(0) | NONE,
-        "delta": positive(1),
-        "normalize": one_of(False, True),
-        "C": positive(),
-    }
-    rho: float | None
-    delta: float
-
-    def _transduction(self, problem: Problem) -> Array:
-        raise NotImplementedError
-
-    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
-        return (GRAPH_BYTES if self.rho is None else PATH_BYTES) * n_rows**2 + 16 * n_rows * len(labels.rows)
-
-    def _solve(self, problem: Problem) -> Interpolation:
-        proba = self._transduction(problem).astype(np.float32)
-        return Interpolation(problem.inputs.features, proba, NEW_ROW_NEIGHBORS)
-
-    def _embedding(self, problem: Problem) -> Array:
-        features, rho, delta = problem.inputs.features, self.rho or 0, self.delta
-        return problem.unsupervised("paths", lambda: path_embedding(features, rho, delta), rho, delta)
-
-
-class _PropagationClassifier(_GraphClassifier):
-    n_neighbors: int | None
-    width: float
-    normalize: bool
-
-    def _spread(self, weights: Array, rows: Array, targets: Array) -> Array:
-        raise NotImplementedError
-
-    def _transduction(self, problem: Problem) -> Array:
-        labels = problem.labels
-        points = problem.inputs.features if self.rho is None else self._embedding(problem)
-        with problem.stages.stage("propagation"):
-            weights = affinity(pairwise(points), self.n_neighbors, self.width)
-            scores = self._spread(weights, labels.rows, np.eye(labels.n_classes)[labels.codes])
-            return class_probabilities(scores, self.normalize)
-
-
-class ConsistencyClassifier(_PropagationClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class ConsistencyClassifier(InMemoryClassifier):
     """The consistency method, CM: F = (I − αD^-½ W D^-½)⁻¹ Y. With path distances it is GCM.
 
     Parameters
@@ -87,40 +51,24 @@ class ConsistencyClassifier(_PropagationClassifier):
         As in `ECBClassifier`.
     """
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int | None = 10,
-        width: float = 0.5,
-        alpha: float = 0.99,
-        rho: float | None = None,
-        delta: float = 0.1,
-        normalize: bool = False,
-        metric: str = "auto",
-        missing: str = "auto",
-        unlabelled: Any = -1,
-        n_jobs: int | None = None,
-        verbose: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.width = width
-        self.alpha = alpha
-        self.rho = rho
-        self.delta = delta
-        self.normalize = normalize
-        self.metric = metric
-        self.missing = missing
-        self.unlabelled = unlabelled
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    n_neighbors: int | None = 10
+    width: float = 0.5
+    alpha: float = 0.99
+    rho: float | None = None
+    delta: float = 0.1
+    normalize: bool = False
 
-    def _spread(self, weights: Array, rows: Array, targets: Array) -> Array:
-        return Diffusion(weights, self.alpha, rows).consistent(rows, targets)
+    _rules = RULES
+
+    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
+        return _bytes_needed(n_rows, labels, self.rho)
+
+    def _solve(self, problem: Problem) -> Interpolation:
+        return _propagate(problem, self, self.alpha, Diffusion.consistent)
 
 
-class HarmonicClassifier(_PropagationClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class HarmonicClassifier(InMemoryClassifier):
     """The Gaussian random field model, GRFM: F_u = (D_uu − W_uu)⁻¹ W_ul Y. With path distances it is GGRFM.
 
     Parameters
@@ -131,38 +79,23 @@ class HarmonicClassifier(_PropagationClassifier):
         As in `ECBClassifier`.
     """
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int | None = 10,
-        width: float = 0.5,
-        rho: float | None = None,
-        delta: float = 0.1,
-        normalize: bool = False,
-        metric: str = "auto",
-        missing: str = "auto",
-        unlabelled: Any = -1,
-        n_jobs: int | None = None,
-        verbose: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.width = width
-        self.rho = rho
-        self.delta = delta
-        self.normalize = normalize
-        self.metric = metric
-        self.missing = missing
-        self.unlabelled = unlabelled
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    n_neighbors: int | None = 10
+    width: float = 0.5
+    rho: float | None = None
+    delta: float = 0.1
+    normalize: bool = False
 
-    def _spread(self, weights: Array, rows: Array, targets: Array) -> Array:
-        return Diffusion(weights, HARMONIC_ALPHA, rows).harmonic(rows, targets)
+    _rules = RULES
+
+    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
+        return _bytes_needed(n_rows, labels, self.rho)
+
+    def _solve(self, problem: Problem) -> Interpolation:
+        return _propagate(problem, self, HARMONIC_ALPHA, Diffusion.harmonic)
 
 
-class LDSClassifier(_GraphClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class LDSClassifier(InMemoryClassifier):
     """Low density separation: a transductive SVM on an embedding of path distances.
 
     Parameters
@@ -178,34 +111,47 @@ class LDSClassifier(_GraphClassifier):
         As in `ECBClassifier`.
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {**_GraphClassifier._rules, "rho": at_least(0)}
+    rho: float = 4.0
+    delta: float = 0.1
+    C: float = 10.0
 
-    def __init__(
-        self,
-        *,
-        rho: float = 4.0,
-        delta: float = 0.1,
-        C: float = 10.0,
-        metric: str = "auto",
-        missing: str = "auto",
-        unlabelled: Any = -1,
-        n_jobs: int | None = None,
-        verbose: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.rho = rho
-        self.delta = delta
-        self.C = C
-        self.metric = metric
-        self.missing = missing
-        self.unlabelled = unlabelled
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    _rules = RULES | {"rho": at_least(0)}
 
-    def _transduction(self, problem: Problem) -> Array:
-        points, labels = self._embedding(problem), problem.labels
+    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
+        return _bytes_needed(n_rows, labels, self.rho)
+
+    def _solve(self, problem: Problem) -> Interpolation:
+        points, labels = _path_points(problem, self.rho, self.delta), problem.labels
         with problem.stages.stage("svm"):
             signs = one_against_rest(len(points), labels.rows, labels.codes, labels.n_classes)
             # Outputs of ±1 lie on the margin, and count as nearly sure.
-            return softmax(2 * class_scores(TransductiveSVM(points, signs, self.C).solve()), axis=1)
+            proba = softmax(2 * class_scores(TransductiveSVM(points, signs, self.C).solve()), axis=1)
+        return Interpolation(problem.inputs.features, proba.astype(np.float32), NEW_ROW_NEIGHBORS)
+
+
+def _propagate(
+    problem: Problem,
+    method: ConsistencyClassifier | HarmonicClassifier,
+    alpha: float,
+    spread: Callable[..., Array],
+) -> Interpolation:
+    """Build the graph that `method` asks for, and `spread` the labels along it."""
+    features, labels = problem.inputs.features, problem.labels
+    points = features if method.rho is None else _path_points(problem, method.rho, method.delta)
+    with problem.stages.stage("propagation"):
+        diffusion = Diffusion(
+            affinity(pairwise(points), method.n_neighbors, method.width), alpha, labels.rows
+        )
+        scores = spread(diffusion, labels.rows, np.eye(labels.n_classes)[labels.codes])
+        proba = class_probabilities(scores, method.normalize)
+    return Interpolation(features, proba.astype(np.float32), NEW_ROW_NEIGHBORS)
+
+
+def _path_points(problem: Problem, rho: float, delta: float) -> Array:
+    return problem.unsupervised(
+        "paths", lambda: path_embedding(problem.inputs.features, rho, delta), rho, delta
+    )
+
+
+def _bytes_needed(n_rows: int, labels: Labels, rho: float | None) -> float:
+    return (GRAPH_BYTES if rho is None else PATH_BYTES) * n_rows**2 + 16 * n_rows * len(labels.rows)

@@ -87,10 +87,9 @@ def _open_job(args: argparse.Namespace, scratch: str | None = None) -> "Job":
 
 
 def _dry_run(args: argparse.Namespace) -> None:
-    from ecb_dask.algorithms.embedding.sample import missing_setting
     from ecb_dask.blocks import Executor
     from ecb_dask.cli.text import needs_text
-    from ecb_dask.estimators.input_checks import inspect_labelled
+    from ecb_dask.estimators.input_checks import check_labelled_rows
     from ecb_dask.io.locations import locate
     from ecb_dask.workflow.folder import RunFolder
     from ecb_dask.workflow.sizing import estimate_needs
@@ -99,8 +98,7 @@ def _dry_run(args: argparse.Namespace) -> None:
         raise InputError("--dry-run cannot size data that has yet to be embedded; drop one of the two flags")
     if args.out:
         RunFolder(locate(args.out)).check(job.key)
-    if (missing := missing_setting(job.estimator.missing, job.dataset.rows)) == "skip":
-        inspect_labelled(job.dataset.rows, job.labels, missing, Executor())
+    check_labelled_rows(job.dataset.rows, job.labels, job.estimator.missing, Executor())
     print(needs_text(job, estimate_needs(job)))
 
 

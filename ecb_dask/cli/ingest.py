@@ -32,8 +32,8 @@ def run(args: argparse.Namespace) -> None:
     dataset = open_data(
         args.files, args.features, args.id, args.encoding, labels=labels, scratch=scratch, embed=args.embed
     )
-    if absent := [name for name in labels if name not in dataset.columns]:
-        raise InputError(f"{dataset.path} has no column {absent[0]!r}; --labels names columns to keep.")
+    for name in labels:
+        dataset.column(name, "--labels")
     with claim(out, dataset, args.embed_model) as needed:
         if needed:
             with (

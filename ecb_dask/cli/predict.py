@@ -30,17 +30,12 @@ def _predict(args: argparse.Namespace) -> None:
     from ecb_dask.cli.prediction_text import prediction_text
     from ecb_dask.estimators.progress import live_progress
     from ecb_dask.io.locations import locate
-    from ecb_dask.workflow.predict import Output, scratch_for
-    from ecb_dask.workflow.same_data import Listing
+    from ecb_dask.workflow.predict import Output
 
-    (fitted, record), out, listing = open_run(args.folder, args), locate(args.out), Listing(args.data)
-    dataset = fitted.open_like(args.data, args.features, args.id, args.encoding, scratch_for(out))
-    flags = {"encoding": args.encoding, "chosen_features": args.features}
-    legend = record.legend(fitted.summary["classes"])
-    output = Output(fitted, legend, dataset, out, listing, args.batch, flags, args.weak or ())
+    output = Output(*open_run(args.folder, args), data_flags.input_flags(args), locate(args.out))
     with (
         output.claim(),
-        cluster_flags.executor(args, [dataset.path], output.folder, dataset.rows) as executor,
+        cluster_flags.executor(args, [output.dataset.path], output.folder, output.dataset.rows) as executor,
         live_progress(not args.quiet, executor.client) as progress,
     ):
         summary = output.write(executor, progress)

@@ -1,12 +1,11 @@
 """Audits in Python: the same draw and the same figures as `ecb suggest --audit`, `evaluate` and `export`."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ecb_dask.blocks import Executor, Lazy, Rows, share, task
+from ecb_dask.blocks import Executor, Rows, share, task
 from ecb_dask.errors import InputError
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.grid import Grid, spatial_dims
@@ -21,14 +20,21 @@ from ecb_dask.review.audit.audits import Truth
 from ecb_dask.review.audit.population import Answers, Result
 
 
-def result_of(estimator: Any, rows: Rows, labels: Labels, executor: Executor) -> Result:
-    """Return the answers that the user has for these rows: the fit's if it keeps them, or `predict`'s."""
-    blocks = zip(_probabilities(estimator, rows), rows.bounds.tolist(), strict=False)
-    given = share(labels.rows)
-    parts = [task("answers", _answers, *block, given) for block in blocks]
-    # With no cluster to hold them, answers that may not fit in memory are made again for each pass.
-    kept = executor.persist(parts) if rows.in_memory or executor.client else parts
-    return Result(kept, rows.bounds, labels, executor)
+def of_probabilities(proba: Rows, labels: Labels, executor: Executor) -> Result:
+    """Return the answers that some probabilities give, in the form that audits take."""
+    return Result(proba.map("answers", _answers, labels.rows), proba.bounds, labels, executor)
+
+
+def predicted(model: Any, rows: Rows, labels: Labels, executor: Executor) -> Result:
+    """Return a model's answers in that form. Only the blocks that are looked at are predicted."""
+    proba, fitted = (
+        (task("proba", getattr, part, "proba") for part in predict_blocks(rows, model)),
+        share(labels.rows),
+    )
+    parts = [
+        task("answers", _answers, *block, fitted) for block in zip(proba, rows.bounds.tolist(), strict=False)
+    ]
+    return Result(parts, rows.bounds, labels, executor)
 
 
 def read_truth(truth: Any, X: Any, n_rows: int, unlabelled: Any) -> Truth:
@@ -52,16 +58,6 @@ def hectares_of(X: Any) -> float | None:
     if "spatial_ref" not in getattr(X, "coords", ()) or not (dims := spatial_dims(tuple(X.dims))):
         return None
     return pixel_hectares(Grid(dims, (X.sizes[dims[0]], X.sizes[dims[1]]), X.coords.to_dataset()))
-
-
-def _probabilities(estimator: Any, rows: Rows) -> list[Lazy]:
-    proba = None if rows.new else getattr(estimator, "label_distributions_", None)
-    if proba is None:
-        predictions = predict_blocks(replace(rows, new=rows.new or rows.grid is None), estimator.model_)
-        return [task("proba", getattr, part, "proba") for part in predictions]
-    if isinstance(proba, np.ndarray):
-        return [share(part) for part in np.split(proba, rows.bounds[1:-1])]
-    return list(proba.rechunk((tuple(np.diff(rows.bounds)), -1)).to_delayed(optimize_graph=False)[:, 0])
 
 
 def _answers(proba: Array, first_row: int, fitted: Array) -> Answers:

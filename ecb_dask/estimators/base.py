@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,17 +19,28 @@ from ecb_dask.estimators.parameters import RULES, Rule, as_seed
 from ecb_dask.estimators.progress import live_progress
 from ecb_dask.io.data.encoding import Encoding
 from ecb_dask.io.data.in_python import as_rows
+from ecb_dask.io.values import is_instance
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(BaseEstimator):
-    """The base of all our estimators. It checks parameters, and remembers the fitted columns."""
+    """The base of all our estimators. It checks parameters, and remembers the fitted columns.
+
+    An estimator is a dataclass whose fields are its parameters, as `ECBClassifier` describes them.
+    """
+
+    metric: str = "auto"
+    missing: str = "auto"
+    n_jobs: int | None = None
+    verbose: bool | None = None
+    random_state: Any = None
 
     _rules: ClassVar[Mapping[str, Rule]] = {}  # for parameters that `RULES` lacks, or that differ here
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = getattr(self, "missing", "error") != "error"
+        tags.input_tags.allow_nan = self.missing != "error"
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -44,15 +56,15 @@ class Estimator(BaseEstimator):
                 rules[name].check(name, value)
 
     def _seed(self) -> int:
-        return as_seed(getattr(self, "random_state", None))
+        return as_seed(self.random_state)
 
     def _executor(self, rows: Rows) -> Executor:
-        return Executor.choose(rows.in_memory, getattr(self, "n_jobs", None))
+        return Executor.choose(rows.in_memory, self.n_jobs)
 
     @contextmanager
     def _stages(self, rows: Rows) -> Iterator[Stages]:
         executor = self._executor(rows)
-        with live_progress(getattr(self, "verbose", False), executor.client) as progress:
+        with live_progress(self.verbose, executor.client) as progress:
             yield Stages(executor, progress=progress)
 
     def _remember_columns(self, rows: Rows, encoding: Encoding | None) -> None:
@@ -72,9 +84,15 @@ class Estimator(BaseEstimator):
 
 
 def gather(
-    rows: Rows, parts: Sequence[Lazy], trailing: tuple[int, ...], dtype: DTypeLike, executor: Executor
+    X: Any, rows: Rows, parts: Sequence[Lazy], trailing: tuple[int, ...], dtype: DTypeLike, executor: Executor
 ) -> Any:
-    """Join one result a block: as a NumPy array if the rows are in memory, or else as a lazy Dask array."""
+    """Join one result for each block of X: as a NumPy array if X is in memory, or else as a lazy Dask array.
+
+    For a Dask DataFrame that has a chunk for each partition, so that it can be made a column.
+    """
     if rows.in_memory:
         return np.concatenate(executor.compute(parts, watch=parts))
-    return as_dask_array(parts, rows.bounds, trailing, dtype, "result")
+    result = as_dask_array(parts, rows.bounds, trailing, dtype, "result")
+    if is_instance(X, "dask.dataframe", "DataFrame") and rows.chunk_bounds is not None:
+        return result.rechunk({0: tuple(np.diff(rows.chunk_bounds).tolist())})
+    return result

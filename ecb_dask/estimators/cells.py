@@ -1,23 +1,20 @@
 """Labels the cells of an AnnData in place, as scanpy's tools do."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ecb_dask.errors import InputError
-from ecb_dask.estimators import ESTIMATES
-from ecb_dask.estimators.batches import describe_batches, tally_batches
 from ecb_dask.estimators.ecb import ECBClassifier
 from ecb_dask.inference.finish import predict_blocks
-from ecb_dask.io.data.batches import read_batch
 from ecb_dask.io.data.in_python import cell_matrix
 from ecb_dask.io.locations import require
 from ecb_dask.io.results.h5ad import KEY, obs_columns, obs_keys, uns_entry
+from ecb_dask.io.results.predictions import Tally
 from ecb_dask.io.values import is_instance, some
-from ecb_dask.models.prediction import NOVEL, best_codes
+from ecb_dask.models.prediction import best_codes
 
 
 def annotate(
@@ -69,31 +66,18 @@ def annotate(
     y, batches = (None if name is None else _column(adata, name) for name in (labels, batch))
     sources = dict(zip(weak, [_source(adata, name) for name in weak], strict=True))
     model = ECBClassifier(**{"random_state": 0, **parameters})
-    rows, given, encoding = model._read(X, y, None, sources or None, prototypes)
-    with model._stages(rows) as stages:
-        executor = stages.executor
-        if batches is not None:
-            rows = replace(rows, batch=read_batch(batches, rows.n_rows, executor))
-        rows, fitted = model._fit_rows(rows, given, stages, encoding)
-        parts = predict_blocks(rows, fitted, given)
+    with model._fitting(X, y, None, batches, sources or None, prototypes) as (rows, fitted, stages):
+        parts, executor = predict_blocks(rows, fitted, model.labels_), stages.executor
         with stages.stage("predict"):
             proba, novelty = map(np.concatenate, zip(*executor.compute(parts, watch=parts), strict=True))
     model.label_distributions_, model.transduction_ = proba, model._name_classes(proba)
 
-    codes, confidence = best_codes(proba), proba.max(axis=1)
-    classes = model.classes_.tolist()
-    summary = {name: getattr(model, f"{name}_") for name in ESTIMATES} | {
-        "classes": classes,
-        "class_counts": np.bincount(codes[codes >= 0], minlength=len(classes)),
-        "label_counts": np.bincount(given.codes, minlength=len(classes)),
-        "mean_confidence": float(np.nanmean(confidence)),
-        "n_novel": int(np.sum(novelty > NOVEL)),
-    }
-    if rows.batch is not None:
-        [members] = executor.compute([rows.batch.codes(0, rows.n_rows)])
-        tally = tally_batches(members, codes, confidence, (len(rows.batch.names), len(classes)))
-        summary["batches"] = describe_batches(rows, tally, model.batch_shifts_)
-
+    codes, confidence, classes = best_codes(proba), proba.max(axis=1), model.classes_.tolist()
+    members = (
+        [*executor.compute([rows.batch.codes(0, len(codes))]), len(rows.batch.names)] if rows.batch else []
+    )
+    tally = Tally.of(codes, confidence, novelty, len(classes), *members)
+    summary = model._findings() | tally.summary(rows.batch, getattr(model, "batch_shifts_", None))
     for name, values in obs_columns(key_added, classes, codes, confidence, novelty).items():
         adata.obs[name] = values if isinstance(adata.obs, pd.DataFrame) else (adata.obs.index_dim, values)
     adata.obsm[f"{key_added}_proba"] = proba

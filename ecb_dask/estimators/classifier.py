@@ -1,38 +1,41 @@
 """The scikit-learn interface that all our classifiers share."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext
-from dataclasses import replace
-from functools import cached_property
-from typing import Any, Self
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ecb_dask.algorithms.batches import shifted
+from ecb_dask.algorithms.batches import KEPT_VALUES, link_batches
 from ecb_dask.algorithms.stages import Event, Stages
-from ecb_dask.blocks import Executor, Rows, as_dask_array, task
-from ecb_dask.errors import InputError
-from ecb_dask.estimators import answers, auditing, new_rows
+from ecb_dask.blocks import Executor, Lazy, Rows, share, task
+from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.estimators import auditing
 from ecb_dask.estimators.base import Estimator, gather
-from ecb_dask.estimators.batches import link_batches
-from ecb_dask.estimators.input_checks import aligned, can_keep, check_order, inspect_labelled, report_missing
+from ecb_dask.estimators.input_checks import aligned, check_labelled_rows, check_order, report_missing
+from ecb_dask.estimators.new_rows import as_fitted
 from ecb_dask.estimators.parameters import as_seed, whole
-from ecb_dask.estimators.recognition import FittedData
+from ecb_dask.estimators.recognition import check_basis, describe_fitted
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.inference.fitted_rows import fitted_proba
-from ecb_dask.io.data.batches import read_batch
+from ecb_dask.io.data.batches import with_batch
 from ecb_dask.io.data.encoding import Encoding
-from ecb_dask.io.data.in_python import encoded_rows
+from ecb_dask.io.data.in_python import as_rows, encoded_rows
 from ecb_dask.io.labels.classes import UNLABELLED, as_labels, given_labels, markers, values_at
 from ecb_dask.io.labels.weak import checked_prototypes, read_weak, read_weak_like, with_prototypes
 from ecb_dask.io.values import spelling_key
-from ecb_dask.models.batches import BatchShifts
+from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.prediction import Predictor
+from ecb_dask.models.prediction import best_codes
 from ecb_dask.models.weak import WeakModel
 from ecb_dask.review import drift
 from ecb_dask.review.audit import tags
@@ -40,19 +43,20 @@ from ecb_dask.review.audit.audits import AUDIT_ROWS, Truth, draw_audit, proven_t
 from ecb_dask.review.audit.population import Result
 from ecb_dask.review.audit.scores import score_table
 
+ESTIMATES = ("estimated_error", "error_interval", "supervised_error", "view_weights")  # in every summary
 CHECKED_BLOCKS = 16  # of lazy data, so that the first block's answers wait for no whole pass
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SemiSupervisedClassifier(ClassifierMixin, Estimator):
-    """A classifier that learns from unlabelled rows too. A subclass has `__init__` and `_learn`.
+    """A classifier that learns from unlabelled rows too. A subclass has its parameters, and `_learn`.
 
     Data in memory gives NumPy arrays, with no cluster. Dask or zarr data gives lazy Dask arrays, and is
     fitted on the current `Client` if there is one.
     """
 
-    model_: Any
-    fitted_data_: FittedData
-    batch_shifts_: BatchShifts  # only after a fit with batches
+    unlabelled: Any = UNLABELLED
+
     _takes_weak = False
 
     def fit(
@@ -77,17 +81,11 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             For some classes or all, a vector like a row of X, such as the class's embedded name.
             Only `ECBClassifier` takes these two.
         """
-        rows, labels, encoding = self._read(X, y, groups, weak, prototypes)
-        with self._stages(rows) as stages:
-            if not rows.in_memory:  # Reading the labelled rows can be long, and comes before any stage.
-                stages.report(Event("sample", "started", 0.0, "reading the labelled rows"))
-            given = _with_batch(rows, batch, X, stages.executor)
-            linked, fitted = self._fit_rows(given, labels, stages, encoding)
-            parts = fitted_proba(linked, fitted, labels)
+        with self._fitting(X, y, groups, batch, weak, prototypes) as (rows, fitted, stages):
+            parts = fitted_proba(rows, fitted, self.labels_)
             with stages.stage("predict") if rows.in_memory else nullcontext():
-                proba = gather(rows, parts, (labels.n_classes,), np.float32, stages.executor)
-        self.label_distributions_ = answers.beside(X, rows, proba)
-        self.transduction_ = self._name_classes(self.label_distributions_)
+                proba = gather(X, rows, parts, self.classes_.shape, np.float32, stages.executor)
+        self.label_distributions_, self.transduction_ = proba, self._name_classes(proba)
         return self
 
     @cached_property
@@ -127,7 +125,22 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             The columns are in the order of `classes_`. A novel row's probabilities are more even, and those
             of a row with no answer are NaN.
         """
-        return self._proba(X, self._with_sources(self._rows(X, batch), weak, X))
+        read = self._new_rows(X)
+        rows = self._with_sources(self._placed(read, batch, X), weak, X)
+        # A row's answer does not depend on the other rows of its call, but a pixel's does.
+        rows = rows if rows.grid else replace(rows, new=True)
+        parts, executor = predict_blocks(rows, self.model_), self._executor(rows)
+        is_whole = rows.in_memory or len(parts) <= CHECKED_BLOCKS
+        checks = check_basis(self, read) if is_whole else []
+        if rows.n_rows < drift.FEW_ROWS:
+            checks.append(task("drift", drift.warning_for_few, parts[0]))
+            executor = Executor(n_jobs=1)  # Starting threads takes longer than answering a few rows.
+        else:
+            compared = drift.find_drift(rows, self.model_, None if is_whole else CHECKED_BLOCKS)
+            checks.append(task("drift", drift.Drift.warning, compared))
+        parts = [task("proba", getattr, part, "proba") for part in parts]
+        parts[0] = task("proba", _after_warnings, parts[0], checks)  # so lazy answers warn when computed
+        return gather(X, rows, parts, self.classes_.shape, np.float32, executor)
 
     def novelty(self, X: Any, batch: Any = None) -> Any:
         """Measure how far each row lies from the labels. `X` and `batch` are as for `predict`.
@@ -138,9 +151,9 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             It runs from 0 to 1, and grows with the distance from the rows that labels spread to. Unless X is
             the fitted data, it also grows with the distance from the fitted rows.
         """
-        rows = self._recognised(self._rows(X, batch, by_pixel=True))
+        rows = self._placed(self._new_rows(X), batch, X, by_pixel=True)
         parts = [task("novelty", getattr, part, "novelty") for part in predict_blocks(rows, self.model_)]
-        return answers.beside(X, rows, gather(rows, parts, (), np.float32, self._executor(rows)))
+        return gather(X, rows, parts, (), np.float32, self._executor(rows))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, batch: Any = None) -> float:
         """Return the accuracy on the rows that have a label. A row with no answer counts as wrong.
@@ -151,18 +164,14 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         y : as for `fit`
         sample_weight : one number a row, optional
         """
-        rows = replace(self._rows(X, batch), new=False)  # Novelty changes no row's class.
-        labelled, truth = given_labels(aligned(y, X, "y"), rows.n_rows, self._unlabelled)
+        rows = replace(self._placed(self._new_rows(X), batch, X), new=False)  # Novelty changes no class.
+        labelled, truth = given_labels(aligned(y, X, "y"), rows.n_rows, self.unlabelled)
         if len(labelled) == 0:
             raise InputError("y has no label to score; in cross-validation, use stratified folds.")
         if sample_weight is not None:
             sample_weight = values_at(sample_weight, labelled, rows.n_rows, "sample_weight")
-        cuts = np.searchsorted(labelled, rows.bounds)
-        blocks = np.flatnonzero(np.diff(cuts))
-        wanted = [labelled[cuts[i] : cuts[i + 1]] - rows.bounds[i] for i in blocks]
-        found = zip(predict_blocks(rows, self.model_, blocks=blocks), wanted, strict=True)
-        parts = [task("score", answers.codes_at, *pair) for pair in found]
-        codes = np.concatenate(self._executor(rows).compute(parts))
+        unfitted = self.labels_.subset(labelled[:0])
+        codes = auditing.predicted(self.model_, rows, unfitted, self._executor(rows)).codes_at(labelled)
         # A class is found by its value, or by its text if a table was read as strings.
         known = {key: code for code, name in enumerate(self.classes_) for key in (spelling_key(name), name)}
         right = codes == [known.get(value, known.get(spelling_key(value), len(known))) for value in truth]
@@ -236,31 +245,44 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         """
         return proven_threshold(*self._against(X, audit, batch), max_error).confidence
 
-    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Predictor | Fitted:
+    def _learn(self, rows: Rows, labels: Labels, stages: Stages) -> Fitted:
         raise NotImplementedError
 
     def _check_size(self, rows: Rows, labels: Labels) -> None:
         """Refuse too many rows before any is read, in a method that holds them all in memory."""
 
-    def _read(
-        self, X: Any, y: Any, groups: Any, weak: Any = None, prototypes: Any = None
-    ) -> tuple[Rows, Labels, Encoding | None]:
-        """Check the arguments of `fit`, and return the rows, the labels and the columns' encoding."""
+    @contextmanager
+    def _fitting(
+        self, X: Any, y: Any, groups: Any, batch: Any, weak: Any, prototypes: Any
+    ) -> Iterator[tuple[Rows, Fitted, Stages]]:
+        """Read the arguments of `fit`, and fit. Progress shows until the caller has answered the rows."""
         self._check_parameters()
         y, groups = aligned(y, X, "y"), aligned(groups, X, "groups")
         rows, encoding = encoded_rows(X)
         if weak is None and prototypes is None:
-            return rows, as_labels(y, rows.n_rows, groups, self._unlabelled), encoding
+            labels = as_labels(y, rows.n_rows, groups, self.unlabelled)
+        else:
+            rows, labels = self._read_hints(rows, X, y, groups, weak, prototypes)
+        with self._stages(rows) as stages:
+            if not rows.in_memory:  # Reading the labelled rows can be long, and comes before any stage.
+                stages.report(Event("sample", "started", 0.0, "reading the labelled rows"))
+            rows = with_batch(rows, aligned(batch, X, "batch"), stages.executor)
+            yield *self._fit_rows(rows, labels, stages, encoding), stages
+
+    def _read_hints(
+        self, rows: Rows, X: Any, y: Any, groups: Any, weak: Any, prototypes: Any
+    ) -> tuple[Rows, Labels]:
+        """Return the rows with their weak labels and prototypes, and the trusted labels, if there are any."""
         if not self._takes_weak:
             raise InputError(f"{type(self).__name__} takes no weak labels or prototypes; use ECBClassifier.")
         _check_order_of_sources(weak, X)
         numbers, values = np.empty(0, np.int64), np.empty(0)
         if y is not None:
-            numbers, values = given_labels(y, rows.n_rows, self._unlabelled)
+            numbers, values = given_labels(y, rows.n_rows, self.unlabelled)
         given = numbers, values, None if groups is None else values_at(groups, numbers, rows.n_rows, "groups")
         vectors = checked_prototypes(prototypes, rows.n_features)
-        rows, labels = read_weak(weak, list(vectors), rows, given, self._executor(rows), self._unlabelled, X)
-        return with_prototypes(rows, labels, vectors), labels, encoding
+        rows, labels = read_weak(weak, list(vectors), rows, given, self._executor(rows), self.unlabelled, X)
+        return with_prototypes(rows, labels, vectors), labels
 
     @property
     def _has_sources(self) -> bool:
@@ -272,7 +294,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         if not self._has_sources:
             raise InputError("The model was fitted without weak labels; leave them out, or fit with them.")
         _check_order_of_sources(weak, X)
-        return read_weak_like(weak, rows, self.model_.sources, self._executor(rows), self._unlabelled, X)
+        return read_weak_like(weak, rows, self.model_.sources, self._executor(rows), self.unlabelled, X)
 
     def _fit_rows(
         self, rows: Rows, labels: Labels, stages: Stages, encoding: Encoding | None = None
@@ -280,102 +302,85 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         """Fit, for Python and the commands alike. Return the rows as the model sees them, and the result."""
         self._check_parameters()
         self._check_size(rows, labels)
-        facts: dict[str, Any] = {"_batch": rows.batch}  # as long as the data, so it is not saved
-        if rows.batch is not None:
-            rows, facts["batch_shifts_"] = link_batches(stages, rows, labels, self._seed())
-        executor, missing = stages.executor, getattr(self, "missing", "error")
-        kept = rows.keeping("labelled-rows", labels.rows, executor) if can_keep(rows, labels) else rows
-        facts["known_row_"] = inspect_labelled(kept, labels, missing, executor)
-        learnt = self._learn(kept, labels, stages)
-        fitted = learnt if isinstance(learnt, Fitted) else Fitted(learnt)
-        facts["fitted_data_"] = FittedData.of(kept, labels, executor)
+        executor = stages.executor
+        linked, shifts = link_batches(stages, rows, labels, self._seed()) if rows.batch else (rows, None)
+        kept = linked
+        if 0 < len(labels.rows) * rows.n_features <= KEPT_VALUES:
+            kept = linked.keeping("labelled-rows", labels.rows, executor)
+        check_labelled_rows(kept, labels, self.missing, executor)
+        known = describe_fitted(rows if rows.batch else kept, labels, executor)
+        fitted = self._learn(kept, labels, stages)
 
         for name in ("transduction_", "label_distributions_", "batch_shifts_"):
             self.__dict__.pop(name, None)
-        self.__dict__.update(facts)
-        self.model_, self.labels_, self.classes_ = fitted.model, labels, labels.classes
+        self.model_ = cast(Any, fitted.model)
+        self.labels_, self.classes_, (self.fitted_data_, self.known_row_) = labels, labels.classes, known
+        self._batch = rows.batch  # as long as the data, so it is not saved
+        if shifts is not None:
+            self.batch_shifts_ = shifts
         self._remember_columns(rows, encoding)
         report_missing(self.model_.space.scaling, rows)
-        return rows, fitted
+        return linked, fitted
 
-    def _rows(self, X: Any, batch: Any, by_pixel: bool = False) -> Rows:
-        """Return X as the model is to answer it.
+    def _placed(self, rows: Rows, batch: Any, X: Any, by_pixel: bool = False) -> Rows:
+        """Return X's rows as the model is to answer them. Their `new` is a task that tells if they are new.
 
         The fitted data needs no `batch` until the model is saved.
         """
-        rows = self._new_rows(X)
+        if self.fitted_data_ is None:  # An older model knows only its labels' rows.
+            new = share(rows.n_rows <= self.labels_.rows[-1])
+        else:
+            new = self.fitted_data_.differs_from(rows)
         executor, fitted_batch = self._executor(rows), getattr(self, "_batch", None)
-        if batch is None and fitted_batch is not None and fitted_batch.bounds[-1] == rows.n_rows:
-            linked = shifted(replace(rows, batch=fitted_batch, new=True), self.batch_shifts_)
-            if self.fitted_data_.matches(linked, executor):
-                return linked
-        return new_rows.as_fitted(self, _with_batch(rows, batch, X, executor), executor, by_pixel)
+        if batch is None and fitted_batch is not None and not executor.compute([new])[0]:
+            rows = replace(rows, batch=fitted_batch)
+        rows = with_batch(rows, aligned(batch, X, "batch"), executor)
+        return replace(as_fitted(self, rows, executor, by_pixel), new=new)
 
     def _reviewed(self, X: Any, batch: Any = None) -> tuple[Rows, Labels]:
         """Return the fitted data with its labels, or new rows with none."""
-        rows, labels = self._rows(X, batch), self.labels_
-        if hasattr(self, "fitted_data_"):
-            is_fitted = self.fitted_data_.matches(rows, self._executor(rows))
-        else:  # An older model knows only its labels' rows.
-            is_fitted = rows.n_rows > labels.rows[-1]
-        return (replace(rows, new=False), labels) if is_fitted else (rows, labels.subset(labels.rows[:0]))
-
-    def _recognised(self, rows: Rows) -> Rows:
-        """Mark the rows as new only if they turn out, when read, not to be the fitted data."""
-        return (
-            replace(rows, new=self.fitted_data_.differs_from(rows)) if hasattr(self, "fitted_data_") else rows
-        )
-
-    def _proba(self, X: Any, rows: Rows) -> Any:
-        """Return the probabilities.
-
-        The checks for drift are tasks too, so lazy answers warn when computed.
-        """
-        # A row's answer does not depend on the other rows of its call, but a pixel's does.
-        parts = predict_blocks(rows if rows.grid is None else self._recognised(rows), self.model_)
-        is_whole = rows.in_memory or len(parts) <= CHECKED_BLOCKS
-        messages = new_rows.check_basis(self, rows) if is_whole else []
-        if rows.n_rows < drift.FEW_ROWS:
-            messages.append(task("drift", drift.warning_for_few, parts[0]))
-        else:
-            compared = drift.find_drift(rows, self.model_, None if is_whole else CHECKED_BLOCKS)
-            messages.append(task("drift", drift.Drift.warning, compared))
-        parts = [task("proba", getattr, part, "proba") for part in parts]
-        if rows.in_memory:
-            # Starting threads takes longer than answering a few rows.
-            executor = self._executor(rows) if rows.n_rows >= drift.FEW_ROWS else Executor(n_jobs=1)
-            found = executor.compute([*parts, *messages])
-            return new_rows.after_warnings(np.concatenate(found[: len(parts)]), found[len(parts) :])
-        parts[0] = task("proba", new_rows.after_warnings, parts[0], messages)
-        proba = as_dask_array(parts, rows.bounds, (len(self.classes_),), np.float32, "proba")
-        return answers.beside(X, rows, proba)
+        rows, labels = self._placed(self._new_rows(X), batch, X), self.labels_
+        [new] = self._executor(rows).compute([cast(Lazy, rows.new)])
+        return replace(rows, new=bool(new)), labels.subset(labels.rows[:0]) if new else labels
 
     def _result(self, X: Any, batch: Any) -> Result:
+        """Return the answers that the user has for X: the fit's if they are kept, or else `predict`'s."""
         rows, labels = self._reviewed(X, batch)
-        return auditing.result_of(self, rows, labels, self._executor(rows))
+        executor = self._executor(rows)
+        if not rows.new and "label_distributions_" in vars(self):
+            result = auditing.of_probabilities(as_rows(self.label_distributions_), labels, executor)
+        else:
+            result = auditing.predicted(
+                self.model_, rows if rows.grid else replace(rows, new=True), labels, executor
+            )
+        # With no cluster to hold them, answers that may not fit in memory are made again for each pass.
+        return (
+            replace(result, parts=executor.persist(result.parts))
+            if rows.in_memory or executor.client
+            else result
+        )
 
     def _against(self, X: Any, truth: Any, batch: Any) -> tuple[Result, Truth]:
         result = self._result(X, batch)
-        return result, auditing.read_truth(truth, X, int(result.bounds[-1]), self._unlabelled)
-
-    @property
-    def _unlabelled(self) -> Any:
-        return getattr(self, "unlabelled", UNLABELLED)
+        return result, auditing.read_truth(truth, X, int(result.bounds[-1]), self.unlabelled)
 
     def _name_classes(self, proba: Any) -> Any:
-        classes, marker = self.classes_, markers(self._unlabelled)[0]
-        missing = getattr(self, "missing", "error")
-        if missing == "auto" and classes.dtype.kind == "U" and not isinstance(marker, str):
+        """Return each row's likeliest class, or the marker for no label if it has no answer."""
+        classes, marker = self.classes_, markers(self.unlabelled)[0]
+        if self.missing == "auto" and classes.dtype.kind == "U" and not isinstance(marker, str):
             marker = ""  # so that an array of strings stays one
         if isinstance(proba, np.ndarray):
-            return answers.name_classes(proba, classes, marker)
-        if missing != "error":
-            # Every block must have the type that one with a marker needs.
-            classes = answers.with_marker(classes, marker)[:-1]
-        parts = [
-            task("label", answers.name_classes, part, classes, marker) for part in proba.to_delayed()[:, 0]
-        ]
-        return as_dask_array(parts, np.cumsum([0, *proba.chunks[0]]), (), classes.dtype, "label")
+            return _likeliest(proba, classes, marker)
+        if self.missing != "error":  # Every block must have the type that one with a marker needs.
+            classes = _with_marker(classes, marker)[:-1]
+        name = partial(_likeliest, classes=classes, marker=marker)
+        return proba.map_blocks(name, drop_axis=1, meta=classes[:0])
+
+    def _findings(self) -> dict[str, Any]:
+        """Return what every summary says of the fit's labels, and any estimates that the method makes."""
+        counts = np.bincount(self.labels_.codes, minlength=len(self.classes_))
+        estimates = {name: getattr(self, f"{name}_", None) for name in (*ESTIMATES, "estimated_precision")}
+        return {"classes": self.classes_.tolist(), "label_counts": counts} | estimates
 
     def _not_kept(self, name: str, method: str) -> AttributeError:
         check_is_fitted(self)
@@ -391,8 +396,23 @@ def _check_order_of_sources(weak: Any, X: Any) -> None:
         check_order(table, X, name)
 
 
-def _with_batch(rows: Rows, batch: Any, X: Any, executor: Executor) -> Rows:
-    if batch is None:
-        return rows
-    values = batch if np.isscalar(batch) else aligned(batch, X, "batch")
-    return replace(rows, batch=read_batch(values, rows.n_rows, executor))
+def _after_warnings(result: Array, messages: list[str | None]) -> Array:
+    """Give the first warning, which from a cluster's worker reaches the client, and pass the result on."""
+    if message := next(filter(None, messages), None):
+        sys.modules.get("distributed", warnings).warn(message, InputWarning)
+    return result
+
+
+def _likeliest(proba: Array, classes: Array, marker: Any) -> Array:
+    codes = best_codes(proba)
+    return (_with_marker(classes, marker) if (codes < 0).any() else classes)[codes]
+
+
+def _with_marker(classes: Array, marker: Any) -> Array:
+    """Return the classes and then the marker, in a type that changes neither."""
+    if classes.dtype.kind in "iuf" and isinstance(marker, Real):
+        return np.append(
+            classes, np.array(marker, np.min_scalar_type(marker) if isinstance(marker, int) else None)
+        )
+    is_text = classes.dtype.kind == "U" and isinstance(marker, str)
+    return np.append(classes, marker) if is_text else np.array([*classes.tolist(), marker], object)

@@ -1,15 +1,13 @@
 """Efficient Cluster-based Boosting as a scikit-learn classifier."""
 
-import warnings
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ecb_dask.algorithms.embedding.units import METRICS
 from ecb_dask.algorithms.pipeline import fit_ecb
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.spatial.pipeline import fit_image
@@ -17,12 +15,13 @@ from ecb_dask.algorithms.stages import Stages
 from ecb_dask.algorithms.weak.pipeline import fit_weak
 from ecb_dask.blocks import Rows
 from ecb_dask.blocks.weak import WeakLabels
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputError
 from ecb_dask.estimators.classifier import SemiSupervisedClassifier
 from ecb_dask.estimators.html import findings_html
 from ecb_dask.estimators.parameters import NONE, Rule, one_of, positive, whole
 from ecb_dask.inference.answers import Fitted
 from ecb_dask.io.data.in_python import as_rows
+from ecb_dask.io.values import warn
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.ecb import ECBModel
 from ecb_dask.models.labels import Labels
@@ -33,19 +32,13 @@ from ecb_dask.review.search import find_like
 from ecb_dask.review.stratified import Reference
 from ecb_dask.review.suggestions import suggest
 
-MAX_LANDMARKS = 5000  # their Gram matrix is factorised in one task
-
 
 def _are_shares(value: Any) -> bool:
     values = list(value.values()) if isinstance(value, Mapping) else value
     return np.ndim(values) == 1 and all(map(positive().allows, values))
 
 
-LANDMARKS = Rule(
-    f"a whole number from 2 to {MAX_LANDMARKS}", lambda v: whole(2).allows(v) and v <= MAX_LANDMARKS
-)
-
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class ECBClassifier(SemiSupervisedClassifier):
     """Label every row from a few labels, by Efficient Cluster-based Boosting (Soares 2014).
 
@@ -115,65 +108,29 @@ class ECBClassifier(SemiSupervisedClassifier):
     1.0
     """
 
-    model_: ECBModel | WeakModel
-    _weak: WeakLabels | None = None  # as long as the data, so it is not saved
+    structure: str = Settings.structure
+    n_estimators: int = Settings.n_estimators
+    learning_rate: float = Settings.learning_rate
+    unlabelled_weight: float | None = None
+    n_neighbors: int | None = None
+    n_clusters: int | None = None
+    n_landmarks: int | None = None
+    sample_size: int | None = None
+    n_centers: int | None = None
+    pool_size: int | str | None = Settings.pool_size
+    neighbor_search: str = "auto"
+    spatial: str | bool = "auto"
+    class_prior: Any = None
+    class_weight: Any = None
+
     _takes_weak = True
-    _issues: pd.DataFrame | None = None
     _rules: ClassVar[Mapping[str, Rule]] = {
-        "unlabelled_weight": positive(),
-        "n_landmarks": LANDMARKS,
         "pool_size": one_of("auto") | whole(2) | NONE,
-        "metric": one_of(*METRICS),
         "spatial": Rule('"auto" or False', lambda value: value is False or value is np.False_),
         "class_prior": Rule("a share above 0 for each class, as a dict or a list", _are_shares),
         "class_weight": one_of("balanced")
         | Rule("a dict of weights above 0", lambda value: isinstance(value, Mapping) and _are_shares(value)),
     }
-
-    def __init__(
-        self,
-        *,
-        structure: str = Settings.structure,
-        n_estimators: int = Settings.n_estimators,
-        learning_rate: float = Settings.learning_rate,
-        unlabelled_weight: float | None = None,
-        n_neighbors: int | None = None,
-        n_clusters: int | None = None,
-        n_landmarks: int | None = None,
-        sample_size: int | None = None,
-        n_centers: int | None = None,
-        pool_size: int | str | None = Settings.pool_size,
-        neighbor_search: str = "auto",
-        metric: str = "auto",
-        spatial: str | bool = "auto",
-        class_prior: Any = None,
-        class_weight: Any = None,
-        missing: str = Settings.missing,
-        unlabelled: Any = -1,
-        n_jobs: int | None = None,
-        verbose: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.structure = structure
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.unlabelled_weight = unlabelled_weight
-        self.n_neighbors = n_neighbors
-        self.n_clusters = n_clusters
-        self.n_landmarks = n_landmarks
-        self.sample_size = sample_size
-        self.n_centers = n_centers
-        self.pool_size = pool_size
-        self.neighbor_search = neighbor_search
-        self.metric = metric
-        self.spatial = spatial
-        self.class_prior = class_prior
-        self.class_weight = class_weight
-        self.missing = missing
-        self.unlabelled = unlabelled
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
 
     @property
     def label_issues_(self) -> pd.DataFrame:
@@ -183,13 +140,13 @@ class ECBClassifier(SemiSupervisedClassifier):
         probability that the label is wrong).
         """
         check_is_fitted(self)
-        if self._issues is None and not self._has_sources:
-            self._issues = label_issues(self.model_)
+        if not self._has_sources:
+            return label_issues(self.model_)
+        if "label_distributions_" not in vars(self):
+            raise AttributeError("A saved model has no label_issues_, which is as long as the data.")
         if self._issues is None:
-            if self._weak is None or "label_distributions_" not in vars(self):
-                raise AttributeError("A saved model has no label_issues_, which is as long as the data.")
             proba = as_rows(self.label_distributions_)
-            self._issues = label_issues(self.model_, self._weak, proba, self._executor(proba))
+            self._issues: Any = label_issues(self.model_, self._weak, proba, self._executor(proba))
         return self._issues
 
     @property
@@ -259,7 +216,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         """
         rows, labels = self._reviewed(X, batch)
         whole(1).check("n", n)
-        rows = self._with_sources(rows if rows.new else replace(rows, weak=self._weak), weak, X)
+        rows = self._with_sources(rows if rows.new else replace(rows, weak=vars(self).get("_weak")), weak, X)
         if like is not None:
             return find_like(rows, labels, like, int(n), self._executor(rows), self._settings(), self.model_)
         return suggest(rows, Reference.of(self.model_), labels, n, self._executor(rows), self._seed()).rows
@@ -277,7 +234,8 @@ class ECBClassifier(SemiSupervisedClassifier):
         fit = fit_image if self.spatial and rows.grid is not None else fit_ecb
         inputs = stages, rows, labels, self._settings(labels.classes)
         fitted = fit(*inputs) if rows.weak is None else fit_weak(*inputs, fit)
-        self._weak, self._issues = rows.weak, None
+        self._weak: WeakLabels | None = rows.weak  # as long as the data, so it is not saved
+        self._issues = None
         if rows.weak is not None and not has_estimate(cast(WeakModel, fitted.model).assessment):
             self._caution(
                 "The error is unknown until there are trusted labels, two or more of a class, or an audit."
@@ -287,7 +245,7 @@ class ECBClassifier(SemiSupervisedClassifier):
         return fitted
 
     def _caution(self, text: str) -> None:
-        warnings.warn(text, InputWarning, stacklevel=3)
+        warn(text)
 
 
 def _weights(weights: Any, classes: Array) -> Array | str | None:

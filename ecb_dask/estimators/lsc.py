@@ -1,22 +1,20 @@
 """Landmark spectral clustering on its own."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
 
 from ecb_dask.algorithms.embedding.spectral import assign_clusters, cluster_rows
-from ecb_dask.algorithms.embedding.units import METRICS
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.blocks import Rows
 from ecb_dask.errors import InputError
 from ecb_dask.estimators.base import Estimator, gather
-from ecb_dask.estimators.ecb import LANDMARKS
-from ecb_dask.estimators.parameters import Rule, one_of
 from ecb_dask.io.data.in_python import encoded_rows
 
 
+@dataclass(eq=False, repr=False)
 class LandmarkSpectralClustering(ClusterMixin, Estimator):
     """Spectral clustering through landmarks (Chen and Cai 2011), in time linear in the rows.
 
@@ -34,26 +32,8 @@ class LandmarkSpectralClustering(ClusterMixin, Estimator):
     labels_ : each fitted row's cluster, or -1 if it was skipped; a lazy Dask array unless X is in memory
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {"n_landmarks": LANDMARKS, "metric": one_of(*METRICS)}
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        n_landmarks: int = 500,
-        metric: str = "auto",
-        missing: str = "auto",
-        n_jobs: int | None = None,
-        verbose: bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.n_landmarks = n_landmarks
-        self.metric = metric
-        self.missing = missing
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    n_clusters: int = 8
+    n_landmarks: int = 500
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X. `y` is there for scikit-learn's pipelines."""
@@ -75,13 +55,13 @@ class LandmarkSpectralClustering(ClusterMixin, Estimator):
             )
             self.model_ = cluster_rows(stages, rows, self.n_clusters, settings)
         self._remember_columns(rows, encoding)
-        self.labels_ = self._assign(rows)
+        self.labels_ = self._assign(X, rows)
         return self
 
     def predict(self, X: Any) -> Any:
         """Return each row's cluster, as a lazy Dask array unless X is in memory."""
-        return self._assign(self._new_rows(X))
+        return self._assign(X, self._new_rows(X))
 
-    def _assign(self, rows: Rows) -> Any:
+    def _assign(self, X: Any, rows: Rows) -> Any:
         parts = rows.map("assign-clusters", assign_clusters, self.model_)
-        return gather(rows, parts, (), np.int64, self._executor(rows))
+        return gather(X, rows, parts, (), np.int64, self._executor(rows))

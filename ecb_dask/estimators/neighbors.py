@@ -6,8 +6,9 @@ import numpy as np
 
 from ecb_dask.algorithms.graph.search import find_neighbors
 from ecb_dask.algorithms.graph.search.centring import centred_rows
-from ecb_dask.blocks import Executor, as_dask_array, task
+from ecb_dask.blocks import Executor, task
 from ecb_dask.errors import InputError
+from ecb_dask.estimators.base import gather
 from ecb_dask.estimators.parameters import RULES, as_seed, positive, whole
 from ecb_dask.io.data.in_python import as_rows
 from ecb_dask.kernels.arrays import Array
@@ -50,12 +51,9 @@ def nearest_neighbors(
     """
     whole(1).check("k", k)
     positive(1).check("recall", recall)
-    for name, value in (
-        ("n_jobs", n_jobs),
-        ("random_state", random_state),
-        ("neighbor_search", neighbor_search),
-    ):
-        RULES[name].check(name, value)
+    RULES["n_jobs"].check("n_jobs", n_jobs)
+    RULES["random_state"].check("random_state", random_state)
+    RULES["neighbor_search"].check("neighbor_search", neighbor_search)
     rows, k = as_rows(X), int(k)
     if k >= rows.n_rows:
         raise InputError(f"k is {k}, but a row of X has only {rows.n_rows - 1:,} others; ask for fewer.")
@@ -65,20 +63,18 @@ def nearest_neighbors(
     found = find_neighbors(
         centred, k, executor, seed=as_seed(random_state), search=neighbor_search, recall=recall
     )
-    if rows.in_memory:
-        parts = executor.compute(found)
-        return _indices(parts), _distances(parts, unit)
-    indices = [task("indices", _indices, [part]) for part in found]
-    distances = [task("distances", _distances, [part], unit) for part in found]
+    found = executor.persist(found) if rows.in_memory else found  # so that both results share one search
+    indices = [task("indices", _indices, part) for part in found]
+    distances = [task("distances", _distances, part, unit) for part in found]
     return (
-        as_dask_array(indices, rows.bounds, (k,), np.int64, "indices"),
-        as_dask_array(distances, rows.bounds, (k,), np.float32, "distances"),
+        gather(X, rows, indices, (k,), np.int64, executor),
+        gather(X, rows, distances, (k,), np.float32, executor),
     )
 
 
-def _indices(parts: list[Neighbors]) -> Array:
-    return np.concatenate([indices for indices, _ in parts], dtype=np.int64)
+def _indices(found: Neighbors) -> Array:
+    return found[0].astype(np.int64)
 
 
-def _distances(parts: list[Neighbors], unit: int) -> Array:
-    return np.ldexp(np.concatenate([distances for _, distances in parts]), unit)
+def _distances(found: Neighbors, unit: int) -> Array:
+    return np.ldexp(found[1], unit)

@@ -1,29 +1,35 @@
 """Brings new rows into the form that a model was fitted on, or refuses them, for Python and the commands."""
 
-import sys
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
+from operator import getitem
 from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
-from ecb_dask.blocks import Executor, Lazy, Rows, task, tree_reduce
-from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.estimators.batches import place_batches
+from ecb_dask.algorithms.batches import BATCH_SAMPLE, match_new_batch, sample_batches, shifted
+from ecb_dask.blocks import Executor, Rows, share, task
+from ecb_dask.errors import InputError
+from ecb_dask.inference.finish import as_new
 from ecb_dask.io.data.encoding import AbsentColumns, Encoding
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.values import warn
 from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.cells import filled
+from ecb_dask.kernels.draws import sample_members
+from ecb_dask.models.batches import BatchShifts
+from ecb_dask.models.prediction import NOVEL
 from ecb_dask.models.weak import core_of
 
 Opened = TypeVar("Opened", Rows, Dataset)
 
-LEAST_COLUMNS = 3  # fewer may all be centred by chance
-# A sample's mean is about one standard error from its population's, and by chance hardly ever this near.
-CENTRED = 0.002
+ENOUGH_ROWS = 100  # to show two populations, and so a batch's shift
+TRIED_ROWS, TRIED_SHIFTS = 300, 8
+MOST_NOVEL = 0.2  # of the rows of a batch that lies over the fitted ones
+FEW_NOVEL = 5  # rows, which may just be outliers
+MOST_CHANGED = 0.05  # of the answers, by one batch's shift in place of another's, for the batch not to matter
 
 
 def with_fitted_columns(estimator: Any, read: Callable[[Encoding | None], Opened], name: str) -> Opened:
@@ -32,7 +38,7 @@ def with_fitted_columns(estimator: Any, read: Callable[[Encoding | None], Opened
     try:
         found = read(like)
     except AbsentColumns as absent:
-        if getattr(estimator, "missing", None) != "impute":
+        if estimator.missing != "impute":
             raise
         return _with_absent_columns(estimator, read, absent)
     rows = found if isinstance(found, Rows) else found.rows
@@ -55,42 +61,7 @@ def as_fitted(estimator: Any, rows: Rows, executor: Executor, by_pixel: bool = F
             "The model answers a pixel by its surroundings, which a matrix or a table lacks; give an image. "
             "For weaker answers from each pixel alone, set spatial=False."
         )
-    return place_batches(estimator, replace(rows, new=True), executor)
-
-
-def check_basis(estimator: Any, rows: Rows) -> list[Lazy]:
-    """Return tasks that refuse new data which has had a PCA or a scaling of its own.
-
-    Such data is centred exactly, and data that was projected on the fitted data's axes is not.
-    """
-    row = getattr(estimator, "known_row_", None)
-    if row is None or rows.sparse or rows.n_rows == 1:
-        return []
-    return [task("check", _refuse_if_centred, tree_reduce("check", sum, rows.map("check", _moments, row)))]
-
-
-def after_warnings(result: Any, messages: list[str | None]) -> Any:
-    """Give the first warning, which from a cluster's worker reaches the client, and pass the result on."""
-    if message := next(filter(None, messages), None):
-        sys.modules.get("distributed", warnings).warn(message, InputWarning)
-    return result
-
-
-def _moments(block: Array, _: int, row: Array) -> Array:
-    values = np.where(np.isfinite(block), block, 0).astype(np.float64)
-    n_known = (np.abs(values - row).max(axis=1) <= 1e-3 * np.abs(row).max()).sum()
-    return np.stack([values.sum(axis=0), np.einsum("ij,ij->j", values, values), np.full(len(row), n_known)])
-
-
-def _refuse_if_centred(moments: Array) -> None:
-    sums, squares, n_known = moments
-    varying = squares > 0
-    standard_errors = np.abs(sums[varying]) / np.sqrt(squares[varying])
-    if not n_known.any() and varying.sum() >= LEAST_COLUMNS and standard_errors.max() < CENTRED:
-        raise InputError(
-            "Every column of the new data has a mean of 0, as after a PCA or a scaling of its own, so its "
-            "axes are not the fitted ones; use the fitted data's transform, or fit on both together."
-        )
+    return _place_batches(estimator, replace(rows, new=True), executor)
 
 
 def _with_absent_columns(estimator: Any, read: Callable[[Encoding], Opened], absent: AbsentColumns) -> Opened:
@@ -128,3 +99,67 @@ def _widen(block: Matrix, _: int, present: Array) -> Matrix:
     gaps = np.full((block.shape[0], np.count_nonzero(~present)), np.nan, np.float32)
     joined = sp.hstack([block, sp.csr_array(gaps)], "csr") if sp.issparse(block) else np.hstack([block, gaps])
     return joined[:, np.argsort(np.argsort(~present, kind="stable"))]
+
+
+def _place_batches(estimator: Any, rows: Rows, executor: Executor) -> Rows:
+    """Shift new rows by their batches. Rows with no batch are taken for one new batch, or refused.
+
+    The estimator keeps the shift of a new batch that could be matched, so that later rows get the same one.
+    """
+    found, batch = getattr(estimator, "batch_shifts_", None), rows.batch
+    if found is None:
+        if batch is not None:
+            raise InputError("The model was fitted with no batches; leave out the batch, or fit with one.")
+        return rows
+    if batch is None:
+        sample = rows.take("batches", sample_members(0, "batches", rows.n_rows, BATCH_SAMPLE)[1])
+        [(shift, support, _)] = executor.compute([task("batches", _match, sample, found, estimator.model_)])
+        return shifted(rows, replace(found, shifts=shift[None], support=np.array([support])))
+    if new := [code for code, name in enumerate(batch.names) if name not in found.names]:
+        numbers, codes, _ = sample_batches(rows, np.empty(0, np.int64), executor, 0, new)
+        sample, shared = rows.take("batches", numbers), (share(found), share(estimator.model_))
+        samples = {batch.names[i]: task("batches", getitem, sample, np.flatnonzero(codes == i)) for i in new}
+        matches = [task("batches", _match, rows, *shared, name) for name, rows in samples.items()]
+        for name, (shift, support, is_settled) in zip(samples, executor.compute(matches), strict=True):
+            found = found.with_batch(name, shift, support)
+            if is_settled:
+                estimator.batch_shifts_ = estimator.batch_shifts_.with_batch(name, shift, support)
+    return shifted(rows, found)
+
+
+def _match(
+    sample: Matrix, found: BatchShifts, model: Any, name: str | None = None
+) -> tuple[Array, float, bool]:
+    """Return a new batch's shift, the support for it, and whether it is worth keeping.
+
+    Rows are refused if they cannot be matched and their answers depend on their batch.
+    """
+    shift, support = match_new_batch(sample, found)
+    n_rows, is_large = sample.shape[0], sample.shape[0] >= ENOUGH_ROWS
+    tried = filled(sample[sample_members(0, "tried", n_rows, TRIED_ROWS)[1]], found.space.scaling.fill)
+    moved = replace(found, shifts=shift[None]).apply(tried, np.zeros(tried.shape[0], int))
+    is_novel = as_new(model.predict(moved), moved, model).novelty > NOVEL
+    overlaps = is_novel.mean() <= MOST_NOVEL
+    if (overlaps and (support or is_large)) or (is_large and name is not None):
+        return shift, support, bool(is_large and (overlaps or support))
+    lies_apart = not is_large and is_novel.sum() > max(n_rows / 2, FEW_NOVEL)
+    if not (lies_apart or _batch_matters(tried, found, model)):
+        return shift, support, False
+    if name is None:
+        raise InputError(
+            "The model was fitted with batches, and the answers for these rows depend on theirs; give each "
+            "row's batch, as `batch=` or in the column of --batch."
+        )
+    raise InputError(
+        f"The batch {name!r} is new, and {n_rows} of its rows are too few to match it with the fitted ones; "
+        f"give at least {ENOUGH_ROWS} in one call. The model then keeps its shift."
+    )
+
+
+def _batch_matters(sample: Matrix, found: BatchShifts, model: Any) -> bool:
+    """Tell whether the rows' answers change with the batch that they are taken for, among the farthest."""
+    codes = np.argsort(-np.abs(found.shifts).sum(axis=1), kind="stable")[:TRIED_SHIFTS]
+    n_rows = sample.shape[0]
+    moved = found.apply(sample[np.tile(np.arange(n_rows), len(codes))], np.repeat(codes, n_rows))
+    answers = model.predict(moved).proba.argmax(axis=1).reshape(len(codes), n_rows)
+    return bool((answers != answers[0]).any(axis=0).mean() > MOST_CHANGED)

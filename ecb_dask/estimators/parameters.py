@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ecb_dask.algorithms.embedding.units import METRICS
 from ecb_dask.errors import InputError
 from ecb_dask.io.labels.classes import markers
+
+MAX_LANDMARKS = 5000  # their Gram matrix is factorised in one task
 
 
 class Rule(NamedTuple):
@@ -28,8 +31,9 @@ class Rule(NamedTuple):
             raise InputError(f"{name} is {value!r}, but must be {self.description}.")
 
 
-def whole(least: int) -> Rule:
-    return Rule(f"a whole number of at least {least}", lambda v: _is(v, Integral) and v >= least)
+def whole(least: int, most: float = math.inf) -> Rule:
+    limits = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+    return Rule(f"a whole number {limits}", lambda v: _is(v, Integral) and least <= v <= most)
 
 
 def positive(most: float = math.inf) -> Rule:
@@ -67,6 +71,9 @@ RULES = {
     "n_clusters": whole(1),
     "sample_size": whole(1),
     "n_centers": whole(1),
+    "n_landmarks": whole(2, MAX_LANDMARKS),
+    "unlabelled_weight": positive(),
+    "metric": one_of(*METRICS),
     "structure": one_of("auto", "lsc"),
     "neighbor_search": one_of("auto", "exact", "pynndescent"),
     "missing": one_of("auto", "error", "impute", "skip"),

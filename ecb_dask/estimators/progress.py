@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from html import escape
 from typing import Any, TypeAlias
 
@@ -15,18 +15,6 @@ Callback: TypeAlias = Callable[[Event], None]
 
 REDRAW_SECONDS = 0.2
 LOG_SECONDS = 15.0
-
-
-def live_progress(verbose: int | None, client: Any = None) -> AbstractContextManager[Callback | None]:
-    """Return a context that yields a callback for a run's events, or None if nothing is to be shown.
-
-    `verbose=None` shows progress in Jupyter only. Outside Jupyter it goes to standard error.
-    """
-    if _in_jupyter() and (verbose or verbose is None):
-        return _notebook(_dashboard_link(client))
-    if not verbose:
-        return nullcontext()
-    return (_bars if sys.stderr.isatty() else _lines)(_dashboard_link(client))
 
 
 @dataclass
@@ -43,65 +31,75 @@ class _Stage:
         return self.state if self.state in ("reused", "stopped") else f"{self.seconds:.1f} s"
 
 
-class _Tracker:
-    """Keeps each stage's state, and draws it when that changes, or else at most every `pause` seconds."""
+def live_progress(verbose: int | None, client: Any = None) -> AbstractContextManager[Callback | None]:
+    """Return a context that yields a callback for a run's events, or None if nothing is to be shown.
 
-    def __init__(self, draw: Callable[[_Stage], None], pause: float) -> None:
-        self.stages: dict[str, _Stage] = {}
-        self.draw, self.pause, self.drawn = draw, pause, 0.0
-
-    def __call__(self, event: Event) -> None:
-        stage, now = self.stages.setdefault(event.stage, _Stage(event.stage)), time.monotonic()
-        running = event.state == "running"
-        if running and stage.note and not event.note:
-            return  # A stage that counts its own rounds knows better than its tasks how far it is.
-        stage.state, stage.fraction, stage.seconds = event.state, event.fraction, now - stage.start
-        stage.note = event.note or stage.note
-        if not running or now - self.drawn >= self.pause:
-            self.drawn = now
-            self.draw(stage)
-
-    def __enter__(self) -> "_Tracker":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for stage in self.stages.values():
-            if stage.state in ("started", "running"):
-                stage.state = "stopped"
-                self.draw(stage)
+    `verbose=None` shows progress in Jupyter only. Outside Jupyter it goes to standard error.
+    """
+    in_jupyter = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+    if not (in_jupyter if verbose is None else verbose):
+        return nullcontext()
+    has_dashboard = client is not None and "dashboard" in client.scheduler_info().get("services", {})
+    show = _notebook if in_jupyter else _bars if sys.stderr.isatty() else _lines
+    return show(client.dashboard_link if has_dashboard else None)
 
 
-def _in_jupyter() -> bool:
-    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+@contextmanager
+def _tracking(draw: Callable[[_Stage], None], pause: float) -> Iterator[Callback]:
+    """Draw each stage when it starts and ends, and every `pause` seconds while it runs.
+
+    A thread keeps that time, since a long task sends no event, and a silent log looks hung.
+    """
+    stages, lock, finished = dict[str, _Stage](), threading.Lock(), threading.Event()
+
+    def report(event: Event) -> None:
+        with lock:
+            stage = stages.setdefault(event.stage, _Stage(event.stage))
+            if event.state == "running" and stage.note and not event.note:
+                return  # A stage that counts its own rounds knows better than its tasks how far it is.
+            stage.fraction, stage.note = event.fraction, event.note or stage.note
+            if event.state != "running":
+                show(stage, event.state)
+
+    def show(stage: _Stage, state: str) -> None:
+        stage.state, stage.seconds = state, time.monotonic() - stage.start
+        draw(stage)
+
+    def show_unfinished(state: str) -> None:
+        with lock:
+            for stage in stages.values():
+                if stage.state in ("started", "running"):
+                    show(stage, state)
+
+    def keep_time() -> None:
+        while not finished.wait(pause):
+            show_unfinished("running")
+
+    threading.Thread(target=keep_time, daemon=True).start()
+    try:
+        yield report
+    finally:
+        finished.set()
+        show_unfinished("stopped")
 
 
-def _dashboard_link(client: Any) -> str | None:
-    if client is None or "dashboard" not in client.scheduler_info().get("services", {}):
-        return None
-    return str(client.dashboard_link)
-
-
-def _notebook(link: str | None) -> _Tracker:
+def _notebook(link: str | None) -> AbstractContextManager[Callback]:
     # Plain HTML needs no widget extension, and stays in the saved notebook.
-    from IPython.display import DisplayHandle
+    from IPython.display import display
 
-    handle = DisplayHandle()
     header = f'<p><a href="{escape(link)}" target="_blank">Dask dashboard</a></p>' if link else ""
+    handle, rows = display({"text/html": header}, raw=True, display_id=True), {}
 
-    def bundle() -> dict[str, str]:
-        stages = tracker.stages.values()
-        rows = "".join(
+    def draw(stage: _Stage) -> None:
+        rows[stage.name] = (
             f'<tr><td style="text-align:left">{escape(stage.name)}</td>'
             f'<td><progress value="{stage.fraction:.3f}"></progress></td><td>{stage.status}</td>'
             f'<td style="text-align:left">{escape(stage.note)}</td></tr>'
-            for stage in stages
         )
-        text = "\n".join(f"{stage.name}: {stage.status} {stage.note}" for stage in stages)
-        return {"text/html": f"{header}<table>{rows}</table>", "text/plain": text}
+        table, text = f"<table>{''.join(rows.values())}</table>", f"{stage.name}: {stage.status} {stage.note}"
+        handle.update({"text/html": header + table, "text/plain": text}, raw=True)
 
-    tracker = _Tracker(lambda _: handle.update(bundle(), raw=True), REDRAW_SECONDS)
-    handle.display(bundle(), raw=True)
-    return tracker
+    return _tracking(draw, REDRAW_SECONDS)
 
 
 @contextmanager
@@ -109,7 +107,7 @@ def _bars(link: str | None) -> Iterator[Callback]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
-    console = Console(stderr=True)
+    console, ids = Console(stderr=True), dict[str, TaskID]()
     if link:
         console.print(f"Dashboard: {link}", markup=False)
     bars = Progress(
@@ -120,19 +118,17 @@ def _bars(link: str | None) -> Iterator[Callback]:
         console=console,
         redirect_stdout=False,
     )
-    ids: dict[str, TaskID] = {}
 
     def draw(stage: _Stage) -> None:
         if stage.name not in ids:
             ids[stage.name] = bars.add_task(stage.name, total=1, status="", note="")
         bars.update(ids[stage.name], completed=stage.fraction, status=stage.status, note=stage.note)
 
-    with bars, _Tracker(draw, 0) as tracker:
-        yield tracker
+    with bars, _tracking(draw, REDRAW_SECONDS) as report:
+        yield report
 
 
-@contextmanager
-def _lines(link: str | None) -> Iterator[Callback]:
+def _lines(link: str | None) -> AbstractContextManager[Callback]:
     def write(text: str) -> None:
         print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=sys.stderr, flush=True)
 
@@ -143,22 +139,4 @@ def _lines(link: str | None) -> Iterator[Callback]:
 
     if link:
         write(f"dashboard: {link}")
-
-    def beat() -> None:
-        """Repeat the last line now and then, since a long task sends no event and a silent log looks hung."""
-        while not finished.wait(1):
-            for stage in list(tracker.stages.values()):
-                if (
-                    stage.state in ("started", "running")
-                    and time.monotonic() - tracker.drawn > 1.5 * LOG_SECONDS
-                ):
-                    tracker.drawn = time.monotonic()
-                    draw(replace(stage, state="running"))
-
-    finished = threading.Event()
-    with _Tracker(draw, LOG_SECONDS) as tracker:
-        threading.Thread(target=beat, daemon=True).start()
-        try:
-            yield tracker
-        finally:
-            finished.set()
+    return _tracking(draw, LOG_SECONDS)

@@ -4,10 +4,9 @@ from typing import Any
 
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.blocks import Executor
-from ecb_dask.errors import InputError
-from ecb_dask.estimators.input_checks import check_order
+from ecb_dask.estimators.input_checks import aligned
 from ecb_dask.estimators.parameters import as_seed, whole
-from ecb_dask.io.data.in_python import as_rows, row_values
+from ecb_dask.io.data.in_python import as_rows
 from ecb_dask.io.labels.classes import UNLABELLED, given_labels
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.review.search import find_like, like_or_not
@@ -39,10 +38,8 @@ def search(
     >>> sorted(search(X, y, like="rare", n=7).tolist())
     [3, 4, 5, 6, 7, 8, 9]
     """
-    if not whole(1).allows(n):
-        raise InputError(f"n is {n!r}, but must be {whole(1).description}.")
-    check_order(y, X, "y")
+    whole(1).check("n", n)
     rows = as_rows(X)
-    labels = like_or_not(*given_labels(row_values(y, X, "y"), rows.n_rows, unlabelled), like)
+    labels = like_or_not(*given_labels(aligned(y, X, "y"), rows.n_rows, unlabelled), like)
     settings = Settings(seed=as_seed(random_state))
     return find_like(rows, labels, like, int(n), Executor.choose(rows.in_memory), settings)

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_clusterer
+from sklearn.base import BaseEstimator, is_classifier, is_clusterer
 from sklearn.utils.validation import check_is_fitted
 
 import ecb_dask
@@ -64,6 +64,10 @@ def load(path: str | os.PathLike[str]) -> Any:
         vars(model).update(content["fitted"])
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(locate(path), error) from error
+    if is_classifier(model) and "fitted_data_" not in vars(model):  # Versions up to 0.2.0 kept none.
+        # With batches, the row that they knew had been shifted, so the fitted data does not have it.
+        model.known_row_ = None if hasattr(model, "batch_shifts_") else getattr(model, "known_row_", None)
+        model.fitted_data_ = None
     return model
 
 

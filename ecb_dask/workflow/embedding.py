@@ -6,10 +6,8 @@ from dataclasses import asdict
 from typing import Any
 
 from ecb_dask.algorithms.stages import Stages
-from ecb_dask.blocks import Rows
 from ecb_dask.encoders.encoder import Encoder
-from ecb_dask.encoders.store import Embedded, embed_column, stored_rows
-from ecb_dask.errors import InputError
+from ecb_dask.encoders.store import Embedded, embed_column
 from ecb_dask.io.data.readers import Dataset
 from ecb_dask.io.locations import filesystem
 
@@ -36,18 +34,9 @@ def embed(
 
 def describe(dataset: Dataset, done: Embedded) -> dict[str, Any]:
     """Return what a summary's inputs say of the embedding."""
-    embedding = {"column": dataset.embed, "encoder": asdict(done.encoder), "vectors": done.rows.fingerprint}
-    return {"embed": embedding, "n_features": done.rows.n_features}
+    return {"column": dataset.embed, "encoder": asdict(done.encoder), "vectors": done.rows.fingerprint}
 
 
 def encoder_of(summary: dict[str, Any]) -> Encoder:
     """Return the model that embedded a run's rows."""
     return Encoder.from_dict(summary["inputs"]["embed"]["encoder"])
-
-
-def kept_vectors(folder: str, summary: dict[str, Any], redo: str) -> Rows:
-    """Return the vectors that a result was fitted on. `redo` is the remedy that a refusal names."""
-    rows = stored_rows(f"{folder}/{EMBEDDINGS}")
-    if rows is None or rows.fingerprint != summary["inputs"]["embed"]["vectors"]:
-        raise InputError(f"{folder}/{EMBEDDINGS} is gone, or is of other data than the result; {redo}")
-    return rows

@@ -6,10 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ecb_dask.blocks import Executor
-from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
-from ecb_dask.io.values import as_text, folded, some
+from ecb_dask.io.values import as_text, folded
 from ecb_dask.kernels.arrays import Array
 
 Columns: TypeAlias = dict[str, list[Any]]
@@ -24,7 +23,7 @@ def row_identifiers(rows: Array, dataset: Dataset | None, executor: Executor) ->
     if dataset is None:
         return columns
     if dataset.ids is not None:
-        columns["id"] = dataset.ids.take(rows, executor).tolist() if len(rows) else []
+        columns["id"] = dataset.ids.take(rows, executor).tolist()
     if (grid := dataset.grid) is not None:
         for dim, places in zip(grid.dims, np.unravel_index(rows, grid.shape), strict=True):
             values = grid.coords[dim].values[places] if dim in grid.coords else places
@@ -35,22 +34,14 @@ def row_identifiers(rows: Array, dataset: Dataset | None, executor: Executor) ->
 
 def shown_columns(dataset: Dataset, names: Sequence[str]) -> dict[str, Column]:
     """Return the columns that --show names, by the headings that they get."""
-    if absent := [name for name in names if name not in dataset.columns]:
-        offered = dataset.column_names
-        remedy = f"choose from {some(offered, 12)}" if offered else "it has no named columns, so drop --show"
-        raise InputError(f"{dataset.path} has no column {some(absent)} to show; {remedy}")
-    taken = TAKEN | {
-        folded(name) for name in [dataset.id or "id", *(dataset.grid.dims if dataset.grid else ())]
+    own = [dataset.id or "id", *(dataset.grid.dims if dataset.grid else ())]
+    taken = TAKEN | set(map(folded, own))
+    return {
+        f"data {name}" if folded(name) in taken else name: dataset.column(name, "--show") for name in names
     }
-    return {f"data {name}" if folded(name) in taken else name: dataset.columns[name] for name in names}
 
 
 def shown_cells(rows: Array, shown: dict[str, Column], executor: Executor) -> Columns:
     """Read the shown columns on some rows, as text, which is empty for an empty cell."""
-    cells: dict[str, Any] = {
-        name: column.take(rows, executor) if len(rows) else [] for name, column in shown.items()
-    }
-    return {
-        name: ["" if cell is np.ma.masked else as_text(cell) for cell in column]
-        for name, column in cells.items()
-    }
+    cells = {name: column.take(rows, executor) for name, column in shown.items()}
+    return {name: ["" if cell is np.ma.masked else as_text(cell) for cell in cells[name]] for name in cells}

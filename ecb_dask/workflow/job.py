@@ -17,7 +17,6 @@ from ecb_dask.io.locations import listing, locate
 from ecb_dask.io.results.export import is_export
 from ecb_dask.io.values import folded, warn
 from ecb_dask.models.labels import Labels
-from ecb_dask.workflow.batches import batch_column
 from ecb_dask.workflow.folder import RunFolder
 from ecb_dask.workflow.methods import make_estimator, parameters
 from ecb_dask.workflow.record import table
@@ -79,8 +78,8 @@ class InputFlags:
 
         With --embed it skips rows that have no vector, since a warning has named those already.
         """
-        defaults = {"random_state": self.seed, "missing": self.embed and "skip"}
-        return make_estimator(str(self.method), self.settings | settings, defaults)
+        defaults = {"random_state": self.seed, "missing": "skip" if self.embed else "auto"}
+        return make_estimator(str(self.method), defaults | self.settings | settings)
 
     def check(self) -> None:
         """Refuse what is wrong whatever the data holds."""
@@ -139,10 +138,9 @@ def open_job(
     try:
         opened = take_inputs(record, flags, scratch)
     except InputError as error:
-        if flag := next(
-            (flag for flag in kept if flag in str(error) and flag not in ("--method", "--set")), None
-        ):
-            raise InputError(f"{error} ({flag} is kept from the last fit; {flag} '' drops it)") from error
+        for flag in kept:
+            if flag in str(error) and flag not in ("--method", "--set"):
+                raise InputError(f"{error} ({flag} is kept from the last fit; {flag} '' drops it)") from error
         raise
     job = make_job(record, *opened, reopen=partial(open_job, asked, folder, fresh, scratch))
     return replace(job, record=record, kept_flags=kept)
@@ -177,10 +175,8 @@ def take_inputs(
     flags.check()
     dataset, listing = open_inputs(record, flags, scratch)
     _take_labels(record, flags, dataset)
-    weak, classes = (
-        [lasting_spec(spec, dataset) for spec in flags.weak],
-        flags.classes and locate(flags.classes),
-    )
+    weak = [lasting_spec(spec, dataset) for spec in flags.weak]
+    classes = flags.classes and locate(flags.classes)
     flags = replace(flags, weak=weak, classes=classes, embed_model=model_name(flags.embed_model))
     facts = {"data": locate(flags.data), "ever_weak": sorted({*record.inputs.get("ever_weak", ()), *weak})}
     record.remember({name: getattr(flags, name) for name in KEPT_FLAGS} | facts, flags.settings)
@@ -194,7 +190,7 @@ def open_inputs(record: Record, flags: InputFlags, scratch: str | None) -> tuple
     how = flags.features, flags.id, flags.encoding
     dataset = open_data(flags.data, *how, labels=names, scratch=scratch, embed=flags.embed)
     if flags.batch:
-        batch_column(dataset, flags.batch)
+        dataset.column(flags.batch, "--batch")
     return dataset, listing
 
 
@@ -204,7 +200,7 @@ def make_job(
     """Prepare a fit of the labels that stand in `record`. `reopen` prepares it again from the files."""
     labels, hints = read_hints(record, dataset, flags.weak, flags.classes, flags.encoding)
     estimator = flags.estimator()
-    if flags.unlabelled and "unlabelled" in estimator.get_params():
+    if flags.unlabelled:
         # The saved model gives the first marker to a row with no answer, and -1 may be a class here.
         estimator.set_params(unlabelled=[_marker(text, labels) for text in flags.unlabelled])
     data = dataset.rows.fingerprint or uuid4().hex, dataset.id, flags.batch, flags.embed_model
@@ -245,9 +241,8 @@ def _take_labels(record: Record, flags: InputFlags, dataset: Dataset) -> None:
 def _check_exported(record: Record, name: str, source: LabelSource, dataset: Dataset) -> None:
     """Refuse an export as labels, or warn of it, since a model's guesses would become trusted labels."""
     n_new = len(set(source.rows.tolist()) - record.standing.keys())
-    if not n_new or name in dataset.columns or folded(source.label_column or "label") != "label":
-        return
-    if not is_export(name):
+    is_label = folded(source.label_column or "label") == "label"
+    if not (n_new and is_label and name not in dataset.columns and is_export(name)):
         return
     if record.standing and 2 * n_new > dataset.rows.n_rows:
         raise InputError(

@@ -3,16 +3,18 @@
 from difflib import get_close_matches
 from typing import Any
 
+from ecb_dask.classic import METHODS
 from ecb_dask.errors import InputError
+from ecb_dask.estimators.ecb import ECBClassifier
 
 # Parameters that a flag stands for, since the estimator is not the one that reads or schedules here.
 FLAGS = {"n_jobs": "--workers", "unlabelled": "--unlabelled", "verbose": "--quiet"}
 
 
-def make_estimator(method: str, settings: dict[str, Any], defaults: dict[str, Any]) -> Any:
-    """Make a checked estimator. `settings` must be its parameters, and `defaults` apply where it has them."""
-    estimator = _estimator_class(method)()
-    names = [name for name in estimator.get_params() if name not in FLAGS]
+def make_estimator(method: str, settings: dict[str, Any]) -> Any:
+    """Make a checked estimator. `settings` must be its parameters."""
+    estimator = ECBClassifier() if method == "ecb" else METHODS[method]()
+    names = list(parameters(estimator))
     for name in settings:
         if name in FLAGS:
             raise InputError(f"{name} has no effect in `ecb fit`; use {FLAGS[name]}")
@@ -20,8 +22,7 @@ def make_estimator(method: str, settings: dict[str, Any], defaults: dict[str, An
             close = get_close_matches(name, names, n=1)
             remedy = f"did you mean {close[0]}?" if close else f"it has {', '.join(names)}"
             raise InputError(f"--set: the method {method} has no parameter {name!r}; {remedy}")
-    usable = {name: value for name, value in defaults.items() if name in names and value is not None}
-    estimator.set_params(**usable | settings)
+    estimator.set_params(**settings)
     estimator._check_parameters()
     return estimator
 
@@ -29,13 +30,3 @@ def make_estimator(method: str, settings: dict[str, Any], defaults: dict[str, An
 def parameters(estimator: Any) -> dict[str, Any]:
     """Return the estimator's parameters that bear on the result."""
     return {name: value for name, value in estimator.get_params().items() if name not in FLAGS}
-
-
-def _estimator_class(method: str) -> Any:
-    if method == "ecb":
-        from ecb_dask.estimators.ecb import ECBClassifier
-
-        return ECBClassifier
-    from ecb_dask.classic import METHODS
-
-    return METHODS[method]

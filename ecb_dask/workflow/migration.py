@@ -17,7 +17,7 @@ import numpy as np
 
 from ecb_dask.blocks import Executor, Rows, task
 from ecb_dask.errors import InputError
-from ecb_dask.estimators import ESTIMATES
+from ecb_dask.estimators.classifier import ESTIMATES
 from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.columns import ArrayColumn
 from ecb_dask.io.data.readers import Dataset, open_data

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from os.path import realpath
 from pathlib import Path
@@ -12,36 +12,33 @@ from uuid import uuid4
 from ecb_dask.algorithms.stages import Event, Stages, checkpoint_key
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
-from ecb_dask.estimators.new_rows import as_fitted, check_basis
+from ecb_dask.estimators.new_rows import as_fitted
+from ecb_dask.estimators.recognition import check_basis
 from ecb_dask.estimators.storage import save
-from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.data.batches import with_batch
 from ecb_dask.io.locations import exists, is_url, remove
 from ecb_dask.io.results import checksums
 from ecb_dask.io.results.export import SUFFIXES, Export, is_export
 from ecb_dask.io.results.predictions import Predictions, write_predictions
 from ecb_dask.models.weak import core_of
 from ecb_dask.workflow import embedding, files
-from ecb_dask.workflow.batches import add_batches, batch_column, with_batch
-from ecb_dask.workflow.drift import examine, summarise_new_rows
+from ecb_dask.workflow.drift import describe_drift
 from ecb_dask.workflow.embedding import EMBEDDINGS
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, UNFINISHED, replace
+from ecb_dask.workflow.job import InputFlags
 from ecb_dask.workflow.lock import locked
 from ecb_dask.workflow.record.audits import note_answers, note_draw
 from ecb_dask.workflow.record.journal import Damaged
 from ecb_dask.workflow.record.record import Record
-from ecb_dask.workflow.record.state import Class
 from ecb_dask.workflow.run import PredictFolder, Run
-from ecb_dask.workflow.same_data import DataChanged, Listing
-from ecb_dask.workflow.summary import write_summary
+from ecb_dask.workflow.same_data import DataChanged, Listing, data_checksum, is_small
+from ecb_dask.workflow.summary import describe_answers, estimates, write_summary
 from ecb_dask.workflow.weak import columns_of, lasting_spec, with_sources
 
-
-def scratch_for(url: str) -> str:
-    """Return the folder for temporary files while the output at `url` is written."""
-    return f"{url}.{UNFINISHED}/unpacked"
+# What the summary of new rows repeats from the run's.
+KEPT = ("versions", "method", "seed", "parameters", "classes", "view_weights", "n_estimators", "stop_reason")
 
 
-@dataclasses.dataclass
 class Output:
     """The result of `ecb predict`, which is a zarr group or an export of one.
 
@@ -49,39 +46,43 @@ class Output:
     there it is written in place.
     """
 
-    run: Run
-    legend: list[Class]
-    dataset: Dataset
-    url: str
-    listing: Listing
-    batch: str | None = None  # the column; by default the fit's, if the data has it
-    flags: dict[str, Any] = dataclasses.field(default_factory=dict)  # for reading the data again
-    weak: Sequence[str] = ()  # by default those of the fit's columns that the data has
-
-    def __post_init__(self) -> None:
-        inputs = self.run.summary["inputs"]
-        self.fitted_batch = inputs.get("fitted_batch", inputs.get("batch"))
-        if self.batch:
-            batch_column(self.dataset, self.batch)
-        elif self.fitted_batch in self.dataset.columns:
-            self.batch = self.fitted_batch
-        fitted_weak = inputs.get("fitted_weak", inputs.get("weak", []))
-        asked = self.weak or [spec for spec in fitted_weak if columns_of(spec, self.dataset)]
-        self.weak = [lasting_spec(spec, self.dataset) for spec in asked]
-        how = self.run.model, self.flags.get("encoding"), Executor.choose(in_memory=False)
-        self.votes = with_sources(self.dataset.rows, self.dataset, self.weak, *how).weak
-        if fitted_weak:
-            self.flags |= {"fitted_weak": fitted_weak, "weak": self.weak}
-            self.flags["weak_checksum"] = self.votes and self.votes.checksum
+    def __init__(self, run: Run, record: Record, flags: InputFlags, url: str) -> None:
+        """Open the new data. Its batches and weak labels are by default those columns that the fit had."""
+        self.run, self.url, self.listing = run, url, Listing(flags.data)
+        self.legend = record.legend(run.summary["classes"])
+        self.is_export = any(map(url.lower().endswith, SUFFIXES.values()))
+        self.in_place = is_url(url) and not self.is_export
+        self.folder = url if self.in_place else f"{url}.{UNFINISHED}"
+        self.draft = url if self.in_place else f"{self.folder}/{PREDICTIONS}"
+        self.scratch = f"{url}.{UNFINISHED}/unpacked"
+        self.dataset = run.open_like(flags.data, flags.features, flags.id, flags.encoding, self.scratch)
         self._check_pixel_size()
-        data = self.dataset.rows.fingerprint or uuid4().hex, self.dataset.id, self.batch
-        self.key = checkpoint_key(
-            "predict", self.run.summary["key"], *data, self.votes and self.votes.checksum
-        )
-        self.is_export = any(map(self.url.lower().endswith, SUFFIXES.values()))
-        self.in_place = is_url(self.url) and not self.is_export
-        self.folder = self.url if self.in_place else f"{self.url}.{UNFINISHED}"
-        self.draft = self.url if self.in_place else f"{self.folder}/{PREDICTIONS}"
+
+        fitted, data = run.summary["inputs"], self.dataset
+        fitted_batch = fitted.get("fitted_batch", fitted.get("batch"))
+        self.batch = flags.batch or (fitted_batch if fitted_batch in data.columns else None)
+        self.batches = data.column(self.batch, "--batch") if self.batch else None
+        self.inputs = {  # for the summary
+            "features": fitted["features"],
+            "chosen_features": flags.features,
+            "encoding": flags.encoding,
+            "fingerprint": data.rows.fingerprint,
+            "fitted_batch": fitted_batch,
+            "unlabelled": fitted["unlabelled"],
+            "labels": [],
+            "n_labels": 0,
+            "n_corrected": 0,
+        }
+        fitted_weak = fitted.get("fitted_weak", fitted.get("weak", []))
+        asked = flags.weak or [spec for spec in fitted_weak if columns_of(spec, data)]
+        weak = [lasting_spec(spec, data) for spec in asked]
+        executor = Executor.choose(in_memory=False)
+        self.votes = with_sources(data.rows, data, weak, run.model, flags.encoding, executor).weak
+        checksum = self.votes and self.votes.checksum
+        if fitted_weak:
+            self.inputs |= {"fitted_weak": fitted_weak, "weak": weak, "weak_checksum": checksum}
+        version = data.rows.fingerprint or uuid4().hex
+        self.key = checkpoint_key("predict", run.summary["key"], version, data.id, self.batch, checksum)
 
     @contextmanager
     def claim(self) -> Iterator[None]:
@@ -99,36 +100,36 @@ class Output:
                 raise
             if not (self.in_place or self.is_export):
                 replace(Path(self.url), Path(self.draft))
-            remove(scratch_for(self.url) if self.in_place else self.folder)
+            remove(self.scratch if self.in_place else self.folder)
 
     def write(self, executor: Executor, progress: Callable[[Event], None] | None) -> dict[str, Any]:
         """Answer the rows, and return their summary."""
         model, start, stages = self.run.model, time.time(), Stages(executor, progress=progress)
         try:
-            rows, key = with_batch(self.dataset, self.batch, executor), self.key
+            rows, key = self.dataset.rows, self.key
+            if is_small(rows):
+                self.inputs["checksum"] = data_checksum(rows, executor)
             if self.dataset.embed:
                 encoder = embedding.encoder_of(self.run.summary)
-                done = embedding.embed(self.dataset, scratch_for(self.url), encoder, stages)
-                rows = dataclasses.replace(done.rows, batch=rows.batch)
-                self.flags |= embedding.describe(self.dataset, done)
+                done = embedding.embed(self.dataset, self.scratch, encoder, stages)
+                rows, self.inputs["embed"] = done.rows, embedding.describe(self.dataset, done)
                 key = f"{key}-{rows.fingerprint}"  # Pictures may change under their names.
             else:
-                executor.compute(check_basis(model, self.dataset.rows))
-            rows = as_fitted(model, dataclasses.replace(rows, weak=self.votes), executor)
-            placed = dataclasses.replace(self.dataset, rows=rows)
+                executor.compute(check_basis(model, rows))
+            rows = with_batch(dataclasses.replace(rows, weak=self.votes), self.batches, executor)
+            placed = dataclasses.replace(self.dataset, rows=as_fitted(model, rows, executor))
             with stages.stage("predict"):
                 tally = write_predictions(self.draft, placed, model.model_, model.classes_, executor, key=key)
-            found = examine(model, placed, executor)
-            summary = summarise_new_rows(self.run, self.dataset, tally, found, start, executor)
+            summary = self._describe_fit()
+            summary |= describe_drift(model, summary["fit"], placed, tally, executor)
+            summary |= describe_answers(placed, self.batch, model, tally, start, executor)
         finally:
             if self.listing.has_changed(self.folder):
                 raise DataChanged(
                     f"{self.dataset.path} changed while it was being read, so nothing was kept; run the same"
                     " command again once nothing writes to it"
                 )
-        summary["inputs"] |= self.flags | {"fitted_batch": self.fitted_batch}
-        summary |= {"key": key, "folder": self.url}
-        add_batches(summary, self.batch, rows, self.draft, model, executor)
+        summary |= {"key": key, "folder": self.url, "inputs": summary["inputs"] | self.inputs}
         if self.is_export:
             data = self.dataset if self.url.lower().endswith(".h5ad") else None
             legend = [(class_.key - 1, class_.colour) for class_ in self.legend]
@@ -137,6 +138,14 @@ class Output:
             self._start_record(summary["classes"])
             self._keep(summary, executor)
         return summary
+
+    def _describe_fit(self) -> dict[str, Any]:
+        """Return what the summary says of the fit. Its own estimates and counts go under "fit"."""
+        run = self.run.summary
+        fit = run.get("fit") or estimates(run) | {name: run[name] for name in ("key", "class_counts")}
+        unknown = dict.fromkeys(["supervised_error", "estimated_precision"])
+        no_fit = {"label_counts": [0] * len(run["classes"]), "stages": {}}
+        return {name: run.get(name) for name in KEPT} | {"fit": fit} | unknown | no_fit
 
     def _start_record(self, classes: list[Any]) -> None:
         """Write a record with the classes of the fit's run, and the audits of any earlier output at OUT."""
@@ -154,19 +163,13 @@ class Output:
 
     def _keep(self, summary: dict[str, Any], executor: Executor) -> None:
         """Add the model, any vectors and the summary, so that the output needs nothing of the run."""
-        folder, recorded = PredictFolder(self.draft), checksums.read_checksums(self.draft)
-        remove(folder.current(MODEL))
+        folder = PredictFolder(self.draft)
+        for part in (MODEL, EMBEDDINGS):
+            remove(folder.current(part))
         save(self.run.model, folder.current(MODEL))
         if self.dataset.embed:
-            remove(folder.current(EMBEDDINGS))
-            files.move(f"{scratch_for(self.url)}/{EMBEDDINGS}", folder.current(EMBEDDINGS))
-        for part in (MODEL, EMBEDDINGS) if self.dataset.embed else (MODEL,):
-            found = checksums.take_checksums(folder.current(part), executor)
-            recorded = {
-                name: checksum for name, checksum in recorded.items() if not name.startswith(f"{part}/")
-            }
-            recorded |= {f"{part}/{name}": checksum for name, checksum in found.items()}
-        checksums.write_checksums(self.draft, recorded)
+            files.move(f"{self.scratch}/{EMBEDDINGS}", folder.current(EMBEDDINGS))
+        checksums.renew_checksums(self.draft, (MODEL, EMBEDDINGS), executor)
         summary["model_checksum"] = checksums.group_checksum(folder.current(MODEL))
         write_summary(folder.current(SUMMARY), summary)
 

@@ -2,21 +2,27 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
+from ecb_dask.algorithms.batches import shifted
 from ecb_dask.blocks import Executor, Rows
+from ecb_dask.encoders.store import stored_rows
 from ecb_dask.errors import InputError
+from ecb_dask.estimators.new_rows import as_fitted, with_fitted_columns
+from ecb_dask.estimators.storage import load
+from ecb_dask.io.data.batches import with_batch
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.locations import content_of, exists, locate
 from ecb_dask.io.results.checksums import ROOT, damaged, group_checksum
 from ecb_dask.io.results.predictions import Predictions
 from ecb_dask.workflow import migration, same_data
+from ecb_dask.workflow.embedding import EMBEDDINGS
 from ecb_dask.workflow.folder import MARKER, MODEL, PREDICTIONS, SUMMARY, RunFolder
 from ecb_dask.workflow.summary import FORMAT_VERSION, summary_checksum
+from ecb_dask.workflow.weak import with_sources
 
 T = TypeVar("T")
 
@@ -52,7 +58,6 @@ class Run:
     @cached_property
     def model(self) -> Any:
         """The fitted estimator."""
-        from ecb_dask.estimators.storage import load  # scikit-learn is slow to import, and exports need none
 
         def read(path: str) -> Any:
             model = load(path)
@@ -92,33 +97,26 @@ class Run:
                 f" {self._done}; {self._redo}"
             )
         if not self._is_fitted_data(dataset):
-            raise InputError(
-                f"{dataset.path} has changed since it was {self._done}; put it back, or {self._redo}"
-            )
+            raise self._changed(dataset.path)
         return dataset
 
     def fitted_rows(self, dataset: Dataset, executor: Executor) -> Rows:
         """Return the rows of `dataset()` as the model saw them: embedded, and shifted by their batches."""
-        from ecb_dask.algorithms.batches import shifted
-        from ecb_dask.estimators.new_rows import as_fitted
-        from ecb_dask.workflow.batches import with_batch
-        from ecb_dask.workflow.embedding import kept_vectors
-
-        rows = with_batch(dataset, name := self.summary["inputs"].get("batch"), executor)
-        if dataset.embed:
-            rows = replace(kept_vectors(self.path, self.summary, self._redo), batch=rows.batch)
-        if rows.batch is not None and rows.batch.checksum != self.summary["inputs"]["batch_checksum"]:
+        inputs = self.summary["inputs"]
+        rows = stored_rows(f"{self.path}/{EMBEDDINGS}") if dataset.embed else dataset.rows
+        if rows is None or (dataset.embed and rows.fingerprint != inputs["embed"]["vectors"]):
             raise InputError(
-                f"{name!r} of {dataset.path} has changed since it was {self._done}; {self._redo}"
+                f"{self.path}/{EMBEDDINGS} is gone, or is of other data than the result; {self._redo}"
             )
+        rows = with_batch(rows, dataset.columns.get(inputs.get("batch") or ""), executor)
+        if (rows.batch and rows.batch.checksum) != inputs.get("batch_checksum"):
+            raise self._changed(f"{inputs['batch']!r} of {dataset.path}")
         if self.has_new_rows:
             return as_fitted(self.model, rows, executor)
         return rows if rows.batch is None else shifted(rows, self.model.batch_shifts_)
 
     def with_sources(self, rows: Rows, dataset: Dataset, executor: Executor) -> Rows:
         """Add the weak labels that the rows' answers rest on, or refuse them if they have changed."""
-        from ecb_dask.workflow.weak import with_sources
-
         inputs = self.summary["inputs"]
         rows = with_sources(rows, dataset, inputs.get("weak", ()), self.model, inputs["encoding"], executor)
         if rows.weak is not None and rows.weak.checksum != inputs["weak_checksum"]:
@@ -128,15 +126,13 @@ class Run:
     def open_like(
         self,
         path: str,
-        features: list[str] | None = None,
+        features: Sequence[str] | None = None,
         id: str | None = None,
         encoding: str | None = None,
         scratch: str | None = None,
         is_whole: bool = False,
     ) -> Dataset:
         """Open any data, with its columns matched and encoded as the fitted data's were."""
-        from ecb_dask.estimators.new_rows import with_fitted_columns
-
         inputs = self.summary["inputs"]
 
         def read(id: str | None) -> Dataset:
@@ -155,6 +151,9 @@ class Run:
             with suppress(InputError):  # new data need not have the ids
                 return read(id=inputs["id"])
         return read(id=id)
+
+    def _changed(self, what: str) -> InputError:
+        return InputError(f"{what} has changed since it was {self._done}; put it back, or {self._redo}")
 
     def _is_fitted_data(self, dataset: Dataset) -> bool:
         inputs, rows, executor = self.summary["inputs"], dataset.rows, Executor()

@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager, suppress
 from ecb_dask.blocks import Executor
 from ecb_dask.errors import InputError
 from ecb_dask.io.locations import exists, locate
+from ecb_dask.workflow.fit import fit
 from ecb_dask.workflow.folder import RECORD, SUMMARY, RunFolder
+from ecb_dask.workflow.job import last_flags, open_job
 from ecb_dask.workflow.migration import PAGE_INPUTS, has_fitted_labels
 from ecb_dask.workflow.record import table
 from ecb_dask.workflow.record.opening import stored_record
@@ -29,9 +31,6 @@ def current_run(path: str, executor_for: ExecutorFor, say: Callable[[str], None]
     is_behind = run is None or not _is_fitted_on(run, record)
     if run is not None and not is_behind and not _may_have_moved(run, record):
         return run, record
-
-    from ecb_dask.workflow.fit import fit
-    from ecb_dask.workflow.job import last_flags, open_job
 
     try:
         job = open_job(last_flags(record, run), folder, scratch=folder.scratch)

@@ -13,7 +13,6 @@ from ecb_dask import ECBClassifier, load, save
 from ecb_dask.blocks import Executor
 from ecb_dask.cli import main
 from ecb_dask.errors import InputError, InputWarning
-from ecb_dask.estimators import input_checks
 from ecb_dask.io.data.in_python import as_rows
 from ecb_dask.io.labels.classes import as_labels
 
@@ -45,13 +44,26 @@ def test_labels_on_skipped_rows_are_counted_and_a_lost_class_is_named(tmp_path, 
 
 @pytest.mark.parametrize("kept", [0, 2**24])
 def test_the_labelled_rows_are_inspected_however_many_they_are(monkeypatch, kept):
-    monkeypatch.setattr(input_checks, "KEPT_VALUES", kept)
+    monkeypatch.setattr("ecb_dask.estimators.classifier.KEPT_VALUES", kept)
     monkeypatch.setattr("ecb_dask.blocks.rows.MAX_BLOCK_ROWS", 8)
     X = blobs()
     X[9, 0] = np.nan
     with pytest.warns(InputWarning, match="1 of the 15 labels"):
-        row = input_checks.inspect_labelled(as_rows(X), as_labels(Y, 150), "skip", Executor())
-    np.testing.assert_array_equal(row, X[0])
+        model = ECBClassifier(missing="skip", n_estimators=0, n_landmarks=20, random_state=0).fit(X, Y)
+    np.testing.assert_array_equal(model.known_row_, X[0])
+
+
+def test_centred_data_with_batches_is_not_taken_for_data_with_a_pca_of_its_own(tmp_path):
+    rng, (kind, batch) = np.random.default_rng(0), np.divmod(np.arange(600) % 6, 2)
+    X = 10 * np.eye(3)[kind] + batch[:, None] + rng.normal(size=(600, 3))
+    frame = pd.DataFrame(X - X.mean(axis=0), columns=["a", "b", "c"])
+    frame.assign(day=batch, label=np.where(np.arange(600) < 18, kind, -1)).to_csv(
+        data := f"{tmp_path}/a.csv", index=False
+    )
+    flags = ["--labels", "label", "--batch", "day", "--set", "n_estimators=0", "--set", "n_landmarks=20"]
+    assert main(["fit", data, *flags, "--out", f"{tmp_path}/run"]) == 0
+    assert load(f"{tmp_path}/run/model.zarr").batch_shifts_.shifts.any()
+    assert main(["predict", f"{tmp_path}/run", data, "--out", f"{tmp_path}/new.csv"]) == 0
 
 
 def test_the_fit_takes_the_labelled_rows_without_reading_them_again():

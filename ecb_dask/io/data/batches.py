@@ -1,13 +1,14 @@
 """Reads each row's batch, for `batch=` and `--batch`. The workers number the batches and keep the codes."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ecb_dask.blocks import Executor, Lazy, share, task
+from ecb_dask.blocks import Executor, Lazy, Rows, share, task
 from ecb_dask.blocks.batch import Batch
 from ecb_dask.errors import InputError
 from ecb_dask.io.data.columns import BATCH_ROWS, Column, merge_bounds
@@ -22,7 +23,12 @@ BATCHES = Limit(1000, "distinct values", "name each row's donor, site or day, an
 Numbered = tuple[Array, list[str]]  # codes, and the names that they stand for
 
 
-def read_batch(values: Any, n_rows: int, executor: Executor) -> Batch:
+def with_batch(rows: Rows, values: Any, executor: Executor) -> Rows:
+    """Return the rows with their batches, unless `values` is None."""
+    return rows if values is None else replace(rows, batch=_read_batch(values, rows.n_rows, executor))
+
+
+def _read_batch(values: Any, n_rows: int, executor: Executor) -> Batch:
     """Read batches from a data set's column, a vector like `y`, or one value for all rows.
 
     Rows that have none make up the batch "".

@@ -49,6 +49,8 @@ class Column(ABC):
 
     def take(self, rows: Array, executor: Executor | None = None) -> Array:
         """Return the values on the given rows, in the order given."""
+        if not len(rows):
+            return np.ma.empty(0, object)
         wanted, places = np.unique(rows, return_inverse=True)
         return np.ma.concatenate(self.scan("ids", executor or Executor.choose(False), _pick, wanted))[places]
 

@@ -112,6 +112,13 @@ def write_checksums(path: str, checksums: Checksums) -> None:
     fs.pipe_file(file, json.dumps(checksums | {ROOT: checksum(f"{path}/{ROOT}")}).encode())
 
 
+def renew_checksums(path: str, folders: tuple[str, ...], executor: Executor) -> None:
+    """Take the checksums of some folders in a group again, and keep the others."""
+    kept = {name: found for name, found in read_checksums(path).items() if not name.startswith(folders)}
+    names = [name for name in _sizes(path) if name.startswith(folders)]
+    write_checksums(path, kept | take_checksums(path, executor, names))
+
+
 def _sizes(path: str) -> dict[str, int]:
     fs, root = filesystem(path)
     try:

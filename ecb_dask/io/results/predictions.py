@@ -4,15 +4,15 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
 from ecb_dask.blocks import Executor, Lazy, Rows, share, task, tree_reduce
+from ecb_dask.blocks.batch import Batch
 from ecb_dask.errors import InputError
 from ecb_dask.inference.answers import AnsweredRows, Fitted, GraphAnswers
 from ecb_dask.inference.finish import predict_blocks
@@ -22,6 +22,7 @@ from ecb_dask.io.locations import exists, locate, remove
 from ecb_dask.io.results import checksums
 from ecb_dask.io.stores import ALL_CHUNKS, create_column, seal, write_column, zarr_store
 from ecb_dask.kernels.arrays import Array
+from ecb_dask.models.batches import BatchShifts
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.prediction import NO_ANSWER, NOVEL, Prediction, Predictor, best_codes
 
@@ -31,19 +32,58 @@ ARRAYS = ("proba", "confidence", "novelty", "label")
 ROW_CHUNK = re.compile(r"(label|proba|confidence|novelty|id)/c/")
 
 
-@dataclass(frozen=True)
-class Tally:
-    """Counts of the answers for some rows."""
+class Tally(NamedTuple):
+    """Counts of the answers for some rows. Rows with no batches are counted as one batch."""
 
-    counts: Array  # rows of each class
+    by_batch: Array  # the rows of each batch and class
+    confidence: Array  # its sum in each batch
     unanswered: int
     novel: int
-    total_confidence: float
-    reused: bool  # whether every chunk was there already
+    reused: bool = False  # whether every chunk was there already
+
+    @classmethod
+    def of(
+        cls,
+        label: Array,
+        confidence: Array,
+        novelty: Array,
+        n_classes: int,
+        batches: Any = 0,
+        n_batches: int = 1,
+    ) -> "Tally":
+        answered = label != NO_ANSWER
+        batches = np.broadcast_to(batches, len(label))[answered].astype(np.intp)
+        counts = np.bincount(batches * n_classes + label[answered], minlength=n_batches * n_classes)
+        sums = np.bincount(batches, confidence[answered], n_batches)
+        return cls(counts.reshape(n_batches, -1), sums, int(np.sum(~answered)), int(np.sum(novelty > NOVEL)))
 
     @property
-    def mean_confidence(self) -> float:
-        return self.total_confidence / max(int(self.counts.sum()), 1)
+    def counts(self) -> Array:
+        """The rows of each class."""
+        return self.by_batch.sum(axis=0)
+
+    def summary(self, batch: Batch | None, shifts: BatchShifts | None) -> dict[str, Any]:
+        """Return what every summary says of its answers, and of each of any batches."""
+        summary = {
+            "class_counts": self.counts.tolist(),
+            "n_unanswered": self.unanswered,
+            "n_novel": self.novel,
+            "mean_confidence": float(self.confidence.sum() / max(self.counts.sum(), 1)),
+        }
+        if batch is not None and shifts is not None:
+            support = dict(zip(shifts.names, shifts.support.tolist(), strict=True))
+            answered = np.maximum(self.by_batch.sum(axis=1), 1)
+            summary["batches"] = [
+                {
+                    "name": name,
+                    "n_rows": int(batch.sizes[i]),
+                    "mean_confidence": float(self.confidence[i] / answered[i]),
+                    "class_shares": (self.by_batch[i] / answered[i]).tolist(),
+                    "shift_support": support.get(name, 0.0),
+                }
+                for i, name in enumerate(batch.names)
+            ]
+        return summary
 
 
 class Predictions:
@@ -110,7 +150,8 @@ def write_predictions(
         found: list[Tally | None] = [None] * len(wave)
         if resumed:
             target = share(result, "target")
-            found = executor.compute([task("check", _check_chunk, target, *span) for span in wave])
+            checks = [(*span, *_batches(dataset.rows, *span)) for span in wave]
+            found = executor.compute([task("check", _check_chunk, target, *check) for check in checks])
         tallies += [tally for tally in found if tally is not None]
         if todo := [span for span, tally in zip(wave, found, strict=True) if tally is None]:
             if sealed:
@@ -173,10 +214,16 @@ def _chunk_tasks(
     numbers = sorted({number for need in needs for number in need})
     blocks = dict(zip(numbers, predict_blocks(rows, predictor, given, numbers), strict=True))
     target = share(result, "target")
+    parts = [([blocks[i] for i in need], int(bounds[need[0]])) for need in needs]
     return [
-        task("write", _write_chunk, target, *span, [blocks[i] for i in need], int(bounds[need[0]]))
-        for span, need in zip(spans, needs, strict=True)
+        task("write", _write_chunk, target, *span, *part, *_batches(rows, *span))
+        for span, part in zip(spans, parts, strict=True)
     ]
+
+
+def _batches(rows: Rows, start: int, stop: int) -> list[Any]:
+    """Return the last arguments of `Tally.of` for some rows."""
+    return [rows.batch.codes(start, stop), len(rows.batch.names)] if rows.batch else []
 
 
 def _can_resume(path: str, key: str, executor: Executor) -> bool:
@@ -242,7 +289,7 @@ def _create(path: str, dataset: Dataset, classes: Array, key: str | None) -> Non
 
 
 def _write_chunk(
-    result: Predictions, start: int, stop: int, parts: list[Prediction], first_row: int
+    result: Predictions, start: int, stop: int, parts: list[Prediction], first_row: int, *batches: Any
 ) -> Tally:
     proba, novelty = (
         np.concatenate(part)[start - first_row : stop - first_row] for part in zip(*parts, strict=True)
@@ -252,10 +299,10 @@ def _write_chunk(
         array = zarr.open_array(zarr_store(f"{result.path}/{name}"), mode="r+", zarr_format=3)
         lines = values.reshape(-1, *array.shape[1:])
         array.with_config(ALL_CHUNKS)[start // result.width : stop // result.width] = lines
-    return _tally(result, label, confidence, novelty, reused=False)
+    return Tally.of(label, confidence, novelty, len(result.classes), *batches)
 
 
-def _check_chunk(result: Predictions, start: int, stop: int) -> Tally | None:
+def _check_chunk(result: Predictions, start: int, stop: int, *batches: Any) -> Tally | None:
     """Return the tally of a finished chunk, or None if any part of it is absent or damaged."""
     number = start // int(result.bounds[1])
     files = (f"{name}/c/{number}" + "/0" * (result.arrays[name].ndim - 1) for name in ARRAYS)
@@ -265,20 +312,9 @@ def _check_chunk(result: Predictions, start: int, stop: int) -> Tally | None:
         _, confidence, novelty, label = (result.read(name, start, stop) for name in ARRAYS)
     except (RuntimeError, ValueError):
         return None
-    return _tally(result, label, confidence, novelty, reused=True)
-
-
-def _tally(result: Predictions, label: Array, confidence: Array, novelty: Array, reused: bool) -> Tally:
-    counts = np.bincount(label - NO_ANSWER, minlength=len(result.classes) + 1)
-    total = float(np.nansum(confidence, dtype=np.float64))
-    return Tally(counts[1:], int(counts[0]), int((novelty > NOVEL).sum()), total, reused)
+    return Tally.of(label, confidence, novelty, len(result.classes), *batches)._replace(reused=True)
 
 
 def _add(parts: list[Tally]) -> Tally:
-    return Tally(
-        np.sum([part.counts for part in parts], axis=0),
-        sum(part.unanswered for part in parts),
-        sum(part.novel for part in parts),
-        sum(part.total_confidence for part in parts),
-        all(part.reused for part in parts),
-    )
+    *counts, reused = zip(*parts, strict=True)
+    return Tally._make([*map(sum, counts), all(reused)])

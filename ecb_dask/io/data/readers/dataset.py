@@ -105,6 +105,17 @@ class Dataset:
         """The columns' names, each once, though AnnData's columns also answer to `obs/NAME`."""
         return [name for name in self.columns if not name.startswith("obs/")]
 
+    def column(self, name: str, flag: str) -> Column:
+        """Return the column that a flag names, or refuse a name that the data lacks."""
+        if name not in self.columns:
+            remedy = (
+                f"choose from {some(self.column_names, 12)}"
+                if self.columns
+                else "give data with named columns"
+            )
+            raise InputError(f"{self.path} has no column {name!r}; for {flag}, {remedy}.")
+        return self.columns[name]
+
 
 def named(columns: Mapping[str, Column], reserved: str) -> Column | None:
     """Return the column that has this name in any letter case, or None."""
