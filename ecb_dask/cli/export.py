@@ -53,7 +53,7 @@ def probability(text: str) -> float:
 
 def run(args: argparse.Namespace) -> None:
     from ecb_dask.io.locations import exists, locate
-    from ecb_dask.io.results.export import Export
+    from ecb_dask.io.results.export import Export, check_vacant
     from ecb_dask.io.results.predictions import Predictions
     from ecb_dask.workflow.identifiers import shown_columns
     from ecb_dask.workflow.run import NEW_SUMMARY
@@ -72,10 +72,7 @@ def run(args: argparse.Namespace) -> None:
         export.legend = [
             (class_.key - 1, class_.colour) for class_ in record.legend(export.predictions.classes)
         ]
-        if realpath(out) in map(
-            realpath, (inputs["data"], *inputs["labels"], *inputs.get("weak", ()), *record.sources)
-        ):
-            raise InputError(f"{out} is one of the run's inputs; choose another --out.")
+        check_vacant(out, [inputs["data"], *inputs["labels"], *inputs.get("weak", ()), *record.sources])
         if out.lower().endswith(".h5ad"):
             export.data, export.summary = fitted.dataset(), fitted.summary
             if realpath(out) in (realpath(getattr(export.data.ids, "path", "")), realpath(export.data.path)):

@@ -158,11 +158,8 @@ def _take_fitted(record: Record, run: "Run", dataset: Dataset | None, has_page: 
         with suppress(InputError):
             if dataset is not None:
                 read = read_source(spec, dataset, record.markers, inputs["encoding"], Executor(), None)
-                lines, dtype, spec = (
-                    lines_of(read.rows, read.values, read.groups),
-                    read.dtype,
-                    source_name(spec, dataset),
-                )
+                lines, dtype = lines_of(read.rows, read.values, read.groups), read.dtype
+                spec = source_name(spec, dataset)
             elif reader_for(spec) in TABLES and len(run.predictions.shape) == 1:
                 lines = _lines_by_result(record, run, spec)
         for row in lines.keys() - claimed if page_table not in inputs["labels"] else ():

@@ -4,7 +4,6 @@ import dataclasses
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from os.path import realpath
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -18,7 +17,7 @@ from ecb_dask.estimators.storage import save
 from ecb_dask.io.data.batches import with_batch
 from ecb_dask.io.locations import exists, is_url, remove
 from ecb_dask.io.results import checksums
-from ecb_dask.io.results.export import SUFFIXES, Export, is_export
+from ecb_dask.io.results.export import SUFFIXES, Export, check_vacant
 from ecb_dask.io.results.predictions import Predictions, write_predictions
 from ecb_dask.models.weak import core_of
 from ecb_dask.workflow import embedding, files
@@ -188,13 +187,9 @@ class Output:
             raise InputError(f"{self.folder} is in the way; move it, or choose another --out")
         if self.is_export:
             inputs = self.run.summary["inputs"]
-            if realpath(self.url) in map(realpath, (self.dataset.path, inputs["data"], *inputs["labels"])):
-                raise InputError(f"{self.url} is one of the inputs; choose another --out")
             if self.url.lower().endswith(SUFFIXES["map"]) and self.dataset.grid is None:
                 raise InputError(f"{self.dataset.path} is no image, so it makes no map; end --out in .csv")
-            if exists(self.url) and not is_export(self.url):
-                raise InputError(f"{self.url} holds something other than an export; choose another --out")
-            return
+            return check_vacant(self.url, [self.dataset.path, inputs["data"], *inputs["labels"]])
         if not files.names_in(self.url):
             return
         try:

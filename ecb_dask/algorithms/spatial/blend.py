@@ -18,15 +18,6 @@ INVERSE_TEMPERATURES = np.array([2, 4, 8, 16], np.float32)  # of ridge scores
 PIXEL_SCALE = 0.25  # brings log probabilities to the size of ridge scores
 
 
-class HeldOutLabels(NamedTuple):
-    """The labels that are held out. One whose class has no other group says nothing, and is not here."""
-
-    codes: Array
-    units: Array  # from 0; labels with the same number are held out together
-    n_independent: float  # how many independent labels they are worth
-    weights: Array  # of each in a loss
-
-
 def pixel_scores_around(near: Stencils, held_out: Array) -> Array:
     """Estimate what the pixel model would say around each label, had it not seen the label's group.
 
@@ -67,16 +58,20 @@ class Weights(NamedTuple):
         return blend.astype(np.float32)
 
 
-def weigh(proba: Array, tested: HeldOutLabels, n_units: int) -> Weights:
-    """Weigh the candidates by prior and Brier score, like the views. `proba` is of the `tested` labels."""
+def weigh(proba: Array, codes: Array, units: Array, weights: Array, n_independent: float) -> Weights:
+    """Weigh the candidates by prior and Brier score, like the views.
+
+    `proba` is from `smoothed_candidates`. Each label has a class's code, a unit that is held out together,
+    and a weight, which is 0 if it cannot be tested.
+    """
     n_candidates, n_classes = proba.shape[1], proba.shape[4]
-    briers = ((proba - one_hot(tested.codes, n_classes)[:, None, None, None]) ** 2).sum(axis=4)
-    by_unit = np.zeros((n_units + 1, *briers.shape[1:]))
-    np.add.at(by_unit, tested.units, tested.weights[:, None, None, None] * briers)
-    remaining = len(briers) - np.bincount(tested.units, tested.weights, n_units + 1)
+    briers = ((proba - one_hot(codes, n_classes)[:, None, None, None]) ** 2).sum(axis=4)
+    by_unit = np.zeros((units.max() + 2, *briers.shape[1:]))
+    np.add.at(by_unit, units, weights[:, None, None, None] * briers)
+    remaining = weights.sum() - np.bincount(units, weights, len(by_unit))
     loss = (by_unit.sum(axis=0) - by_unit) / np.maximum(remaining, 1)[:, None, None, None]
 
-    evidence = TUNING.image_strength * np.sqrt(min(tested.n_independent, TUNING.most_evidence))
+    evidence = TUNING.image_strength * np.sqrt(min(n_independent, TUNING.most_evidence))
     # Where no label can tell, the temperature that leaves the pixel model as it is wins the tie.
     ties = 1e-6 * (INVERSE_TEMPERATURES * PIXEL_SCALE == 1)[:, None]
     support = ties - evidence * np.log(loss + TUNING.loss_floor) + np.log(TUNING.smoothing_priors)

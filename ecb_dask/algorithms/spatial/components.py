@@ -6,9 +6,10 @@ They are the maximum autocorrelation factors of Switzer and Green, also known as
 import numpy as np
 import scipy.linalg
 
-from ecb_dask.algorithms.settings import rows_within
+from ecb_dask.algorithms.settings import Settings, rows_within
+from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.blocks import Lazy, Rows, tree_reduce
+from ecb_dask.blocks import Rows, task, tree_reduce
 from ecb_dask.kernels.arrays import Array, distinct_rows, squared_norms, stack_rows
 from ecb_dask.kernels.cells import filled, observed_means
 from ecb_dask.kernels.draws import sample_members
@@ -18,14 +19,18 @@ from ecb_dask.models.surroundings import Components
 PAIRS_PER_AXIS = 20  # with fewer, some combination would look smooth by chance
 
 
-def sample_pairs(rows: Rows, seed: int) -> Lazy:
-    """Sample pixels and their right-hand neighbours in one pass, as pairs × 2 × bands."""
-    assert rows.grid is not None
-    parts = rows.map("components", _pairs, rows.grid, rows_within(rows, 2 * TUNING.sample_rows) // 2, seed)
-    return tree_reduce("components", stack_rows, parts)
+@stage("components", reads=("missing", "seed"))
+def find_components(stages: Stages, rows: Rows, settings: Settings) -> Components | None:
+    size = rows_within(rows, 2 * TUNING.sample_rows) // 2
+    pairs = tree_reduce(
+        "components", stack_rows, rows.map("components", _pairs, rows.grid, size, settings.seed)
+    )
+    found = task("components", learn_components, pairs, settings.missing == "impute")
+    return stages.executor.compute([found])[0]
 
 
 def _pairs(block: Array, start: int, grid: tuple[int, int], size: int, seed: int) -> Array:
+    """Return a block's sampled pixels with their right-hand neighbours, as pairs × 2 × bands."""
     height, width = grid
     rows = sample_members(seed, "pairs", height * width, size, start, start + len(block) - 1)[1]
     if width > 1:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.kernels.arrays import Array, one_hot
+from ecb_dask.kernels.arrays import Array, one_hot, ranks_within
 from ecb_dask.kernels.rbf import design_matrix
 from ecb_dask.kernels.ridge import kernel_spectrum
 from ecb_dask.models.labels import Labels
@@ -45,7 +45,8 @@ def fit_context(
     assert labels.groups is not None
     variances = sample[:, levels].var(axis=0).sum(axis=1)
     scales = np.repeat((2 * len(levels) * variances + 1e-12) ** -0.5, levels.shape[1]).astype(np.float32)
-    order = _classes_in_turn(labels.codes, rng)
+    order = rng.permutation(len(labels.codes))
+    order = order[np.argsort(ranks_within(labels.codes[order]), kind="stable")]  # Every class gets centres.
     around, groups = around[order][..., levels.ravel()] * scales, labels.groups[order]
     centres = around[:MAX_CENTRES, 0]
     gammas = np.ones(len(centres), np.float32)
@@ -70,11 +71,3 @@ def fit_context(
         scores = design @ weights_without + shares - errors.sum(axis=1, keepdims=True) / n_labels
         held_out[:, order[members]] = scores.reshape(len(gains), len(members), *held_out.shape[2:])
     return ContextFit(levels.ravel(), scales, centres, weights, shares - mean_kernel @ weights, held_out)
-
-
-def _classes_in_turn(codes: Array, rng: np.random.Generator) -> Array:
-    """Return a random order in which the first labels, which become the centres, are of every class."""
-    turns = np.empty(len(codes), np.intp)
-    for code in np.unique(codes):
-        turns[codes == code] = rng.permutation(np.count_nonzero(codes == code))
-    return np.argsort(turns, kind="stable")

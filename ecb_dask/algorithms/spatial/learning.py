@@ -51,25 +51,23 @@ def learn_surroundings(
     scores += [by_penalty[judged] for fit in fits for by_penalty in fit.held_out]
     candidates = blend.smoothed_candidates(scores, around.affinities[judged])
 
+    # A label whose class has no other group cannot be tested, and gets no weight.
     assert labels.groups is not None
-    units = np.unique(labels.groups[judged], return_inverse=True)[1]
-    testable = is_testable(labels.codes, labels.groups)[judged]
-    codes, by_patch = labels.codes[judged][testable], weights_by_group(patches[judged][testable])
-    n_independent = independent_labels(np.bincount(patches[judged][testable], by_patch))
-    tested = blend.HeldOutLabels(codes, units[testable], n_independent, by_patch)
-    weights = blend.weigh(candidates[testable], tested, units.max() + 1)
+    codes, units = labels.codes[judged], np.unique(labels.groups[judged], return_inverse=True)[1]
+    tested, by_patch = is_testable(labels.codes, labels.groups)[judged], np.zeros(len(judged))
+    by_patch[tested] = weights_by_group(patches[judged][tested])
+    n_independent = independent_labels(np.bincount(patches[judged], by_patch))
+    weights = blend.weigh(candidates, codes, units, by_patch, n_independent)
     surroundings = blend.as_surroundings(weights, fits, filters)
 
+    # Calibrate. A patch's pixels are right or wrong together, so each is only a fraction of a label.
     held_out = weights.held_out(candidates, units)
-    factor = held_out_factor(
-        held_out[testable], codes, by_patch * n_independent / max(len(codes), 1), n_independent
-    )
-    map_scores = factor * log_scores(surroundings.smoothed_at(sample))
-    shares, offsets = _share_offsets(map_scores, labels, patches, n_independent)
-    offsets = with_even_labels(
-        offsets, map_scores, factor * log_scores(held_out[testable]), codes, n_independent
-    )
-    belief = Belief(map_scores, shares, offsets, n_independent)
+    fractions = by_patch[tested] * n_independent / max(tested.sum(), 1)
+    factor = held_out_factor(held_out[tested], codes[tested], fractions, n_independent)
+    on_map, on_labels = (factor * log_scores(p) for p in (surroundings.smoothed_at(sample), held_out[tested]))
+    shares, offsets = _share_offsets(on_map, labels, patches)
+    offsets = with_even_labels(offsets, on_map, on_labels, codes[tested], n_independent)
+    belief = Belief(on_map, shares, offsets, n_independent)
     surroundings = replace(
         surroundings, inverse_temperature=float(factor), offsets=np.add(*belief.offsets(settings))
     )
@@ -82,7 +80,7 @@ def learn_surroundings(
     )
 
 
-def _share_offsets(scores: Array, labels: Labels, patches: Array, n_labels: float) -> tuple[Array, Array]:
+def _share_offsets(scores: Array, labels: Labels, patches: Array) -> tuple[Array, Array]:
     """Return the labels' class shares, and offsets that take the `scores` from those towards the map's.
 
     People paint as much of a rare class as of a common one, so even a few patches get a step of EM. A patch
@@ -91,5 +89,5 @@ def _share_offsets(scores: Array, labels: Labels, patches: Array, n_labels: floa
     """
     counts = np.bincount(labels.codes, 1 / np.bincount(patches)[patches], labels.n_classes)
     shares = np.maximum(counts / counts.sum(), 1e-9)
-    step = n_labels / (n_labels + (labels.n_classes - 1) / 2)
+    step = counts.sum() / (counts.sum() + (labels.n_classes - 1) / 2)
     return shares, (step * (counts > 0) * np.log(sample_shares(scores) / shares)).astype(np.float32)

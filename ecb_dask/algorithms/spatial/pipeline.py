@@ -7,7 +7,7 @@ import numpy as np
 from ecb_dask.algorithms.labelled import thin_labels
 from ecb_dask.algorithms.pipeline import fit_ecb
 from ecb_dask.algorithms.settings import SAMPLE_BYTES, Settings
-from ecb_dask.algorithms.spatial.components import learn_components, sample_pairs
+from ecb_dask.algorithms.spatial.components import find_components
 from ecb_dask.algorithms.spatial.learning import learn_surroundings
 from ecb_dask.algorithms.spatial.patches import SAMPLED_PIXELS, split_lone_patches, with_groups
 from ecb_dask.algorithms.stages import Stages, stage
@@ -53,12 +53,6 @@ def _held_if_small(stages: Stages, rows: Rows) -> Rows:
         return rows
     blocks = stages.executor.persist(rows.as_blocks())
     return replace(rows, source=None, chunks=blocks, chunk_bounds=rows.bounds, transforms=())
-
-
-@stage("components", reads=("missing", "seed"))
-def find_components(stages: Stages, rows: Rows, settings: Settings) -> Components | None:
-    pairs, imputed = sample_pairs(rows, settings.seed), settings.missing == "impute"
-    return stages.executor.compute([task("components", learn_components, pairs, imputed)])[0]
 
 
 @stage("surroundings")

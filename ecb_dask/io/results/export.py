@@ -1,10 +1,11 @@
 """Writes predictions as CSV, Parquet, AnnData or GeoTIFF, with the user's own ids and classes."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -60,8 +61,7 @@ class Export:
             )
         if (self.palette or self.band != "label") and kind != "map":
             raise InputError(f"--palette and --band are for a map, which {location} is not; end it in .tif.")
-        if exists(location) and not is_export(location):
-            raise InputError(f"{location} holds something other than an export; choose another --out.")
+        check_vacant(location)
         with replacing(location) as path:
             writers.get(kind, self._write_h5ad)(path)
             has_side_file = exists(f"{path}.aux.xml")
@@ -142,6 +142,14 @@ class Export:
         if self.shown:
             raise InputError("A GeoTIFF has no place for --show's columns; export .csv or .parquet.")
         write_map(path, self.predictions, self._codes, self.band, self.palette, SOFTWARE, self.legend)
+
+
+def check_vacant(location: str, inputs: Iterable[str] = ()) -> None:
+    """Refuse to export over one of a run's `inputs`, or over anything else but an earlier export."""
+    if realpath(location) in map(realpath, inputs):
+        raise InputError(f"{location} is one of the inputs; choose another --out.")
+    if exists(location) and not is_export(location):
+        raise InputError(f"{location} holds something other than an export; choose another --out.")
 
 
 def as_cell(value: Any) -> Any:
