@@ -32,6 +32,7 @@ class CoreFit(NamedTuple):
     trusted: Trusted  # the same labels, in the sample
     others: Array  # the places of a uniform sample of the unlabelled rows
     proba: Array  # its probabilities for those
+    n_rows: int  # of all the data
 
 
 def join_opinions(
@@ -129,7 +130,7 @@ def _assess(core: CoreFit, proba: Array, answers: Array, held_out: Array, weight
 def _judge_sources(
     sample: WeakSample, core: CoreFit, weak: WeakLabels, proba: Array, answers: Array, held_out: Array
 ) -> Sources:
-    """A source's accuracy is what the model expects, corrected by how far that missed on trusted rows."""
+    """Count each source's hits on the labels. Elsewhere take the model's word, corrected by those counts."""
     n_sources, trusted, n_classes = len(weak.names), core.trusted, sample.n_classes
     classes, targets, worth = weak.classes, trusted.targets(n_classes), trusted.weights[:, None]
     if len(weak.words):
@@ -143,18 +144,13 @@ def _judge_sources(
         found = np.broadcast_to(values, (len(places), n_classes))[rows, classes[words]]
         return np.bincount(weak.sources[words], found, n_sources)
 
-    n_votes, hits, checked = (
-        total(core.others, 1),
-        total(trusted.places, targets),
-        total(trusted.places, worth),
-    )
-    missed = hits - total(trusted.places, worth * held_out)
+    n_votes, n_trusted = total(core.others, 1), total(trusted.places, 1)
+    missed = total(trusted.places, targets - worth * held_out) / (total(trusted.places, worth) + PRIOR_VOTES)
+    n_others = np.maximum(weak.coverage * core.n_rows - n_trusted, 0) * (n_votes > 0)
     with np.errstate(invalid="ignore"):
-        expected = total(core.others, proba) / n_votes + missed / (checked + PRIOR_VOTES)
-        accuracy = np.where(n_votes > 0, expected, hits / checked)
+        on_others = np.clip(total(core.others, proba) / np.maximum(n_votes, 1) + missed, 0, 1)
+        n_right = n_others * on_others + total(trusted.places, one_hot(trusted.codes, n_classes))
+        accuracy = n_right / (n_others + n_trusted) if len(targets) else np.full(n_sources, np.nan)
         agreement = total(core.others, one_hot(answers, n_classes)) / n_votes
-    accuracy = np.clip(accuracy, 0, 1) if len(targets) else np.full(n_sources, np.nan)
-    n_trusted = total(trusted.places, 1).astype(np.int64)
-    return Sources(
-        weak.names, weak.sources, weak.words, classes, weak.coverage, accuracy, agreement, n_trusted
-    )
+    found = weak.coverage, accuracy, agreement, n_trusted.astype(np.int64)
+    return Sources(weak.names, weak.sources, weak.words, classes, *found)

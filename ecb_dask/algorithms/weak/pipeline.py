@@ -111,4 +111,4 @@ def _ask_core(
         reached = np.zeros_like(core.novelty.unreached)
         core = replace(core, novelty=replace(core.novelty, unreached=reached, label_distances=None))
     trusted = study.trusted if study.without_fold else study.trusted.subset(slice(0))
-    return CoreFit(core, known, judged, trusted, others, proba)
+    return CoreFit(core, known, judged, trusted, others, proba, rows.n_rows)

@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax
+from scipy.stats import rankdata
 
 from ecb_dask.algorithms.weak.blend import WITHOUT_TRUSTED, stacked
 from ecb_dask.algorithms.weak.names import Prototypes, learn_names
-from ecb_dask.algorithms.weak.selection import correct_selection
+from ecb_dask.algorithms.weak.selection import weight_of_wrong
 from ecb_dask.algorithms.weak.sources import Words, check_sources, count_confusions, learn_sources
 from ecb_dask.algorithms.weak.student import Student, learn_basis
 from ecb_dask.algorithms.weak.trusted import Trusted
@@ -16,10 +18,11 @@ from ecb_dask.kernels.arrays import Array, Matrix, margins, ranks_within, stocha
 from ecb_dask.kernels.draws import generator, keyed_integers
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.space import Space
-from ecb_dask.models.weak import Basis, Lessons
+from ecb_dask.models.weak import FROM_FEATURES, Basis, Lessons
 
 STAND_INS = 200  # weak labels that the core is fitted to, where there are no trusted ones
 STAND_INS_A_CLASS = 3
+LEAST_KAPPA = 0.02  # since a source may know what the features do not
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,11 @@ class Taught(NamedTuple):
         names, student = (None if proba is None else proba[places] for proba in (self.names, self.student))
         return self.lessons.opinions(core, known, names, student, sample.votes[places], sample.words.sources)
 
+    def without_core(self, sample: WeakSample, places: Array) -> Array:
+        """The same opinions, stacked, where the core has none."""
+        flat = np.ones((len(places), sample.n_classes), np.float32)
+        return stacked(self.opinions(sample, places, flat, flat[0] > 0))
+
 
 def prepare(
     rows: Array,
@@ -83,8 +91,32 @@ def prepare(
 
 
 def reweighed(sample: WeakSample, trusted: Trusted) -> Trusted:
-    """The labels, weighed so that they stand for all the sample's rows."""
-    return correct_selection(trusted, sample.of_sources, sample.votes, sample.words)
+    """Return the labels, with less weight on any corrections of the votes, or of the class names' answers.
+
+    What a row's vote is, and how doubtful, comes from a fit with no label, which they cannot have misled.
+    """
+    if not (sample.prototypes and sample.prototypes.given.all()):
+        sample = replace(sample, of_names=None)  # Some names alone cannot answer a row.
+    student, words, n_classes = sample.of_sources or sample.of_names, sample.words, sample.n_classes
+    if student is None or not (judging := student.taught[trusted.places]).any():
+        return trusted
+    if (words.classes < 0).all():  # Then only the labels tell what the words mean.
+        met = sample.votes[trusted.places].T @ trusted.targets(n_classes)
+        words = words._replace(classes=np.where(met.any(axis=1), met.argmax(axis=1), -1))
+    alone = teach(replace(sample, words=words), trusted.subset(slice(0)))
+    rows = np.flatnonzero(student.taught)
+    opinions = alone.without_core(sample, rows) * WITHOUT_TRUSTED
+    foretold = opinions[..., :FROM_FEATURES].sum(axis=2).argmax(axis=1)
+    said = opinions[..., FROM_FEATURES].argmax(axis=1) if sample.of_sources else foretold
+    by_chance = np.bincount(said, minlength=n_classes)[foretold].mean() / len(rows)
+    kappa = max((np.mean(said == foretold) - by_chance) / (1 - by_chance + 1e-9), LEAST_KAPPA)
+    ranks = rankdata(log_softmax(opinions.sum(axis=2), axis=1)[np.arange(len(rows)), said])
+
+    places, weights = np.searchsorted(rows, trusted.places[judging]), trusted.weights.copy()
+    quantiles, wrong = (ranks[places] - 0.5) / len(rows), said[places] != trusted.codes[judging]
+    factor = weight_of_wrong(quantiles, wrong, weights[judging], n_classes, kappa, words.are_names.all())
+    weights[np.flatnonzero(judging)[wrong]] *= factor
+    return trusted._replace(weights=weights)
 
 
 def teach(sample: WeakSample, trusted: Trusted) -> Taught:
@@ -117,8 +149,7 @@ def may_stand_in(rows: Array, seed: int) -> Array:
 def surest_labels(sample: WeakSample, taught: Taught, labels: Labels, seed: int) -> Labels:
     """What stands in for trusted labels: any given ones, and random rows from each class's surer half."""
     places = np.flatnonzero(sample.answered & ~np.isin(sample.rows, labels.rows))
-    flat = np.ones((len(places), sample.n_classes), np.float32)
-    scores = stacked(taught.opinions(sample, places, flat, flat[0] > 0)) @ WITHOUT_TRUSTED
+    scores = taught.without_core(sample, places) @ WITHOUT_TRUSTED
     allowed, best = may_stand_in(sample.rows[places], seed), scores.argmax(axis=1)
     allowed |= ~np.isin(best, best[allowed])  # A small class may have no row in that half.
     order = np.argsort(-margins(scores), kind="stable")

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy.stats import power_divergence
 
 from ecb_dask.blocks import Executor, Rows
 from ecb_dask.blocks.weak import WeakLabels
@@ -76,8 +77,8 @@ def new_classes(
     """Find the classes with no trusted label: words that are not "unknown", a slip, a synonym or a code.
 
     A source has a legend of its own if it tells several classes apart and still has no word for a trusted
-    one, or if its words are numbers that the trusted labels mostly contradict. If the classes are `closed`,
-    as a list of names makes them, there are none, and the words that nothing explains are only warned of.
+    one, or if its words are numbers that random trusted labels mostly contradict. If the classes are
+    `closed`, as by a list of names, there are none, and the words that nothing explains are only warned of.
     """
     is_name = np.array([not re.fullmatch(MARKER_WORDS, folded(word)) for word in weak.words])
     if not len(is_name) or (closed and labels is None):
@@ -97,7 +98,12 @@ def new_classes(
         is_rule = legend.sum() == 1 or (legend.sum() == 2 and n_named == 1)
         may_add = not closed and (is_rule or n_named == labels.n_classes)
         shares_names = n_named > 1 and labels.classes.dtype.kind in "OUT"
-        if may_add and (shares_names or agreed.sum() >= LEAST_AGREEMENT * len(agreed)):
+        # Corrections contradict any source, so only a fair sample of its words can show another numbering.
+        if may_add and (
+            shares_names
+            or agreed.sum() >= LEAST_AGREEMENT * len(agreed)
+            or not _is_fair(np.bincount(chief, minlength=len(named))[legend], n_votes[legend])
+        ):
             is_new |= (
                 legend & candidates & ~_are_synonyms(legend & (named >= 0), named, n_votes, chief, codes)
             )
@@ -108,6 +114,12 @@ def new_classes(
                 f"labelled row, so {outcome}; label some of those rows."
             )
     return _common_words(weak.words[is_new], n_votes[is_new], rows.n_rows)
+
+
+def _is_fair(met: Array, n_votes: Array) -> bool:
+    """Tell whether labels that `met` each word so often may have been drawn at random (a G-test at 1%)."""
+    due = met.sum() * (n_votes + 1) / (n_votes + 1).sum()
+    return bool(power_divergence(met, due, lambda_="log-likelihood").pvalue > 0.01)
 
 
 def _common_words(words: Array, n_votes: Array, n_rows: int) -> list[Any]:
