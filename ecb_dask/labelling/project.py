@@ -15,6 +15,7 @@ from ecb_dask.blocks import Executor, Rows
 from ecb_dask.encoders.store import Embedded
 from ecb_dask.errors import InputError
 from ecb_dask.inference.answers import Fitted
+from ecb_dask.io.data.batches import with_batch
 from ecb_dask.io.labels.tables import read_table
 from ecb_dask.io.locations import is_url, locate
 from ecb_dask.labelling.sheet import AUDIT_HEADER, AuditSheet, LabelSheet
@@ -24,7 +25,6 @@ from ecb_dask.review.audit.audits import AUDIT_ROWS, Truth, proven_threshold
 from ecb_dask.review.audit.scores import score_table
 from ecb_dask.review.verdict import in_plain_words
 from ecb_dask.workflow import files
-from ecb_dask.workflow.batches import with_batch
 from ecb_dask.workflow.checkpoints import CheckpointFolder
 from ecb_dask.workflow.embedding import embed
 from ecb_dask.workflow.evaluate import result_of
@@ -143,7 +143,7 @@ class Project:
         estimator._caution = lambda _: None  # The page shows them; a warning at each refit would pile up.
         checkpoints = CheckpointFolder(self.folder.checkpoints)
         stages = Stages(executor, checkpoints if dataset.rows.fingerprint else None)
-        rows = replace(self.features(executor), batch=with_batch(dataset, inputs.batch, executor).batch)
+        rows = with_batch(self.features(executor), dataset.columns.get(inputs.batch or ""), executor)
         rows = with_hints(
             rows, labels, hints, self._embedded.encoder if self._embedded else inputs.embed_model, stages
         )
