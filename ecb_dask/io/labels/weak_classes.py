@@ -117,9 +117,9 @@ def new_classes(
 
 
 def _is_fair(met: Array, n_votes: Array) -> bool:
-    """Tell whether labels that `met` each word so often may have been drawn at random (a G-test at 1%)."""
+    """Tell whether labels that `met` each word so often are a few a word, and look random (a G-test)."""
     due = met.sum() * (n_votes + 1) / (n_votes + 1).sum()
-    return bool(power_divergence(met, due, lambda_="log-likelihood").pvalue > 0.01)
+    return met.mean() >= 3 and bool(power_divergence(met, due, lambda_="log-likelihood").pvalue > 0.01)
 
 
 def _common_words(words: Array, n_votes: Array, n_rows: int) -> list[Any]:
