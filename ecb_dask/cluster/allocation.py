@@ -18,7 +18,8 @@ from distributed import Nanny, Scheduler, Security, SpecCluster, Worker
 from ecb_dask.cluster import network
 from ecb_dask.cluster.checks import await_workers
 from ecb_dask.cluster.configs import check_names
-from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
+from ecb_dask.cluster.environment import job_environment
+from ecb_dask.cluster.signals import stop_deferred
 from ecb_dask.errors import InputError
 from ecb_dask.io.locations import require
 
@@ -50,11 +51,12 @@ def allocation_cluster(given: dict[str, Any], wait: float) -> Iterator[SpecClust
         scheduler |= {"security": security, "scheduler_file": str(folder / "scheduler.json")}
         stack.enter_context(network.pages(scheduler))
         spec = {"cls": Scheduler, "options": {"port": 0} | scheduler}
-        cluster = stack.enter_context(
-            SpecCluster(scheduler=spec, security=security, silence_logs=logging.ERROR)
-        )
+        with stop_deferred():
+            cluster = stack.enter_context(
+                SpecCluster(scheduler=spec, security=security, silence_logs=logging.ERROR)
+            )
         network.close_unwanted_dashboard(cluster, scheduler)
-        srun = stack.enter_context(_srun(scheduler["scheduler_file"], worker))
+        srun = stack.enter_context(_srun(scheduler, worker))
 
         def arrived() -> bool:
             if srun.poll() is not None:
@@ -66,12 +68,19 @@ def allocation_cluster(given: dict[str, Any], wait: float) -> Iterator[SpecClust
 
 
 @contextmanager
-def _srun(scheduler_file: str, worker: dict[str, Any]) -> Iterator[subprocess.Popen]:
+def _srun(scheduler: dict[str, Any], worker: dict[str, Any]) -> Iterator[subprocess.Popen]:
     cpus = os.environ.get("SLURM_CPUS_PER_TASK", "1")  # srun does not inherit it in every version
     carry_on_without_a_task = ["--wait=0", "--kill-on-bad-exit=0", "--no-kill"]
     command = ["srun", f"--cpus-per-task={cpus}", "--export=ALL", "--input=all", *carry_on_without_a_task]
-    command += [sys.executable, "-m", "ecb_dask.cluster.task", scheduler_file, json.dumps(worker)]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | WORKER_ENVIRONMENT)
+    command += [
+        sys.executable,
+        "-m",
+        "ecb_dask.cluster.task",
+        scheduler["scheduler_file"],
+        json.dumps(worker),
+    ]
+    environment = os.environ | job_environment(scheduler["dashboard"])
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
     try:
         yield process
     finally:

@@ -17,7 +17,7 @@ from ecb_dask.cluster.checks import await_workers
 from ecb_dask.cluster.configs import read_cluster_file
 from ecb_dask.cluster.local import local_cluster
 from ecb_dask.cluster.queues import queue_cluster
-from ecb_dask.cluster.signals import Stopped
+from ecb_dask.cluster.signals import Stopped, stop_deferred
 from ecb_dask.errors import InputError
 
 WORKER_WAIT = 600.0
@@ -58,7 +58,9 @@ def connect(
                 name = "scheduler_kwargs" if kind == "local" else "scheduler_options"
                 options[name] = (options.get(name) or {}) | {"dashboard": True}
             stack.enter_context(dask.config.set({"distributed.scheduler.no-workers-timeout": f"{wait}s"}))
-            client = stack.enter_context(Client(stack.enter_context(_start(kind, options, wait))))
+            cluster = stack.enter_context(_start(kind, options, wait))
+            with stop_deferred():
+                client = stack.enter_context(Client(cluster))
         await_workers(lambda: bool(client.nthreads()), client.scheduler.address, wait)
         if scheduler is not None:
             stack.enter_context(_stopping_without_workers(client, wait))

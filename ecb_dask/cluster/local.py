@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import dask
@@ -14,22 +14,20 @@ from ecb_dask.cluster import network
 from ecb_dask.cluster.configs import check_names
 from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
 from ecb_dask.cluster.network import LOOPBACK
+from ecb_dask.cluster.signals import block_interrupt, stop_deferred
 from ecb_dask.errors import InputError
 
-# Ctrl-C reaches the workers too, whose nannies would start them again just as the driver stops.
-IGNORE_INTERRUPT = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 # All workers import it at once, instead of one after another as each gets its first task.
 PIPELINE = "ecb_dask.algorithms.pipeline"
 START_ATTEMPTS = 3
 # Dask closes for good a nanny whose worker is slow to come back, and nothing here would replace it.
 NANNIES_STAY = {"distributed.deploy.lost-worker-timeout": "1h"}
-# Only the dashboard shows the workers' profile, and sampling it slows a text model by a quarter.
-NO_PROFILE = {"distributed.worker.profile.enabled": False}
 
 
 class _Nanny(Nanny):
     async def instantiate(self) -> Status:
         """Try again if a worker is killed as it starts. Dask restarts only one that was running."""
+        block_interrupt()  # This is the cluster's own thread.
         for _ in range(START_ATTEMPTS):
             status = await super().instantiate()
             if status == Status.running or self.status not in (Status.init, Status.starting):
@@ -61,15 +59,17 @@ def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
     if options.get("processes", True):
         options["env"] = WORKER_ENVIRONMENT | given.get("env", {})
         options["worker_class"] = _Nanny
-        options.setdefault("preload", [IGNORE_INTERRUPT, PIPELINE])
+        options.setdefault("preload", [PIPELINE])
     else:  # Dask would choose its in-process protocol, which takes no host
         options.setdefault("protocol", "tls://" if tls else "tcp://")
     with (
         _environment_restored(),
-        dask.config.set(NANNIES_STAY | ({} if asked["dashboard_address"] else NO_PROFILE)),
+        dask.config.set(NANNIES_STAY),
         network.pages(scheduler),
-        LocalCluster(**options) as cluster,
+        ExitStack() as stack,
     ):
+        with stop_deferred():
+            cluster = stack.enter_context(LocalCluster(**options))
         network.close_unwanted_dashboard(cluster, scheduler)
         yield cluster
 

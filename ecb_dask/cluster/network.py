@@ -12,6 +12,7 @@ from typing import Any
 import dask
 from distributed import Security, SpecCluster
 
+from ecb_dask.cluster.environment import NO_SAMPLING
 from ecb_dask.errors import InputError
 from ecb_dask.io.locations import require
 
@@ -71,10 +72,10 @@ def dashboard_options(given: dict[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def pages(scheduler: dict[str, Any]) -> Iterator[None]:
-    """Configure Dask to serve no web page, except a dashboard that the `scheduler` options ask for."""
+    """Configure Dask to serve and sample nothing, except for a dashboard that `scheduler` asks for."""
     settings: dict[str, Any] = {"distributed.worker.http.routes": []}
     if not scheduler["dashboard"]:
-        settings["distributed.scheduler.http.routes"] = []
+        settings |= NO_SAMPLING | {"distributed.scheduler.http.routes": []}
     elif str(scheduler["dashboard_address"]).startswith(LOOPBACK):
         link = dask.config.get("distributed.dashboard.link")
         settings["distributed.dashboard.link"] = link.replace("{host}", LOOPBACK)

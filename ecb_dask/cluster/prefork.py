@@ -9,13 +9,13 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing import forkserver, resource_tracker
+from multiprocessing import forkserver
 
 import dask
 import psutil
-from distributed.utils import get_mp_context
 
 from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
+from ecb_dask.cluster.signals import block_interrupt
 
 PRELOAD = ["ecb_dask.cluster.preload"]
 
@@ -28,6 +28,8 @@ def preforked_workers() -> Iterator[None]:
         if sys.platform != "linux" or not _start_server():
             yield
             return
+        from distributed.utils import get_mp_context  # only now, so that the server does not wait for it
+
         with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
             get_mp_context()  # Dask sets its own list once, which a second server would load.
             forkserver.set_forkserver_preload(PRELOAD)
@@ -42,11 +44,10 @@ def _start_server() -> bool:
     Libraries read their thread limits as they load, so the server gets the environment that a nanny would
     set.
     """
-    wanted = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
+    wanted = dask.config.get("distributed.nanny.pre-spawn-environ", {}) | WORKER_ENVIRONMENT
     before = dict(os.environ)
     os.environ.update({name: str(value) for name, value in wanted.items() if value is not None})
-    resource_tracker.ensure_running()  # which would otherwise undo the mask
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Ctrl-C is for the driver alone
+    mask = block_interrupt()
     try:
         forkserver.set_forkserver_preload(PRELOAD)
         forkserver.ensure_running()

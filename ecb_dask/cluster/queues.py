@@ -17,7 +17,8 @@ from dask.utils import parse_timedelta
 from distributed import Security, SpecCluster, Status
 
 from ecb_dask.cluster import network
-from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
+from ecb_dask.cluster.environment import job_environment
+from ecb_dask.cluster.signals import stop_deferred
 from ecb_dask.errors import InputError
 from ecb_dask.io.locations import require
 
@@ -67,18 +68,20 @@ def empty_queue_cluster(kind: str, given: dict[str, Any]) -> Iterator[Any]:
         options = given | _safe_defaults(kind, known, keys)
         stack.enter_context(network.pages(scheduler := dict(options["scheduler_options"])))
         try:
-            cluster = cluster_class(job_cls=Job, **options)
+            with stop_deferred():
+                cluster = stack.enter_context(cluster_class(job_cls=Job, **options))
         except (ValueError, TypeError, RuntimeError, OSError) as error:
             said = re.split(r"\. Very likely|, for example|\n", str(error))[0]
             raise InputError(f"The {kind} cluster cannot start: {said}. Correct the cluster file.") from error
-        network.close_unwanted_dashboard(stack.enter_context(cluster), scheduler)
+        network.close_unwanted_dashboard(cluster, scheduler)
         yield cluster
 
 
 def _safe_defaults(kind: str, known: dict[str, Any], keys: Path) -> dict[str, Any]:
     """Return the options that encrypt the cluster, limit its threads and close its web pages."""
     tls = network.tls_settings(known.get("security", True), keys)
-    limits = " ".join(f"{name}={value}" for name, value in WORKER_ENVIRONMENT.items())
+    scheduler = network.scheduler_options(known.get("scheduler_options") or {}, known.get("interface"))
+    limits = " ".join(f"{name}={value}" for name, value in job_environment(scheduler["dashboard"]).items())
     extra = _lines(known, "worker_extra_args")
     # Left alone, a worker listens on every address, for HTTP too.
     ports = ["--no-dashboard", "--dashboard-address", network.ANY_LOOPBACK_PORT]
@@ -94,9 +97,7 @@ def _safe_defaults(kind: str, known: dict[str, Any], keys: Path) -> dict[str, An
         "job_script_prologue": [*_lines(known, "job_script_prologue"), f"export {limits}"],
         "worker_extra_args": [*ports, *extra],
         "job_extra_directives": directives,
-        "scheduler_options": network.scheduler_options(
-            known.get("scheduler_options") or {}, known.get("interface")
-        ),
+        "scheduler_options": scheduler,
     }
 
 

@@ -7,11 +7,16 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing import resource_tracker
 
 RESUMABLE = 75  # EX_TEMPFAIL
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # these stop a run too
 GRACE_SECONDS = 7
 STOPPED = "stopped; run the same command again to resume"
+
+_may_stop = threading.Event()
+_may_stop.set()
+_stop_is_due = threading.Event()
 
 
 class Stopped(Exception):
@@ -35,7 +40,9 @@ def stop_on_signals() -> Iterator[None]:
         # Schedulers often signal twice, and the second must not break into the closing of the cluster.
         if not deadline.is_alive():
             deadline.start()
-            raise KeyboardInterrupt
+            if _may_stop.is_set():
+                raise KeyboardInterrupt
+            _stop_is_due.set()
 
     before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -49,6 +56,28 @@ def stop_on_signals() -> Iterator[None]:
         if not deadline.is_alive():
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+
+@contextmanager
+def stop_deferred() -> Iterator[None]:
+    """Put off a stop until the end of this block, since Dask cannot close a cluster that is half started."""
+    _may_stop.clear()
+    try:
+        yield
+    finally:
+        _may_stop.set()
+        if _stop_is_due.is_set():
+            _stop_is_due.clear()
+            raise KeyboardInterrupt
+
+
+def block_interrupt() -> set[int | signal.Signals]:
+    """Keep Ctrl-C from this thread and the processes that it starts, and return its earlier signal mask.
+
+    Ctrl-C reaches the workers too, whose nannies would start them again just as the driver stops.
+    """
+    resource_tracker.ensure_running()  # whose start would undo the mask
+    return signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
 def _end_now() -> None:

@@ -44,6 +44,9 @@ def test_a_local_cluster_is_private_and_tidy(listening, monkeypatch):
             assert worker["local_directory"].startswith(tempfile.gettempdir())
         for name in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
             assert set(client.run(os.getenv, f"{name}_NUM_THREADS").values()) == {"1"}
+        for worker in workers:  # Ctrl-C is for the driver alone
+            worker.send_signal(signal.SIGINT)
+        assert set(client.run(os.getpid).values()) == {worker.pid for worker in workers}
     assert not any(worker.is_running() for worker in workers)
     assert (os.getenv("OMP_NUM_THREADS"), os.getenv("MKL_NUM_THREADS")) == ("7", None)
     assert signal.getsignal(signal.SIGINT) is handler
@@ -69,6 +72,14 @@ def test_the_dashboard_is_served_on_request(tmp_path):
         port = client.scheduler_info()["services"]["dashboard"]
         assert client.dashboard_link == f"http://127.0.0.1:{port}/status"
         assert status_of(port, "/info/main/workers.html") == 200
+
+
+@pytest.mark.parametrize("dashboard", [False, True])
+def test_workers_are_profiled_only_for_a_dashboard(tmp_path, dashboard):
+    (tmp_path / "c.yaml").write_text("{type: local, n_workers: 1, processes: false}")
+    as_in_dask = dask.config.set({"distributed.worker.profile.enabled": True})
+    with as_in_dask, connect(cluster_file="c.yaml", dashboard=dashboard) as client:
+        assert ("profile" in client.cluster.workers[0].periodic_callbacks) == dashboard
 
 
 def test_no_dashboard_still_means_loopback(tls_client, listening):

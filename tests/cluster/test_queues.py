@@ -58,6 +58,7 @@ def test_the_job_script_of_each_packaged_file(kind, repository, listening):
         assert worker["scheduler"].startswith("tls://")
         assert (worker["host"], worker["dashboard_address"]) == (socket.gethostname(), "127.0.0.1:0")
         assert "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES=[]" in script
+        assert "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED=False" in script
         assert "dashboard" not in cluster.scheduler.services
         assert set(listening([psutil.Process()])) == {"127.0.0.1"}
         key = Path(worker["tls_key"])
