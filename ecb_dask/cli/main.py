@@ -1,14 +1,14 @@
 """Parses the command line, runs a subcommand, and turns the way it ended into an exit code."""
 
 import argparse
-import atexit
-import gc
+import os
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
 from ecb_dask import __version__
+from ecb_dask.cli.garbage import collect_rarely
 from ecb_dask.cli.streams import outlive_closed_pipes, say
 from ecb_dask.cluster.signals import NO_SPACE, RESUMABLE, STOPPED, Stopped, stop_on_signals
 from ecb_dask.errors import InputError, InputWarning
@@ -37,9 +37,10 @@ class Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit code."""
-    if argv is None:  # The process is ours. Collections among the libraries' objects cost it a second.
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
+    if argv is None:  # The process is ours.
+        collect_rarely()
+        # Idle threads of OpenBLAS would spin on every core, beside the workers.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
         outlive_closed_pipes()
     try:
         with stop_on_signals(), warnings.catch_warnings():
