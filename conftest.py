@@ -1,19 +1,30 @@
 """What holds for the whole test run, and for the processes that it starts."""
 
+import fcntl
 import gc
 import os
 
 import pytest
 
-# Dask samples every thread's stack a hundred times a second, even in a cluster that stands idle.
-os.environ.setdefault("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
-os.environ.setdefault("DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED", "False")
-os.environ.setdefault("DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL", "500ms")
+from ecb_dask.cluster.environment import NO_SAMPLING, as_variables
+
+# Idle threads of OpenBLAS and OpenMP would spin, on cores that other tests need.
+NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "passive"}
+os.environ.update(NO_SPINNING | as_variables(NO_SAMPLING) | os.environ)
 gc.set_threshold(50_000)  # as the `ecb` command does
 
 
-def pytest_collection_finish():
-    gc.freeze()  # The libraries are loaded; every full collection would go over them again.
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Import the libraries in one process at a time. After an install, each would compile them all."""
+    gc.disable()
+    try:
+        with open(__file__) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            return (yield)
+    finally:
+        gc.freeze()  # Every full collection would go over the libraries again.
+        gc.enable()
 
 
 def fail_if_skipped(report):

@@ -1,6 +1,12 @@
+import shutil
 from contextlib import nullcontext
 
 import pytest
+
+CHROMIUM_FLAGS = (
+    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync"
+)
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +33,16 @@ def current_client(request):
     wanted = "client" in request.fixturenames
     with request.getfixturevalue("client").as_current() if wanted else nullcontext():
         yield
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """One for a whole file of tests. No longer, as Playwright keeps an event loop running meanwhile."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    # The shell is the same engine without the browser's own windows, and takes 40% less time.
+    if not (program := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    with playwright.sync_playwright() as driver:
+        running = driver.chromium.launch(executable_path=program, args=CHROMIUM_FLAGS.split())
+        yield running
+        running.close()

@@ -1,4 +1,3 @@
-import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +8,6 @@ from sklearn.datasets import make_blobs
 from ecb_dask.cli import main
 
 NAMES = ["<script>alert(1)</script>", "<b>", "=1+1", "NA", "007", "Größe", "$5 or $6", "_猫"]
-FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"  # noqa: E501
 
 
 def ecb(*words):
@@ -38,17 +36,12 @@ def reported(tmp_path_factory):
 
 
 @pytest.fixture
-def tab():
+def tab(chromium):
     """A page in real Chromium, with its errors, dialogs and requests."""
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=FLAGS.split())
-        page, faults, requests = browser.new_page(), [], []
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: requests.append(request.url))
-        yield SimpleNamespace(page=page, faults=faults, requests=requests)
-        browser.close()
+    page, faults, requests = chromium.new_page(), [], []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: requests.append(request.url))
+    yield SimpleNamespace(page=page, faults=faults, requests=requests)
+    page.close()
