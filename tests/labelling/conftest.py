@@ -1,6 +1,5 @@
-"""Data of each kind with its truth, made up or real; `ecb label` in a process of its own; and Chromium."""
+"""Data of each kind with its truth, made up or real; `ecb label` in a process of its own; and its tabs."""
 
-import shutil
 import subprocess
 import sys
 import warnings
@@ -15,10 +14,6 @@ from sklearn.datasets import make_blobs
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-FLAGS = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-)
 SCRIPT = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 
 
@@ -115,18 +110,6 @@ def serve():
     for process in processes:
         process.kill()
         process.communicate()
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    """One for a whole file of tests. No longer, as Playwright keeps an event loop running meanwhile."""
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    with playwright.sync_playwright() as driver:
-        running = driver.chromium.launch(executable_path=program, args=FLAGS.split())
-        yield running
-        running.close()
 
 
 @pytest.fixture
