@@ -1,13 +1,13 @@
 """Audits in Python: the same draw and the same figures as `ecb suggest --audit`, `evaluate` and `export`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ecb_dask.blocks import Executor, Rows, share, task
+from ecb_dask.blocks import Executor, Lazy, share, task
 from ecb_dask.errors import InputError
-from ecb_dask.inference.finish import predict_blocks
 from ecb_dask.io.data.grid import Grid, spatial_dims
 from ecb_dask.io.data.in_python import row_values
 from ecb_dask.io.labels.classes import given_labels
@@ -20,21 +20,11 @@ from ecb_dask.review.audit.audits import Truth
 from ecb_dask.review.audit.population import Answers, Result
 
 
-def of_probabilities(proba: Rows, labels: Labels, executor: Executor) -> Result:
-    """Return the answers that some probabilities give, in the form that audits take."""
-    return Result(proba.map("answers", _answers, labels.rows), proba.bounds, labels, executor)
-
-
-def predicted(model: Any, rows: Rows, labels: Labels, executor: Executor) -> Result:
-    """Return a model's answers in that form. Only the blocks that are looked at are predicted."""
-    proba, fitted = (
-        (task("proba", getattr, part, "proba") for part in predict_blocks(rows, model)),
-        share(labels.rows),
-    )
-    parts = [
-        task("answers", _answers, *block, fitted) for block in zip(proba, rows.bounds.tolist(), strict=False)
-    ]
-    return Result(parts, rows.bounds, labels, executor)
+def result_of(proba: Sequence[Lazy], bounds: Array, labels: Labels, executor: Executor) -> Result:
+    """Return the answers that each block's probabilities give, in the form that audits take."""
+    fitted, starts = share(labels.rows), bounds[:-1].tolist()
+    parts = [task("answers", _answers, *block, fitted) for block in zip(proba, starts, strict=True)]
+    return Result(parts, bounds, labels, executor)
 
 
 def read_truth(truth: Any, X: Any, n_rows: int, unlabelled: Any) -> Truth:

@@ -138,7 +138,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         else:
             compared = drift.find_drift(rows, self.model_, None if is_whole else CHECKED_BLOCKS)
             checks.append(task("drift", drift.Drift.warning, compared))
-        parts = [task("proba", getattr, part, "proba") for part in parts]
+        parts = _proba(parts)
         parts[0] = task("proba", _after_warnings, parts[0], checks)  # so lazy answers warn when computed
         return gather(X, rows, parts, self.classes_.shape, np.float32, executor)
 
@@ -170,8 +170,8 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             raise InputError("y has no label to score; in cross-validation, use stratified folds.")
         if sample_weight is not None:
             sample_weight = values_at(sample_weight, labelled, rows.n_rows, "sample_weight")
-        unfitted = self.labels_.subset(labelled[:0])
-        codes = auditing.predicted(self.model_, rows, unfitted, self._executor(rows)).codes_at(labelled)
+        unfitted, proba = self.labels_.subset(labelled[:0]), _proba(predict_blocks(rows, self.model_))
+        codes = auditing.result_of(proba, rows.bounds, unfitted, self._executor(rows)).codes_at(labelled)
         # A class is found by its value, or by its text if a table was read as strings.
         known = {key: code for code, name in enumerate(self.classes_) for key in (spelling_key(name), name)}
         right = codes == [known.get(value, known.get(spelling_key(value), len(known))) for value in truth]
@@ -348,17 +348,14 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         rows, labels = self._reviewed(X, batch)
         executor = self._executor(rows)
         if not rows.new and "label_distributions_" in vars(self):
-            result = auditing.of_probabilities(as_rows(self.label_distributions_), labels, executor)
+            kept = as_rows(self.label_distributions_)
+            result = auditing.result_of(kept.as_blocks(), kept.bounds, labels, executor)
         else:
-            result = auditing.predicted(
-                self.model_, rows if rows.grid else replace(rows, new=True), labels, executor
-            )
-        # With no cluster to hold them, answers that may not fit in memory are made again for each pass.
-        return (
-            replace(result, parts=executor.persist(result.parts))
-            if rows.in_memory or executor.client
-            else result
-        )
+            predictions = predict_blocks(rows if rows.grid else replace(rows, new=True), self.model_)
+            result = auditing.result_of(_proba(predictions), rows.bounds, labels, executor)
+        if rows.in_memory or executor.client:  # Otherwise they may not fit, and each pass makes them again.
+            return replace(result, parts=executor.persist(result.parts))
+        return result
 
     def _against(self, X: Any, truth: Any, batch: Any) -> tuple[Result, Truth]:
         result = self._result(X, batch)
@@ -396,6 +393,10 @@ def _check_order_of_sources(weak: Any, X: Any) -> None:
         check_order(table, X, name)
 
 
+def _proba(predictions: list[Lazy]) -> list[Lazy]:
+    return [task("proba", getattr, part, "proba") for part in predictions]
+
+
 def _after_warnings(result: Array, messages: list[str | None]) -> Array:
     """Give the first warning, which from a cluster's worker reaches the client, and pass the result on."""
     if message := next(filter(None, messages), None):
@@ -411,8 +412,7 @@ def _likeliest(proba: Array, classes: Array, marker: Any) -> Array:
 def _with_marker(classes: Array, marker: Any) -> Array:
     """Return the classes and then the marker, in a type that changes neither."""
     if classes.dtype.kind in "iuf" and isinstance(marker, Real):
-        return np.append(
-            classes, np.array(marker, np.min_scalar_type(marker) if isinstance(marker, int) else None)
-        )
+        dtype = np.min_scalar_type(marker) if isinstance(marker, int) else None
+        return np.append(classes, np.array(marker, dtype))
     is_text = classes.dtype.kind == "U" and isinstance(marker, str)
     return np.append(classes, marker) if is_text else np.array([*classes.tolist(), marker], object)

@@ -20,8 +20,7 @@ from ecb_dask.review.issues import source_quality
 from ecb_dask.workflow import embedding, same_data
 from ecb_dask.workflow.checkpoints import CheckpointFolder
 from ecb_dask.workflow.folder import DATA_KEY, MODEL, PREDICTIONS, SUMMARY, RunFolder
-from ecb_dask.workflow.job import Job
-from ecb_dask.workflow.methods import parameters
+from ecb_dask.workflow.job import Job, parameters
 from ecb_dask.workflow.record import table
 from ecb_dask.workflow.record.identities import LabelledRowChecksums
 from ecb_dask.workflow.record.opening import keep_aside

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from ecb_dask.algorithms.stages import checkpoint_key
 from ecb_dask.blocks import Executor
+from ecb_dask.classic import METHODS
 from ecb_dask.encoders.encoder import model_name
 from ecb_dask.errors import InputError
+from ecb_dask.estimators.ecb import ECBClassifier
 from ecb_dask.io.data.readers import Dataset, open_data
 from ecb_dask.io.labels.classes import UNLABELLED
 from ecb_dask.io.labels.sources import LabelSource, read_source
@@ -18,7 +21,6 @@ from ecb_dask.io.results.export import is_export
 from ecb_dask.io.values import folded, warn
 from ecb_dask.models.labels import Labels
 from ecb_dask.workflow.folder import RunFolder
-from ecb_dask.workflow.methods import make_estimator, parameters
 from ecb_dask.workflow.record import table
 from ecb_dask.workflow.record.follow import check_placed, follow, identify_new_rows
 from ecb_dask.workflow.record.opening import fresh_record, stored_record
@@ -27,6 +29,9 @@ from ecb_dask.workflow.record.sources import source_name, take_sources
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import Listing, find_data
 from ecb_dask.workflow.weak import Hints, lasting_spec, read_hints
+
+# Parameters that a flag stands for, since the estimator is not the one that reads or schedules here.
+BY_FLAG = {"n_jobs": "--workers", "unlabelled": "--unlabelled", "verbose": "--quiet"}
 
 
 @dataclass(frozen=True)
@@ -74,12 +79,22 @@ class InputFlags:
         return [*self.labels, *record.label_files, *self.weak, *filter(None, [self.classes])]
 
     def estimator(self, **settings: Any) -> Any:
-        """Make the estimator, with any further `settings`.
+        """Make the checked estimator, with any further `settings`.
 
         With --embed it skips rows that have no vector, since a warning has named those already.
         """
-        defaults = {"random_state": self.seed, "missing": "skip" if self.embed else "auto"}
-        return make_estimator(str(self.method), defaults | self.settings | settings)
+        kind = ECBClassifier if self.method == "ecb" else METHODS[str(self.method)]
+        estimator = kind(random_state=self.seed, missing="skip" if self.embed else "auto")
+        names = list(parameters(estimator))
+        for name in self.settings:
+            if name in BY_FLAG:
+                raise InputError(f"{name} has no effect in `ecb fit`; use {BY_FLAG[name]}")
+            if name not in names:
+                close = get_close_matches(name, names, n=1)
+                remedy = f"did you mean {close[0]}?" if close else f"it has {', '.join(names)}"
+                raise InputError(f"--set: the method {self.method} has no parameter {name!r}; {remedy}")
+        estimator.set_params(**self.settings | settings)._check_parameters()
+        return estimator
 
     def check(self) -> None:
         """Refuse what is wrong whatever the data holds."""
@@ -210,6 +225,11 @@ def make_job(
     if not flags.labels:
         flags = replace(flags, labels=record.label_files + [table.table_path(record)] * bool(record.table))
     return Job(flags, dataset, labels, hints, state, estimator, key, listing, reopen)
+
+
+def parameters(estimator: Any) -> dict[str, Any]:
+    """Return the estimator's parameters that bear on the result."""
+    return {name: value for name, value in estimator.get_params().items() if name not in BY_FLAG}
 
 
 def _take_labels(record: Record, flags: InputFlags, dataset: Dataset) -> None:

@@ -57,6 +57,5 @@ def write_summary(url: str, summary: dict[str, Any]) -> None:
 
 def plain(summary: dict[str, Any]) -> dict[str, Any]:
     """Convert a summary to strict JSON's values, among which are no NumPy arrays and no NaN."""
-    return json.loads(
-        json.dumps(summary, default=lambda value: value.tolist()), parse_constant=lambda _: None
-    )
+    text = json.dumps(summary, default=lambda value: value.tolist())
+    return json.loads(text, parse_constant=lambda _: None)
