@@ -31,8 +31,8 @@ MOST_NONZERO = 0.7  # of the cells of counts, whose zeros no batch moves
 PSEUDOCOUNT = 5  # rows: a feature that fewer have tells nothing of its batch
 
 
-def link_batches(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple[Rows, BatchShifts]:
-    """Learn each batch's shift, and return the shifted rows and the shifts.
+def link_batches(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple[Rows, Rows, BatchShifts]:
+    """Learn each batch's shift. Return the rows as they are read, the shifted rows, and the shifts.
 
     The sample that they are learnt from is read with the labelled rows, which are kept, so it costs no pass.
     """
@@ -42,9 +42,10 @@ def link_batches(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple
         labels = thin_labels(labels, rows_within(rows, MAX_FITTED_LABELS, 2 * SAMPLE_BYTES), seed)
 
     def learn() -> BatchShifts:
-        nonlocal kept
+        nonlocal rows, kept
         numbers, codes, drawn = sample_batches(rows, labels.rows, executor, seed)
-        [raw] = executor.persist([rows.take("batches", numbers)])
+        rows = rows.keeping("batches", numbers, executor)
+        raw = rows.take("batches", numbers)
         classes = np.full(len(numbers), -1)
         classes[np.searchsorted(numbers, labels.rows)] = labels.codes
         [found] = executor.compute(
@@ -55,7 +56,7 @@ def link_batches(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple
 
     key = checkpoint_key("batches", stages.identity(rows), batch.checksum, labels, seed)
     found = replace(stages.run("batches", key, learn), names=batch.names)
-    return replace(shifted(rows, found), kept=kept), found
+    return rows, replace(shifted(rows, found), kept=kept), found
 
 
 def shifted(rows: Rows, found: BatchShifts) -> Rows:

@@ -15,7 +15,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ecb_dask.algorithms.batches import KEPT_VALUES, link_batches
-from ecb_dask.algorithms.stages import Event, Stages
+from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor, Lazy, Rows, share, task
 from ecb_dask.errors import InputError, InputWarning
 from ecb_dask.estimators import auditing
@@ -264,8 +264,6 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         else:
             rows, labels = self._read_hints(rows, X, y, groups, weak, prototypes)
         with self._stages(rows) as stages:
-            if not rows.in_memory:  # Reading the labelled rows can be long, and comes before any stage.
-                stages.report(Event("sample", "started", 0.0, "reading the labelled rows"))
             rows = with_batch(rows, aligned(batch, X, "batch"), stages.executor)
             yield *self._fit_rows(rows, labels, stages, encoding), stages
 
@@ -302,14 +300,17 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         """Fit, for Python and the commands alike. Return the rows as the model sees them, and the result."""
         self._check_parameters()
         self._check_size(rows, labels)
-        executor = stages.executor
-        linked, shifts = link_batches(stages, rows, labels, self._seed()) if rows.batch else (rows, None)
+        executor, linked, shifts = stages.executor, rows, None
+        if rows.batch is not None:
+            rows, linked, shifts = link_batches(stages, rows, labels, self._seed())
         kept = linked
         if 0 < len(labels.rows) * rows.n_features <= KEPT_VALUES:
             kept = linked.keeping("labelled-rows", labels.rows, executor)
         check_labelled_rows(kept, labels, self.missing, executor)
-        known = describe_fitted(rows if rows.batch else kept, labels, executor)
         fitted = self._learn(kept, labels, stages)
+        known = describe_fitted(
+            rows if rows.batch else kept, labels, executor
+        )  # Either has read them by now.
 
         for name in ("transduction_", "label_distributions_", "batch_shifts_"):
             self.__dict__.pop(name, None)

@@ -16,12 +16,13 @@ from ecb_dask.kernels.draws import sample_members
 from ecb_dask.kernels.statistics import remoteness
 from ecb_dask.models.surroundings import Components
 
+PAIRED_PIXELS = 40_000  # enough for every axis of a hyperspectral image
 PAIRS_PER_AXIS = 20  # with fewer, some combination would look smooth by chance
 
 
 @stage("components", reads=("missing", "seed"))
 def find_components(stages: Stages, rows: Rows, settings: Settings) -> Components | None:
-    size = rows_within(rows, 2 * TUNING.sample_rows) // 2
+    size = rows_within(rows, PAIRED_PIXELS) // 2
     pairs = tree_reduce(
         "components", stack_rows, rows.map("components", _pairs, rows.grid, size, settings.seed)
     )
