@@ -20,17 +20,18 @@ BALANCE = 1 / 3  # at 1 every class would weigh the same, which ruins data where
 
 
 class Prototypes(NamedTuple):
-    """Where the classes' names lie."""
+    """Where the classes' names lie, and the student that learns from them."""
 
     points: Array  # one for each class, in the students' space
     given: Array  # which classes have one
     angular: float  # as in `Space`
+    student: Student
+    sample: Array  # the points of its rows
 
 
-def learn_names(
-    student: Student, points: Array, prototypes: Prototypes, trusted: Trusted
-) -> tuple[Array, Array]:
+def learn_names(prototypes: Prototypes, trusted: Trusted) -> tuple[Array, Array]:
     """Return each row's held-out probabilities, and the student's weights."""
+    student, points = prototypes.student, prototypes.sample
     rows, labelled = trusted.places, trusted.targets(len(prototypes.given))
     counts = NAME_LABELS * prototypes.given + labelled.sum(axis=0)
     sums = NAME_LABELS * prototypes.given[:, None] * prototypes.points + labelled.T @ points[rows]
@@ -40,9 +41,8 @@ def learn_names(
     for _ in range(ROUNDS):
         targets[:, counts > 0] = softmax(scores)
         targets[rows] = one_hot(trusted.codes, len(counts))
-        held_out, weights = student.learn(
-            targets / (targets.mean(axis=0) + 1e-4) ** BALANCE, PENALTIES.index(1)
-        )
+        balanced = targets / (targets.mean(axis=0) + 1e-4) ** BALANCE
+        held_out, weights = student.learn(balanced, PENALTIES.index(1))
         scores = (1 - NAME_SHARE) * _as_targets(held_out[:, counts > 0]) + NAME_SHARE * nearness
     factor = _sharpness(held_out, STUDENT_CONFIDENCE + (1 - STUDENT_CONFIDENCE) / len(counts))
     return softmax(factor * held_out), factor * weights

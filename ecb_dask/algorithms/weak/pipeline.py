@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, cast
+from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from ecb_dask.algorithms.embedding.landmarks import embed
 from ecb_dask.algorithms.labelled import MAX_JUDGED, thin_labels
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages
-from ecb_dask.algorithms.weak.assessment import CoreFit, join_opinions
+from ecb_dask.algorithms.weak.assessment import Study, join_opinions
 from ecb_dask.algorithms.weak.sample import draw_rows
 from ecb_dask.algorithms.weak.sources import Words
-from ecb_dask.algorithms.weak.teaching import Taught, WeakSample, prepare, reweighed, surest_labels, teach
+from ecb_dask.algorithms.weak.teaching import prepare, reweighed, surest_labels, teach
 from ecb_dask.algorithms.weak.trusted import Trusted
 from ecb_dask.blocks import Rows, task
 from ecb_dask.inference.answers import Fitted
@@ -26,17 +27,6 @@ from ecb_dask.models.space import Space
 Fit = Callable[[Stages, Rows, Labels, Settings], Fitted]
 
 
-class Study(NamedTuple):
-    """A sample of the rows, and what was learnt on it: with all trusted labels, and without each fold."""
-
-    sample: WeakSample
-    raw: Matrix  # its rows as they were read
-    uniform: Array  # which of them are a uniform sample of all rows
-    trusted: Trusted
-    taught: Taught
-    without_fold: list[Taught]
-
-
 def fit_weak(stages: Stages, rows: Rows, labels: Labels, settings: Settings, fit: Fit) -> Fitted:
     """Fit the trusted labels, teach a student of the sources and one of the names, and blend them all.
 
@@ -47,19 +37,24 @@ def fit_weak(stages: Stages, rows: Rows, labels: Labels, settings: Settings, fit
         core = cast(ECBModel, fitted.model)
         codes = np.flatnonzero(known)[core.assessment.judged.codes].astype(np.int32)
         judged = replace(core.assessment.judged, codes=codes, classes=labels.classes)
-        study = _study(stages, rows, judged, core.space, settings.seed, hold_out=True)
+        study, raw = _study(stages, rows, labels, judged, core.space, settings.seed)
     else:
         # Nothing can be held out. The core is still needed, for novelty and for an image's surroundings.
         space, judged = embed(stages, rows, settings).space, labels.subset(labels.rows < 0)
-        thinned = thin_labels(labels, MAX_JUDGED, settings.seed)
-        study = _study(stages, rows, thinned, space, settings.seed, hold_out=False)
+        study, raw = _study(stages, rows, labels, judged, space, settings.seed)
         stand_ins = surest_labels(study.sample, study.taught, labels, settings.seed)
         fitted, known = _fit_core(stages, rows, stand_ins, settings, fit)
+        core = cast(ECBModel, fitted.model)
     with stages.stage("blend"):
-        assert rows.weak is not None
-        by_core = _ask_core(stages, rows, cast(ECBModel, fitted.model), known, labels, judged, study)
-        model = join_opinions(study.sample, by_core, study.taught, study.without_fold, rows.weak, settings)
-    return fitted._replace(model=model)
+        if (surroundings := surroundings_of(core, rows)) is not None:
+            asked = proba_at(rows, core, surroundings, study.sample.rows[study.others])
+        else:
+            asked = task("blend", getattr, task("blend", core.predict, raw[study.others]), "proba")
+        [by_core] = stages.executor.compute([asked])
+        if not known.all():  # The rows of a class with no label are far from all labels, and are not novel.
+            reached = np.zeros_like(core.novelty.unreached)
+            core = replace(core, novelty=replace(core.novelty, unreached=reached, label_distances=None))
+        return fitted._replace(model=join_opinions(study, core, known, by_core, rows, settings))
 
 
 def _fit_core(
@@ -72,43 +67,33 @@ def _fit_core(
     return fit(stages, rows, present, replace(settings, class_prior=None, class_weight=None)), known
 
 
-def _study(stages: Stages, rows: Rows, labels: Labels, space: Space, seed: int, hold_out: bool) -> Study:
-    """Draw a sample, and teach the students on it: with all the trusted labels, and without each fold."""
+def _study(
+    stages: Stages, rows: Rows, labels: Labels, judged: Labels, space: Space, seed: int
+) -> tuple[Study, Matrix]:
+    """Draw a sample and teach the students on it. Return the study, and the sample's rows as they were read.
+
+    The `judged` labels teach, and are held out by folds. If there are none, any other `labels` teach.
+    """
     assert rows.weak is not None
     weak, executor = rows.weak, stages.executor
+    teachers = judged if len(judged.rows) else thin_labels(labels, MAX_JUDGED, seed)
     with stages.stage("weak labels"):
         spoken, uniform = draw_rows(rows, labels.n_classes, executor, seed)
-        numbers = np.unique(np.concatenate([spoken, uniform, labels.rows]))
+        numbers = np.unique(np.concatenate([spoken, uniform, teachers.rows]))
         raw, votes = rows.take("weak-labels", numbers), weak.take(numbers, rows.bounds)
-        are_names = np.array([any(map(str.isalpha, str(word))) for word in weak.words], bool)
-        words = Words(weak.sources, weak.classes, are_names)
+        words = Words(weak.sources, weak.classes, all(any(map(str.isalpha, str(w))) for w in weak.words))
         vectors = [weak.prototypes.get(code) for code in range(labels.n_classes)]
         prepared = task("teach", prepare, numbers, raw, votes, words, vectors, space, seed)
 
-        given = Trusted.of(labels, numbers)
-        trusted, folds = task("teach", reweighed, prepared, given), given.folds()
-        held_out = np.unique(folds).tolist() if hold_out else []
-        others = [task("teach", Trusted.subset, trusted, folds != fold) for fold in held_out]
-        lessons = [task("teach", teach, prepared, part) for part in (trusted, *others)]
-        light = task("teach", WeakSample.without_students, prepared)
-        sample, matrix, weighed, *taught = executor.compute([light, raw, trusted, *lessons], watch=lessons)
-    return Study(sample, matrix, np.isin(numbers, uniform), weighed, taught[0], taught[1:])
-
-
-def _ask_core(
-    stages: Stages, rows: Rows, core: ECBModel, known: Array, labels: Labels, judged: Labels, study: Study
-) -> CoreFit:
-    """The core's probabilities for a uniform sample of the unlabelled rows; or of all, if none is left."""
-    sample = study.sample
-    unlabelled = study.uniform & sample.answered & ~np.isin(sample.rows, labels.rows)
+        weighed = task("teach", reweighed, prepared, Trusted.of(teachers, numbers))
+        folds = Trusted.of(judged, numbers).folds()
+        parts = [weighed, *(task("teach", Trusted.subset, weighed, ~fold) for fold in folds)]
+        lessons = [task("teach", teach, prepared, part) for part in parts]
+        # The students are large, and the driver needs only what they learnt.
+        light = task("teach", partial(replace, prototypes=None, student=None), prepared)
+        sample, matrix, trusted, *taught = executor.compute([light, raw, weighed, *lessons], watch=lessons)
+    unlabelled = sample.answered & np.isin(numbers, np.setdiff1d(uniform, labels.rows))
     others = np.flatnonzero(unlabelled if unlabelled.any() else sample.answered)
-    if (surroundings := surroundings_of(core, rows)) is not None:
-        asked = proba_at(rows, core, surroundings, sample.rows[others])
-    else:
-        asked = task("blend", getattr, task("blend", core.predict, study.raw[others]), "proba")
-    [proba] = stages.executor.compute([asked])
-    if not known.all():  # The rows of a class with no label are far from all labels, and are not novel.
-        reached = np.zeros_like(core.novelty.unreached)
-        core = replace(core, novelty=replace(core.novelty, unreached=reached, label_distances=None))
-    trusted = study.trusted if study.without_fold else study.trusted.subset(slice(0))
-    return CoreFit(core, known, judged, trusted, others, proba, rows.n_rows)
+    return Study(
+        sample, judged, trusted.subset(slice(len(judged.rows))), others, taught[0], taught[1:]
+    ), matrix

@@ -36,6 +36,4 @@ def _spoken(votes: Matrix, start: int, size: int, seed: int) -> Array:
 def _first(size: int, seed: int, parts: list[Array]) -> Array:
     """The rows with the smallest random keys, so that the result does not depend on how they are split."""
     rows = np.concatenate(parts)
-    return (
-        rows if len(rows) <= size else rows[np.argpartition(keyed_integers(seed, "weak", rows), size)[:size]]
-    )
+    return rows[np.argsort(keyed_integers(seed, "weak", rows))[:size]]

@@ -27,7 +27,7 @@ class Words(NamedTuple):
 
     sources: Array  # the source of each word
     classes: Array  # the class that has the same name, or -1
-    are_names: Array  # which words are text, and not numbers
+    are_names: bool  # whether all words are text, and none is a number
 
 
 class Checked(NamedTuple):
@@ -64,9 +64,8 @@ def check_sources(votes: Matrix, words: Words, targets: Array, guessed: Array | 
     weights = (is_named[words.sources] * (words.classes >= 0))[:, None]
     meanings = weights * named + (1 - weights) * free
 
-    named_skills = _skills(
-        counts, np.where(words.classes[:, None] >= 0, named, shares), shares, words.sources
-    )
+    as_named = np.where(words.classes[:, None] >= 0, named, shares)
+    named_skills = _skills(counts, as_named, shares, words.sources)
     own_legend = ((is_named < 0.5) & (named_skills < USUAL_SKILL / 2))[words.sources] | (words.classes < 0)
     classes = np.where(own_legend, np.where(totals > 0, counts.argmax(axis=1), -1), words.classes)
     ratios = (counts + PRIOR_LABELS * shares) / (totals[:, None] + PRIOR_LABELS) / shares

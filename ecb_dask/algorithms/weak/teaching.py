@@ -1,13 +1,13 @@
 """Teach the students and weigh the sources on a sample of the rows, with some trusted labels or none."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
 from scipy.stats import rankdata
 
-from ecb_dask.algorithms.weak.blend import WITHOUT_TRUSTED, stacked
+from ecb_dask.algorithms.weak.blend import WITHOUT_TRUSTED
 from ecb_dask.algorithms.weak.names import Prototypes, learn_names
 from ecb_dask.algorithms.weak.selection import weight_of_wrong
 from ecb_dask.algorithms.weak.sources import Words, check_sources, count_confusions, learn_sources
@@ -31,18 +31,13 @@ class WeakSample:
 
     rows: Array  # their numbers in the data, in order
     answered: Array  # which of them have cells enough to be answered
+    spoken: Array  # which of those have a vote
     votes: Matrix
     words: Words
     n_classes: int
     basis: Basis
-    points: Array
     prototypes: Prototypes | None
-    of_names: Student | None
-    of_sources: Student | None
-
-    def without_students(self) -> "WeakSample":
-        """Leave out the students, which are large: the driver needs only what they learnt."""
-        return replace(self, of_names=None, of_sources=None)
+    student: Student | None  # of the sources
 
 
 class Taught(NamedTuple):
@@ -51,43 +46,35 @@ class Taught(NamedTuple):
     lessons: Lessons
     names: Array | None
     student: Array | None
+    classes: Array  # the one that each word stands for, or -1
 
-    def opinions(self, sample: WeakSample, places: Array, core: Array, known: Array) -> list[Array | None]:
-        """The opinions of the sample's rows at `places`, to which the core gives the probabilities `core`."""
+    def opinions(
+        self, sample: WeakSample, places: Array, core: Array | float = 1, known: Array = np.True_
+    ) -> Array:
+        """Return rows × classes × opinions for the sample's rows at `places`, with 0 for an absent opinion.
+
+        `core` has the core's probabilities for its `known` classes. By default it favours none.
+        """
+        zeros = np.zeros((len(places), sample.n_classes), np.float32)
         names, student = (None if proba is None else proba[places] for proba in (self.names, self.student))
-        return self.lessons.opinions(core, known, names, student, sample.votes[places], sample.words.sources)
-
-    def without_core(self, sample: WeakSample, places: Array) -> Array:
-        """The same opinions, stacked, where the core has none."""
-        flat = np.ones((len(places), sample.n_classes), np.float32)
-        return stacked(self.opinions(sample, places, flat, flat[0] > 0))
+        votes, sources = sample.votes[places], sample.words.sources
+        opinions = self.lessons.opinions(zeros + core, known, names, student, votes, sources)
+        return np.stack([zeros if opinion is None else opinion for opinion in opinions], axis=2)
 
 
 def prepare(
-    rows: Array,
-    raw: Matrix,
-    votes: Matrix,
-    words: Words,
-    vectors: list[Array | None],
-    space: Space,
-    seed: int,
+    rows: Array, raw: Matrix, votes: Matrix, words: Words, vectors: list[Any], space: Space, seed: int
 ) -> WeakSample:
-    """Do the work that all folds share.
-
-    `raw` has the rows as they were read, and `vectors` has each class's prototype or None.
-    """
+    """Do the work that all folds share. `vectors` has each class's prototype, or None."""
     features, answered = space.scaling.features(raw)
     basis, points = learn_basis(features, space, len(vectors), seed)
-    prototypes = of_names = of_sources = None
+    prototypes, spoken = None, answered & (np.diff(votes.indptr) > 0)
     if (given := np.array([vector is not None for vector in vectors])).any():
         placed = np.zeros((len(vectors), points.shape[1]), np.float32)
         placed[given] = basis.space.points(np.array([vector for vector in vectors if vector is not None]))
-        prototypes, of_names = Prototypes(placed, given, space.angular), Student(basis, points, answered)
-    if (spoken := answered & (np.diff(votes.indptr) > 0)).any():
-        of_sources = Student(basis, points, spoken)
-    return WeakSample(
-        rows, answered, votes, words, len(vectors), basis, points, prototypes, of_names, of_sources
-    )
+        prototypes = Prototypes(placed, given, space.angular, Student(basis, points, answered), points)
+    student = Student(basis, points, spoken) if spoken.any() else None
+    return WeakSample(rows, answered, spoken, votes, words, len(vectors), basis, prototypes, student)
 
 
 def reweighed(sample: WeakSample, trusted: Trusted) -> Trusted:
@@ -95,50 +82,50 @@ def reweighed(sample: WeakSample, trusted: Trusted) -> Trusted:
 
     What a row's vote is, and how doubtful, comes from a fit with no label, which they cannot have misled.
     """
-    if not (sample.prototypes and sample.prototypes.given.all()):
-        sample = replace(sample, of_names=None)  # Some names alone cannot answer a row.
-    student, words, n_classes = sample.of_sources or sample.of_names, sample.words, sample.n_classes
-    if student is None or not (judging := student.taught[trusted.places]).any():
+    if sample.prototypes and not sample.prototypes.given.all():
+        sample = replace(sample, prototypes=None)  # Some names alone cannot answer a row.
+    words, n_classes = sample.words, sample.n_classes
+    voted = sample.answered if sample.prototypes and not sample.student else sample.spoken
+    if not (judging := voted[trusted.places]).any():
         return trusted
     if (words.classes < 0).all():  # Then only the labels tell what the words mean.
         met = sample.votes[trusted.places].T @ trusted.targets(n_classes)
         words = words._replace(classes=np.where(met.any(axis=1), met.argmax(axis=1), -1))
     alone = teach(replace(sample, words=words), trusted.subset(slice(0)))
-    rows = np.flatnonzero(student.taught)
-    opinions = alone.without_core(sample, rows) * WITHOUT_TRUSTED
+    rows = np.flatnonzero(voted)
+    opinions = alone.opinions(sample, rows) * WITHOUT_TRUSTED
     foretold = opinions[..., :FROM_FEATURES].sum(axis=2).argmax(axis=1)
-    said = opinions[..., FROM_FEATURES].argmax(axis=1) if sample.of_sources else foretold
+    said = opinions[..., FROM_FEATURES].argmax(axis=1) if sample.student else foretold
     by_chance = np.bincount(said, minlength=n_classes)[foretold].mean() / len(rows)
     kappa = max((np.mean(said == foretold) - by_chance) / (1 - by_chance + 1e-9), LEAST_KAPPA)
     ranks = rankdata(log_softmax(opinions.sum(axis=2), axis=1)[np.arange(len(rows)), said])
 
     places, weights = np.searchsorted(rows, trusted.places[judging]), trusted.weights.copy()
     quantiles, wrong = (ranks[places] - 0.5) / len(rows), said[places] != trusted.codes[judging]
-    factor = weight_of_wrong(quantiles, wrong, weights[judging], n_classes, kappa, words.are_names.all())
+    factor = weight_of_wrong(quantiles, wrong, weights[judging], n_classes, kappa, words.are_names)
     weights[np.flatnonzero(judging)[wrong]] *= factor
     return trusted._replace(weights=weights)
 
 
 def teach(sample: WeakSample, trusted: Trusted) -> Taught:
     """Teach the student of the names and that of the sources, with the help of these trusted labels."""
-    lessons, names, student = Lessons(), None, None
-    if sample.of_names and sample.prototypes:
-        names, weights = learn_names(sample.of_names, sample.points, sample.prototypes, trusted)
-        lessons = replace(lessons, names=weights)
+    lessons, names, words = Lessons(), None, sample.words
+    if sample.prototypes:
+        names, weights = learn_names(sample.prototypes, trusted)
+        lessons = Lessons(names=weights)
+    if not sample.student:
+        return Taught(lessons, names, None, words.classes)
     if len(np.unique(trusted.codes)) < 2:  # One class's labels would make every word look like that class.
         trusted = trusted.subset(slice(0))
-    if sample.of_sources:
-        places, targets = trusted.places, trusted.targets(sample.n_classes)
-        guessed = None if names is None else stochastic_rows(sample.votes.T @ names + 1 / sample.n_classes)
-        checked = check_sources(sample.votes[places], sample.words, targets, guessed)
-        student, weights, ratios = learn_sources(
-            sample.of_sources, sample.votes, sample.words.sources, checked
-        )
-        lessons = replace(lessons, student=weights, ratios=ratios)
-        if len(places):
-            confusions = count_confusions(student[places], targets)
-            lessons = replace(lessons, student_confusions=confusions, counted_ratios=checked.ratios)
-    return Taught(lessons, names, student)
+    places, targets = trusted.places, trusted.targets(sample.n_classes)
+    guessed = None if names is None else stochastic_rows(sample.votes.T @ names + 1 / sample.n_classes)
+    checked = check_sources(sample.votes[places], words, targets, guessed)
+    student, weights, ratios = learn_sources(sample.student, sample.votes, words.sources, checked)
+    lessons = replace(lessons, student=weights, ratios=ratios)
+    if len(places):
+        confusions = count_confusions(student[places], targets)
+        lessons = replace(lessons, student_confusions=confusions, counted_ratios=checked.ratios)
+    return Taught(lessons, names, student, checked.classes)
 
 
 def may_stand_in(rows: Array, seed: int) -> Array:
@@ -149,7 +136,7 @@ def may_stand_in(rows: Array, seed: int) -> Array:
 def surest_labels(sample: WeakSample, taught: Taught, labels: Labels, seed: int) -> Labels:
     """What stands in for trusted labels: any given ones, and random rows from each class's surer half."""
     places = np.flatnonzero(sample.answered & ~np.isin(sample.rows, labels.rows))
-    scores = taught.without_core(sample, places) @ WITHOUT_TRUSTED
+    scores = taught.opinions(sample, places) @ WITHOUT_TRUSTED
     allowed, best = may_stand_in(sample.rows[places], seed), scores.argmax(axis=1)
     allowed |= ~np.isin(best, best[allowed])  # A small class may have no row in that half.
     order = np.argsort(-margins(scores), kind="stable")

@@ -24,9 +24,8 @@ class Trusted(NamedTuple):
         """`rows` are the sample's row numbers, in order."""
         groups = np.arange(len(labels.rows)) if labels.groups is None else labels.groups
         groups = np.unique(groups, return_inverse=True)[1]
-        return cls(
-            np.searchsorted(rows, labels.rows), labels.codes, label_weights(labels.codes, groups), groups
-        )
+        weights = label_weights(labels.codes, groups)
+        return cls(np.searchsorted(rows, labels.rows), labels.codes, weights, groups)
 
     def subset(self, kept: Array | slice) -> "Trusted":
         return Trusted(*(field[kept] for field in self))
@@ -35,9 +34,10 @@ class Trusted(NamedTuple):
         """Labels × classes, with each label's weight under its class."""
         return one_hot(self.codes, n_classes) * self.weights[:, None]
 
-    def folds(self) -> Array:
-        """Each label's fold. A group stays together, and each class is spread over the folds."""
-        return deal_folds(self.codes, self.groups, FOLDS)
+    def folds(self) -> list[Array]:
+        """A mask of the labels for each fold. A group stays together, and each class is spread over them."""
+        folds = deal_folds(self.codes, self.groups, FOLDS)
+        return [folds == fold for fold in np.unique(folds)]
 
     def testable(self) -> Array:
         """Which labels leave some of their class behind when their group is held out."""
