@@ -5,17 +5,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ecb_dask.labelling.cards import Card
-from ecb_dask.labelling.sheet import Groups, Sheet
+from ecb_dask.labelling.sheet import Sheet
 
 
 class Step(NamedTuple):
     """One action of the person's, and what it takes to undo it. A skip has a card and no answers."""
 
     queue: "RowQueue"
-    answers: Mapping[int, str | None]
+    answers: Mapping[int, str | None]  # the page's, once the action was done
     before: Mapping[int, str | None]
     groups_before: Mapping[int, str | None]
     card: Card | None = None
+    group: str | None = None
 
 
 @dataclass(eq=False)
@@ -32,17 +33,18 @@ class RowQueue:
         return next(iter(self.cards), None)
 
     def answer(
-        self, answers: Mapping[int, str | None], group: str | Groups | None = None, card: Card | None = None
+        self, answers: Mapping[int, str | None], group: str | None = None, card: Card | None = None
     ) -> Step:
-        """Save the answers, as `Sheet.update` takes them, in one `group` or each in its own."""
+        """Save the answers, as `Sheet.update` takes them. Erasing a `group` uncovers what was there."""
         sheet = self.sheet
         with sheet.lock:
             before = {row: sheet.page_answer(row) for row in answers}
-            step = Step(self, answers, before, {row: sheet.groups.get(row) for row in answers}, card)
-            sheet.update(answers, group if isinstance(group, Mapping) else dict.fromkeys(answers, group))
+            groups_before = {row: sheet.groups.get(row) for row in answers}
+            sheet.update(answers, dict.fromkeys(answers, group))
+            after = {row: sheet.page_answer(row) for row in answers}
             self.n_answers += len(answers)
             self.cards = [card for card in self.cards if card.row not in sheet.labels]
-        return step
+        return Step(self, after, before, groups_before, card, group)
 
     def skip(self, card: Card) -> Step:
         with self.sheet.lock:
@@ -60,8 +62,15 @@ class RowQueue:
 
         with sheet.lock:
             rows = [row for row, name in step.answers.items() if sheet.page_answer(row) == renamed(name)]
-            if rows:
-                sheet.update({row: renamed(step.before[row]) for row in rows}, step.groups_before)
+            if step.group:  # Erasing it brings back what it covered.
+                sheet.update(dict.fromkeys(rows))
+            if changes := {
+                row: name
+                for row in rows
+                if (name := renamed(step.before[row]), step.groups_before[row])
+                != (sheet.page_answer(row), sheet.groups.get(row))
+            }:
+                sheet.update(changes, step.groups_before)
             if (card := step.card) is not None and card.row not in sheet.labels:
                 self.skipped.discard(card.row)
                 self.cards = [card, *(other for other in self.cards if other.row != card.row)]

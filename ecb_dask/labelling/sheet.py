@@ -35,7 +35,7 @@ class Sheet(ABC):
 
     @abstractmethod
     def update(self, changes: Mapping[int, str | None], groups: Groups | None = None) -> None:
-        """Save a class for each row, or erase the page's answer with None.
+        """Save a class for each row. None erases the page's answer, and brings back any that it covered.
 
         If it raises, nothing has changed.
         """
@@ -113,21 +113,8 @@ class LabelSheet(Sheet):
     def page_answer(self, row: int) -> str | None:
         return self.labels.get(row, TAKEN_BACK) if self._is_from_page(row) else None
 
-    def uncovered(self, rows: Iterable[int]) -> tuple[dict[int, str | None], Groups]:
-        """Return the answers and groups that erase the rows' labels, and bring back what those covered."""
-        answers, groups = dict[int, str | None](), dict[int, str | None]()
-        with self.lock:
-            gone = self.record.erased_groups - {None, *self.groups.values()}
-            for row in rows:
-                lower = self.record.standing[row].covered
-                while lower and lower.group in gone:
-                    lower = lower.covered
-                answers[row] = self.record.present_name(lower.text) if lower and lower.text else None
-                groups[row] = lower.group if lower else None
-        return answers, groups
-
     def removal(self, row: int) -> str | None:
-        """Return the answer that leaves the row with no label, even if a file gave it one."""
+        """Return the answer that removes the row's label, and any that a file gave it."""
         with self.lock:
             sources = self.record.sources
             others = any(row in sources[name].labels for name in sources.keys() - {PAGE})

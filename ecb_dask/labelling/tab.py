@@ -40,8 +40,6 @@ class Question(NamedTuple):
 class Unconfirmed(Exception):
     """Raised by an action that must be confirmed first. Its message is the question."""
 
-    pass
-
 
 class Tab:
     """The browser calls `act`, which runs the method `_on_<action>`. The map calls the other public ones."""
@@ -244,7 +242,7 @@ class Tab:
         def erase() -> Step:  # It runs after any stroke that is still being saved.
             if not (erased := [row for row in rows if session.sheet.page_answer(row)]):
                 raise InputError("Nothing was erased: no label of the page's lies there.")
-            return session.queue.answer(*session.sheet.uncovered(erased))
+            return session.queue.answer(dict.fromkeys(erased))
 
         self._saving.append((self._serial, session.writer.submit(erase), "Erased: {}."))
 

@@ -175,6 +175,23 @@ def test_a_stroke_is_one_group_and_undo_brings_back_what_it_covered(page):
     assert len({tab.session.groups[row] for row in (1, 2, 3)}) == 1
 
 
+def test_erasing_and_undoing_lose_no_label_under_a_stroke(page):
+    queue, sheet = page._session.queue, page._session.sheet
+    steps = [queue.answer(dict.fromkeys([1, 2, 3], "ash"), "first"), queue.answer({1: None})]
+    steps.append(queue.answer(dict.fromkeys([2, 3, 4], "birch"), "second"))
+    sheet.rename("ash", "yew")
+    steps += [queue.answer({2: None}), queue.answer({3: "cedar"})]
+    assert sheet.labels == Record("run").names() == {2: "yew", 3: "cedar", 4: "birch"}
+    for labels in (
+        {2: "yew", 3: "birch", 4: "birch"},
+        dict.fromkeys([2, 3, 4], "birch"),
+        dict.fromkeys([2, 3], "yew"),
+        dict.fromkeys([1, 2, 3], "yew"),
+        {},
+    ):
+        assert (queue.undo(steps.pop()), sheet.labels, Record("run").names()) == (0, labels, labels)
+
+
 def test_a_lasso_is_labelled_only_while_it_is_showing(page):
     tab = Tab(page._session)
     tab.select([5, 6], "Two rows", {"<b>": [("<i>", "1", 0.5)]}, [5])

@@ -33,7 +33,9 @@ class Label(NamedTuple):
     text: str | None  # the class as the source spelled it
     key: int | None  # of the class; None takes the row's label back
     group: str | None
-    covered: "Label | None" = None  # the same source's label that this one's group was drawn over
+    covered: "Label | None" = (
+        None  # the page's earlier label, if this one's stroke or lasso was drawn over it
+    )
 
 
 class Class(NamedTuple):
@@ -84,7 +86,7 @@ class State:
         self.identities: dict[int, Identity] = {}
         self.sources: dict[str, Source] = {}
         self.standing: dict[int, Label] = {}  # each row's latest label, the oldest first
-        self.erased_groups: set[str | None] = set()  # wholly or in part
+        self.erased_groups: set[str | None] = set()  # wherever they showed
         self.classes: dict[int, Class] = {}
         self.keys: dict[str, int] = {}  # of each class's present name and earlier names
         self.n_keys = 0
@@ -153,37 +155,35 @@ class State:
     ) -> None:
         entry = self.sources.setdefault(source, Source())
         for row, text, key, group in zip(rows, texts, keys, groups, strict=True):
-            covered = self._covered(entry.labels.get(row), group)
+            covered = entry.labels.get(row) if source == PAGE and group else None
             entry.labels[row] = label = Label(self.order, source, text, key, group, covered)
             earlier = self.standing.pop(row, None)
             self.standing[row] = label if earlier is None else self._latest(row) or label
+        self.erased_groups -= set(groups)
         self.labels_version = self.order
 
-    def _covered(self, earlier: Label | None, group: str | None) -> Label | None:
-        """Return what lies under a label of `group` that takes the place of `earlier`."""
-        if group is None or earlier is None:
-            return None
-        lower: Label | None = earlier
-        while lower and lower.group != group:
-            lower = lower.covered
-        if lower is None:
-            return earlier
-        if lower is not earlier:  # The group has come to light again.
-            self.erased_groups.add(earlier.group)
-        return lower.covered
-
     def _on_withdraw(self, source: str, rows: list[int]) -> None:
-        """Erase a source's labels on these rows, so that an earlier source's label stands again."""
+        """Erase a source's labels on these rows. What they covered stands again, or else another source's.
+
+        A group that has been erased wherever it showed does not come back.
+        """
+        labels = self.sources[source].labels
+        touched = {labels[row].group for row in rows} - {None}
         for row in rows:
-            order = self.sources[source].labels[row].order
-            self.erased_groups.add(self.sources[source].labels[row].group)
+            erased, lower = labels[row], labels[row].covered
             for other in self.sources.values():  # with the same label in any earlier copy of the file
-                if row in other.labels and other.labels[row].order == order:
+                if row in other.labels and other.labels[row].order == erased.order:
                     del other.labels[row]
+            while lower and lower.group in self.erased_groups:
+                lower = lower.covered
+            if lower:  # Its class may have been merged meanwhile.
+                labels[row] = lower._replace(key=self.keys.get(lower.text or ""))
             if (latest := self._latest(row)) is None:
                 del self.standing[row]
             else:
                 self.standing[row] = latest
+        if touched:
+            self.erased_groups |= touched - {label.group for label in labels.values()}
         self.labels_version = self.order
 
     def _on_class(self, key: int, name: Any, colour: str) -> None:
