@@ -117,9 +117,8 @@ def table_to_fill(
     rows: Array, about: Columns, contents: Columns, dataset: Dataset, executor: Executor
 ) -> Columns:
     """Join the table's columns, with an empty `label`. An audit's tags, which no person reads, come last."""
-    design = {name: cells for name, cells in about.items() if name == tags.COLUMN}
-    table = row_identifiers(rows, dataset, executor) | {"label": [""] * len(rows), "reason": about["reason"]}
-    return table | contents | design
+    start = row_identifiers(rows, dataset, executor) | {"label": [""] * len(rows), "reason": about["reason"]}
+    return start | contents | about
 
 
 def by_file(table: Columns, dataset: Dataset) -> Columns:

@@ -78,9 +78,9 @@ def read_hints(
 
 def with_hints(rows: Rows, labels: Labels, hints: Hints, model: Encoder | str | None, stages: Stages) -> Rows:
     """The rows to fit. `model` embedded them, or is the name of the one that did."""
-    if not hints.texts:
-        return rows if hints.weak is None else replace(rows, weak=hints.weak)
-    texts = list(hints.texts.values())
+    rows, texts = replace(rows, weak=hints.weak), list(hints.texts.values())
+    if not texts:
+        return rows
 
     def encode() -> Array:
         encoder = model if isinstance(model, Encoder) else Encoder.choose(texts, model)
@@ -93,9 +93,7 @@ def with_hints(rows: Rows, labels: Labels, hints: Hints, model: Encoder | str | 
             f"--embed-model gives {vectors.shape[1]:,} numbers, but the data's rows have "
             f"{rows.n_features:,}; name the model that embedded the data"
         )
-    return with_prototypes(
-        replace(rows, weak=hints.weak), labels, dict(zip(hints.texts, vectors, strict=True))
-    )
+    return with_prototypes(rows, labels, dict(zip(hints.texts, vectors, strict=True)))
 
 
 def with_sources(

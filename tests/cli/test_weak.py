@@ -61,7 +61,9 @@ def test_a_column_is_weighed_and_its_mistakes_are_exported(done, refused, table)
     issues = pd.read_csv("issues.csv")
     assert issues.columns.tolist() == ["row", "id", "a", "label", "source", "given", "suggested", "score"]
     assert IS_WRONG[issues.query("source == 'llm'")["row"][:40]].mean() > 0.85
-    assert "other than a table of issues" in refused("export", "run", "--issues", "--out", "labels.csv")
+    labels = Path("labels.csv").read_bytes()
+    assert "is not as an export left it" in refused("export", "run", "--issues", "--out", "labels.csv")
+    assert Path("labels.csv").read_bytes() == labels
     assert "as weak labels" in refused("evaluate", "run", "--truth", "llm")
 
     table.drop(columns="llm").to_csv("bare.csv", index=False)

@@ -174,8 +174,7 @@ def _labelled(values: Array, first_row: int, markers: Any) -> tuple[Array, Array
 def find_ids(table: LabelTable, dataset: Dataset, executor: Executor) -> Array:
     """Return the row of each of the table's ids. The data's ids are read in batches, and never held."""
     assert dataset.ids is not None
-    found = dataset.ids.scan("ids", executor, _matches, pd.Index(table.keys, dtype=object))
-    rows, entries = map(np.concatenate, zip(*found, strict=True))
+    rows, entries = match_ids(dataset.ids, table.keys, executor)
     counts = np.bincount(entries, minlength=len(table.keys))
     if (counts == 0).all() and len(counts) and table.keys[0] in (dataset.rows.feature_names or ()):
         raise InputError(f"The id {table.keys[0]!r} is a column of {dataset.path}, not a row; transpose it.")
@@ -189,6 +188,13 @@ def find_ids(table: LabelTable, dataset: Dataset, executor: Executor) -> Array:
             f"{first} and {second} of the data; name unique ones with --id, or label by row."
         )
     return rows[np.argsort(entries)]
+
+
+def match_ids(ids: Column, wanted: Any, executor: Executor) -> tuple[Array, Array]:
+    """Return the rows whose id is among the distinct `wanted` texts, and the place of each one's text."""
+    found = ids.scan("ids", executor, _matches, pd.Index(wanted, dtype=object))
+    rows, entries = map(np.concatenate, zip(*found, strict=True))
+    return rows, entries
 
 
 def _matches(ids: Array, first_row: int, wanted: pd.Index) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from ecb_dask.algorithms.stages import checkpoint_key
 from ecb_dask.blocks import Executor, Rows, task
 from ecb_dask.io.data.columns import Column
 from ecb_dask.io.data.readers import Dataset
+from ecb_dask.io.labels.sources import match_ids
 from ecb_dask.io.labels.tables import id_text
 from ecb_dask.kernels.arrays import Array, Matrix
 from ecb_dask.workflow.checkpoints import CheckpointFolder
@@ -58,11 +59,11 @@ class LabelledRowChecksums:
 def find_rows(known: Mapping[int, Identity], dataset: Dataset, executor: Executor) -> dict[int, int]:
     """Return the present number of each known row. One that is gone or has a duplicate is left out."""
     found: dict[int, list[int]] = {}
-    if dataset.ids is not None:
-        with_id = _rows_with_ids(
-            {identity.id for identity in known.values() if identity.id}, dataset.ids, executor
-        )
-        found = {row: with_id.get(identity.id, []) for row, identity in known.items() if identity.id}
+    if dataset.ids is not None and (wanted := list({own.id for own in known.values() if own.id})):
+        with_id = defaultdict[str, list[int]](list)
+        for row, place in np.column_stack(match_ids(dataset.ids, wanted, executor)).tolist():
+            with_id[wanted[place]].append(row)
+        found = {row: with_id[identity.id] for row, identity in known.items() if identity.id}
     doubtful = {row: identity.checksum for row, identity in known.items() if len(found.get(row, [0, 0])) > 1}
     inside = np.array(sorted(row for row in doubtful if 0 <= row < dataset.rows.n_rows), np.int64)
     checksums = dict(zip(inside.tolist(), _checksums_at(inside, dataset.rows, executor), strict=True))
@@ -147,18 +148,3 @@ def _unique_ids_at(rows: list[int], ids: Column | None, executor: Executor) -> l
 def _count_equal(ids: Array, _: int, wanted: pd.Index) -> Counter[object]:
     present = np.ma.compressed(ids)
     return Counter(present[wanted.get_indexer(pd.Index(present)) >= 0].tolist())
-
-
-def _rows_with_ids(wanted: set[str], ids: Column, executor: Executor) -> dict[str, list[int]]:
-    found = defaultdict[str, list[int]](list)
-    for text, row in chain(*(ids.scan("ids", executor, _with_ids, wanted) if wanted else ())):
-        found[text].append(row)
-    return found
-
-
-def _with_ids(ids: Array, first_row: int, wanted: set[str]) -> list[tuple[str, int]]:
-    places = np.flatnonzero(~np.ma.getmaskarray(ids))
-    texts = map(str if ids.dtype.kind in "iu" else id_text, np.ma.getdata(ids)[places].tolist())
-    return [
-        (text, row) for text, row in zip(texts, (first_row + places).tolist(), strict=True) if text in wanted
-    ]

@@ -61,8 +61,7 @@ def take_edits(record: Record) -> dict[int, Any]:
     """
     if record.table is None or not is_edited(record):
         return {}
-    path, names = table_path(record), record.names()
-    content = content_of(path) or b""
+    content = content_of(table_path(record)) or b""
     if _header_of(content) != record.table.header:
         record.stage("table", checksum=None, header="")
         _adopt(record)
@@ -70,22 +69,16 @@ def take_edits(record: Record) -> dict[int, Any]:
     # Labels that were saved after the table was written, just before a crash, cannot have been edited.
     unwritten = {row for row, label in record.standing.items() if label.order > record.table.order}
     record.stage("table", checksum=zlib.crc32(content), header=record.table.header)
-    table = read_table(path, ANY_ROW, unlabelled=record.markers)
-    lines = dict.fromkeys(names) | dict(zip(table.keys.tolist(), table.values, strict=True))
-    groups = {} if table.groups is None else dict(zip(table.keys.tolist(), table.groups, strict=True))
-    keys = {name: record.keys.get(as_text(name), 0) for name in set(lines.values()) - {None}}
-    edits = {
-        row: name
-        for row, name in lines.items()
-        if row not in unwritten
-        and (
-            (label := record.standing.get(row)) is None
-            or (label.key, groups.get(row, label.group)) != (keys.get(name), label.group)
-        )
-    }
-    added = {row: name for row, name in edits.items() if row not in record.standing and name is not None}
-    record.give(PAGE, {row: name for row, name in edits.items() if row in record.standing}, groups)
-    return added
+    lines = dict.fromkeys(record.names(), Line(None, None, None)) | read_lines(record)
+    added, edits, has_groups = {}, {}, ",group" in record.table.header
+    for row, line in lines.items():
+        key = None if line.text is None else record.keys.get(line.text, 0)
+        if (label := record.standing.get(row)) is None:
+            added[row] = line.value
+        elif row not in unwritten and (label.key != key or (has_groups and label.group != line.group)):
+            edits[row] = line.value
+    record.give(PAGE, edits, {row: lines[row].group for row in edits})
+    return {row: name for row, name in added.items() if name is not None}
 
 
 def take_added(record: Record, added: dict[int, Any], n_rows: int, moved: bool) -> None:
