@@ -49,7 +49,7 @@ class Taught(NamedTuple):
     classes: Array  # the one that each word stands for, or -1
 
     def opinions(
-        self, sample: WeakSample, places: Array, core: Array | float = 1, known: Array = np.True_
+        self, sample: WeakSample, places: Array, core: Array | float = 1, known: Any = np.True_
     ) -> Array:
         """Return rows × classes × opinions for the sample's rows at `places`, with 0 for an absent opinion.
 
