@@ -12,7 +12,7 @@ from ecb_dask.algorithms.embedding.units import learn_scaling
 from ecb_dask.algorithms.labelled import thin_labels
 from ecb_dask.algorithms.settings import MAX_FITTED_LABELS, SAMPLE_BYTES, rows_within
 from ecb_dask.algorithms.stages import Stages, checkpoint_key
-from ecb_dask.blocks import Executor, Rows, share, task, tree_reduce
+from ecb_dask.blocks import Executor, KeptRows, Rows, share, task, tree_reduce
 from ecb_dask.blocks.batch import Batch
 from ecb_dask.kernels.arrays import Array, Matrix, dense, stack_rows
 from ecb_dask.kernels.cells import filled, observed_means
@@ -34,15 +34,15 @@ PSEUDOCOUNT = 5  # rows: a feature that fewer have tells nothing of its batch
 def link_batches(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple[Rows, Rows, BatchShifts]:
     """Learn each batch's shift. Return the rows as they are read, the shifted rows, and the shifts.
 
-    The sample that they are learnt from is read with the labelled rows, which are kept, so it costs no pass.
+    One pass reads the sample that they are learnt from, and the labelled rows, which are kept.
     """
-    batch, executor, kept = rows.batch, stages.executor, None
+    batch, executor, kept = rows.batch, stages.executor, list[KeptRows]()
     assert batch is not None
     if len(labels.rows) * rows.n_features > KEPT_VALUES:
         labels = thin_labels(labels, rows_within(rows, MAX_FITTED_LABELS, 2 * SAMPLE_BYTES), seed)
 
     def learn() -> BatchShifts:
-        nonlocal rows, kept
+        nonlocal rows
         numbers, codes, drawn = sample_batches(rows, labels.rows, executor, seed)
         rows = rows.keeping("batches", numbers, executor)
         raw = rows.take("batches", numbers)
@@ -51,12 +51,12 @@ def link_batches(stages: Stages, rows: Rows, labels: Labels, seed: int) -> tuple
         [found] = executor.compute(
             [task("batches", learn_shifts, raw, codes, drawn, classes, batch.sizes, seed)]
         )
-        kept = numbers, task("batches", found.apply, raw, codes)
+        kept.append(KeptRows("batches", numbers, executor, task("batches", found.apply, raw, codes)))
         return found
 
     key = checkpoint_key("batches", stages.identity(rows), batch.checksum, labels, seed)
     found = replace(stages.run("batches", key, learn), names=batch.names)
-    return rows, replace(shifted(rows, found), kept=kept), found
+    return rows, replace(shifted(rows, found), kept=tuple(kept)), found
 
 
 def shifted(rows: Rows, found: BatchShifts) -> Rows:

@@ -13,7 +13,6 @@ from ecb_dask.algorithms.graph.smoothing import Neighbourhood
 from ecb_dask.algorithms.settings import MAX_FITTED_LABELS, SAMPLE_BYTES, rows_within
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks import Executor, Lazy, Rows, task, tree_reduce
-from ecb_dask.blocks.shuffle import Records
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix, one_hot, ranks_within, stack_rows
 from ecb_dask.kernels.draws import keyed_integers
@@ -184,30 +183,17 @@ def batches_to_hold_out(rows: Rows, labels: Labels, executor: Executor) -> Array
     return batches if covered < 0.5 and testable.mean() > 0.5 else None
 
 
-def read_labelled(
-    rows: Rows, labels: Labels, embedding: Lazy, anchors: Lazy, seed: int
-) -> tuple[Labels, Lazy, list[Lazy]]:
+def read_labelled(rows: Rows, labels: Labels, seed: int) -> tuple[Labels, Lazy, list[tuple[Array, Lazy]]]:
     """Read the labelled rows in one pass. Return the labels that one task can learn from, and their rows.
 
-    It also gives, in parts, the rows of all labels and their points among the anchors.
+    It also gives, in parts, the numbers and the rows of all labels.
     """
     most = rows_within(rows, MAX_FITTED_LABELS, 2 * SAMPLE_BYTES)
-    thinned, raw, placed = thin_labels(labels, most, seed, even=0.05), [], []
-    for numbers in np.split(labels.rows, range(most, len(labels.rows), most)):
-        taken = rows.take("labelled-rows", numbers)
-        raw.append(task("labelled-rows", getitem, taken, np.flatnonzero(np.isin(numbers, thinned.rows))))
-        placed.append(task("labelled-rows", _placed, taken, numbers, embedding, anchors))
-    return thinned, tree_reduce("labelled-rows", stack_rows, raw), placed
-
-
-def _placed(raw: Matrix, numbers: Array, embedding: Embedding, anchors: Anchors) -> Records:
-    """Return the rows that get an answer, and their points on the anchors' axes.
-
-    The points are float16, since a model may keep one for every label.
-    """
-    features, answered = embedding.space.scaling.features(raw)
-    most = np.finfo(np.float16).max
-    return numbers[answered], np.clip(anchors.place(features)[answered], -most, most).astype(np.float16)
+    thinned = thin_labels(labels, most, seed, even=0.05)
+    pieces = np.split(labels.rows, range(most, len(labels.rows), most))
+    parts = [(numbers, rows.take("labelled-rows", numbers)) for numbers in pieces]
+    raw = [task("labelled-rows", getitem, part, np.isin(numbers, thinned.rows)) for numbers, part in parts]
+    return thinned, tree_reduce("labelled-rows", stack_rows, raw), parts
 
 
 def labelled_set(

@@ -7,7 +7,7 @@ from ecb_dask.blocks.rows import SPARSE_ROW_VALUES, Rows
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.stored import stored
 
-PASSES = 5  # over X: the sample, the landmarks' statistics, the labelled rows, the pool's start, predictions
+PASSES = 5  # over X, at most: the sample, the pool, the labelled rows, the pool's first scores, predictions
 
 SAMPLED_POOL_ROWS = 100_000  # that the views are weighed on, and that one task may hold
 AUTO_POOL_ROWS = 2_000_000  # take about two minutes on two cores

@@ -20,13 +20,11 @@ T = TypeVar("T")
 Step = TypeVar("Step", bound=Callable[..., Any])
 
 
-def stage(
-    name: str, reads: Sequence[str] | None = None, blocks: type | None = None
-) -> Callable[[Step], Step]:
+def stage(name: str, reads: Sequence[str] | None = None, blocks: bool = False) -> Callable[[Step], Step]:
     """Make `step(stages, *inputs, settings)` a stage, whose result is kept under a key of its inputs.
 
-    It sees only the settings that it `reads`, so no other can bear on it. If the result has a field `blocks`,
-    made by `keep_blocks`, this is their type. Keywords are no part of the key: they must follow from it.
+    It sees only the settings that it `reads`, so no other can bear on it. `blocks` says that the result has a
+    field of that name, from `keep_blocks`. Keywords are no part of the key: they must follow from it.
     """
 
     def wrap(step: Step) -> Step:
@@ -78,13 +76,6 @@ def checkpoint_key(name: str, *dependencies: Any) -> str:
     return f"{name}-{digest.hexdigest()[:24]}"
 
 
-def _load(checkpoints: Checkpoints, key: str, kind: type[T]) -> T:
-    """Load a checkpoint. Receiving `kind` makes a fresh worker import that class, which unpacking needs."""
-    value = checkpoints.load(key)
-    assert isinstance(value, kind)
-    return value
-
-
 @dataclass
 class Stages:
     executor: Executor
@@ -111,20 +102,20 @@ class Stages:
         self.records[name] = record
         self.report(Event(name, "reused" if record.reused else "done", 1.0))
 
-    def run(self, name: str, key: str, work: Callable[[], T], blocks: type | None = None) -> T:
+    def run(self, name: str, key: str, work: Callable[[], T], blocks: bool = False) -> T:
         """Load a stage's result if it is kept, or else work it out and keep it."""
         if name in self.results and self.results[name][0] == key and self.has(key):
             return cast(T, self.results[name][1])  # This very run has made it, so it is not "reused".
         with self.stage(name) as record:
             self.key = key
             value: Any = self.recall(key)
-            if value is not None and blocks is not None:
+            if value is not None and blocks:
                 whole = all(self.has(f"{key}-{i}") for i in range(value.blocks))
-                value = replace(value, blocks=self._load_blocks(blocks, value.blocks)) if whole else None
+                value = replace(value, blocks=self._load_blocks(value.blocks)) if whole else None
             record.reused = value is not None
             if value is None:
                 value = cast(Any, work())
-                self.keep(key, value if blocks is None else replace(value, blocks=len(value.blocks)))
+                self.keep(key, replace(value, blocks=len(value.blocks)) if blocks else value)
         self.results[name] = key, value
         return value
 
@@ -138,7 +129,7 @@ class Stages:
         return key or ([self.identity(item) for item in value] if isinstance(value, tuple) else value)
 
     def keep_blocks(
-        self, kind: type, blocks: list[Lazy], also: Sequence[Lazy] = (), watch: Sequence[Lazy] = ()
+        self, blocks: list[Lazy], also: Sequence[Lazy] = (), watch: Sequence[Lazy] = ()
     ) -> tuple[list[Lazy], list[Any]]:
         """Compute blocks that stay on the workers, and in the same pass `also`, which come to the driver."""
         if self.checkpoints is None:
@@ -151,12 +142,11 @@ class Stages:
         watch = saves if watch is blocks else watch
         values = self.executor.compute([*also, *saves], watch)
         # A block that is lost later then comes back from its checkpoint, not from a pass over X.
-        return self._load_blocks(kind, len(blocks)), values[: len(also)]
+        return self._load_blocks(len(blocks)), values[: len(also)]
 
-    def _load_blocks(self, kind: type, count: int) -> list[Lazy]:
-        return self.executor.persist(
-            [task("checkpoint", _load, self.checkpoints, f"{self.key}-{i}", kind) for i in range(count)]
-        )
+    def _load_blocks(self, count: int) -> list[Lazy]:
+        load = cast(Checkpoints, self.checkpoints).load
+        return self.executor.persist([task("checkpoint", load, f"{self.key}-{i}") for i in range(count)])
 
     def has(self, key: str) -> bool:
         self.keys.add(key)

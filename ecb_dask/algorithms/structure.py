@@ -33,8 +33,10 @@ class Structure(NamedTuple):
 
 
 def learn_structure(stages: Stages, rows: Rows, n_classes: int, settings: Settings) -> Structure:
-    embedding = embed(stages, rows, settings)
     sample = Membership(rows.n_rows, settings.sampled_rows(rows.n_rows, n_classes), settings.seed)
+    if sample.fits_a_task(rows):  # The first pass then reads it too.
+        rows = rows.keeping("pool", sample.rows, stages.executor)
+    embedding = embed(stages, rows, settings)
     pool = collect_pool(stages, rows, embedding, sample, settings)
     clustering = cluster(stages, embedding, n_classes, settings)
     graph = link_sample(stages, embedding, pool, settings)

@@ -15,7 +15,7 @@ from ecb_dask.algorithms.boosting.rounds import (
 from ecb_dask.algorithms.embedding.spectral import find_clusters
 from ecb_dask.algorithms.evidence.belief import Belief
 from ecb_dask.algorithms.evidence.calibration import uncalibrated_model
-from ecb_dask.algorithms.evidence.initial import Blended, InitialModel, assess, fit_views, initial_model
+from ecb_dask.algorithms.evidence.initial import Blended, InitialModel, fit_views, initial_model
 from ecb_dask.algorithms.graph.answers import propagate_labels
 from ecb_dask.algorithms.graph.large_pool import WholePool, extend_pool
 from ecb_dask.algorithms.graph.parts import PoolScorer
@@ -97,7 +97,7 @@ def _first_network(given: LabelledSet, block: PoolBlock, clusters: Clusters, set
     on_reference = first_labels(clusters.memberships(given.reference.weights), labelled, given.targets)
     belief = Belief.of(held_out, on_reference, given)
     scorer = PoolScorer(Blend((network,), (np.ones(1),)), (None,), given.labels.n_classes)
-    return Blended(scorer, belief, assess(belief, held_out, {"cluster": 1.0}, 1.0, given))
+    return Blended(scorer, belief, held_out, {"cluster": 1.0}, graph_weight=1.0)
 
 
 def _unlabelled(block: PoolBlock, labels: Labels) -> Array:

@@ -10,7 +10,7 @@ from ecb_dask.models.stored import stored
 @stored("tuning")
 class Tuning:
     # The embedding. A limit is never a step: `ramp` passes from no effect to all over a factor of 2.
-    sample_rows: int = 20_000  # 20 for each landmark
+    sample_rows: int = 10_000  # 10 for each landmark
     reference_rows: int = 2500  # stand for all rows wherever a mean, an axis or a mixture is wanted
     outlying: float = 20  # times the usual row's distance from the middle, as only fill values are
     like_units: float = 4  # ranges within this factor of each other can have one unit
@@ -21,7 +21,8 @@ class Tuning:
     lloyd_steps: int = 2  # landmarks need to cover the rows, not to converge
 
     anchors_a_class: int = 200  # so that a row's neighbours among them are of its own class
-    anchor_axes: int = 256  # many classes differ in directions that the landmarks' axes lose
+    fine_axes: int = 256  # many classes differ in directions that the landmarks' axes lose
+    fine_variance: float = 0.9  # the anchors stop at the axes that hold it; few labels can use no more
     own_share: float = 0.2  # of a row's own point in its smoothed one, which then spans about five steps
 
     # The graph.
@@ -55,10 +56,7 @@ class Tuning:
     least_graph_weight: float = 0.1  # boosting along wrong neighbours destroys a good initial model
     propagation_steps: int = 20
     sharpening: float = 0.1  # offsets the blur of one step's mean
-    patience: int = 3  # one learner's gain is noisy
-    least_gain: float = (
-        7e-5  # the share of the loss that each centre must remove, as every new row pays for it
-    )
+    least_gain: float = 7e-5  # the share of the loss that each centre must remove, as new rows pay for it
 
     # Images.
     image_strength: float = 2.8  # as `strength`; the candidates are few, and differ more than the views do

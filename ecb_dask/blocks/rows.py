@@ -16,7 +16,7 @@ from ecb_dask.blocks.executor import Executor
 from ecb_dask.blocks.fusion import fused_chunks
 from ecb_dask.blocks.tasks import Lazy, share, task, tree_reduce
 from ecb_dask.blocks.weak import WeakLabels
-from ecb_dask.kernels.arrays import Array, Matrix, canonical, dense, stack_rows
+from ecb_dask.kernels.arrays import Array, Matrix, canonical, dense, is_among, stack_rows
 from ecb_dask.kernels.kinds import Span
 
 if TYPE_CHECKING:
@@ -58,6 +58,16 @@ class Source(ABC):
         return share(self, "source")
 
 
+@dataclass(eq=False)
+class KeptRows:
+    """Some rows that stay on the workers once they are read. A pass over all of X may read them along."""
+
+    name: str  # of the tasks that read them
+    numbers: Array  # in order
+    executor: Executor
+    matrix: Lazy | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """A lazy matrix. Every `map` is one pass, which decodes each of the input's chunks once.
@@ -80,7 +90,7 @@ class Rows:
     chunks: Sequence[Lazy] = ()  # in place of a source
     chunk_bounds: Array | None = None
     transforms: tuple[Transform, ...] = ()  # applied in turn to every block, as it is read
-    kept: tuple[Array, Lazy] | None = None  # some rows' numbers and their matrix, from which `take` can serve
+    kept: tuple[KeptRows, ...] = ()  # from which `take` can serve
 
     @classmethod
     def from_source(cls, source: Source, **facts: Any) -> "Rows":
@@ -112,11 +122,11 @@ class Rows:
 
     def transformed(self, transform: Transform) -> "Rows":
         """Return these rows, with one more step applied to each block as it is read."""
-        return replace(self, transforms=(*self.transforms, transform), kept=None)
+        return replace(self, transforms=(*self.transforms, transform), kept=())
 
     def keeping(self, name: str, rows: Array, executor: Executor) -> "Rows":
-        """Read the sorted `rows` now, and return a copy that holds them, so that `take` reads nothing."""
-        return replace(self, kept=(rows, executor.persist([self.take(name, rows)])[0]))
+        """Return a copy that reads the sorted `rows` only once, however often they are taken."""
+        return replace(self, kept=(*self.kept, KeptRows(name, rows, executor)))
 
     def as_blocks(self) -> list[Lazy]:
         return self.map("read", _block)
@@ -184,14 +194,16 @@ class Rows:
 
     def fused(self, name: str, build: Callable[..., Lazy], runs: Sequence[tuple], *shared: Any) -> list[Lazy]:
         """Return one task for each run, which computes the tasks of `build(rows, *run, *shared)` itself."""
-        rows, ready = share(replace(self, kept=None)), self.source and self.source.ready()
+        rows, ready = share(replace(self, kept=())), self.source and self.source.ready()
         constants = [value if isinstance(value, Lazy) else share(value) for value in shared]
         return [task(name, _build_and_compute, ready, build, rows, *run, *constants) for run in runs]
 
     def take(self, name: str, rows: Array) -> Lazy:
         """Return a task that gives these rows as one matrix. `rows` must be sorted."""
-        if self.kept is not None and np.isin(rows, self.kept[0]).all():
-            return task(name, getitem, self.kept[1], np.searchsorted(self.kept[0], rows))
+        if kept := next((kept for kept in self.kept if is_among(rows, kept.numbers).all()), None):
+            if kept.matrix is None:
+                [kept.matrix] = kept.executor.persist([replace(self, kept=()).take(kept.name, kept.numbers)])
+            return task(name, getitem, kept.matrix, np.searchsorted(kept.numbers, rows))
         cuts = np.searchsorted(rows, self.bounds)
         blocks = np.flatnonzero(np.diff(cuts))
         parts = self.map(name, _select, blocks=blocks, each=[rows[cuts[i] : cuts[i + 1]] for i in blocks])

@@ -60,7 +60,7 @@ def tree_reduce(name: str, combine: Callable[[list[Any]], Any], parts: Sequence[
 
 def slices(n_rows: int) -> list[slice]:
     """Split many rows into a few slices, one for each task, so that a step can use several cores."""
-    cuts = np.linspace(0, n_rows, 5 if n_rows >= 20_000 else 2).astype(int).tolist()
+    cuts = np.linspace(0, n_rows, 5 if n_rows >= 10_000 else 2).astype(int).tolist()
     return [slice(*rows) for rows in pairwise(cuts)]
 
 

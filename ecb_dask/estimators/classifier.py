@@ -308,9 +308,8 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             kept = linked.keeping("labelled-rows", labels.rows, executor)
         check_labelled_rows(kept, labels, self.missing, executor)
         fitted = self._learn(kept, labels, stages)
-        known = describe_fitted(
-            rows if rows.batch else kept, labels, executor
-        )  # Either has read them by now.
+        # Either has read its labelled rows by now.
+        known = describe_fitted(rows if rows.batch else kept, labels, executor)
 
         for name in ("transduction_", "label_distributions_", "batch_shifts_"):
             self.__dict__.pop(name, None)

@@ -94,6 +94,11 @@ def ranks_within(keys: Array) -> Array:
     return ranks
 
 
+def is_among(values: Array, ordered: Array) -> Array:
+    """Do as `np.isin`, which would sort `ordered` again."""
+    return np.searchsorted(ordered, values) < np.searchsorted(ordered, values, "right")
+
+
 def row_sums(X: Matrix) -> Array:
     # A product is several times faster than `sum` along a short last axis.
     return X @ np.ones(X.shape[1], X.dtype)

@@ -8,7 +8,8 @@ import numpy as np
 from ecb_dask.kernels.arrays import Array, Matrix, dense, squared_norms, tile_products, tiles
 
 MANY_POINTS = 2**14
-PIVOTS = 96
+PIVOTS = 128
+SHORTLIST = 64  # centres around a pivot
 
 
 def squared_distances(A: Matrix, B: Matrix) -> Array:
@@ -25,11 +26,12 @@ def with_ones(points: Array) -> Array:
 
 def nearest(points: Array, centres: Array, k: int) -> tuple[Array, Array]:
     """Return each point's k nearest centres, nearest first, and the squared distances. k should be small."""
-    if len(points) >= MANY_POINTS and len(centres) >= 4 * PIVOTS:
-        pivots = centres[:: len(centres) // PIVOTS]
-        trial = nearest_finder(points[:: len(points) // 1024])(pivots, 1)
-        if _within_reach(*trial, pivots, centres, k).mean() < 1 / 3:
-            return _nearest_by_pivots(points, pivots, centres, k)
+    if len(points) >= MANY_POINTS and len(centres) >= 4 * PIVOTS and k <= SHORTLIST // 8:
+        search = _pivot_search(centres, k)
+        if search(points[:: len(points) // 256])[2].mean() < 1 / 3:
+            index, d2, unsure = search(points)
+            index[unsure], d2[unsure] = nearest_finder(points[unsure])(centres, k)
+            return index, d2
     return nearest_finder(points)(centres, k)
 
 
@@ -41,16 +43,23 @@ def nearest_finder(points: Array) -> Callable[[Array, int], tuple[Array, Array]]
 def _nearest(left: Array, norms: Array, centres: Array, k: int) -> tuple[Array, Array]:
     index = np.empty((len(left), k), np.int32)
     d2 = np.empty((len(left), k), left.dtype)
-    # One product gives ‖c‖² − 2x·c, and k passes of argmin over a cached tile beat any partition.
-    right = np.vstack([-2 * centres.T, squared_norms(centres)]).astype(left.dtype)
+    right = np.ascontiguousarray(_as_rows(centres, left.dtype).T)
     for tile, products in tile_products(left, right, 2**18):
         index[tile], d2[tile] = _least(products, k)
     d2 += norms[:, None]
     return index, np.maximum(d2, 0, out=d2)
 
 
+def _as_rows(centres: Array, dtype: np.dtype) -> Array:
+    """Return the rows whose product with (x, 1) is ‖c‖² − 2x·c."""
+    return np.column_stack([-2 * centres, squared_norms(centres)]).astype(dtype, copy=False)
+
+
 def _least(values: Array, k: int) -> tuple[Array, Array]:
-    """Return the columns and values of each row's k smallest entries, in order. It overwrites `values`."""
+    """Return the columns and values of each row's k smallest entries, in order. It overwrites `values`.
+
+    k passes of argmin over a cached tile beat any partition.
+    """
     index, least = np.empty((len(values), k), np.int32), np.empty((len(values), k), values.dtype)
     flat, offsets = values.ravel(), np.arange(len(values)) * values.shape[1]
     for j in range(k):
@@ -60,44 +69,38 @@ def _least(values: Array, k: int) -> tuple[Array, Array]:
     return index, least
 
 
-def nearest_in_lists(points: Array, centres: Array, lists: Array, owners: Array, k: int) -> Array:
-    """Return each point's k nearest centres, among those that are listed in `lists[owner]`."""
-    order, half_norms = np.argsort(owners, kind="stable"), squared_norms(centres) / 2
-    index = np.empty((len(points), k), np.int32)
-    for tile in tiles(len(points), lists.shape[1], 2**20):
+def nearest_in_lists(
+    points: Array, centres: Array, lists: Array, owners: Array, k: int
+) -> tuple[Array, Array]:
+    """Do as `nearest`, but compare each point only with the centres in `lists[owner]`."""
+    order, right = np.argsort(owners.astype(np.int16), kind="stable"), _as_rows(centres, points.dtype)
+    index, d2 = np.empty((len(points), k), np.int32), np.empty((len(points), k), points.dtype)
+    for tile in tiles(len(points), lists.shape[1], 2**19):
         rows = order[tile]
-        negated, products = -points[rows], np.empty((len(rows), lists.shape[1]), points.dtype)
+        left, products = with_ones(points.take(rows, axis=0)), np.empty((len(rows), lists.shape[1]), d2.dtype)
         used, starts = np.unique(owners[rows], return_index=True)
         for listed, start, stop in zip(lists[used], starts, [*starts[1:], None], strict=True):
-            np.matmul(negated[start:stop], centres[listed].T, out=products[start:stop])
-            products[start:stop] += half_norms[listed]
-        index[rows] = lists[owners[rows, None], _least(products, k)[0]]
-    return index
+            np.matmul(left[start:stop], right[listed].T, out=products[start:stop])
+        places, d2[rows] = _least(products, k)
+        index[rows] = lists.take(places + lists.shape[1] * owners[rows, None])
+    d2 += squared_norms(points)[:, None]
+    return index, np.maximum(d2, 0, out=d2)
 
 
-def _within_reach(owners: Array, d2: Array, pivots: Array, centres: Array, k: int) -> Array:
-    """Mark, as pivots × centres, which centres can be among the k nearest to a pivot's points.
+def _pivot_search(centres: Array, k: int) -> Callable[[Array], tuple[Array, Array, Array]]:
+    """Return a search among the centres around each point's nearest pivot, which marks its unsure points.
 
-    The triangle inequality rules out the others.
+    For the others, the triangle inequality rules out every further centre. They are most of the points if
+    the data has few true dimensions.
     """
-    radii = np.zeros(len(pivots), d2.dtype)
-    np.maximum.at(radii, owners[:, 0], d2[:, 0])
-    distances = np.sqrt(squared_distances(pivots.astype(np.float64), centres.astype(np.float64)))
-    reach = np.partition(distances, k - 1, axis=1)[:, k - 1] + 2 * np.sqrt(radii)
-    return distances <= reach[:, None]
+    pivots = centres[:: len(centres) // PIVOTS]
+    apart = squared_distances(pivots.astype(np.float64), centres.astype(np.float64))
+    lists = np.argpartition(apart, SHORTLIST, axis=1)[:, : SHORTLIST + 1]
+    beyond, lists = np.sqrt(apart[np.arange(len(pivots)), lists[:, -1]]), np.sort(lists[:, :-1])
 
+    def search(points: Array) -> tuple[Array, Array, Array]:
+        owners, to_pivot = (found[:, 0] for found in nearest_finder(points)(pivots, 1))
+        index, d2 = nearest_in_lists(points, centres, lists, owners, k)
+        return index, d2, np.sqrt(d2[:, -1]) + np.sqrt(to_pivot) >= beyond[owners]
 
-def _nearest_by_pivots(points: Array, pivots: Array, centres: Array, k: int) -> tuple[Array, Array]:
-    """Do as `nearest`, but compare the points around each pivot only with the centres within reach.
-
-    Those are few if the data has few true dimensions.
-    """
-    left, norms = with_ones(points), squared_norms(points)
-    owners, to_pivot = _nearest(left, norms, pivots, 1)
-    order = np.argsort(owners[:, 0].astype(np.int16), kind="stable")
-    groups = np.split(order, np.cumsum(np.bincount(owners[:, 0], minlength=len(pivots)))[:-1])
-    index, d2 = np.empty((len(points), k), np.int32), np.empty((len(points), k), left.dtype)
-    for group, reached in zip(groups, _within_reach(owners, to_pivot, pivots, centres, k), strict=True):
-        found, d2[group] = _nearest(left.take(group, axis=0), norms[group], centres[reached], k)
-        index[group] = np.flatnonzero(reached)[found]
-    return index, d2
+    return search

@@ -1,6 +1,7 @@
 """Sparse weights to landmarks and neighbours, and what is derived from them."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from ecb_dask.kernels.arrays import (
     Array,
@@ -32,7 +33,10 @@ def mutual_graph(index: Array, weights: Array) -> Matrix:
 
 
 def mutual_weights(chosen: Matrix, chosen_by: Matrix) -> Matrix:
-    return (chosen * chosen_by).sqrt() + np.float32(ONE_SIDED) * (chosen + chosen_by)
+    both = chosen + np.complex64(1j) * chosen_by  # lines up an edge's two weights in one pass
+    forth, back = both.data.real, both.data.imag
+    weights = np.sqrt(forth * back) + np.float32(ONE_SIDED) * (forth + back)
+    return sp.csr_array((weights, both.indices, both.indptr), both.shape)
 
 
 def broad_weights(d2: Array) -> Array:

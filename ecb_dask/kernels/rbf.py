@@ -31,13 +31,16 @@ def design_tiles(X: Matrix, centres: Matrix, gammas: Array) -> Iterator[tuple[sl
     if sp.issparse(right):
         right = right.tocsr()
     # A tile stays in cache for `exp`, unless the rows are so wide that the product matters more.
-    for tile, exponent in tile_products(left, right, 2**16 if X.shape[1] <= 64 else 2**19):
+    for tile, exponent in tile_products(left, right, 2**18 if X.shape[1] <= 64 else 2**19):
         np.clip(exponent, -40, 0, out=exponent)  # subnormal values would slow the next product
         yield tile, np.exp(exponent, out=exponent)
 
 
 def design_matrix(X: Matrix, centres: Matrix, gammas: Array) -> Array:
-    return np.concatenate([part.copy() for _, part in design_tiles(X, centres, gammas)])
+    design = np.empty((X.shape[0], len(gammas)), np.result_type(X.dtype, centres.dtype))
+    for tile, part in design_tiles(X, centres, gammas):
+        design[tile] = part
+    return design
 
 
 def median_squared_distance(X: Matrix, rng: np.random.Generator) -> float:

@@ -94,8 +94,9 @@ def principal_axes(X: Matrix, mean: Array, most: int, rng: np.random.Generator) 
     if basis is None:
         basis = rng.standard_normal((width, most + 14), np.float32)
         scatter = _scatter(X, mean, basis.shape[1])
-        for _ in range(POWER_STEPS):
-            basis = scipy.linalg.qr(scatter(basis), mode="economic", check_finite=False)[0]
+        for _ in range(POWER_STEPS - 1):  # LU keeps the vectors apart, in a third of QR's time
+            basis = scipy.linalg.lu(scatter(basis), permute_l=True, check_finite=False)[0]
+        basis = scipy.linalg.qr(scatter(basis), mode="economic", check_finite=False)[0]
     coordinates = (X @ basis - mean @ basis).astype(np.float64)
     axes = basis @ np.linalg.eigh(coordinates.T @ coordinates)[1][:, ::-1][:, :most]
     signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])

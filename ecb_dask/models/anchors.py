@@ -9,6 +9,7 @@ from ecb_dask.kernels.arrays import Array, Matrix, unit_rows, weights_matrix
 from ecb_dask.kernels.distances import nearest, nearest_in_lists
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.scorers import RBFNetwork, Scorer
+from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
 
 
@@ -48,7 +49,7 @@ class Anchors:
         if self.pivots is None or self.shortlists is None:
             return nearest(points, self.points, self.n_neighbors)[0]
         homes = nearest(points, self.pivots, 1)[0][:, 0]
-        return nearest_in_lists(points, self.points, self.shortlists, homes, self.n_neighbors)
+        return nearest_in_lists(points, self.points, self.shortlists, homes, self.n_neighbors)[0]
 
 
 @stored("anchor-linear")
@@ -79,7 +80,7 @@ class Cell:
 class CellNetworks(Scorer):
     """Scores each row by the RBF network of its nearest cell."""
 
-    anchors: Anchors
+    space: Space  # with more axes than the landmarks'
     centres: Array
     cells: tuple[Cell, ...]
     points: Array  # of every label, in float16
@@ -87,7 +88,7 @@ class CellNetworks(Scorer):
     bias: Array
 
     def scores(self, inputs: Inputs) -> Array:
-        points = self.anchors.placed(inputs)
+        points = self.space.place(self.space.coordinates(inputs.features))
         homes = nearest(points, self.centres, 1)[0][:, 0]
         scores = np.zeros((len(points), len(self.weights)), np.float32)
         for number in np.unique(homes):

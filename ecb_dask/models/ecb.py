@@ -16,6 +16,7 @@ from ecb_dask.models.stored import stored
 from ecb_dask.models.surroundings import Surroundings
 
 SMALL_BATCH = 1000
+FEW_KNOWN = 0.1  # of a block; it is quicker to score so few rows than to copy the others
 
 
 @stored("ecb", initial="start", inverse_temperature="sharpness")
@@ -59,12 +60,15 @@ class ECBModel:
         return Prediction(proba, novelty)
 
     def _proba(self, inputs: Inputs, rows: Array, known: tuple[Array, Array] | None) -> Array:
-        if known is None or not (is_known := np.isin(rows, known[0])).any():
-            return softmax(self.calibrated(self.scores(inputs)))
-        proba = np.empty((len(rows), len(self.offsets)), np.float32)
-        proba[is_known] = known[1][np.searchsorted(known[0], rows[is_known])]
-        if not is_known.all():
-            proba[~is_known] = softmax(self.calibrated(self.scores(inputs.subset(~is_known))))
+        is_known = np.isin(rows, () if known is None else known[0])
+        if is_known.mean() < FEW_KNOWN:
+            proba = softmax(self.calibrated(self.scores(inputs)))
+        else:
+            proba = np.empty((len(rows), len(self.offsets)), np.float32)
+            if not is_known.all():
+                proba[~is_known] = softmax(self.calibrated(self.scores(inputs.subset(~is_known))))
+        if known is not None:
+            proba[is_known] = known[1][np.searchsorted(known[0], rows[is_known])]
         return proba
 
 

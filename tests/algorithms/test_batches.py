@@ -83,7 +83,7 @@ def test_sparse_counts_are_scaled_gene_by_gene():
 
 
 @pytest.mark.slow
-def test_lazy_batches_give_the_same_result_and_cost_no_pass():
+def test_lazy_batches_give_the_same_result_and_cost_one_pass():
     X, truth, batch = made(([0, 1, 2], 0), ([0, 1, 2], EFFECT), n=1500)
     y, reads = np.where(np.arange(len(X)) % 300 == 0, truth, -1), Counter()
 
@@ -95,7 +95,7 @@ def test_lazy_batches_give_the_same_result_and_cost_no_pass():
         proba("with", da.from_array(batch, 700)), fit(X, y, batch).label_distributions_
     )
     proba("without", None)
-    assert 0 < reads["with"] <= reads["without"]
+    assert 0 < reads["with"] <= reads["without"] + len(range(0, len(X), 2500))
 
 
 @pytest.mark.parametrize(("batch", "message"), [(np.zeros(5), "5 entries"), (np.arange(1200), "not its id")])

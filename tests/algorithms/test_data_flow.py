@@ -92,7 +92,9 @@ def test_no_chunk_is_read_more_than_five_times(structure, rounds, always_boost):
     model = fit(structure, stored, n_estimators=rounds)
     model.transduction_.compute()
     assert model.n_estimators_ == rounds
-    assert 3 <= max(reads.values()) <= 5
+    assert 2 <= max(reads.values()) <= 5
+    # The first pass also takes the labelled rows and so small a pool. One block's labels are read apart.
+    assert reads["c/7/0"] <= 3
 
 
 def test_a_round_s_graph_does_not_grow_with_the_rounds(structure, client, graphs, always_boost):

@@ -69,6 +69,7 @@ def test_centred_data_with_batches_is_not_taken_for_data_with_a_pca_of_its_own(t
 def test_the_fit_takes_the_labelled_rows_without_reading_them_again():
     stored = zarr.create_array({}, data=blobs())
     rows = as_rows(stored).keeping("test", as_labels(Y, 150).rows, Executor())
+    Executor().compute([rows.take("test", np.array([1]))])
     stored[:] = 0
     [taken] = Executor().compute([rows.take("test", np.array([2, 7]))])
     np.testing.assert_array_equal(taken, blobs()[[2, 7]])

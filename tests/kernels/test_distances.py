@@ -23,17 +23,17 @@ def test_kmeans_gives_no_more_centres_than_distinct_points():
 
 def test_many_points_in_few_dimensions_skip_far_centres_and_miss_none(monkeypatch):
     rng = np.random.default_rng(0)
-    points, centres = rng.normal(size=(20_000, 2)), rng.normal(size=(500, 2))
-    points[0] = 50  # an outlier's pivot reaches every centre
-    compared, compare = [], distances._nearest
+    points, centres = rng.normal(size=(20_000, 2)), rng.normal(size=(600, 2))
+    points[:100] *= 50  # no pivot vouches for these
+    compared, least = [], distances._least
     monkeypatch.setattr(
-        distances, "_nearest", lambda *a: compared.append(len(a[0]) * len(a[2])) or compare(*a)
+        distances, "_least", lambda values, k: compared.append(values.size) or least(values, k)
     )
     index, d2 = distances.nearest(points, centres, 5)
     expected, expected_index = KDTree(centres).query(points, 5)
     assert np.array_equal(index, expected_index)
     np.testing.assert_allclose(d2, expected**2, atol=1e-9)
-    assert sum(compared) < 0.7 * len(points) * len(centres)
+    assert sum(compared) < 0.5 * len(points) * len(centres)
 
 
 def test_the_nearest_in_each_point_s_own_list():
@@ -42,4 +42,4 @@ def test_the_nearest_in_each_point_s_own_list():
     lists, owners = np.array([rng.permutation(80)[:30] for _ in range(7)]), rng.integers(1, 7, size=300)
     gaps = np.linalg.norm(points[:, None] - centres[lists[owners]], axis=2)
     expected = np.take_along_axis(lists[owners], gaps.argsort(axis=1)[:, :4], 1)
-    assert np.array_equal(nearest_in_lists(points, centres, lists, owners, 4), expected)
+    assert np.array_equal(nearest_in_lists(points, centres, lists, owners, 4)[0], expected)

@@ -209,7 +209,6 @@ def _reason_to_stop(learners: list[Learner], settings: Settings) -> str:
         return ""
     if learners[-1].disputed < SETTLED:
         return AGREED
-    latest, least = learners[-TUNING.patience :], TUNING.least_gain * settings.centres
-    if len(latest) == TUNING.patience and np.mean([learner.gain for learner in latest]) < least:
-        return f"the last {TUNING.patience} learners removed under {least:.1%} of the loss each"
+    if learners[-1].gain < (least := TUNING.least_gain * settings.centres):
+        return f"the last learner removed under {least:.1%} of the loss"
     return ""

@@ -21,7 +21,9 @@ def learn_anchors(embedding: Embedding, n_classes: int, n_neighbors: int, seed: 
     space, most = embedding.space, max(TUNING.reference_rows, TUNING.anchors_a_class * n_classes)
     features = embedding.features[:most]
     features = features[distinct_rows(features)[0]]
-    axes = principal_axes(features, space.mean, TUNING.anchor_axes, generator(seed, "anchors"))
+    axes = principal_axes(features, space.mean, TUNING.fine_axes, generator(seed, "anchors"))
+    held = (features @ axes).var(axis=0).cumsum() / space.squared_lengths(features).mean()
+    axes = axes[:, : max(np.searchsorted(held, TUNING.fine_variance) + 1, 2 * TUNING.axes)].copy()
     k = min(n_neighbors, features.shape[0] - 1)
     anchors = Anchors(space.mean, axes, embedding.directional, np.empty(0), np.empty(0), k, TUNING.own_share)
 

@@ -38,7 +38,7 @@ class Embedding:
 
     @property
     def directional(self) -> float:
-        """How far, from 0 to 1, the anchors keep only a row's direction.
+        """How far, from 0 to 1, the finer axes keep only a row's direction.
 
         In many dimensions a row's length says more of its noise than of its class.
         """
@@ -56,10 +56,10 @@ class Embedding:
 @stage("sample", reads=("structure", "n_landmarks", "metric", "missing", "seed"))
 def embed(stages: Stages, rows: Rows, settings: Settings) -> Embedding:
     size = min(rows_within(rows, TUNING.sample_rows), rows.n_rows)
-    sample, parts = draw_sample(rows, size, settings.missing, settings.seed), slices(size)
+    sample = draw_sample(rows, size, settings.missing, settings.seed, stages.executor)
     first = task("principal-axes", _first_embedding, sample, settings, rows.feature_names, rows.kinds)
-    projected = [task("principal-axes", _project, sample, first, part) for part in parts]
-    n_reference = rows_within(rows, TUNING.sample_rows // 2, BLOCK_BYTES)
+    projected = [task("principal-axes", _project, sample, first, part) for part in slices(size)]
+    n_reference = rows_within(rows, TUNING.sample_rows, BLOCK_BYTES)
 
     points = task("landmarks", np.concatenate, projected)
     landmarks = task("landmarks", _seed_landmarks, points, sample, settings)

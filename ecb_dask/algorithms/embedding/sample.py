@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
+from ecb_dask.blocks import Executor, Lazy, Rows, task, tree_reduce
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix, dense, distinct_rows, stack_rows, tiles
 from ecb_dask.kernels.cells import filled, missing_cells, observed_means
@@ -23,6 +23,7 @@ class Drawn(NamedTuple):
     rows: Array
     refused: tuple[int, int] | None
     n_missing: Array
+    kept: list[list[Matrix]]  # for each block, its part of each of the `KeptRows`
 
 
 class Sample(NamedTuple):
@@ -47,20 +48,38 @@ def missing_setting(missing: str, rows: Rows) -> str:
     return "skip" if missing == "auto" and rows.grid is not None else missing
 
 
-def draw_sample(rows: Rows, size: int, missing: str, seed: int) -> Lazy:
-    missing = missing_setting(missing, rows)
-    parts = rows.map_runs("sample", _draw, _join, rows.n_rows, size, missing, seed)
+def draw_sample(rows: Rows, size: int, missing: str, seed: int, executor: Executor) -> Lazy:
+    """Return the lazy `Sample`. The pass also reads any rows that are to be kept, which spares them one."""
+    missing, unread = missing_setting(missing, rows), [kept for kept in rows.kept if kept.matrix is None]
+    wanted = [kept.numbers for kept in unread]
+    parts = rows.map_runs("sample", _draw, _join, rows.n_rows, size, missing, seed, wanted)
     drawn = tree_reduce("sample", _join, parts)
-    return task("sample", _checked, drawn, missing, rows.feature_names, rows.kinds, seed)
+    sample, *matrices = executor.part(0, 0.9).persist(
+        [
+            task("sample", _checked, drawn, missing, rows.feature_names, rows.kinds, seed),
+            *(task(kept.name, _stacked, drawn, i) for i, kept in enumerate(unread)),
+        ],
+        watch=parts,
+    )
+    for kept, matrix in zip(unread, matrices, strict=True):
+        kept.matrix = matrix
+    return sample
 
 
-def _draw(block: Matrix, start: int, n_rows: int, size: int, missing: str, seed: int) -> Drawn:
-    chosen = sample_members(seed, "sample", n_rows, size, start, start + block.shape[0])[1] - start
-    chosen = chosen[has_enough(block[chosen], missing, None)]
-    columns = missing_cells(block)[1]
+def _draw(
+    block: Matrix, start: int, n_rows: int, size: int, missing: str, seed: int, wanted: list[Array]
+) -> Drawn:
+    span, columns = (start, start + block.shape[0]), missing_cells(block)[1]
+    chosen = sample_members(seed, "sample", n_rows, size, *span)[1] - start
+    chosen = chosen[has_enough(block[chosen], missing, None)] if len(columns) else chosen
     cell = refused_cell(block, missing) if len(columns) else None
     refused = (start + cell[0], cell[1]) if cell else None
-    return Drawn([block[chosen]], start + chosen, refused, np.bincount(columns))
+    kept = [block[numbers[slice(*np.searchsorted(numbers, span))] - start] for numbers in wanted]
+    return Drawn([block[chosen]], start + chosen, refused, np.bincount(columns), [kept])
+
+
+def _stacked(drawn: Drawn, number: int) -> Matrix:
+    return stack_rows([parts[number] for parts in drawn.kept])
 
 
 def _join(draws: list[Drawn]) -> Drawn:
@@ -70,6 +89,7 @@ def _join(draws: list[Drawn]) -> Drawn:
         np.concatenate([drawn.rows for drawn in draws]),
         next((drawn.refused for drawn in draws if drawn.refused), None),
         np.sum([_padded(drawn.n_missing, width) for drawn in draws], axis=0),
+        [part for drawn in draws for part in drawn.kept],
     )
 
 

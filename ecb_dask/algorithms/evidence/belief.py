@@ -83,6 +83,15 @@ class Belief:
         return 1 - float(softmax(self.scores).max(axis=1).mean(dtype=np.float64))
 
     @property
+    def error(self) -> float:
+        """The expected error under default settings, or NaN if no label could be held out."""
+        return (
+            expected_errors(*self.answers(Settings()), self.unseen, self.n_labels)[0]
+            if self.n_labels
+            else np.nan
+        )
+
+    @property
     def unseen(self) -> float:
         """The estimated share of rows whose class has no label.
 

@@ -47,7 +47,9 @@ class Blended(NamedTuple):
 
     scorer: PoolScorer
     belief: Belief
-    assessment: Assessment
+    held_out: Array  # each judged label's probabilities
+    view_weights: dict[str, float]
+    graph_weight: float
     narrow_share: float = 0
 
 
@@ -68,7 +70,7 @@ def fit_views(
     anchors, sample = share(clustering.anchors), (*structure.pool.blocks, *structure.graph.blocks)
     if (batches := batches_to_hold_out(rows, labels, executor)) is not None:
         labels = replace(labels, groups=batches)
-    thinned, raw, placed = read_labelled(rows, labels, embedding, anchors, seed)
+    thinned, raw, parts = read_labelled(rows, labels, seed)
     given = task(
         "labelled-rows",
         labelled_set,
@@ -83,7 +85,7 @@ def fit_views(
         batches is not None,
     )
     views = [share(view, "fit-view") for view in (*structure.views, *clustering.mixtures)]
-    views += local_views(labels, placed, given)
+    views += local_views(labels, parts, embedding, given, seed)
     return given, views, [task("fit-view", _fit_view, view, given) for view in views]
 
 
@@ -92,7 +94,7 @@ def _fit_view(view: View, given: LabelledSet) -> Candidates:
 
 
 def from_views(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet) -> Blended:
-    """Weigh the views' candidates, blend those that have weight, and assess the blend."""
+    """Weigh the views' candidates, and blend those that have weight."""
     weighing = weigh(views, fits, given)
     by_name: Counter = Counter()
     by_edges: Counter = Counter()
@@ -113,7 +115,9 @@ def from_views(views: Sequence[View], fits: Sequence[Candidates], given: Labelle
     return Blended(
         PoolScorer(blend, tuple(one.on_graph for one in members), given.labels.n_classes),
         belief,
-        assess(belief, weighing.held_out, dict(by_name), graph_weight, given),
+        weighing.held_out,
+        dict(by_name),
+        graph_weight,
         by_edges["narrow"] / (by_edges.total() or 1),
     )
 
@@ -130,28 +134,11 @@ def _members(fit: Candidates, weighing: Weighing, view: int) -> Candidates:
     )
 
 
-def assess(
-    belief: Belief, held_out: Array, weights: dict[str, float], graph_weight: float, given: LabelledSet
-) -> Assessment:
-    """Return a model's `Assessment`. Its `supervised_error` is NaN until `initial_model` fills it in."""
-    by_row = np.argsort(given.labels.rows[: given.n_judged])
-    assessment = Assessment(
-        estimated_error=np.nan,
-        error_interval=(0, 1),
-        supervised_error=np.nan,
-        view_weights=weights,
-        judged=given.labels.subset(by_row),
-        held_out=held_out[by_row],
-        graph_weight=graph_weight,
-        unlike_share=unlike_share(given),
-    )
-    return belief.assessed(assessment, Settings())
-
-
 def initial_model(blended: Lazy, views: list[Lazy], fits: list[Lazy], given: Lazy) -> Lazy:
-    """Complete a `Blended` model with its novelty and the supervised views' error, computed in parallel."""
-    beside = task("evidence", _novelty, given), task("evidence", _supervised_error, views, fits, given)
-    return task("evidence", _completed, blended, *beside, given)
+    """Assess a `Blended` model. What does not depend on it is computed beside it."""
+    novelty, unlike = task("evidence", _novelty, given), task("evidence", unlike_share, given)
+    supervised_error = task("evidence", _supervised_error, views, fits, given)
+    return task("evidence", _assessed, blended, novelty, unlike, supervised_error, given)
 
 
 def _novelty(given: LabelledSet) -> Novelty:
@@ -159,15 +146,24 @@ def _novelty(given: LabelledSet) -> Novelty:
 
 
 def _supervised_error(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet) -> float:
-    supervised = [pair for pair in zip(views, fits, strict=True) if pair[0].supervised]
-    views, fits = zip(*supervised, strict=True)
-    return from_views(views, fits, given).assessment.estimated_error
+    views, fits = zip(*(pair for pair in zip(views, fits, strict=True) if pair[0].supervised), strict=True)
+    return from_views(views, fits, given).belief.error
 
 
-def _completed(
-    blended: Blended, novelty: Novelty, supervised_error: float, given: LabelledSet
+def _assessed(
+    blended: Blended, novelty: Novelty, unlike: float, supervised_error: float, given: LabelledSet
 ) -> InitialModel:
-    scorer, belief, assessment, narrow_share = blended
-    assessment = replace(assessment, supervised_error=supervised_error)
+    by_row, scorer, belief = np.argsort(given.labels.rows[: given.n_judged]), blended.scorer, blended.belief
+    assessment = Assessment(
+        estimated_error=np.nan,
+        error_interval=(0, 1),
+        supervised_error=supervised_error,
+        view_weights=blended.view_weights,
+        judged=given.labels.subset(by_row),
+        held_out=blended.held_out[by_row],
+        graph_weight=blended.graph_weight,
+        unlike_share=unlike,
+    )
     labelled = given.labels, given.inputs.points, scorer.blend.scores(given.inputs)
-    return InitialModel(scorer, narrow_share, novelty, belief, assessment, *labelled)
+    assessment = belief.assessed(assessment, Settings())
+    return InitialModel(scorer, blended.narrow_share, novelty, belief, assessment, *labelled)

@@ -109,7 +109,10 @@ def _brier_scores(scores: list[Array], targets: Array, units: Array, weights: Ar
 
 
 def _pruned(weights: Array, owners: Array, least: Array, n_classes: int) -> Array:
-    weights = weights * (np.bincount(owners, weights) >= least)[owners]
-    weights = weights * (weights > TUNING.negligible * weights.max())
-    weights[np.argsort(-weights, kind="stable")[max(MAX_MEMBER_SCORES // n_classes, 1) :]] = 0
-    return weights / weights.sum()
+    """Drop the views that weigh less than `least`. A light candidate leaves its weight to its view."""
+    totals, best = np.bincount(owners, weights), np.zeros(len(least))
+    np.maximum.at(best, owners, weights)
+    kept = weights * (weights >= np.minimum(best, TUNING.negligible / 2)[owners])
+    kept *= ((totals >= least) * totals / np.maximum(np.bincount(owners, kept), 1e-300))[owners]
+    kept[np.argsort(-kept, kind="stable")[max(MAX_MEMBER_SCORES // n_classes, 1) :]] = 0
+    return kept / kept.sum()

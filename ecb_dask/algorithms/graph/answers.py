@@ -21,7 +21,7 @@ from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks import Lazy, share, task, tree_reduce
 from ecb_dask.blocks.shuffle import Records, join, shuffle
 from ecb_dask.inference.answers import AnsweredRows
-from ecb_dask.kernels.arrays import Array, stochastic_rows
+from ecb_dask.kernels.arrays import Array, is_among, stochastic_rows
 from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.kernels.loss import share_offsets
 from ecb_dask.models.labels import Labels
@@ -37,7 +37,7 @@ class Propagated:
     after: Array
 
 
-@stage("propagation", reads=("class_prior", "seed"), blocks=AnsweredRows)
+@stage("propagation", reads=("class_prior", "seed"), blocks=True)
 def propagate_labels(
     stages: Stages,
     labels: Labels,
@@ -88,7 +88,7 @@ def propagate_labels(
     drawn = [
         task("answers", _draw, *pair, given[0], every) for pair in zip(parts.parts, answers, strict=True)
     ]
-    blocks, [sample] = stages.keep_blocks(AnsweredRows, answers, [tree_reduce("answers", join, drawn)])
+    blocks, [sample] = stages.keep_blocks(answers, [tree_reduce("answers", join, drawn)])
     return Propagated(blocks, *sample)
 
 
@@ -107,8 +107,8 @@ def _clamps(region: LinkedRegion, labels: Labels, attached: Labels, names: Array
     of the attached labels, since a row that repeats very often is a node of several regions.
     """
     node_names = region.names[: len(region.neighbours)]
-    here, near = (np.isin(source.rows, region.rows) for source in (labels, attached))
-    repeated = np.isin(names, node_names) & ~near
+    here, near = (is_among(source.rows, region.rows) for source in (labels, attached))
+    repeated = is_among(names, node_names) & ~near
     rows = np.r_[labels.rows[here], attached.rows[near]]
     nodes = np.r_[
         region.nodes[np.searchsorted(region.rows, rows)], np.searchsorted(node_names, names[repeated])

@@ -17,7 +17,7 @@ from ecb_dask.algorithms.graph.search import find_neighbors
 from ecb_dask.algorithms.graph.search.index import Index, Search
 from ecb_dask.algorithms.graph.search.regional import plan_regions, route_rows
 from ecb_dask.algorithms.graph.search.strategy import region_rows
-from ecb_dask.algorithms.graph.smoothing import Neighbourhood, with_smoothed_weights
+from ecb_dask.algorithms.graph.smoothing import with_smoothed_weights
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.blocks import Executor, Lazy, Rows, share, task
@@ -38,7 +38,7 @@ class LinkedPool:
     blocks: list[Lazy]  # the sample's Neighbourhood, or a LinkedRegion for each region of a large pool
 
 
-@stage("neighbours", reads=("structure", *READS), blocks=Neighbourhood)
+@stage("neighbours", reads=("structure", *READS), blocks=True)
 def link_sample(stages: Stages, embedding: Embedding, pool: Pool, settings: Settings) -> LinkedPool:
     [block], bounds = pool.blocks, np.array([0, pool.n_nodes])
     points = Rows.from_chunks(
@@ -55,14 +55,14 @@ def link_sample(stages: Stages, embedding: Embedding, pool: Pool, settings: Sett
     )
     region = task("neighbours", _sample_region, block, found)
     near = with_smoothed_weights(block, region, pool.n_nodes, wanted=settings.structure == "auto")
-    return LinkedPool(stages.keep_blocks(Neighbourhood, [near], watch=found)[0])
+    return LinkedPool(stages.keep_blocks([near], watch=found)[0])
 
 
 def _sample_region(block: PoolBlock, found: list[Records]) -> LinkedRegion:
     return LinkedRegion(block.rows, block.nodes, block.names, np.empty(0, np.int32), *join(found))
 
 
-@stage("graph", reads=("structure", *READS), blocks=LinkedRegion)
+@stage("graph", reads=("structure", *READS), blocks=True)
 def link_large_pool(
     stages: Stages,
     embedding: Embedding,
@@ -85,7 +85,7 @@ def link_large_pool(
         plan = astuple(plan_pool(parts.points(), search, block_rows, stages.executor))
         stages.keep(f"{stages.key}-plan", plan)
     regions = search_pool(parts.parts, SpillTree.from_tuple(plan), repeat_grid(embedding.landmarks), search)
-    return LinkedPool(stages.keep_blocks(LinkedRegion, regions, watch=regions)[0])
+    return LinkedPool(stages.keep_blocks(regions, watch=regions)[0])
 
 
 def plan_pool(points: Rows, search: Search, most_rows: int, executor: Executor) -> SpillTree:

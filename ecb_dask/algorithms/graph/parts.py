@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ecb_dask.algorithms.embedding.landmarks import Embedding
-from ecb_dask.algorithms.graph.pool import Membership, Pool, PoolBlock
+from ecb_dask.algorithms.graph.pool import Membership, Pool, PoolBlock, answered_inputs
 from ecb_dask.algorithms.graph.smoothing import Neighbourhood
 from ecb_dask.blocks import Executor, Lazy, Rows, share, task, tree_reduce
 from ecb_dask.blocks.shuffle import Records, join
@@ -156,7 +156,7 @@ def _read(
     scorer: PoolScorer,
     sampled: Part,
 ) -> Part:
-    rows, inputs = membership.read(block, first_row, space, landmarks)
+    rows, inputs = answered_inputs(*membership.take(block, first_row), space, landmarks)
     places = np.minimum(np.searchsorted(sampled.rows, rows), len(sampled.rows) - 1)
     proba, start, others = sampled.proba[places], sampled.start[places], sampled.rows[places] != rows
     if others.any():

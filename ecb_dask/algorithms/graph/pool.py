@@ -9,9 +9,9 @@ import numpy as np
 
 from ecb_dask.algorithms.embedding.landmarks import Embedding
 from ecb_dask.algorithms.embedding.spectral import gram_of
-from ecb_dask.algorithms.settings import Settings
+from ecb_dask.algorithms.settings import Settings, rows_within
 from ecb_dask.algorithms.stages import Stages, stage
-from ecb_dask.blocks import Lazy, Rows, task, tree_reduce
+from ecb_dask.blocks import Lazy, Rows, share, slices, task, tree_reduce
 from ecb_dask.blocks.shuffle import Records, join
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix
@@ -32,20 +32,27 @@ class Membership:
     size: int
     seed: int
 
-    def within(self, start: int, stop: int) -> Array:
-        """Return the members in `start:stop`, counted from `start`."""
-        return sample_members(self.seed, "pool", self.n_rows, self.size, start, stop)[1] - start
+    @property
+    def rows(self) -> Array:
+        return sample_members(self.seed, "pool", self.n_rows, self.size)[1]
+
+    def fits_a_task(self, rows: Rows) -> bool:
+        """Tell whether the members are a part of the data whose raw rows one task may hold."""
+        return rows_within(rows, self.size) == self.size < self.n_rows
 
     def holds(self, rows: Array) -> Array:
         return is_member(self.seed, "pool", self.n_rows, self.size, rows)
 
-    def read(self, block: Matrix, start: int, space: Space, landmarks: Array) -> tuple[Array, Inputs]:
-        """Return the numbers and the inputs of a block's members, less those that get no answer."""
-        chosen = self.within(start, start + block.shape[0])
-        features, answered = space.scaling.features(block if len(chosen) == block.shape[0] else block[chosen])
-        return start + chosen[answered], Inputs(
-            features if answered.all() else features[answered], space, landmarks
-        )
+    def take(self, block: Matrix, start: int) -> tuple[Array, Matrix]:
+        """Return the numbers and the values of a block's members."""
+        rows = sample_members(self.seed, "pool", self.n_rows, self.size, start, start + block.shape[0])[1]
+        return rows, block if len(rows) == block.shape[0] else block[rows - start]
+
+
+def answered_inputs(rows: Array, raw: Matrix, space: Space, landmarks: Array) -> tuple[Array, Inputs]:
+    """Return the numbers and the inputs of those rows that get an answer."""
+    features, answered = space.scaling.features(raw)
+    return rows[answered], Inputs(features if answered.all() else features[answered], space, landmarks)
 
 
 @stored("pool-block")
@@ -67,26 +74,33 @@ class Pool:
     gram: Matrix  # ZᵀZ, scaled to all rows
 
 
-@stage("landmarks", reads=(), blocks=PoolBlock)
+@stage("landmarks", reads=(), blocks=True)
 def collect_pool(
     stages: Stages, rows: Rows, embedding: Embedding, membership: Membership, settings: Settings
 ) -> Pool:
-    parts = rows.map_runs("landmarks", _place_block, join, embedding.space, embedding.landmarks, membership)
+    shared = share(embedding.space), share(embedding.landmarks)
+    if membership.fits_a_task(rows):
+        pieces = np.array_split(membership.rows, len(slices(membership.size)))
+        parts = [task("landmarks", _placed, piece, rows.take("pool", piece), *shared) for piece in pieces]
+    else:
+        parts = rows.map_runs("landmarks", _place_block, join, membership, *shared)
     block = task("pool", _pool_block, tree_reduce("pool", join, parts), repeat_grid(embedding.landmarks))
     # A pool that was made very small has too few rows a landmark, so the embedding's sample tells ZᵀZ.
     summed = max(membership.size, len(embedding.rows))
     summing = task("landmark-gram", _gram, block if summed == membership.size else embedding)
     also = [summing, task("pool", attrgetter("names.size"), block)]
-    blocks, (gram, n_nodes) = stages.keep_blocks(PoolBlock, [block], also, watch=parts)
+    blocks, (gram, n_nodes) = stages.keep_blocks([block], also, watch=parts)
     if n_nodes < 2:
         raise InputError("the pool has fewer than two distinct rows with values: raise pool_size")
     return Pool(blocks, n_nodes, membership, gram * (rows.n_rows / summed))
 
 
-def _place_block(
-    block: Matrix, start: int, space: Space, landmarks: Array, membership: Membership
-) -> Records:
-    rows, inputs = membership.read(block, start, space, landmarks)
+def _place_block(block: Matrix, start: int, pool: Membership, space: Space, landmarks: Array) -> Records:
+    return _placed(*pool.take(block, start), space, landmarks)
+
+
+def _placed(rows: Array, raw: Matrix, space: Space, landmarks: Array) -> Records:
+    rows, inputs = answered_inputs(rows, raw, space, landmarks)
     return rows, inputs.points, inputs.weights
 
 

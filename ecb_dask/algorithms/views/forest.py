@@ -38,7 +38,7 @@ class ForestView(View):
         """
         X, targets = given.inputs.features, given.targets.astype(np.float64)
         n_classes, n_units = targets.shape[1], given.n_units
-        judged, by_column = _indexed(X[: given.n_judged], "csr"), _indexed(X, "csc")
+        judged = _indexed(X[: given.n_judged], "csr")
         rng = generator(given.seed, "forest")
         state = np.random.RandomState(rng.integers(2**32))
         votes = np.zeros((given.n_judged, n_classes), np.float32)
@@ -49,7 +49,7 @@ class ForestView(View):
             seen = (rng.permutation(n_units) < n_drawn)[given.units]
             with config_context(skip_parameter_validation=True):
                 tree = ExtraTreeRegressor(max_features=n_tried, random_state=state)
-                tree.fit(by_column, targets, sample_weight=seen.astype(np.float64), check_input=False)
+                tree.fit(_indexed(X[seen], "csc"), targets[seen], check_input=False)
             winners = tree.tree_.value[:, :, 0].argmax(axis=1)
             unseen = np.flatnonzero(~seen[: given.n_judged])
             votes[unseen, winners[tree.tree_.apply(judged)[unseen]]] += 1

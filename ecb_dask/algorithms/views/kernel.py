@@ -31,6 +31,7 @@ def fit_kernel(labelled: Matrix, reference: Matrix, given: LabelledSet) -> tuple
 class KernelView(View):
     name: ClassVar[str] = "kernel"
     supervised: ClassVar[bool] = True
+    slow: ClassVar[bool] = True
 
     def prior(self, given: LabelledSet) -> float:
         return given.sufficiency

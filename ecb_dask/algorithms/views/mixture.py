@@ -35,7 +35,9 @@ class MixtureView(View):
         it does not use that the posterior is linear.
         """
         n_components = min(n_components, MAX_COMPONENTS, max(len(coordinates) // 5, 2))
-        X = np.ascontiguousarray(coordinates[:, : max(n_components - 1, 2)])
+        X = np.ascontiguousarray(
+            coordinates[: max(TUNING.reference_rows, 50 * n_components), : max(n_components - 1, 2)]
+        )
         means = kmeans(X, n_components, generator(seed, "mixture", n_components))
         Q = one_hot(nearest(X, means, 1)[0][:, 0], len(means))
         moments = X.T.astype(np.float64) @ X

@@ -49,7 +49,10 @@ def without_absent(values: Array, array: zarr.Array, start: int) -> Array:
 
 def all_fill(rows: Array, fill: Array, chunks: Array) -> Array:
     """Tell for each row whether all the rows that share its number in `chunks` hold nothing but `fill`."""
-    return np.bincount(chunks, (rows != fill.astype(rows.dtype)).any(axis=1))[chunks] == 0
+    fill, firsts = fill.astype(rows.dtype), np.unique(chunks, return_index=True)[1]
+    if (rows[firsts] != fill).any(axis=1).all():  # One row clears a chunk, and nearly always does.
+        return np.zeros(len(rows), bool)
+    return np.bincount(chunks, (rows != fill).any(axis=1))[chunks] == 0
 
 
 def fill_of(array: zarr.Array) -> Array:

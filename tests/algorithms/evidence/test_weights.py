@@ -33,8 +33,11 @@ def test_the_weights_and_the_held_out_probabilities_follow_the_formula(prepare, 
 
     weights, factors = by_the_formula(scores, priors, given.targets, np.ones(24, bool), 24 / size)
     kept = found.weights > 0
-    assert weights[kept].sum() > 0.8
-    np.testing.assert_allclose(found.weights[kept], weights[kept] / weights[kept].sum(), rtol=1e-3)
+    assert weights[np.isin(found.views, found.views[kept])].sum() > 0.8
+    # A dropped candidate leaves its weight to the others of its view.
+    totals, left = (np.bincount(found.views, own)[found.views][kept] for own in (weights, weights * kept))
+    expected = weights[kept] * totals / left
+    np.testing.assert_allclose(found.weights[kept], expected / expected.sum(), rtol=1e-3)
     np.testing.assert_array_equal(found.inverse_temperatures[kept], factors[kept])
     for label in range(0, 24, 5):
         weights, factors = by_the_formula(

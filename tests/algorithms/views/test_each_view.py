@@ -70,6 +70,6 @@ def test_a_view_alone_labels_new_rows_and_its_held_out_scores_say_so(prepare, na
     initial = from_views(views, fits, given)
     space = given.inputs.space
     found = initial.scorer.blend.proba(Inputs(space.scaling.features(X)[0], space, given.inputs.landmarks))
-    assert initial.assessment.view_weights[name] == pytest.approx(1)
+    assert initial.view_weights[name] == pytest.approx(1)
     assert np.mean((found.argmax(axis=1) != truth)[n_labels:]) <= most_error
-    assert np.mean(initial.assessment.held_out.argmax(axis=1) != truth[:n_labels]) <= most_error + 0.1
+    assert np.mean(initial.held_out.argmax(axis=1) != given.labels.codes) <= most_error + 0.1
