@@ -7,6 +7,11 @@ CHROMIUM_FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync"
 )
+# The shared cluster stands idle for most of the run.
+RARE_MONITORING = {
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.worker.memory.monitor-interval": "2s",
+}
 
 
 @pytest.fixture(scope="session")
@@ -18,12 +23,12 @@ def loopback():
 @pytest.fixture(scope="session")
 def client(loopback):
     """A real cluster of two worker processes. A fixture that fits on it needs `with client.as_current()`."""
+    import dask
     from distributed import Client, LocalCluster
 
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with dask.config.set(RARE_MONITORING):
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, **loopback)
+    with cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
