@@ -1,6 +1,7 @@
 """Starts or joins the cluster that the command line names."""
 
 import asyncio
+import logging
 import os
 import time
 from collections.abc import Iterator
@@ -49,6 +50,8 @@ def connect(
     if dashboard and scheduler is not None:
         raise InputError("A running cluster has its own dashboard, or none; drop --dashboard.")
 
+    # A last message can meet a closed connection after Dask has lifted its silence, and it logs a traceback.
+    logging.getLogger("distributed.batched").setLevel(logging.WARNING)
     with ExitStack() as stack:
         if scheduler is not None:
             client = stack.enter_context(_join(scheduler, min(wait, SCHEDULER_WAIT)))
