@@ -230,6 +230,7 @@ def labelled_set(
         anchors.placed(rows), anchors.smooth(rows)
     reference_rows = embedding.rows[: len(reference.points)]
     unlabelled = ~np.isin(reference_rows, labelled_rows)
+    stride = max(len(block.names) // (10 * len(reference_rows)), 1)  # For statistics, a near node will do.
     return LabelledSet(
         labels=labels,
         inputs=inputs,
@@ -239,7 +240,7 @@ def labelled_set(
         smoothed=near.smoothed[attach(block, labels.rows, inputs.points)],
         reference=reference,
         unlabelled=unlabelled,
-        smoothed_reference=near.smoothed[attach(block, reference_rows, reference.points)],
+        smoothed_reference=near.smoothed[attach(block, reference_rows, reference.points, stride)],
         anchors=anchors,
         tabular=embedding.tabular,
         seed=seed,

@@ -156,10 +156,9 @@ class Rows:
         tasks = []
         for position, number in enumerate(numbers):
             start, stop = bounds[number], bounds[number + 1]
-            spans, chunks = self._pieces(start, stop, source, decoded)
             extra = [] if each is None else [each[position]]
             codes = self.batch.codes(start, stop) if self.batch and self.transforms else None
-            reading = source, spans, chunks, transforms, codes
+            reading = source, self._pieces(start, stop, source, decoded), transforms, codes
             tasks.append(task(name, _apply, function, *reading, start, *constants, *extra))
         return tasks
 
@@ -211,28 +210,30 @@ class Rows:
 
     def _pieces(
         self, start: int, stop: int, source: Lazy | None, decoded: dict[int, Lazy]
-    ) -> tuple[list[tuple[int, int]], list[Lazy | None]]:
-        """Describe a block as slices of decoded chunks, and ranges with no chunk, which its task reads."""
+    ) -> list[Lazy | range]:
+        """Describe a block as slices of decoded chunks, and ranges of rows that its own task reads.
+
+        A chunk is sliced where it lies, so that only the slice travels to the block's worker.
+        """
         if self.chunk_bounds is None:
-            return [(start, stop)], [None]
-        spans: list[tuple[int, int]] = []
-        chunks: list[Lazy | None] = []
+            return [range(start, stop)]
+        pieces: list[Lazy | range] = []
         first = int(np.searchsorted(self.chunk_bounds, start, "right")) - 1
         for i in range(first, int(np.searchsorted(self.chunk_bounds, stop))):
             low, high = int(self.chunk_bounds[i]), int(self.chunk_bounds[i + 1])
             if low == high:
                 continue
-            if source is None or low < start or high > stop:
+            if low < start or high > stop:
                 if i not in decoded:
                     decoded[i] = task("read", _read, source, low, high)
-                spans.append((max(start, low) - low, min(stop, high) - low))
-                chunks.append(decoded[i])
-            elif chunks and chunks[-1] is None:
-                spans[-1] = (spans[-1][0], high)
+                pieces.append(task("slice", _sliced, decoded[i], max(start - low, 0), stop - low))
+            elif source is None:
+                pieces.append(decoded[i])
+            elif pieces and isinstance(pieces[-1], range):
+                pieces[-1] = range(pieces[-1].start, high)
             else:
-                spans.append((low, high))
-                chunks.append(None)
-        return spans, chunks
+                pieces.append(range(low, high))
+        return pieces
 
 
 def _build_and_compute(_: Source, build: Callable[..., Lazy], *arguments: Any) -> Any:
@@ -257,6 +258,10 @@ def _read(source: Source, start: int, stop: int) -> Matrix:
     return _as_matrix(source.read(start, stop))
 
 
+def _sliced(chunk: Matrix, start: int, stop: int) -> Matrix:
+    return _as_matrix(chunk)[start:stop]
+
+
 def _block(block: Matrix, _: int) -> Matrix:
     return block
 
@@ -264,18 +269,15 @@ def _block(block: Matrix, _: int) -> Matrix:
 def _apply(
     function: Callable[..., Any],
     source: Source,
-    spans: list[tuple[int, int]],
-    chunks: list[Matrix | None],
+    pieces: list[Matrix | range],
     transforms: Sequence[Transform] | None,
     codes: Array | None,
     first_row: int,
     *arguments: Any,
 ) -> Any:
-    parts = [
-        _read(source, low, high) if chunk is None else _as_matrix(chunk)[low:high]
-        for (low, high), chunk in zip(spans, chunks, strict=True)
-    ]
-    block = stack_rows(parts)
+    block = stack_rows(
+        [_read(source, own.start, own.stop) if isinstance(own, range) else _as_matrix(own) for own in pieces]
+    )
     # BLAS rounds differently for each memory order.
     block = block if sp.issparse(block) else np.ascontiguousarray(block)
     for transform in transforms or ():

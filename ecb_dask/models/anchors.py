@@ -49,7 +49,7 @@ class Anchors:
         if self.pivots is None or self.shortlists is None:
             return nearest(points, self.points, self.n_neighbors)[0]
         homes = nearest(points, self.pivots, 1)[0][:, 0]
-        return nearest_in_lists(points, self.points, self.shortlists, homes, self.n_neighbors)[0]
+        return nearest_in_lists(points, self.points, self.shortlists, homes, self.n_neighbors)
 
 
 @stored("anchor-linear")

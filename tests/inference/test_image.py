@@ -112,7 +112,7 @@ def test_a_cluster_gives_the_map_in_memory(model, client):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("held_bytes", "passes"), [(0, {6, 7}), (BANDS.nbytes, {2, 3})])
+@pytest.mark.parametrize(("held_bytes", "passes"), [(0, {5, 6}), (BANDS.nbytes, {2, 3})])
 def test_the_passes_do_not_grow_with_the_tiles(monkeypatch, held_bytes, passes):
     def counted(block):
         reads.append(block.size)

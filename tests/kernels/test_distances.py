@@ -25,10 +25,12 @@ def test_many_points_in_few_dimensions_skip_far_centres_and_miss_none(monkeypatc
     rng = np.random.default_rng(0)
     points, centres = rng.normal(size=(20_000, 2)), rng.normal(size=(600, 2))
     points[:100] *= 50  # no pivot vouches for these
-    compared, least = [], distances._least
-    monkeypatch.setattr(
-        distances, "_least", lambda values, k: compared.append(values.size) or least(values, k)
-    )
+    compared = []
+    for name in ("_least", "_least_of_few"):
+        least = getattr(distances, name)
+        monkeypatch.setattr(
+            distances, name, lambda d2, k, least=least: compared.append(d2.size) or least(d2, k)
+        )
     index, d2 = distances.nearest(points, centres, 5)
     expected, expected_index = KDTree(centres).query(points, 5)
     assert np.array_equal(index, expected_index)
@@ -42,4 +44,14 @@ def test_the_nearest_in_each_point_s_own_list():
     lists, owners = np.array([rng.permutation(80)[:30] for _ in range(7)]), rng.integers(1, 7, size=300)
     gaps = np.linalg.norm(points[:, None] - centres[lists[owners]], axis=2)
     expected = np.take_along_axis(lists[owners], gaps.argsort(axis=1)[:, :4], 1)
-    assert np.array_equal(nearest_in_lists(points, centres, lists, owners, 4)[0], expected)
+    assert np.array_equal(nearest_in_lists(points, centres, lists, owners, 4), expected)
+
+
+def test_float32_points_that_are_centres_themselves_find_the_same_neighbours():
+    rng = np.random.default_rng(0)
+    centres = rng.uniform(size=(700, 3)).astype("f4")
+    points = np.vstack([centres, rng.uniform(size=(20_000, 3)).astype("f4")])
+    index, d2 = distances.nearest(points, centres, 5)
+    assert np.array_equal(index[:700, 0], np.arange(700))
+    np.testing.assert_allclose(d2, KDTree(centres).query(points, 5)[0] ** 2, atol=2e-6)
+    np.testing.assert_allclose(d2, np.square(points[:, None] - centres[index]).sum(axis=2), atol=2e-6)

@@ -133,10 +133,10 @@ def point_names(points: Array, grid: float) -> Array:
     return hashes >> SIDE_BITS | sides @ (1 << 62 - np.arange(sides.shape[1]))
 
 
-def attach(block: PoolBlock, rows: Array, points: Array) -> Array:
-    """Return each row's node: its own if it was sampled, or else the nearest."""
+def attach(block: PoolBlock, rows: Array, points: Array, stride: int = 1) -> Array:
+    """Return each row's node: its own if it was sampled, or else the nearest of every `stride`th."""
     places = np.minimum(np.searchsorted(block.rows, rows), len(block.rows) - 1)
     nodes, outside = block.nodes[places], block.rows[places] != rows
     if outside.any():
-        nodes[outside] = nearest(points[outside], block.points, 1)[0][:, 0]
+        nodes[outside] = stride * nearest(points[outside], block.points[::stride], 1)[0][:, 0]
     return nodes

@@ -120,6 +120,11 @@ def _fit_cell(parts: Partitioned, number: int, given: LabelledSet) -> tuple[Cell
     if not len(members):
         return Cell(members, members, 1.0, np.empty((0, 0), np.float32)), asked, np.empty((0, 0))
 
+    # The judged labels and their groups go last, where a block of the inverse needs only that of the factor.
+    groups = members if labels.groups is None else labels.groups[members]
+    n_needed = np.count_nonzero(is_needed := np.isin(groups, groups[: len(asked)]))
+    order = np.argsort(is_needed, kind="stable")
+    members, groups, last = members[order], groups[is_needed], slice(len(members) - n_needed, None)
     classes, codes = np.unique(labels.codes[members], return_inverse=True)
     points, targets = parts.points[members] - parts.centres[number], one_hot(codes, len(classes))
     gamma = 1 / median_squared_distance(points, rng)
@@ -129,13 +134,9 @@ def _fit_cell(parts: Partitioned, number: int, given: LabelledSet) -> tuple[Cell
     weights = scipy.linalg.cho_solve(factor, targets, check_finite=False)
 
     # Held out, a group's errors are its weights over its block of the kernel's inverse.
-    groups = members if labels.groups is None else labels.groups[members]
-    needed = np.flatnonzero(np.isin(groups, groups[: len(asked)]))
-    inverse = scipy.linalg.cho_solve(factor, one_hot(needed, len(members)).T, check_finite=False)
-    held_out = targets.copy()
-    for group in np.unique(groups[needed]):
-        in_group = groups[needed] == group
-        held_out[needed[in_group]] -= np.linalg.solve(
-            inverse[np.ix_(needed[in_group], in_group)], weights[needed[in_group]]
-        )
+    root = scipy.linalg.solve_triangular(factor[0][last, last], np.eye(n_needed), check_finite=False)
+    held_out = targets[last].copy()
+    for group in np.unique(groups):
+        own = groups == group
+        held_out[own] -= np.linalg.solve(root[own] @ root[own].T, weights[last][own])
     return Cell(members, classes, gamma, weights.astype(np.float32)), asked, held_out[: len(asked)]
