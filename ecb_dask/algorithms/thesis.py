@@ -45,12 +45,8 @@ def fit_thesis(
     """
     clusters = spectral_clusters(stages, structure, settings.n_clusters or 2 * labels.n_classes, settings)
     initial = pretrain(stages, rows, labels, structure, clusters, settings)  # lines 1 to 4
-    sampled = (
-        replace(settings, pool_size=structure.pool.membership.size)
-        if settings.pool_size == "auto"
-        else settings
-    )
-    pool = extend_pool(stages, rows, structure, initial, sampled)
+    size = structure.pool.membership.size if settings.pool_size == "auto" else settings.pool_size
+    pool = extend_pool(stages, rows, structure, initial, replace(settings, pool_size=size))
     if len(pool.regions) == 1:  # lines 5 to 15
         ensemble = boost_along_neighbours(stages, structure, clusters, initial, pool, settings)
     else:  # No task holds a large pool's pseudo-labels, so the neighbours have their say beforehand.
@@ -67,9 +63,8 @@ def fit_thesis(
 
 @stage("spectrum", reads=("seed",))
 def spectral_clusters(stages: Stages, structure: Structure, n_clusters: int, settings: Settings) -> Clusters:
-    found = task(
-        "clusters", find_clusters, structure.embedding, structure.pool.gram, n_clusters, settings.seed
-    )
+    embedding, gram = structure.embedding, structure.pool.gram
+    found = task("clusters", find_clusters, embedding, gram, n_clusters, settings.seed)
     return stages.executor.compute([found])[0]
 
 

@@ -38,9 +38,8 @@ class BoostingState:
     points: Array
     targets: Array  # the labels, one-hot
     unlabelled: Array  # the places among the block's rows that hold no label
-    estimates: (
-        Array | Callable[[Array, Array], Array]
-    )  # u of the block's rows; or from (their scores, places)
+    # u of the block's rows; or a function that gives it from their scores, at some places.
+    estimates: Array | Callable[[Array, Array], Array]
     density: Array  # max(q)
     relabel: Callable[[Array, Array], Array] | None = None  # (sample, residuals) to what a learner aims at
 
@@ -96,10 +95,8 @@ class Drawn(NamedTuple):
         much as the labels together.
         """
         n_labels = len(self.places) - len(self.density)
-        weight = settings.unlabelled_weight or (
-            1 if settings.structure == "lsc" else len(self.density) / n_labels
-        )
-        return loss_weights(self.density, n_labels, weight * factor)
+        default = 1 if settings.structure == "lsc" else len(self.density) / n_labels
+        return loss_weights(self.density, n_labels, (settings.unlabelled_weight or default) * factor)
 
 
 def train_round(

@@ -7,10 +7,9 @@ from ecb_dask.algorithms.graph.search.blockwise import search_blockwise
 from ecb_dask.algorithms.graph.search.index import Search
 from ecb_dask.algorithms.graph.search.regional import plan_regions, search_regions
 from ecb_dask.blocks import Executor, Lazy, Rows
-from ecb_dask.errors import InputError, InputWarning
+from ecb_dask.errors import InputWarning
 from ecb_dask.kernels.arrays import Matrix
 
-SEARCHES = ("auto", "exact", "pynndescent")
 TASK_BYTES = 2**26
 TASK_ROWS = 2**18
 MAX_SECTIONS = 32  # up to which all pairs of them are searched, if regions would lose too much
@@ -31,8 +30,6 @@ def find_neighbors(
     There are fewer than k only if there are fewer other rows. `recall` is the share of true neighbours to
     aim at; `effort`, if given, gives up recall rather than compare a dense row with more others than that.
     """
-    if search not in SEARCHES:
-        raise InputError(f"The neighbour search {search!r} does not exist: use one of {', '.join(SEARCHES)}.")
     k, recall = min(k, rows.n_rows - 1), 1 if search == "exact" else recall
     wanted = Search(k, search, recall, effort, seed, rows.n_rows)
     row_bytes = max(executor.compute(rows.map("weigh", _row_bytes))) if rows.sparse else 4 * rows.n_features
