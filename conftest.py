@@ -6,11 +6,11 @@ import os
 
 import pytest
 
-from ecb_dask.cluster.environment import NO_SAMPLING, as_variables
+from ecb_dask.cluster.environment import ALLOCATOR, NO_SAMPLING, as_variables
 
 # Idle threads of OpenBLAS and OpenMP would spin, on cores that other tests need.
 NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "passive"}
-os.environ.update(NO_SPINNING | as_variables(NO_SAMPLING) | os.environ)
+os.environ.update(NO_SPINNING | ALLOCATOR | as_variables(NO_SAMPLING) | os.environ)
 gc.set_threshold(50_000)  # as the `ecb` command does
 
 

@@ -18,6 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ecb_dask.cluster.prefork import preforked_workers
+
+    with preforked_workers():  # The workers' imports then run beside this process's own.
+        _demo(args)
+
+
+def _demo(args: argparse.Namespace) -> None:
     from ecb_dask.blocks import Executor
     from ecb_dask.cli.text import block
     from ecb_dask.workflow import files

@@ -12,7 +12,7 @@ from distributed import LocalCluster, Nanny, Security, Status, Worker
 
 from ecb_dask.cluster import network
 from ecb_dask.cluster.configs import check_names
-from ecb_dask.cluster.environment import WORKER_ENVIRONMENT
+from ecb_dask.cluster.environment import ALLOCATOR, WORKER_ENVIRONMENT
 from ecb_dask.cluster.network import LOOPBACK
 from ecb_dask.cluster.signals import block_interrupt, stop_deferred
 from ecb_dask.errors import InputError
@@ -22,6 +22,8 @@ PIPELINE = "ecb_dask.algorithms.pipeline"
 START_ATTEMPTS = 3
 # Dask closes for good a nanny whose worker is slow to come back, and nothing here would replace it.
 NANNIES_STAY = {"distributed.deploy.lost-worker-timeout": "1h"}
+# glibc reads its settings as a process starts, which is before a worker applies its `env`.
+PRE_SPAWN = "distributed.nanny.pre-spawn-environ"
 
 
 class _Nanny(Nanny):
@@ -63,8 +65,8 @@ def local_cluster(given: dict[str, Any]) -> Iterator[LocalCluster]:
     else:  # Dask would choose its in-process protocol, which takes no host
         options.setdefault("protocol", "tls://" if tls else "tcp://")
     with (
+        dask.config.set(NANNIES_STAY | {PRE_SPAWN: ALLOCATOR | dask.config.get(PRE_SPAWN)}),
         _environment_restored(),
-        dask.config.set(NANNIES_STAY),
         network.pages(scheduler),
         ExitStack() as stack,
     ):
@@ -100,7 +102,7 @@ def _check_loopback(options: dict[str, Any]) -> None:
 @contextmanager
 def _environment_restored() -> Iterator[None]:
     """Undo the thread limits that nannies set in this process's environment for their workers."""
-    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"]
+    names = [*dask.config.get(PRE_SPAWN), "PYTHONHASHSEED"]
     before = {name: os.environ[name] for name in names if name in os.environ}
     try:
         yield

@@ -33,6 +33,7 @@ def status_of(port, page):
 def test_a_local_cluster_is_private_and_tidy(listening, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
     monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
+    monkeypatch.delenv("MALLOC_TOP_PAD_", raising=False)
     handler = signal.getsignal(signal.SIGINT)
     with connect(workers=2, memory_per_worker="1GB") as client:
         workers = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
@@ -44,11 +45,13 @@ def test_a_local_cluster_is_private_and_tidy(listening, monkeypatch):
             assert worker["local_directory"].startswith(tempfile.gettempdir())
         for name in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
             assert set(client.run(os.getenv, f"{name}_NUM_THREADS").values()) == {"1"}
+        assert all("MALLOC_TOP_PAD_" in worker.environ() for worker in workers)  # as they started
         for worker in workers:  # Ctrl-C is for the driver alone
             worker.send_signal(signal.SIGINT)
         assert set(client.run(os.getpid).values()) == {worker.pid for worker in workers}
     assert not any(worker.is_running() for worker in workers)
     assert (os.getenv("OMP_NUM_THREADS"), os.getenv("MKL_NUM_THREADS")) == ("7", None)
+    assert "MALLOC_TOP_PAD_" not in os.environ
     assert signal.getsignal(signal.SIGINT) is handler
 
 
