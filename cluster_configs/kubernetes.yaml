@@ -32,7 +32,10 @@ spec:
                  --nthreads, "1", --memory-limit, 2GiB, --local-directory, /scratch,
                  --no-dashboard, --dashboard-address, "127.0.0.1:0",
                  --tls-ca-file, /keys/tls.crt, --tls-cert, /keys/tls.crt, --tls-key, /keys/tls.key]
-          env: [{name: NUMBA_NUM_THREADS, value: "1"}]  # Dask limits BLAS and OpenMP itself
+          env:
+            - {name: NUMBA_NUM_THREADS, value: "1"}  # Dask limits BLAS and OpenMP itself
+            - {name: MALLOC_MMAP_THRESHOLD_, value: "16777216"}  # so that freed memory is used again
+            - {name: MALLOC_TOP_PAD_, value: "33554432"}
           resources: {limits: {cpu: "1", memory: 2Gi}}
           volumeMounts: [{name: keys, mountPath: /keys, readOnly: true}, {name: scratch, mountPath: /scratch}]
       volumes:
