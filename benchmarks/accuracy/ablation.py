@@ -30,8 +30,7 @@ def without(name: str) -> Iterator[None]:
 
     def learn_others(*inputs):
         whole = learn_structure(*inputs)
-        clustering = replace(whole.clustering, mixtures=others(whole.clustering.mixtures))
-        return whole._replace(views=others(whole.views), clustering=clustering)
+        return whole._replace(learnt=replace(whole.learnt, views=others(whole.learnt.views)))
 
     def weigh_others(*inputs):
         model = weigh_views(*inputs)

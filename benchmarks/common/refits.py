@@ -8,7 +8,7 @@ from ecb_dask import ECBClassifier
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.blocks import Executor
 
-REUSED = ("sample", "landmarks", "clusters", "neighbours", "views")  # the stages that need no labels
+REUSED = ("sample", "landmarks", "neighbours", "views")  # the stages that need no labels
 
 
 class KeptInMemory(dict):

@@ -75,7 +75,7 @@ def pretrain(
     """Train the first network. The supervised views are fitted too, as a yardstick."""
     given, views, fits = fit_views(rows, labels, structure, settings.seed, stages.executor)
     first = task("train-rbfn", _first_network, given, *structure.pool.blocks, clusters, settings)
-    return stages.executor.compute([initial_model(first, views, fits, given)], watch=fits)[0]
+    return stages.executor.compute([initial_model(first, views, fits, given, structure)], watch=fits)[0]
 
 
 def _first_network(given: LabelledSet, block: PoolBlock, clusters: Clusters, settings: Settings) -> Blended:

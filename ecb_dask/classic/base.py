@@ -19,6 +19,7 @@ from ecb_dask.models.coverage import check_classes_remain
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.labels import Labels
 from ecb_dask.models.novelty import Novelty
+from ecb_dask.models.usual import UsualRows
 
 T = TypeVar("T")
 
@@ -66,7 +67,10 @@ class InMemoryClassifier(SemiSupervisedClassifier):
             [raw] = compute([rows.take("read", np.arange(rows.n_rows))])
             features, answered = found.space.scaling.features(raw)
             features, labels = _answerable(features, answered, labels)
-            novelty = Novelty.learn(found.inputs(found.reference), found.inputs(features[labels.rows]))
+            reference = found.reference_inputs()
+            novelty = Novelty.learn(
+                reference, found.inputs(features[labels.rows]), UsualRows.learn(reference)
+            )
         head = self._solve(Problem(found, found.inputs(features), labels, seed, stages, stages.key))
         return Fitted(ClassicModel(found.space, found.landmarks, head, novelty))
 

@@ -96,7 +96,7 @@ def newton_weights(
     factor = scipy.linalg.cho_factor(hessian + (alpha + rounding) * np.eye(len(hessian)), check_finite=False)
 
     W = np.zeros((design.shape[1], targets.shape[1])) if start is None else start.astype(np.float64)
-    scores = design @ W.astype(design.dtype)
+    scores = np.zeros(targets.shape, design.dtype) if start is None else design @ W.astype(design.dtype)
     loss = cross_entropy(scores, targets, weights) + alpha * np.vdot(W, W) / 2
     direction, last_newton, last_size = np.zeros_like(W), np.zeros_like(W), 1.0
     for _ in range(steps):

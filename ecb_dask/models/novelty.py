@@ -47,8 +47,13 @@ class Novelty:
     usual: UsualRows | None = None
 
     @classmethod
-    def learn(cls, sample: Inputs, labelled: Inputs, label_distances: Array | None = None) -> "Novelty":
-        usual_rows = UsualRows.learn(sample)
+    def learn(
+        cls,
+        sample: Inputs,
+        labelled: Inputs,
+        usual_rows: UsualRows | None,
+        label_distances: Array | None = None,
+    ) -> "Novelty":
         sample = Inputs(sample.features[distinct_rows(sample.features)[0]], sample.space, sample.landmarks)
         # Landmarks were fitted to the sample, so its second nearest is more like a new row's nearest.
         d2 = nearest(sample.points, sample.landmarks, min(2, len(sample.landmarks)))[1][:, -1]

@@ -13,7 +13,7 @@ from ecb_dask.io.locations import exists
 from ecb_dask.workflow import job
 from ecb_dask.workflow.folder import RunFolder
 
-STRUCTURE = {"sample", "landmarks", "clusters", "neighbours", "views", "spectrum"}
+STRUCTURE = {"sample", "landmarks", "neighbours", "views", "spectrum"}
 
 
 def tree(folder):
@@ -42,7 +42,6 @@ def test_the_result_is_the_estimator_s(blobs):
     assert list(summary["stages"]) == [
         "sample",
         "landmarks",
-        "clusters",
         "neighbours",
         "views",
         "spectrum",

@@ -7,7 +7,7 @@ import pytest
 from distributed import get_task_stream
 from sklearn.datasets import make_blobs
 
-STRUCTURE = {"sample", "landmarks", "clusters", "neighbours", "views"}
+STRUCTURE = {"sample", "landmarks", "neighbours", "views"}
 HERE = "--workers", 0
 
 

@@ -47,7 +47,7 @@ class Embedding:
     def inputs(self, features: Matrix) -> Inputs:
         return Inputs(features, self.space, self.landmarks)
 
-    def reference_inputs(self, smoothed: Array) -> Inputs:
+    def reference_inputs(self, smoothed: Array | None = None) -> Inputs:
         inputs = self.inputs(self.reference)
         inputs.smoothed = smoothed
         return inputs
@@ -68,7 +68,9 @@ def embed(stages: Stages, rows: Rows, settings: Settings) -> Embedding:
             "landmarks", np.concatenate, [task("landmarks", _owners, piece, landmarks) for piece in projected]
         )
         landmarks = task("landmarks", cell_means, points, owners, landmarks)
-    return stages.executor.compute([task("landmarks", _completed, first, landmarks, sample, n_reference)])[0]
+    completed = task("principal-axes", _with_features, first, sample, n_reference)
+    embedding, centres = stages.executor.compute([completed, landmarks])
+    return replace(embedding, landmarks=centres)
 
 
 def _first_embedding(
@@ -114,7 +116,7 @@ def _owners(points: Array, landmarks: Array) -> Array:
     return nearest(points, landmarks, 1)[0]
 
 
-def _completed(first: Embedding, landmarks: Array, sample: Sample, n_reference: int) -> Embedding:
+def _with_features(first: Embedding, sample: Sample, n_reference: int) -> Embedding:
     kept = sample.uniform[:n_reference]
     features = first.space.scaling.features(sample.drawn[kept])[0]
-    return replace(first, landmarks=landmarks, features=features, rows=sample.rows[kept])
+    return replace(first, features=features, rows=sample.rows[kept])

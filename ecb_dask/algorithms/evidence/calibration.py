@@ -49,7 +49,7 @@ def calibrate(
         if pool.size > structure.pool.membership.size and belief.n_labels:
             bounds += error_interval(found.estimated_error * (1 - found.graph_weight), belief.n_labels)[:1]
         assessment = replace(found, error_interval=(min(bounds), max(bounds)))
-    scores = model.scores(structure.embedding.reference_inputs(structure.clustering.smoothed_reference))
+    scores = model.scores(structure.embedding.reference_inputs(structure.learnt.smoothed_reference))
     factor, offsets = _rescaled(belief, scores, doubt if ensemble.network else belief.doubt, settings)
     return Fitted(replace(model, inverse_temperature=factor, offsets=offsets, assessment=assessment), answers)
 

@@ -24,6 +24,7 @@ from ecb_dask.models.labels import Labels
 from ecb_dask.models.novelty import Novelty
 from ecb_dask.models.scorers import Blend, mixed
 from ecb_dask.models.stored import stored
+from ecb_dask.models.usual import UsualRows
 
 
 @stored("initial-model")
@@ -59,32 +60,21 @@ def weigh_views(
 ) -> InitialModel:
     given, views, fits = fit_views(rows, labels, structure, settings.seed, stages.executor)
     blended = task("evidence", from_views, views, fits, given)
-    return stages.executor.compute([initial_model(blended, views, fits, given)], watch=fits)[0]
+    return stages.executor.compute([initial_model(blended, views, fits, given, structure)], watch=fits)[0]
 
 
 def fit_views(
     rows: Rows, labels: Labels, structure: Structure, seed: int, executor: Executor
 ) -> tuple[Lazy, list[Lazy], list[Lazy]]:
     """Return tasks for the `LabelledSet`, for every `View`, and for the `Candidates` of each."""
-    embedding, clustering = share(structure.embedding), structure.clustering
-    anchors, sample = share(clustering.anchors), (*structure.pool.blocks, *structure.graph.blocks)
+    embedding, learnt = share(structure.embedding), structure.learnt
     if (batches := batches_to_hold_out(rows, labels, executor)) is not None:
         labels = replace(labels, groups=batches)
     thinned, raw, parts = read_labelled(rows, labels, seed)
-    given = task(
-        "labelled-rows",
-        labelled_set,
-        raw,
-        thinned,
-        labels.rows,
-        embedding,
-        anchors,
-        clustering.smoothed_reference,
-        *sample,
-        seed,
-        batches is not None,
-    )
-    views = [share(view, "fit-view") for view in (*structure.views, *clustering.mixtures)]
+    sample = *structure.pool.blocks, *structure.graph.blocks
+    known = embedding, share(learnt.anchors), learnt.smoothed_reference, *sample
+    given = task("labelled-rows", labelled_set, raw, thinned, labels.rows, *known, seed, batches is not None)
+    views = [share(view, "fit-view") for view in learnt.views]
     views += local_views(labels, parts, embedding, given, seed)
     return given, views, [task("fit-view", _fit_view, view, given) for view in views]
 
@@ -134,15 +124,17 @@ def _members(fit: Candidates, weighing: Weighing, view: int) -> Candidates:
     )
 
 
-def initial_model(blended: Lazy, views: list[Lazy], fits: list[Lazy], given: Lazy) -> Lazy:
+def initial_model(
+    blended: Lazy, views: list[Lazy], fits: list[Lazy], given: Lazy, structure: Structure
+) -> Lazy:
     """Assess a `Blended` model. What does not depend on it is computed beside it."""
-    novelty, unlike = task("evidence", _novelty, given), task("evidence", unlike_share, given)
-    supervised_error = task("evidence", _supervised_error, views, fits, given)
-    return task("evidence", _assessed, blended, novelty, unlike, supervised_error, given)
+    novelty = task("evidence", _novelty, given, structure.learnt.usual)
+    beside = task("evidence", unlike_share, given), task("evidence", _supervised_error, views, fits, given)
+    return task("evidence", _assessed, blended, novelty, *beside, given)
 
 
-def _novelty(given: LabelledSet) -> Novelty:
-    return Novelty.learn(given.reference, given.inputs, label_distances(given))
+def _novelty(given: LabelledSet, usual: UsualRows | None) -> Novelty:
+    return Novelty.learn(given.reference, given.inputs, usual, label_distances(given))
 
 
 def _supervised_error(views: Sequence[View], fits: Sequence[Candidates], given: LabelledSet) -> float:

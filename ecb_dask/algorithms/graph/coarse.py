@@ -63,11 +63,6 @@ def _groups(block: GraphBlock, number: int, count: int, seed: int) -> Array:
     return groups
 
 
-def _members(groups: Array, n_groups: int) -> Matrix:
-    nodes = np.flatnonzero(groups != NO_GROUP).astype(np.int32)
-    return sp.csr_array((np.ones(len(nodes), np.float32), (nodes, groups[nodes])), (len(groups), n_groups))
-
-
 def _merge(
     block: GraphBlock,
     groups: Array,
@@ -78,9 +73,11 @@ def _merge(
     count: int,
     n_blocks: int,
 ) -> CoarseBlock:
-    members = _members(with_halo(groups, halo), count * n_blocks)
-    local_members = members[: len(groups), number * count : (number + 1) * count].T.tocsr()
-    edges = (local_members @ (block.walk @ members)).tocoo()
+    grouped, columns = np.flatnonzero(groups != NO_GROUP), with_halo(groups, halo)[block.walk.indices]
+    members = groups[grouped] - number * count, grouped.astype(np.int32)
+    local_members = sp.csr_array((np.ones(len(grouped), np.float32), members), (count, len(groups)))
+    to_groups = block.walk.data * (columns != NO_GROUP), columns.clip(0), block.walk.indptr
+    edges = (local_members @ sp.csr_array(to_groups, (len(groups), count * n_blocks))).tocoo()
     edges.data[edges.col == edges.row + number * count] = 0  # a step within a group gets nowhere
     walk = stochastic_rows(edges.tocsr())
     walk.data[walk.data < LEAST_EDGE] = 0

@@ -122,7 +122,8 @@ def _fit_cell(parts: Partitioned, number: int, given: LabelledSet) -> tuple[Cell
 
     # The judged labels and their groups go last, where a block of the inverse needs only that of the factor.
     groups = members if labels.groups is None else labels.groups[members]
-    n_needed = np.count_nonzero(is_needed := np.isin(groups, groups[: len(asked)]))
+    is_needed = np.isin(groups, groups[: len(asked)])
+    n_needed = int(is_needed.sum())
     order = np.argsort(is_needed, kind="stable")
     members, groups, last = members[order], groups[is_needed], slice(len(members) - n_needed, None)
     classes, codes = np.unique(labels.codes[members], return_inverse=True)
