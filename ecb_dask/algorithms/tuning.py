@@ -21,8 +21,7 @@ class Tuning:
     lloyd_steps: int = 2  # landmarks need to cover the rows, not to converge
 
     anchors_a_class: int = 200  # so that a row's neighbours among them are of its own class
-    fine_axes: int = 256  # many classes differ in directions that the landmarks' axes lose
-    fine_variance: float = 0.9  # the anchors stop at the axes that hold it; few labels can use no more
+    anchor_axes: int = 256  # many classes differ in directions that the landmarks' axes lose
     own_share: float = 0.2  # of a row's own point in its smoothed one, which then spans about five steps
 
     # The graph.

@@ -9,7 +9,6 @@ from ecb_dask.kernels.arrays import Array, Matrix, unit_rows, weights_matrix
 from ecb_dask.kernels.distances import nearest, nearest_in_lists
 from ecb_dask.models.inputs import Inputs
 from ecb_dask.models.scorers import RBFNetwork, Scorer
-from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
 
 
@@ -24,6 +23,7 @@ class Anchors:
     own_share: float  # of a row's own point in its smoothed one
     pivots: Array | None = None  # centres that cover the anchors
     shortlists: Array | None = None  # for each pivot, the anchors that a row beside it is compared with
+    searched_axes: int | None = None  # the leading ones, on which neighbours are sought
 
     def place(self, features: Matrix) -> Array:
         """Project rows' features onto the anchors' axes."""
@@ -46,10 +46,11 @@ class Anchors:
         return inputs.smoothed
 
     def _neighbours(self, points: Array) -> Array:
+        points, anchors = (np.ascontiguousarray(X[:, : self.searched_axes]) for X in (points, self.points))
         if self.pivots is None or self.shortlists is None:
-            return nearest(points, self.points, self.n_neighbors)[0]
+            return nearest(points, anchors, self.n_neighbors)[0]
         homes = nearest(points, self.pivots, 1)[0][:, 0]
-        return nearest_in_lists(points, self.points, self.shortlists, homes, self.n_neighbors)
+        return nearest_in_lists(points, anchors, self.shortlists, homes, self.n_neighbors)
 
 
 @stored("anchor-linear")
@@ -80,7 +81,7 @@ class Cell:
 class CellNetworks(Scorer):
     """Scores each row by the RBF network of its nearest cell."""
 
-    space: Space  # with more axes than the landmarks'
+    anchors: Anchors
     centres: Array
     cells: tuple[Cell, ...]
     points: Array  # of every label, in float16
@@ -88,7 +89,7 @@ class CellNetworks(Scorer):
     bias: Array
 
     def scores(self, inputs: Inputs) -> Array:
-        points = self.space.place(self.space.coordinates(inputs.features))
+        points = self.anchors.placed(inputs)
         homes = nearest(points, self.centres, 1)[0][:, 0]
         scores = np.zeros((len(points), len(self.weights)), np.float32)
         for number in np.unique(homes):

@@ -21,26 +21,25 @@ def learn_anchors(embedding: Embedding, n_classes: int, n_neighbors: int, seed: 
     space, most = embedding.space, max(TUNING.reference_rows, TUNING.anchors_a_class * n_classes)
     features = embedding.features[:most]
     features = features[distinct_rows(features)[0]]
-    axes = principal_axes(features, space.mean, TUNING.fine_axes, generator(seed, "anchors"))
-    held = (features @ axes).var(axis=0).cumsum() / space.squared_lengths(features).mean()
-    axes = axes[:, : max(np.searchsorted(held, TUNING.fine_variance) + 1, 2 * TUNING.axes)].copy()
+    axes = principal_axes(features, space.mean, TUNING.anchor_axes, generator(seed, "anchors"))
     k = min(n_neighbors, features.shape[0] - 1)
     anchors = Anchors(space.mean, axes, embedding.directional, np.empty(0), np.empty(0), k, TUNING.own_share)
 
     points = smoothed = anchors.place(features)
-    index = nearest(points, points, k + 1)[0]
+    leading = np.ascontiguousarray(points[:, : 2 * TUNING.axes])  # Further axes seldom change who is near.
+    index = nearest(leading, leading, k + 1)[0]
     graph = weights_matrix(index, np.ones(index.shape, np.float32), len(points))
     walk = stochastic_rows(graph + graph.T)
     for _ in range(TUNING.smoothing_steps):
         smoothed = (1 - TUNING.own_share) * (walk @ smoothed) + TUNING.own_share * points
-    anchors = replace(anchors, points=points, smoothed=smoothed)
+    anchors = replace(anchors, points=points, smoothed=smoothed, searched_axes=leading.shape[1])
     length = max(len(points) // 4, SHORTLIST_NEIGHBOURS * k)
     if length >= len(points):
         return anchors
     # A pivot's rows have their neighbours where a short walk from its own anchors is likeliest to end.
-    pivots = lloyd(points, points[:PIVOTS], 2)[1]
-    reached = one_hot(nearest(points, pivots, 1)[0][:, 0], len(pivots))
+    pivots = lloyd(leading, leading[:PIVOTS], 2)[1]
+    reached = one_hot(nearest(leading, pivots, 1)[0][:, 0], len(pivots))
     for _ in range(3):
         reached = reached + walk @ reached
-    order = np.lexsort((squared_distances(pivots, points), -reached.T))
+    order = np.lexsort((squared_distances(pivots, leading), -reached.T))
     return replace(anchors, pivots=pivots, shortlists=order[:, :length].astype(np.int32))

@@ -38,7 +38,7 @@ class Embedding:
 
     @property
     def directional(self) -> float:
-        """How far, from 0 to 1, the finer axes keep only a row's direction.
+        """How far, from 0 to 1, the anchors keep only a row's direction.
 
         In many dimensions a row's length says more of its noise than of its class.
         """

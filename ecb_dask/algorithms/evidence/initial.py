@@ -75,7 +75,7 @@ def fit_views(
     known = embedding, share(learnt.anchors), learnt.smoothed_reference, *sample
     given = task("labelled-rows", labelled_set, raw, thinned, labels.rows, *known, seed, batches is not None)
     views = [share(view, "fit-view") for view in learnt.views]
-    views += local_views(labels, parts, embedding, given, seed)
+    views += local_views(labels, parts, given)
     return given, views, [task("fit-view", _fit_view, view, given) for view in views]
 
 

@@ -8,9 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from ecb_dask.algorithms.embedding.landmarks import Embedding
 from ecb_dask.algorithms.labelled import LabelledSet
-from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.views.view import MAX_BASIS, Candidates, View
 from ecb_dask.blocks import Lazy, share, task
 from ecb_dask.blocks.shuffle import Records, join
@@ -19,10 +17,8 @@ from ecb_dask.kernels.distances import nearest
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.kmeans import lloyd
 from ecb_dask.kernels.rbf import design_matrix, median_squared_distance
-from ecb_dask.kernels.statistics import principal_axes
 from ecb_dask.models.anchors import Cell, CellNetworks
 from ecb_dask.models.labels import Labels
-from ecb_dask.models.space import Space
 from ecb_dask.models.stored import stored
 
 CELL_LABELS = 1000  # are at home in a cell, on average; as many again join it from the cells around
@@ -37,20 +33,18 @@ class Partitioned(NamedTuple):
     cells: Array  # each label's nearest and second nearest
 
 
-def local_views(
-    labels: Labels, raw: list[tuple[Array, Lazy]], embedding: Lazy, given: Lazy, seed: int
-) -> list[Lazy]:
+def local_views(labels: Labels, raw: list[tuple[Array, Lazy]], given: Lazy) -> list[Lazy]:
     """Return the lazy local view in a list, which is empty while the kernel view can use every label.
 
     `raw` has the labelled rows' numbers and values, in parts.
     """
     if len(labels.rows) <= MAX_BASIS:
         return []
-    n_cells, space = len(labels.rows) // CELL_LABELS, task("fit-view", _finer_space, embedding, seed)
-    placed = [task("fit-view", _placed, *part, space) for part in raw]
+    n_cells = len(labels.rows) // CELL_LABELS
+    placed = [task("fit-view", _placed, *part, given) for part in raw]
     parts = task("fit-view", _partition, share(labels), placed, n_cells, given)
     cells = [task("fit-view", _fit_cell, parts, number, given) for number in range(n_cells)]
-    return [task("fit-view", LocalView.from_cells, space, parts, cells, given)]
+    return [task("fit-view", LocalView.from_cells, parts, cells, given)]
 
 
 @stored("local-view")
@@ -64,7 +58,7 @@ class LocalView(View):
 
     @classmethod
     def from_cells(
-        cls, space: Space, parts: Partitioned, fits: list[tuple[Cell, Array, Array]], given: LabelledSet
+        cls, parts: Partitioned, fits: list[tuple[Cell, Array, Array]], given: LabelledSet
     ) -> "LocalView":
         n_classes = given.labels.n_classes
         held_out = np.zeros((given.n_judged, n_classes), np.float32)
@@ -73,7 +67,7 @@ class LocalView(View):
         used = [number for number, (cell, _, _) in enumerate(fits) if len(cell.classes)]
         cells = tuple(fits[number][0] for number in used)
         identity = np.eye(n_classes, dtype=np.float32), np.zeros(n_classes, np.float32)
-        return cls(CellNetworks(space, parts.centres[used], cells, parts.points, *identity), held_out)
+        return cls(CellNetworks(given.anchors, parts.centres[used], cells, parts.points, *identity), held_out)
 
     def prior(self, given: LabelledSet) -> float:
         return given.sufficiency
@@ -82,17 +76,10 @@ class LocalView(View):
         return Candidates(self.scorer, self.held_out[:, None], np.ones(1))
 
 
-def _finer_space(embedding: Embedding, seed: int) -> Space:
-    axes = principal_axes(
-        embedding.features, embedding.space.mean, TUNING.fine_axes, generator(seed, "local")
-    )
-    return Space(embedding.space.scaling, embedding.space.mean, axes, embedding.directional)
-
-
-def _placed(numbers: Array, raw: Matrix, space: Space) -> Records:
+def _placed(numbers: Array, raw: Matrix, given: LabelledSet) -> Records:
     """Return the rows that get an answer, and their points, in float16 since a model keeps every one."""
-    features, answered = space.scaling.features(raw)
-    points, most = space.place(space.coordinates(features[answered])), np.finfo(np.float16).max
+    features, answered = given.inputs.space.scaling.features(raw)
+    points, most = given.anchors.place(features[answered]), np.finfo(np.float16).max
     return numbers[answered], np.clip(points, -most, most).astype(np.float16)
 
 
