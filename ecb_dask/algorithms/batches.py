@@ -95,10 +95,8 @@ def learn_shifts(
     rng = generator(seed, "batches")
     sample = rng.permutation(np.flatnonzero(drawn))
     labelled = rng.permutation(np.flatnonzero(classes >= 0))[:BATCH_SAMPLE]
-    raw, found = (
-        filled(raw, observed_means(raw[sample])),
-        _unshifted(raw[sample[: 2 * BATCH_SAMPLE]], len(sizes)),
-    )
+    found = _unshifted(raw[sample[: 2 * BATCH_SAMPLE]], len(sizes))
+    raw = filled(raw, observed_means(raw[sample]))
     order = np.argsort(-sizes, kind="stable")
     for position, code in enumerate(order[1:], 1):
         earlier = sample[np.isin(codes[sample], order[:position])][:BATCH_SAMPLE]

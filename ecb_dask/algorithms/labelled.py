@@ -17,7 +17,7 @@ from ecb_dask.errors import InputError
 from ecb_dask.kernels.arrays import Array, Matrix, one_hot, ranks_within, stack_rows
 from ecb_dask.kernels.draws import keyed_integers
 from ecb_dask.kernels.folds import deal_folds, is_testable
-from ecb_dask.kernels.ridge import Ridges, Spectrum, fit_ridges
+from ecb_dask.kernels.ridge import PENALTIES, Ridges, Spectrum, fit_ridges
 from ecb_dask.models.anchors import Anchors
 from ecb_dask.models.coverage import check_classes_remain
 from ecb_dask.models.inputs import Inputs
@@ -114,8 +114,9 @@ class LabelledSet:
             held_out[folds == fold] = X[folds == fold] @ weights + bias
         return *train(folds >= 0), held_out[: self.n_judged, None]
 
-    def priors(self, ridges: Ridges) -> Array:
-        """Return the prior of each ridge regression.
+    @property
+    def ridge_priors(self) -> Array:
+        """The prior of each candidate of `ridges`, which alternate between plain and standardised.
 
         Standardising takes the classes to be of one size, and the labels' counts give the odds of that.
         """
@@ -123,7 +124,7 @@ class LabelledSet:
         n, n_classes = self.n_drawn, len(counts)
         any_shares = gammaln(n_classes) + gammaln(counts + 1).sum() - gammaln(n + n_classes)
         even = 0.1 + expit(-n * np.log(n_classes) - any_shares) / 2  # people often label classes evenly
-        priors = np.where(ridges.standardised, even, 1 - even)
+        priors = np.tile([1 - even, even], len(PENALTIES))
         return priors / priors.sum()
 
 
@@ -153,9 +154,8 @@ def thin_labels(labels: Labels, most: int, seed: int, even: float = 0.5) -> Labe
     order = np.argsort(keyed_integers(seed, "labels", labels.rows))
     if labels.groups is not None:
         of_a_group = max(LEAST_OF_A_GROUP, MAX_JUDGED // len(np.unique(labels.groups)))
-        order = order[
-            ranks_within((labels.groups * np.int64(labels.n_classes) + labels.codes)[order]) < of_a_group
-        ]
+        class_in_group = labels.groups * np.int64(labels.n_classes) + labels.codes
+        order = order[ranks_within(class_in_group[order]) < of_a_group]
     spare = ranks_within(labels.codes[order]) >= max(int(even * most) // labels.n_classes, 2)
     return labels.subset(np.sort(order[np.argsort(spare, kind="stable")[: max(most, 2 * labels.n_classes)]]))
 
@@ -168,15 +168,9 @@ def batches_to_hold_out(rows: Rows, labels: Labels, executor: Executor) -> Array
     """
     if rows.batch is None or labels.groups is not None:
         return None
-    cuts, parts = np.searchsorted(labels.rows, rows.batch.bounds), rows.batch.parts
-    places = (
-        labels.rows[a:b] - start for a, b, start in zip(cuts, cuts[1:], rows.batch.bounds, strict=False)
-    )
-    taken = [
-        task("batch", getitem, part, in_part)
-        for part, in_part in zip(parts, places, strict=True)
-        if len(in_part)
-    ]
+    by_part = np.split(labels.rows, np.searchsorted(labels.rows, rows.batch.bounds[1:-1]))
+    pieces = zip(rows.batch.parts, by_part, rows.batch.bounds, strict=False)
+    taken = [task("batch", getitem, part, numbers - start) for part, numbers, start in pieces if len(numbers)]
     batches = np.concatenate(executor.compute(taken)).astype(np.int32)
     testable = is_testable(labels.codes, batches)
     covered = rows.batch.sizes[np.unique(batches)].sum() / rows.n_rows
@@ -217,9 +211,9 @@ def labelled_set(
     check_classes_remain(labels, answered)
     order = order[answered[order]]
     labels = labels.subset(order)
-    units = (
-        np.arange(len(order)) if labels.groups is None else np.unique(labels.groups, return_inverse=True)[1]
-    )
+    units = np.arange(len(order))
+    if labels.groups is not None:
+        units = np.unique(labels.groups, return_inverse=True)[1]
     if units.max() == 0:
         raise InputError("all labels are in one group, so none can be held out: give finer groups, or none")
 

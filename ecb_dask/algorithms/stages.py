@@ -20,21 +20,20 @@ T = TypeVar("T")
 Step = TypeVar("Step", bound=Callable[..., Any])
 
 
-def stage(name: str, reads: Sequence[str] | None = None, blocks: bool = False) -> Callable[[Step], Step]:
+def stage(name: str, reads: Sequence[str] | None = None) -> Callable[[Step], Step]:
     """Make `step(stages, *inputs, settings)` a stage, whose result is kept under a key of its inputs.
 
-    It sees only the settings that it `reads`, so no other can bear on it. `blocks` says that the result has a
-    field of that name, from `keep_blocks`. Keywords are no part of the key: they must follow from it.
+    It sees only the settings that it `reads`, so no other can bear on it.
     """
 
     def wrap(step: Step) -> Step:
         @wraps(step)
-        def staged(stages: "Stages", *arguments: Any, **keywords: Any) -> Any:
+        def staged(stages: "Stages", *arguments: Any) -> Any:
             *inputs, settings = arguments
             if reads is not None:
                 settings = Settings(**{name: getattr(settings, name) for name in reads})
             key = checkpoint_key(name, [stages.identity(value) for value in inputs], settings, TUNING)
-            return stages.run(name, key, lambda: step(stages, *inputs, settings, **keywords), blocks)
+            return stages.run(name, key, lambda: step(stages, *inputs, settings))
 
         return cast(Step, staged)
 
@@ -102,20 +101,24 @@ class Stages:
         self.records[name] = record
         self.report(Event(name, "reused" if record.reused else "done", 1.0))
 
-    def run(self, name: str, key: str, work: Callable[[], T], blocks: bool = False) -> T:
-        """Load a stage's result if it is kept, or else work it out and keep it."""
+    def run(self, name: str, key: str, work: Callable[[], T]) -> T:
+        """Load a stage's result if it is kept, or else work it out and keep it.
+
+        A field named `blocks` must come from `keep_blocks`. Only their number is kept with the result.
+        """
         if name in self.results and self.results[name][0] == key and self.has(key):
             return cast(T, self.results[name][1])  # This very run has made it, so it is not "reused".
         with self.stage(name) as record:
             self.key = key
             value: Any = self.recall(key)
-            if value is not None and blocks:
+            if hasattr(value, "blocks"):
                 whole = all(self.has(f"{key}-{i}") for i in range(value.blocks))
                 value = replace(value, blocks=self._load_blocks(value.blocks)) if whole else None
             record.reused = value is not None
             if value is None:
                 value = cast(Any, work())
-                self.keep(key, replace(value, blocks=len(value.blocks)) if blocks else value)
+                kept = replace(value, blocks=len(value.blocks)) if hasattr(value, "blocks") else value
+                self.keep(key, kept)
         self.results[name] = key, value
         return value
 

@@ -9,7 +9,7 @@ from ecb_dask.algorithms.graph.pool import Membership, Pool, collect_pool
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.views import View, graph_views, mixture_views, supervised_views
-from ecb_dask.blocks import Rows, share, task
+from ecb_dask.blocks import Lazy, Rows, share, task
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.anchors import Anchors
 from ecb_dask.models.stored import stored
@@ -31,6 +31,11 @@ class Structure(NamedTuple):
     pool: Pool
     graph: LinkedPool
     learnt: Views
+
+    @property
+    def sample(self) -> tuple[Lazy, ...]:
+        """The sampled pool's `PoolBlock` and its `Neighbourhood`, which stay on a worker."""
+        return *self.pool.blocks, *self.graph.blocks
 
 
 def learn_structure(stages: Stages, rows: Rows, n_classes: int, settings: Settings) -> Structure:

@@ -5,20 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ecb_dask.algorithms.boosting.ensemble import Ensemble, train_ensemble
-from ecb_dask.algorithms.boosting.rounds import (
-    PRETRAINING_STEPS,
-    BoostingState,
-    LazyScores,
-    boost,
-    train_network,
-)
+from ecb_dask.algorithms.boosting.rounds import PRETRAINING_STEPS, BoostingState, boost, train_network
 from ecb_dask.algorithms.embedding.spectral import find_clusters
 from ecb_dask.algorithms.evidence.belief import Belief
 from ecb_dask.algorithms.evidence.calibration import uncalibrated_model
 from ecb_dask.algorithms.evidence.initial import Blended, InitialModel, fit_views, initial_model
 from ecb_dask.algorithms.graph.answers import propagate_labels
-from ecb_dask.algorithms.graph.large_pool import WholePool, extend_pool
-from ecb_dask.algorithms.graph.parts import PoolScorer
+from ecb_dask.algorithms.graph.large_pool import extend_pool
+from ecb_dask.algorithms.graph.parts import PoolScorer, WholePool
 from ecb_dask.algorithms.graph.pool import PoolBlock, attach
 from ecb_dask.algorithms.graph.smoothing import Neighbourhood
 from ecb_dask.algorithms.labelled import LabelledSet
@@ -48,17 +42,16 @@ def fit_thesis(
     size = structure.pool.membership.size if settings.pool_size == "auto" else settings.pool_size
     pool = extend_pool(stages, rows, structure, initial, replace(settings, pool_size=size))
     if len(pool.regions) == 1:  # lines 5 to 15
-        ensemble = boost_along_neighbours(stages, structure, clusters, initial, pool, settings)
+        ensemble = boost_along_neighbours(stages, clusters, initial, pool, settings)
     else:  # No task holds a large pool's pseudo-labels, so the neighbours have their say beforehand.
-        propagated = propagate_labels(stages, labels, structure, initial, pool, settings)
-        ensemble = train_ensemble(stages, structure, initial, pool, propagated, settings)
+        propagated = propagate_labels(stages, labels, initial, pool, settings)
+        ensemble = train_ensemble(stages, initial, pool, propagated, settings)
     model = uncalibrated_model(structure, initial, ensemble)
     with single_thread():
-        scores = model.scores(structure.embedding.inputs(structure.embedding.reference))
+        scores = model.scores(structure.embedding.reference_inputs())
         offsets = np.add(*replace(initial.belief, scores=scores).offsets(settings))
-        return Fitted(
-            replace(model, offsets=offsets, assessment=initial.belief.assessed(model.assessment, settings))
-        )
+        assessment = initial.belief.assessed(model.assessment, settings)
+    return Fitted(replace(model, offsets=offsets, assessment=assessment))
 
 
 @stage("spectrum", reads=("seed",))
@@ -101,17 +94,10 @@ def _unlabelled(block: PoolBlock, labels: Labels) -> Array:
 
 @stage("rounds")
 def boost_along_neighbours(
-    stages: Stages,
-    structure: Structure,
-    clusters: Clusters,
-    initial: InitialModel,
-    pool: WholePool,
-    settings: Settings,
+    stages: Stages, clusters: Clusters, initial: InitialModel, pool: WholePool, settings: Settings
 ) -> Ensemble:
-    sample = *structure.pool.blocks, *structure.graph.blocks
-    state = task("penalties", _boosting_state, *sample, share(clusters), share(initial))
-    learners, reason = boost(LazyScores([state], stages.executor), settings, stages, f"learners-{stages.key}")
-    return Ensemble.of(learners, reason, pool)
+    state = task("penalties", _boosting_state, *pool.structure.sample, share(clusters), share(initial))
+    return Ensemble.of(*boost([state], settings, stages, f"learners-{stages.key}"), pool)
 
 
 def _boosting_state(
@@ -127,9 +113,8 @@ def _boosting_state(
 
 def penalised_walk(neighbours: Array, Q: Array, kappa: float = KAPPA) -> Matrix:
     """Return each row's edges to its neighbours, weighted by γ and scaled to sum to 1."""
-    graph = edge_penalties(
-        weights_matrix(neighbours, np.ones(neighbours.shape, np.float32), len(Q)), Q, kappa
-    )
+    edges = weights_matrix(neighbours, np.ones(neighbours.shape, np.float32), len(Q))
+    graph = edge_penalties(edges, Q, kappa)
     graph.data += 1e-9  # a row unlike all its neighbours still follows them
     return stochastic_rows(graph)
 

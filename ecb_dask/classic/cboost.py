@@ -4,14 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from ecb_dask.algorithms.boosting.rounds import (
-    PRETRAINING_STEPS,
-    BoostingState,
-    LazyScores,
-    boost,
-    train_network,
-)
-from ecb_dask.algorithms.graph.search import find_neighbors
+from ecb_dask.algorithms.boosting.rounds import PRETRAINING_STEPS, BoostingState, boost, train_network
+from ecb_dask.algorithms.graph.search import Search, find_neighbors
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages
 from ecb_dask.algorithms.thesis import NeighbourLabels, penalised_walk
@@ -25,7 +19,7 @@ from ecb_dask.models.scorers import RBFNetwork
 
 def exact_neighbours(points: Array, k: int, executor: Executor) -> Array:
     """Return each point's `k` nearest other points, as an array (points, k)."""
-    parts = find_neighbors(Rows.from_matrix(points), k, executor, seed=0, search="exact")
+    parts = find_neighbors(Rows.from_matrix(points), Search(k, "exact"), executor)
     return np.concatenate([index for index, _ in executor.compute(parts, parts)])
 
 
@@ -62,6 +56,5 @@ def fit_cboost(
     targets = np.vstack([state.targets, first[state.unlabelled]])
     weights = loss_weights(state.density[state.unlabelled], n, settings.unlabelled_weight or 1)
     start = train_network(points, targets, weights, settings.centres, PRETRAINING_STEPS, rng)
-    scores = LazyScores([share((state, start.outputs(state.points)))], stages.executor)
-    learners, _ = boost(scores, settings, stages, key)
+    learners, _ = boost([share((state, start.outputs(state.points)))], settings, stages, key)
     return RBFNetwork.joined([start, *(learner.network for learner in learners)])

@@ -6,8 +6,7 @@ import numpy as np
 
 from ecb_dask.classic.models import Perceptron
 from ecb_dask.classic.scg import ScaledConjugateGradient
-from ecb_dask.kernels.arrays import Array, Matrix, squared_norms
-from ecb_dask.kernels.distances import with_ones
+from ecb_dask.kernels.arrays import Array, Matrix, append_columns, squared_norms
 from ecb_dask.kernels.loss import cross_entropy, gradient
 from ecb_dask.kernels.rbf import design_matrix, median_squared_distance, newton_weights
 from ecb_dask.models.scorers import RBFNetwork
@@ -26,7 +25,8 @@ class RadialTrainer:
     ) -> None:
         gamma = 1 / (2 * width**2 * median_squared_distance(X, rng))
         self._centres, self._gammas = X[centres], np.full(len(centres), gamma, np.float32)
-        self._design, self._alpha = with_ones(design_matrix(X, self._centres, self._gammas)), alpha
+        design = design_matrix(X, self._centres, self._gammas)
+        self._design, self._alpha = append_columns(design, np.ones(len(design))), alpha
         self._weights: Array | None = None
 
     def train(self, targets: Array, weights: Array, steps: int) -> Array:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ecb_dask.algorithms.graph.search import find_neighbors
+from ecb_dask.algorithms.graph.search import Search, find_neighbors
 from ecb_dask.algorithms.graph.search.centring import centred_rows
 from ecb_dask.blocks import Executor, task
 from ecb_dask.errors import InputError
@@ -60,9 +60,7 @@ def nearest_neighbors(
 
     executor = Executor.choose(rows.in_memory, n_jobs)
     centred, unit = centred_rows(rows, executor)
-    found = find_neighbors(
-        centred, k, executor, seed=as_seed(random_state), search=neighbor_search, recall=recall
-    )
+    found = find_neighbors(centred, Search(k, neighbor_search, recall, seed=as_seed(random_state)), executor)
     found = executor.persist(found) if rows.in_memory else found  # so that both results share one search
     indices = [task("indices", _indices, part) for part in found]
     distances = [task("distances", _distances, part, unit) for part in found]

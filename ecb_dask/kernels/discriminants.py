@@ -29,21 +29,18 @@ def balanced_ridge(X: Array, targets: Array, penalty: float = 1) -> tuple[Array,
     roots = np.sqrt(weights)[:, None]
     weighted = (X - centre) * roots
     covariance = weighted.T @ weighted
-    covariance += (penalty * covariance.trace() / len(covariance) + 1e-12) * np.eye(
-        len(covariance), dtype=X.dtype
-    )
+    ridge = penalty * covariance.trace() / len(covariance) + 1e-12
+    covariance += ridge * np.eye(len(covariance), dtype=X.dtype)
     W = np.linalg.solve(covariance, weighted.T @ (roots * targets))
     return W, weights @ targets - centre @ W
 
 
-def self_trained(
-    X: Array, targets: Array, unlabelled: Array, scores: Array, shares: Array
-) -> tuple[Array, Array]:
+def self_trained(X: Array, targets: Array, unlabelled: Array, scores: Array) -> tuple[Array, Array]:
     """Refit a ridge regression on the labels and on each class's surest `unlabelled` rows.
 
-    `scores` are the first guesses for those rows. Each of `shares` gives one refit, on that share of them.
+    `scores` are the first guesses for those rows. One refit takes a third of them, and the next two.
     """
-    for share in shares:
+    for share in 1 / 3, 2 / 3:
         order = np.argsort(-margins(scores), kind="stable")
         guesses = scores.argmax(axis=1)[order]
         surest = ranks_within(guesses) < share * np.bincount(guesses)[guesses]

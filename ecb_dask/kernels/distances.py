@@ -1,7 +1,6 @@
 """Euclidean distances as matrix products, and the few nearest among them."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -20,10 +19,6 @@ def squared_distances(A: Matrix, B: Matrix) -> Array:
     return np.maximum(d2, 0, out=d2)
 
 
-def with_ones(points: Array) -> Array:
-    return np.column_stack([points, np.ones(len(points), points.dtype)])
-
-
 def nearest(points: Array, centres: Array, k: int) -> tuple[Array, Array]:
     """Return each point's k nearest centres, nearest first, and the squared distances. k should be small."""
     if len(points) >= MANY_POINTS and len(centres) >= 4 * PIVOTS and k <= SHORTLIST // 8:
@@ -37,18 +32,18 @@ def nearest(points: Array, centres: Array, k: int) -> tuple[Array, Array]:
 
 def nearest_finder(points: Array) -> Callable[[Array, int], tuple[Array, Array]]:
     """Return `nearest` as a function of the centres and k, for points that are searched many times."""
-    return partial(_nearest, with_ones(points), squared_norms(points))
+    left, norms = append_columns(points, np.ones(len(points))), squared_norms(points)
 
+    def find(centres: Array, k: int) -> tuple[Array, Array]:
+        index, d2 = np.empty((len(left), k), np.int32), np.empty((len(left), k), left.dtype)
+        # One product gives ‖c‖² − 2x·c, and k passes of argmin over a cached tile beat any partition.
+        right = np.vstack([-2 * centres.T, squared_norms(centres)]).astype(left.dtype)
+        for tile, products in tile_products(left, right, 2**18):
+            index[tile], d2[tile] = _least(products, k)
+        d2 += norms[:, None]
+        return index, np.maximum(d2, 0, out=d2)
 
-def _nearest(left: Array, norms: Array, centres: Array, k: int) -> tuple[Array, Array]:
-    index = np.empty((len(left), k), np.int32)
-    d2 = np.empty((len(left), k), left.dtype)
-    # One product gives ‖c‖² − 2x·c, and k passes of argmin over a cached tile beat any partition.
-    right = np.vstack([-2 * centres.T, squared_norms(centres)]).astype(left.dtype)
-    for tile, products in tile_products(left, right, 2**18):
-        index[tile], d2[tile] = _least(products, k)
-    d2 += norms[:, None]
-    return index, np.maximum(d2, 0, out=d2)
+    return find
 
 
 def _least(values: Array, k: int) -> tuple[Array, Array]:

@@ -68,10 +68,8 @@ def _shared_clusters(points: Array, reference: Array, shift: Array) -> Match:
         shared = sizes.min(axis=0) >= LEAST_ROWS
         if not shared.any():
             return nothing
-        batch_weights, reference_weights = (
-            in_batch[shared] / sizes[0, shared, None],
-            in_reference[shared] / sizes[1, shared, None],
-        )
+        batch_weights = in_batch[shared] / sizes[0, shared, None]
+        reference_weights = in_reference[shared] / sizes[1, shared, None]
         halves = _Halves.of(batch_weights, points + shift), _Halves.of(reference_weights, reference)
         residuals = halves[1].means - halves[0].means
         radii = np.trace(halves[0].covariances + halves[1].covariances, axis1=1, axis2=2) / 2

@@ -110,18 +110,15 @@ def newton_weights(
         change = design @ direction.astype(design.dtype)
         moved = softmax(scores) * change
         curvature = weights @ (row_sums(moved * change) - row_sums(moved) ** 2)
-        length = float(
-            -np.vdot(slope, direction) / (max(curvature, 0) + alpha * np.vdot(direction, direction))
-        )
+        curvature = max(curvature, 0) + alpha * np.vdot(direction, direction)
+        length = float(-np.vdot(slope, direction) / curvature)
         for _ in range(10):
-            tried = W + length * direction
-            after = (
-                cross_entropy(scores + length * change, targets, weights) + alpha * np.vdot(tried, tried) / 2
-            )
+            tried, tried_scores = W + length * direction, scores + length * change
+            after = cross_entropy(tried_scores, targets, weights) + alpha * np.vdot(tried, tried) / 2
             if after < loss:
                 break
             length /= 2
         else:
             break
-        W, scores, loss = tried, scores + length * change, after
+        W, scores, loss = tried, tried_scores, after
     return W

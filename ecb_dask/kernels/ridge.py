@@ -27,7 +27,6 @@ class Ridges(NamedTuple):
     weights: Array
     bias: Array
     held_out: Array  # judged labels × candidates × classes
-    standardised: Array  # for each candidate, whether its scores are standardised
 
 
 def _eigen(gram: Array) -> tuple[Array, Array]:
@@ -67,11 +66,8 @@ def fit_ridges(
     are the sets of labels that are held out together; any other label is held out alone.
     """
     U, values, to_weights = spectrum
-    n, shares, centre = (
-        len(targets),
-        targets.mean(axis=0, dtype=np.float64),
-        design.mean(axis=0, dtype=np.float64),
-    )
+    n, shares = len(targets), targets.mean(axis=0, dtype=np.float64)
+    centre = design.mean(axis=0, dtype=np.float64)
     reference = (reference - centre).astype(np.float32)
     pull = reference.mean(axis=0, dtype=np.float64) @ to_weights
     projected, squares, unit = U.T @ (targets - shares), U**2, np.sqrt(targets.var(axis=0).mean())
@@ -90,13 +86,12 @@ def fit_ridges(
             mean_shift[fold] = influence[fold] @ error[fold]
         held_out, mean_shift = (targets - error)[:n_judged], mean_shift[:n_judged]
         bias = shares - centre @ weights
-        candidates.append((weights, bias, held_out, False))
+        candidates.append((weights, bias, held_out))
 
         scores = reference @ weights.astype(np.float32) + shares
         mean, factor = scores.mean(axis=0), unit / np.maximum(scores.std(axis=0), 1e-4)
-        candidates.append(
-            (weights * factor, (bias - mean) * factor, (held_out - mean + mean_shift) * factor, True)
-        )
-    weights, biases, held, standardised = zip(*candidates, strict=True)
+        standardised = (held_out - mean + mean_shift) * factor
+        candidates.append((weights * factor, (bias - mean) * factor, standardised))
+    weights, biases, held = zip(*candidates, strict=True)
     arrays = np.hstack(weights), np.hstack(biases), np.stack(held, axis=1)
-    return Ridges._make([*(array.astype(np.float32) for array in arrays), np.array(standardised)])
+    return Ridges(*(array.astype(np.float32) for array in arrays))

@@ -23,10 +23,8 @@ def statements(votes: Matrix, sources: Array) -> tuple[Array, Matrix]:
 def sum_by_row(rows: Array, values: Array, n_rows: int) -> Array:
     """Add up the statements' values for each row. `rows` is sorted."""
     offsets = np.append(0, np.bincount(rows, minlength=n_rows).cumsum())
-    return (
-        sp.csr_array((np.ones(len(rows), np.float32), np.arange(len(rows)), offsets), (n_rows, len(rows)))
-        @ values
-    )
+    ones = np.ones(len(rows), np.float32)
+    return sp.csr_array((ones, np.arange(len(rows)), offsets), (n_rows, len(rows))) @ values
 
 
 def evidence(votes: Matrix, sources: Array, ratios: Array) -> Array:

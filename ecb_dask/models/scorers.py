@@ -130,10 +130,8 @@ class RankNetwork(Scorer):
     bias: Array
 
     def scores(self, inputs: Inputs) -> Array:
-        network, X = (
-            RBFNetwork("features", self.centres, self.gammas, self.weights, self.bias),
-            inputs.features,
-        )
+        X = inputs.features
+        network = RBFNetwork("features", self.centres, self.gammas, self.weights, self.bias)
         parts = tiles(X.shape[0], len(self.ramps.columns), 2**20)
         return np.concatenate([network.outputs(self.ramps.of(X[tile])) for tile in parts])
 

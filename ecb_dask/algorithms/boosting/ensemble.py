@@ -6,14 +6,12 @@ only to the blocks that later rounds take.
 
 import numpy as np
 
-from ecb_dask.algorithms.boosting.rounds import BoostingState, LazyScores, Learner, boost
+from ecb_dask.algorithms.boosting.rounds import BoostingState, Learner, boost
 from ecb_dask.algorithms.evidence.initial import InitialModel
 from ecb_dask.algorithms.graph.answers import Propagated
-from ecb_dask.algorithms.graph.large_pool import WholePool
-from ecb_dask.algorithms.graph.parts import Part
+from ecb_dask.algorithms.graph.parts import Part, WholePool
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
-from ecb_dask.algorithms.structure import Structure
 from ecb_dask.blocks import share, task
 from ecb_dask.blocks.shuffle import Records, shuffle
 from ecb_dask.inference.answers import AnsweredRows
@@ -40,12 +38,7 @@ class Ensemble:
 
 @stage("rounds")
 def train_ensemble(
-    stages: Stages,
-    structure: Structure,
-    initial: InitialModel,
-    pool: WholePool,
-    propagated: Propagated,
-    settings: Settings,
+    stages: Stages, initial: InitialModel, pool: WholePool, propagated: Propagated, settings: Settings
 ) -> Ensemble:
     """Train learners towards the graph's answers, unless the graph has too little weight."""
     if not initial.follows_graph:
@@ -55,16 +48,11 @@ def train_ensemble(
     settings = settings.for_pool(pool.size)
     n_blocks = pool.size // settings.round_rows
     n_blocks = n_blocks if n_blocks > 2 else 1  # A small pool can spare no rows that only validate.
-    pairs, shared = zip(pool.parts.parts, propagated.blocks, strict=True), share(initial)
+    pairs, shared = zip(pool.parts, propagated.blocks, strict=True), share(initial)
     dealt = [task("deal", _deal, *pair, n_blocks, settings.seed) for pair in pairs]
     dealt = shuffle("deal", dealt, min(n_blocks, N_BLOCKS), batch=N_BLOCKS // 4)
-    states = [
-        task("deal", _state, records, shared, number, settings.round_rows)
-        for number, records in enumerate(dealt)
-    ]
-    return Ensemble.of(
-        *boost(LazyScores(states, stages.executor), settings, stages, f"learners-{stages.key}"), pool
-    )
+    states = [task("deal", _state, block, shared, i, settings.round_rows) for i, block in enumerate(dealt)]
+    return Ensemble.of(*boost(states, settings, stages, f"learners-{stages.key}"), pool)
 
 
 def _deal(part: Part, answered: AnsweredRows, n_blocks: int, seed: int) -> Records:

@@ -10,7 +10,7 @@ import numpy as np
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Event, Stages
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.blocks import Executor, Lazy, task
+from ecb_dask.blocks import Lazy, task
 from ecb_dask.kernels.arrays import Array, row_sums
 from ecb_dask.kernels.draws import generator
 from ecb_dask.kernels.loss import cross_entropy, loss_weights, newton_multipliers, softmax
@@ -152,44 +152,28 @@ def update_scores(state: BoostingState, scores: Array, networks: Sequence[RBFNet
     return scores
 
 
-class LazyScores:
-    """Each block's scores stay on the workers, and take in new learners only when they are asked for.
+def boost(blocks: list[Lazy], settings: Settings, stages: Stages, key: str) -> tuple[list[Learner], str]:
+    """Train learners until they no longer help, going on from any that are kept under `key`; and say why.
 
-    Their tasks hold the learners as constants, so a lost block is rebuilt with no training.
+    Each block is a `BoostingState` and its first scores. The last validates, and the others train in turn.
+    Scores stay on the workers, and take in new learners only when a round needs them. Their tasks hold the
+    learners as constants, so a lost block is rebuilt with no training.
     """
-
-    def __init__(self, blocks: list[Lazy], executor: Executor) -> None:
-        """Keep the `blocks` on the workers. Each is a `BoostingState` and its first scores."""
-        kept = executor.persist([task("deal", itemgetter(i), pair) for i in (0, 1) for pair in blocks])
-        self.states, self._scores, self._executor = kept[: len(blocks)], kept[len(blocks) :], executor
-        self._included = [0] * len(blocks)
-
-    def train(self, learners: Sequence[Learner], settings: Settings) -> Learner:
-        """Train the next learner. The last block validates it, and the others take turns to train.
-
-        While it is trained, another worker brings the next round's block up to date.
-        """
-        number, last = len(learners), len(self.states) - 1
-        current, following = number % max(last, 1), (number + 1) % max(last, 1)
-        scores = {block: self._caught_up(block, learners) for block in {current, last, following}}
-        blocks = self.states[current], scores[current], self.states[last], scores[last]
-        trained, *kept = self._executor.persist(
-            [task("train-rbfn", train_round, *blocks, settings, number), *scores.values()]
-        )
-        for block, updated in zip(scores, kept, strict=True):
-            self._scores[block], self._included[block] = updated, number
-        return self._executor.compute([trained])[0]
-
-    def _caught_up(self, block: int, learners: Sequence[Learner]) -> Lazy:
-        pending = [learner.network for learner in learners[self._included[block] :]]
-        return task("update-scores", update_scores, self.states[block], self._scores[block], pending)
-
-
-def boost(scores: LazyScores, settings: Settings, stages: Stages, key: str) -> tuple[list[Learner], str]:
-    """Train learners until they no longer help, going on from any that are kept under `key`; and say why."""
+    executor, last = stages.executor, len(blocks) - 1
+    kept = executor.persist([task("deal", itemgetter(i), pair) for i in (0, 1) for pair in blocks])
+    states, scores, n_included = kept[: len(blocks)], kept[len(blocks) :], [0] * len(blocks)
     learners: list[Learner] = list(stages.recall(key) or ())
     while not (reason := _reason_to_stop(learners, settings)):
-        learners.append(scores.train(learners, settings))
+        number = len(learners)
+        current, following = number % max(last, 1), (number + 1) % max(last, 1)
+        for block in {current, last, following}:  # Another worker gets the following one ready meanwhile.
+            pending = [learner.network for learner in learners[n_included[block] :]]
+            scores[block] = task("update-scores", update_scores, states[block], scores[block], pending)
+            n_included[block] = number
+        taken = states[current], scores[current], states[last], scores[last]
+        trained = task("train-rbfn", train_round, *taken, settings, number)
+        trained, *scores = executor.persist([trained, *scores])
+        learners += executor.compute([trained])
         if len(learners) % CHECKPOINT_ROUNDS == 0:
             stages.keep(key, learners)
         note = f"round {len(learners)}, loss {learners[-1].loss:.3f}"

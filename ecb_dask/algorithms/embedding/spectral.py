@@ -40,9 +40,8 @@ def spectral_projection(gram: Matrix, n_vectors: int) -> Array:
     scale = np.where(mass > 0, mass, np.inf) ** -0.5
     top = (max(len(mass) - n_vectors, 0), len(mass) - 1)
     values, vectors = scipy.linalg.eigh(scale[:, None] * gram.toarray() * scale, subset_by_index=top)
-    return (scale[:, None] * vectors / np.sqrt(np.maximum(values, 1e-6)) * np.sqrt(mass.sum())).astype(
-        np.float32
-    )
+    projection = scale[:, None] * vectors / np.sqrt(np.maximum(values, 1e-6)) * np.sqrt(mass.sum())
+    return projection.astype(np.float32)
 
 
 def find_clusters(embedding: Embedding, gram: Matrix, n_clusters: int, seed: int) -> Clusters:

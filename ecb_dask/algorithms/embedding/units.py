@@ -43,10 +43,10 @@ def learn_scaling(
 
     if metric == "auto":
         units = _units(sample, columns, indicators & (counts < 1), vectors)
+    elif metric == "seuclidean":
+        units = columns.std
     else:
-        units = (
-            columns.std if metric == "seuclidean" else np.full(len(fill), np.sqrt(np.mean(columns.std**2)))
-        )
+        units = np.full(len(fill), np.sqrt(np.mean(columns.std**2)))
     # A column that the sample shows as constant must add nothing to a row's length.
     units = np.where(units > 0, units, np.maximum(np.abs(columns.mean), units.max() or 1))
     # float32 would lose the detail of a column that lies far from 0.

@@ -53,29 +53,18 @@ class Belief:
         `more_doubt` is the share of wrong answers among the rows that the held-out labels do not show.
         """
         testable, codes = given.testable, given.labels.codes[: given.n_judged]
-        factor = held_out_factor(
-            held_out[testable], codes[testable], given.weights[testable], given.n_independent
-        )
-        held_out, unlabelled = (
-            factor * log_scores(held_out),
-            factor * log_scores(on_reference[given.unlabelled]),
-        )
+        n = given.n_independent
+        factor = held_out_factor(held_out[testable], codes[testable], given.weights[testable], n)
+        held_out = factor * log_scores(held_out)
+        unlabelled = factor * log_scores(on_reference[given.unlabelled])
         # Where nearly every row has a label, the held-out ones stand for new rows.
         scores = np.vstack([unlabelled, held_out[: max(LEAST_ROWS - len(unlabelled), 0)]])
-        shares, n = source_shares(softmax(held_out), given.labels.codes, testable), given.n_independent
-        offsets = with_even_labels(
-            estimated_offsets(scores, shares, n), scores, held_out[testable], codes[testable], n
-        )
-        belief = cls(scores, shares, offsets, n, float(np.mean(~testable)), float(factor))
-        if more_doubt:
-            softer = inverse_temperature_for(scores, (1 - belief.doubt) * (1 - more_doubt))
-            return replace(
-                belief,
-                scores=np.float32(softer) * scores,
-                inverse_temperature=softer * float(factor),
-                more_doubt=more_doubt,
-            )
-        return belief
+        shares = source_shares(softmax(held_out), given.labels.codes, testable)
+        offsets = estimated_offsets(scores, shares, n)
+        offsets = with_even_labels(offsets, scores, held_out[testable], codes[testable], n)
+        belief = cls(scores, shares, offsets, n, float(np.mean(~testable)), float(factor), more_doubt)
+        softer = inverse_temperature_for(scores, (1 - belief.doubt) * (1 - more_doubt)) if more_doubt else 1
+        return replace(belief, scores=np.float32(softer) * scores, inverse_temperature=softer * float(factor))
 
     @property
     def doubt(self) -> float:
@@ -85,11 +74,9 @@ class Belief:
     @property
     def error(self) -> float:
         """The expected error under default settings, or NaN if no label could be held out."""
-        return (
-            expected_errors(*self.answers(Settings()), self.unseen, self.n_labels)[0]
-            if self.n_labels
-            else np.nan
-        )
+        if not self.n_labels:
+            return np.nan
+        return expected_errors(*self.answers(Settings()), self.unseen, self.n_labels)[0]
 
     @property
     def unseen(self) -> float:
@@ -126,16 +113,9 @@ class Belief:
         proba, answers = self.answers(settings)
         error, precision = expected_errors(proba, answers, self.unseen, self.n_labels)
         counts, due = np.bincount(answers, minlength=len(precision)), len(answers) * self.label_shares
+        starved = tuple(np.flatnonzero((counts <= FEW_ROWS) & (due >= MANY_ROWS)).tolist())
+        doubtful, more_unseen = self.unseen + self.more_doubt, self.lone - self.unseen
+        interval = error_interval(error, self.n_labels, doubtful, assessment.unlike_share, more_unseen)
         return replace(
-            assessment,
-            estimated_error=error,
-            error_interval=error_interval(
-                error,
-                self.n_labels,
-                self.unseen + self.more_doubt,
-                assessment.unlike_share,
-                self.lone - self.unseen,
-            ),
-            precision=precision,
-            starved=tuple(np.flatnonzero((counts <= FEW_ROWS) & (due >= MANY_ROWS)).tolist()),
+            assessment, estimated_error=error, error_interval=interval, precision=precision, starved=starved
         )

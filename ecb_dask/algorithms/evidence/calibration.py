@@ -9,7 +9,7 @@ from ecb_dask.algorithms.evidence.belief import LEAST_ROWS, Belief
 from ecb_dask.algorithms.evidence.estimate import error_interval, inverse_temperature_for
 from ecb_dask.algorithms.evidence.initial import InitialModel
 from ecb_dask.algorithms.graph.answers import Propagated
-from ecb_dask.algorithms.graph.large_pool import WholePool
+from ecb_dask.algorithms.graph.parts import WholePool
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.structure import Structure
 from ecb_dask.blocks import share, single_thread, task
@@ -23,14 +23,10 @@ from ecb_dask.models.scorers import log_scores
 
 @single_thread()
 def calibrate(
-    structure: Structure,
-    initial: InitialModel,
-    pool: WholePool,
-    propagated: Propagated,
-    ensemble: Ensemble,
-    settings: Settings,
+    initial: InitialModel, pool: WholePool, propagated: Propagated, ensemble: Ensemble, settings: Settings
 ) -> Fitted:
-    belief, model = initial.belief, uncalibrated_model(structure, initial, ensemble)
+    belief, structure = initial.belief, pool.structure
+    model = uncalibrated_model(structure, initial, ensemble)
     assessment, answers, doubt = belief.assessed(initial.assessment, settings), None, belief.doubt
     if propagated.blocks:
         # The cluster view rests on the landmarks' graph, and says nothing for the rows' own.
@@ -92,15 +88,12 @@ def _rescaled(belief: Belief, scores: Array, doubt: float, settings: Settings) -
 def _calibrated_answers(
     pool: WholePool, propagated: Propagated, factor: float, offsets: Array
 ) -> GraphAnswers:
-    blocks, bounds = (
-        [task("answers", _calibrated, block, factor, offsets) for block in propagated.blocks],
-        pool.parts.bounds,
-    )
+    blocks = [task("answers", _calibrated, block, factor, offsets) for block in propagated.blocks]
     if len(pool.regions) > 1:
-        return GraphAnswers(blocks, bounds)
-    at_hand = pool.parts.executor.compute(blocks)  # They are few, and can then outlive the cluster.
-    complete = sum(len(block.rows) for block in at_hand) == bounds[-1]
-    return GraphAnswers(list(map(share, at_hand)), bounds, bool(complete))
+        return GraphAnswers(blocks, pool.bounds)
+    at_hand = pool.executor.compute(blocks)  # They are few, and can then outlive the cluster.
+    complete = sum(len(block.rows) for block in at_hand) == pool.data.n_rows
+    return GraphAnswers(list(map(share, at_hand)), pool.bounds, bool(complete))
 
 
 def _calibrated(answered: AnsweredRows, factor: float, offsets: Array) -> AnsweredRows:

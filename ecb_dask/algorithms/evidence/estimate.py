@@ -62,9 +62,8 @@ def expected_errors(proba: Array, answers: Array, unseen: float, n_labels: float
     counts = np.bincount(answers, minlength=proba.shape[1])
     precision = np.bincount(answers, right, len(counts)) / np.where(counts > 0, counts, np.nan)
     trials = n_labels * counts / len(answers)
-    precision[beta.std(1 + trials * precision, 1 + trials * (1 - precision).clip(0)) > PRECISION_DOUBT] = (
-        np.nan
-    )
+    doubt = beta.std(1 + trials * precision, 1 + trials * (1 - precision).clip(0))
+    precision[doubt > PRECISION_DOUBT] = np.nan
     return float(np.clip(1 - right.mean(), 0, 1)), precision
 
 

@@ -71,8 +71,7 @@ def fit_views(
     if (batches := batches_to_hold_out(rows, labels, executor)) is not None:
         labels = replace(labels, groups=batches)
     thinned, raw, parts = read_labelled(rows, labels, seed)
-    sample = *structure.pool.blocks, *structure.graph.blocks
-    known = embedding, share(learnt.anchors), learnt.smoothed_reference, *sample
+    known = embedding, share(learnt.anchors), learnt.smoothed_reference, *structure.sample
     given = task("labelled-rows", labelled_set, raw, thinned, labels.rows, *known, seed, batches is not None)
     views = [share(view, "fit-view") for view in learnt.views]
     views += local_views(labels, parts, given)
@@ -96,20 +95,12 @@ def from_views(views: Sequence[View], fits: Sequence[Candidates], given: Labelle
 
     used = np.unique(weighing.views[weighing.weights > 0])
     members = [_members(fits[i], weighing, i) for i in used]
-    on_reference = np.sum(
-        [mixed(one.scores(given.reference, given.smoothed_reference), one.priors) for one in members],
-        axis=0,
-    )
-    belief = Belief.of(weighing.held_out, on_reference, given, weighing.unseen_disagreement)
+    proba = [mixed(one.scores(given.reference, given.smoothed_reference), one.priors) for one in members]
+    belief = Belief.of(weighing.held_out, np.sum(proba, axis=0), given, weighing.unseen_disagreement)
     blend = Blend(tuple(one.scorer for one in members), tuple(one.priors for one in members))
-    return Blended(
-        PoolScorer(blend, tuple(one.on_graph for one in members), given.labels.n_classes),
-        belief,
-        weighing.held_out,
-        dict(by_name),
-        graph_weight,
-        by_edges["narrow"] / (by_edges.total() or 1),
-    )
+    scorer = PoolScorer(blend, tuple(one.on_graph for one in members), given.labels.n_classes)
+    narrow_share = by_edges["narrow"] / (by_edges.total() or 1)
+    return Blended(scorer, belief, weighing.held_out, dict(by_name), graph_weight, narrow_share)
 
 
 def _members(fit: Candidates, weighing: Weighing, view: int) -> Candidates:
@@ -119,9 +110,8 @@ def _members(fit: Candidates, weighing: Weighing, view: int) -> Candidates:
     columns = np.flatnonzero(kept.repeat(n_classes))
     factors = weighing.inverse_temperatures[of_view][kept].repeat(n_classes)
     on_graph = fit.on_graph and fit.on_graph.picked(columns, factors)
-    return Candidates(
-        fit.scorer.picked(columns, factors), fit.held_out[:, kept], weighing.weights[of_view][kept], on_graph
-    )
+    weights = weighing.weights[of_view][kept]
+    return Candidates(fit.scorer.picked(columns, factors), fit.held_out[:, kept], weights, on_graph)
 
 
 def initial_model(

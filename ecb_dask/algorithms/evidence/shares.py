@@ -83,16 +83,14 @@ def by_class_offsets(scores: Array, held_out: Array, codes: Array, n_labels: flo
         pull = (counts / shares).astype(np.float32)
         slope = weights @ (softmax(held_out + offsets) - targets) + offsets
         slope += (proba * (pull - (proba @ pull)[:, None])).mean(axis=0)
-        return cross_entropy(held_out + offsets, targets, weights) + counts @ np.log(
-            shares
-        ) + offsets @ offsets / 2, slope
+        misfit = cross_entropy(held_out + offsets, targets, weights) + counts @ np.log(shares)
+        return misfit + offsets @ offsets / 2, slope
 
     none = np.zeros(len(counts))
     best = minimize(loss, none, jac=True, method="L-BFGS-B", options={"maxiter": 12})
     proba = softmax(scores).astype(np.float64)
     shares, moments = proba.mean(axis=0) + 1e-9, proba.T @ proba / len(proba)
-    information = (proba.T * (proba @ (counts / shares))) @ proba / len(proba) - moments * (
-        counts / shares**2
-    ) @ moments
+    information = (proba.T * (proba @ (counts / shares))) @ proba / len(proba)
+    information -= moments * (counts / shares**2) @ moments
     cost = np.linalg.slogdet(np.eye(len(counts)) + information)[1] / 2
     return best.x.astype(np.float32), float(loss(none)[0] - best.fun - cost)

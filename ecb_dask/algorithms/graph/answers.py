@@ -1,6 +1,5 @@
 """Answer the pool's rows, by propagating the initial model's probabilities along the graph."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,13 +9,11 @@ from ecb_dask.algorithms.evidence.initial import InitialModel
 from ecb_dask.algorithms.graph.blocked import Graph
 from ecb_dask.algorithms.graph.coarse import propagate_coarsely
 from ecb_dask.algorithms.graph.edges import LinkedRegion, join_regions
-from ecb_dask.algorithms.graph.large_pool import WholePool
-from ecb_dask.algorithms.graph.parts import Part, PoolParts
+from ecb_dask.algorithms.graph.parts import Part, WholePool
 from ecb_dask.algorithms.graph.pool import point_names, repeat_grid
 from ecb_dask.algorithms.graph.propagation import Clamps, Schedule
 from ecb_dask.algorithms.settings import Settings, rows_for_scores
 from ecb_dask.algorithms.stages import Stages, stage
-from ecb_dask.algorithms.structure import Structure
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks import Lazy, share, task, tree_reduce
 from ecb_dask.blocks.shuffle import Records, join, shuffle
@@ -37,14 +34,9 @@ class Propagated:
     after: Array
 
 
-@stage("propagation", reads=("class_prior", "seed"), blocks=True)
+@stage("propagation", reads=("class_prior", "seed"))
 def propagate_labels(
-    stages: Stages,
-    labels: Labels,
-    structure: Structure,
-    initial: InitialModel,
-    pool: WholePool,
-    settings: Settings,
+    stages: Stages, labels: Labels, initial: InitialModel, pool: WholePool, settings: Settings
 ) -> Propagated:
     """Propagate the initial model's probabilities and the labels along the pool's graph.
 
@@ -52,42 +44,31 @@ def propagate_labels(
     """
     if not initial.follows_graph:
         return Propagated([], np.empty(0), np.empty(0))
-    executor, embedding, parts, regions = stages.executor, structure.embedding, pool.parts, pool.regions
+    executor, embedding, regions = stages.executor, pool.structure.embedding, pool.regions
     batch = max(BATCH_CLASSES // max(labels.n_classes, 10), 1)  # ten edges weigh as ten scores do
-    graph = Graph(parts.read(also=join_regions(regions, initial.narrow_share, batch)), batch)
-    given = (
-        share(labels),
-        share(replace(initial.labels, rows=parts.attach(initial.labels.rows, initial.points))),
-    )
+    graph = Graph(pool.read(also=join_regions(regions, initial.narrow_share, batch)), batch)
+    given, bounds = share(labels), share(pool.bounds)
+    attached = share(replace(initial.labels, rows=pool.attach(initial.labels.rows, initial.points)))
     names = share(point_names(initial.points, repeat_grid(embedding.landmarks)))
-    clamps = [task("labels", _clamps, region, *given, names) for region in regions]
-    priors = _priors(regions, parts, _class_factors(embedding, initial, settings), batch)
+    clamps = [task("labels", _clamps, region, given, attached, names) for region in regions]
+    priors = _priors(pool, bounds, _class_factors(embedding, initial, settings), batch)
     ready = executor.part(0.2, 0.1).persist([*clamps, *priors], watch=priors)
     clamps, priors = ready[: len(regions)], ready[len(regions) :]
 
-    weight = initial.assessment.graph_weight if labels.tell_shares else 0
-    fine = Schedule.for_graph_weight(weight)
-    steps, coarse = fine.steps, fine._replace(steps=2 * fine.steps)
-    n_groups = min(
-        max(pool.size // 4, 2 * TUNING.exact_rows), TUNING.groups, rows_for_scores(labels.n_classes)
-    )
-    spread = propagate_coarsely(
-        graph, priors, clamps, coarse, n_groups, settings.seed, executor.part(0.3, 0.2)
-    )
-    spread = graph.propagate(priors, clamps, fine, spread if steps else priors, executor.part(0.5, 0.5))
+    fine = Schedule.for_graph_weight(initial.assessment.graph_weight if labels.tell_shares else 0)
+    spread = priors
+    if fine.steps:
+        most = min(TUNING.groups, rows_for_scores(labels.n_classes))
+        n_groups = min(max(pool.size // 4, 2 * TUNING.exact_rows), most)
+        coarse, seed = fine._replace(steps=2 * fine.steps), settings.seed
+        spread = propagate_coarsely(graph, priors, clamps, coarse, n_groups, seed, executor.part(0.3, 0.2))
+        spread = graph.propagate(priors, clamps, fine, spread, executor.part(0.5, 0.5))
 
-    bounds = share(parts.bounds)
-    sent = [
-        task("answers", _by_part, *region, bounds)
-        for region in zip(regions, spread, priors, clamps, strict=True)
-    ]
-    answers = [
-        task("answers", _in_order, records) for records in shuffle("answers", sent, len(parts.parts), batch)
-    ]
+    by_region = zip(regions, spread, priors, clamps, strict=True)
+    sent = [task("answers", _by_part, *region, bounds) for region in by_region]
+    answers = [task("answers", _in_order, part) for part in shuffle("answers", sent, len(pool.parts), batch)]
     every = -(-pool.size // TUNING.reference_rows)
-    drawn = [
-        task("answers", _draw, *pair, given[0], every) for pair in zip(parts.parts, answers, strict=True)
-    ]
+    drawn = [task("answers", _draw, *pair, given, every) for pair in zip(pool.parts, answers, strict=True)]
     blocks, [sample] = stages.keep_blocks(answers, [tree_reduce("answers", join, drawn)])
     return Propagated(blocks, *sample)
 
@@ -117,11 +98,11 @@ def _clamps(region: LinkedRegion, labels: Labels, attached: Labels, names: Array
     return Clamps.of(nodes, codes, labels.n_classes)
 
 
-def _priors(regions: Sequence[Lazy], parts: PoolParts, factors: Array, batch: int) -> list[Lazy]:
+def _priors(pool: WholePool, bounds: Lazy, factors: Array, batch: int) -> list[Lazy]:
     """Fetch, from the pool's parts, the initial model's probabilities at each region's nodes."""
-    bounds = share(parts.bounds)
+    regions, parts = pool.regions, pool.parts
     requests = [task("priors", _requests, region, i, bounds) for i, region in enumerate(regions)]
-    asked = zip(parts.parts, shuffle("priors", requests, len(parts.parts), batch), strict=True)
+    asked = zip(parts, shuffle("priors", requests, len(parts), batch), strict=True)
     replies = [task("priors", _replies, *pair, factors) for pair in asked]
     return [task("priors", _by_node, records) for records in shuffle("priors", replies, len(regions), batch)]
 

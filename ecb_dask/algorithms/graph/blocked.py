@@ -1,8 +1,7 @@
 """One graph whose nodes lie in blocks on the workers. A block sees the others only through its halo."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +11,8 @@ from ecb_dask.blocks.shuffle import Records, shuffle
 from ecb_dask.kernels.arrays import Array, Matrix
 
 STEPS_A_TASK = 4  # between two exchanges of the borders
+
+Blocks: TypeAlias = list[Lazy]  # a value for each block of the graph
 
 
 class GraphBlock(NamedTuple):
@@ -24,29 +25,23 @@ class GraphBlock(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
-    blocks: Sequence[Lazy]  # of GraphBlock
+    blocks: Blocks  # of GraphBlock
     batch: int = 1  # the blocks whose borders one task may hold
 
-    def halos(self, values: Sequence[Lazy]) -> list[Lazy]:
+    def halos(self, values: Blocks) -> Blocks:
         """Return the values at each block's halo, given those at its nodes. Only the borders travel."""
         sent = [task("exchange", _border, *pair) for pair in zip(self.blocks, values, strict=True)]
         return shuffle("exchange", sent, len(self.blocks), self.batch)
 
     def propagate(
-        self,
-        priors: Sequence[Lazy],
-        clamps: Sequence[Lazy],
-        schedule: Schedule,
-        starts: Sequence[Lazy],
-        executor: Executor,
-        steps_a_task: int = STEPS_A_TASK,
-    ) -> list[Lazy]:
-        """Propagate from `starts`, and return each block's probabilities.
+        self, priors: Blocks, clamps: Blocks, schedule: Schedule, spread: Blocks, executor: Executor
+    ) -> Blocks:
+        """Propagate the probabilities `spread` further, and return them.
 
         Each block takes several steps while its halo stands still, which leads to the same fixed point.
         """
-        spread, whole = list(starts), len(self.blocks) == 1
-        steps_a_task = max(schedule.steps, 1) if whole else steps_a_task
+        whole = len(self.blocks) == 1
+        steps_a_task = max(schedule.steps, 1) if whole else STEPS_A_TASK
         for done in range(0, schedule.steps, steps_a_task):
             sweep = schedule._replace(steps=min(steps_a_task, schedule.steps - done))
             blocks = zip(self.blocks, priors, clamps, spread, self.halos(spread), strict=True)

@@ -3,16 +3,15 @@
 A label crosses the groups' graph in a few dozen steps, however many rows there are.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
-from ecb_dask.algorithms.graph.blocked import Graph, GraphBlock, with_halo
+from ecb_dask.algorithms.graph.blocked import Blocks, Graph, GraphBlock, with_halo
 from ecb_dask.algorithms.graph.propagation import Clamps, Schedule, propagate
-from ecb_dask.blocks import Executor, Lazy, task, tree_reduce
+from ecb_dask.blocks import Executor, task, tree_reduce
 from ecb_dask.blocks.shuffle import Records, join
 from ecb_dask.kernels.arrays import Array, Matrix, stochastic_rows
 from ecb_dask.kernels.draws import generator
@@ -32,18 +31,19 @@ class CoarseBlock(NamedTuple):
 
 def propagate_coarsely(
     graph: Graph,
-    priors: Sequence[Lazy],
-    clamps: Sequence[Lazy],
+    priors: Blocks,
+    clamps: Blocks,
     schedule: Schedule,
     n_groups: int,
     seed: int,
     executor: Executor,
-) -> list[Lazy]:
+) -> Blocks:
     """Propagate between groups of nodes, and return, for each block, the probabilities of its nodes."""
     each = max(n_groups // len(graph.blocks), 1)
     groups = [task("coarsen", _groups, block, i, each, seed) for i, block in enumerate(graph.blocks)]
-    blocks = zip(graph.blocks, groups, graph.halos(groups), priors, clamps, strict=True)
-    merged = [task("coarsen", _merge, *block, i, each, len(groups)) for i, block in enumerate(blocks)]
+    owned = [range(i * each, (i + 1) * each) for i in range(len(groups))]
+    blocks = zip(graph.blocks, groups, graph.halos(groups), priors, clamps, owned, strict=True)
+    merged = [task("coarsen", _merge, *block, each * len(groups)) for block in blocks]
     solved = task("propagate", _solve, tree_reduce("coarsen", join, merged), schedule)
     refined = [task("refine", _refine, solved, *pair) for pair in zip(groups, priors, strict=True)]
     return executor.persist(refined, watch=merged)
@@ -64,21 +64,15 @@ def _groups(block: GraphBlock, number: int, count: int, seed: int) -> Array:
 
 
 def _merge(
-    block: GraphBlock,
-    groups: Array,
-    halo: Records,
-    prior: Array,
-    clamps: Clamps,
-    number: int,
-    count: int,
-    n_blocks: int,
+    block: GraphBlock, groups: Array, halo: Records, prior: Array, clamps: Clamps, own: range, n_groups: int
 ) -> CoarseBlock:
+    """Merge a block's nodes into its `own` groups, which are some of all the `n_groups`."""
     grouped, columns = np.flatnonzero(groups != NO_GROUP), with_halo(groups, halo)[block.walk.indices]
-    members = groups[grouped] - number * count, grouped.astype(np.int32)
-    local_members = sp.csr_array((np.ones(len(grouped), np.float32), members), (count, len(groups)))
+    members = groups[grouped] - own.start, grouped.astype(np.int32)
+    local_members = sp.csr_array((np.ones(len(grouped), np.float32), members), (len(own), len(groups)))
     to_groups = block.walk.data * (columns != NO_GROUP), columns.clip(0), block.walk.indptr
-    edges = (local_members @ sp.csr_array(to_groups, (len(groups), count * n_blocks))).tocoo()
-    edges.data[edges.col == edges.row + number * count] = 0  # a step within a group gets nowhere
+    edges = (local_members @ sp.csr_array(to_groups, (len(groups), n_groups))).tocoo()
+    edges.data[edges.col == edges.row + own.start] = 0  # a step within a group gets nowhere
     walk = stochastic_rows(edges.tocsr())
     walk.data[walk.data < LEAST_EDGE] = 0
     walk.eliminate_zeros()

@@ -1,54 +1,49 @@
 """Extend the pool beyond the sample that the views were weighed on, where the labels call for that."""
 
-from typing import NamedTuple
+from dataclasses import astuple
 
 from ecb_dask.algorithms.evidence.initial import InitialModel
-from ecb_dask.algorithms.graph.linking import link_large_pool
-from ecb_dask.algorithms.graph.parts import PoolParts
-from ecb_dask.algorithms.graph.pool import Membership
+from ecb_dask.algorithms.graph.linking import READS, LinkedPool, plan_pool, pool_search, search_pool
+from ecb_dask.algorithms.graph.parts import WholePool
+from ecb_dask.algorithms.graph.pool import Membership, repeat_grid
 from ecb_dask.algorithms.settings import AUTO_POOL_ROWS, Settings, rows_for_scores
-from ecb_dask.algorithms.stages import Stages
+from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.algorithms.structure import Structure
 from ecb_dask.algorithms.tuning import TUNING
-from ecb_dask.blocks import Lazy, Rows, task
+from ecb_dask.blocks import Rows, task
+from ecb_dask.kernels.spill_tree import SpillTree
 
 PART_ROWS = 2**16
-
-
-class WholePool(NamedTuple):
-    """All rows that the graph links. A small pool is a graph of one block."""
-
-    size: int
-    limit: str  # why it has no more rows
-    parts: PoolParts
-    regions: list[Lazy]  # of LinkedRegion
-
-    @property
-    def identity(self) -> tuple:
-        """The values that stand for this pool in a checkpoint's key."""
-        return self.size, self.limit
 
 
 def extend_pool(
     stages: Stages, rows: Rows, structure: Structure, initial: InitialModel, settings: Settings
 ) -> WholePool:
-    embedding, sample, [near] = structure.embedding, structure.pool, structure.graph.blocks
-    size, limit = pool_size(rows, sample.membership.size, initial, settings)
-    membership, block_rows = (
-        Membership(rows.n_rows, size, settings.seed),
-        rows_for_scores(initial.labels.n_classes),
-    )
-    part_rows = min(PART_ROWS, block_rows // 2)
-    parts = PoolParts(rows, embedding, sample, near, membership, initial.scorer, part_rows, stages.executor)
-    if size <= min(sample.membership.size, block_rows):
+    n_sampled, block_rows = structure.pool.membership.size, rows_for_scores(initial.labels.n_classes)
+    size, limit = pool_size(rows, n_sampled, initial, settings)
+    membership, part_rows = Membership(rows.n_rows, size, settings.seed), min(PART_ROWS, block_rows // 2)
+    pool = WholePool(rows, structure, membership, limit, initial.scorer, part_rows, stages.executor)
+    if size <= min(n_sampled, block_rows):
         stages.keys.add("graph-")  # Other labels may want a stored graph again.
-        return WholePool(size, limit, parts, [task("edges", getattr, near, "region")])
-    return WholePool(
-        size,
-        limit,
-        parts,
-        link_large_pool(stages, embedding, membership, block_rows, settings, parts=parts).blocks,
-    )
+        pool.regions = [task("edges", getattr, *structure.graph.blocks, "region")]
+    else:
+        pool.regions = link_large_pool(stages, pool, block_rows, settings).blocks
+    return pool
+
+
+@stage("graph", reads=READS)
+def link_large_pool(stages: Stages, pool: WholePool, block_rows: int, settings: Settings) -> LinkedPool:
+    """Find the neighbours of a large pool's rows, region by region, with no use of the labels.
+
+    Each region is checkpointed as it is done, and so is the plan that they all follow.
+    """
+    search, grid = pool_search(pool.size, settings), repeat_grid(pool.structure.embedding.landmarks)
+    plan = stages.recall(f"{stages.key}-plan")
+    if plan is None:
+        plan = astuple(plan_pool(pool.points(), search, block_rows, stages.executor))
+        stages.keep(f"{stages.key}-plan", plan)
+    regions = search_pool(pool.parts, SpillTree.from_tuple(plan), grid, search)
+    return LinkedPool(stages.keep_blocks(regions, watch=regions)[0])
 
 
 def pool_size(rows: Rows, n_sampled: int, initial: InitialModel, settings: Settings) -> tuple[int, str]:

@@ -5,14 +5,12 @@ overlapping regions. The rows at home in a region become one block of the graph,
 """
 
 from collections.abc import Sequence
-from dataclasses import astuple
 
 import numpy as np
 
 from ecb_dask.algorithms.embedding.landmarks import Embedding
 from ecb_dask.algorithms.graph.edges import LinkedRegion
-from ecb_dask.algorithms.graph.parts import PoolParts
-from ecb_dask.algorithms.graph.pool import Membership, Pool, PoolBlock, point_names, repeat_grid
+from ecb_dask.algorithms.graph.pool import Pool, point_names
 from ecb_dask.algorithms.graph.search import find_neighbors
 from ecb_dask.algorithms.graph.search.index import Index, Search
 from ecb_dask.algorithms.graph.search.regional import plan_regions, route_rows
@@ -21,7 +19,7 @@ from ecb_dask.algorithms.graph.smoothing import with_smoothed_weights
 from ecb_dask.algorithms.settings import Settings
 from ecb_dask.algorithms.stages import Stages, stage
 from ecb_dask.blocks import Executor, Lazy, Rows, share, task
-from ecb_dask.blocks.shuffle import Records, join, shuffle
+from ecb_dask.blocks.shuffle import Records, shuffle
 from ecb_dask.errors import InputError
 from ecb_dask.kernels.neighbors import closest
 from ecb_dask.kernels.spill_tree import SpillTree
@@ -30,7 +28,7 @@ from ecb_dask.models.stored import stored
 RECALL = 0.9
 EFFORT = 4096  # comparisons a row
 MOST_OVERLAP = 3  # copies of a row; a neighbour that is missed is replaced by one nearly as close
-READS = ("n_neighbors", "neighbor_search", "seed")
+READS = ("structure", "n_neighbors", "neighbor_search", "seed")
 
 
 @stored("linked-pool")
@@ -38,54 +36,17 @@ class LinkedPool:
     blocks: list[Lazy]  # the sample's Neighbourhood, or a LinkedRegion for each region of a large pool
 
 
-@stage("neighbours", reads=("structure", *READS), blocks=True)
+@stage("neighbours", reads=READS)
 def link_sample(stages: Stages, embedding: Embedding, pool: Pool, settings: Settings) -> LinkedPool:
-    [block], bounds = pool.blocks, np.array([0, pool.n_nodes])
-    points = Rows.from_chunks(
-        [task("neighbours", getattr, block, "points")], bounds, embedding.landmarks.shape[1]
-    )
-    found = find_neighbors(
-        points,
-        settings.neighbours,
-        stages.executor,
-        seed=settings.seed,
-        search=settings.neighbor_search,
-        recall=RECALL,
-        effort=EFFORT,
-    )
-    region = task("neighbours", _sample_region, block, found)
-    near = with_smoothed_weights(block, region, pool.n_nodes, wanted=settings.structure == "auto")
+    [block], bounds, width = pool.blocks, np.array([0, pool.n_nodes]), embedding.landmarks.shape[1]
+    points = Rows.from_chunks([task("neighbours", getattr, block, "points")], bounds, width)
+    found = find_neighbors(points, pool_search(pool.n_nodes, settings), stages.executor)
+    near = with_smoothed_weights(block, found, pool.n_nodes, wanted=settings.structure == "auto")
     return LinkedPool(stages.keep_blocks([near], watch=found)[0])
 
 
-def _sample_region(block: PoolBlock, found: list[Records]) -> LinkedRegion:
-    return LinkedRegion(block.rows, block.nodes, block.names, np.empty(0, np.int32), *join(found))
-
-
-@stage("graph", reads=("structure", *READS), blocks=True)
-def link_large_pool(
-    stages: Stages,
-    embedding: Embedding,
-    membership: Membership,
-    block_rows: int,
-    settings: Settings,
-    *,
-    parts: PoolParts,
-) -> LinkedPool:
-    """Find the neighbours of a large pool's rows, region by region, with no use of the labels.
-
-    Each region is checkpointed as it is done, and so is the plan that they all follow.
-    """
-    recall = 1 if settings.neighbor_search == "exact" else RECALL
-    search = Search(
-        settings.neighbours, settings.neighbor_search, recall, EFFORT, settings.seed, membership.size
-    )
-    plan = stages.recall(f"{stages.key}-plan")
-    if plan is None:
-        plan = astuple(plan_pool(parts.points(), search, block_rows, stages.executor))
-        stages.keep(f"{stages.key}-plan", plan)
-    regions = search_pool(parts.parts, SpillTree.from_tuple(plan), repeat_grid(embedding.landmarks), search)
-    return LinkedPool(stages.keep_blocks(regions, watch=regions)[0])
+def pool_search(n_rows: int, settings: Settings) -> Search:
+    return Search(settings.neighbours, settings.neighbor_search, RECALL, EFFORT, settings.seed, n_rows)
 
 
 def plan_pool(points: Rows, search: Search, most_rows: int, executor: Executor) -> SpillTree:
@@ -131,12 +92,5 @@ def _link_region(region: Records, search: Search) -> LinkedRegion:
     used = np.zeros(len(members), bool)
     used[:n_nodes] = used[found] = True
     neighbours = (np.cumsum(used, dtype=np.int32) - 1)[found]
-    members = members[used]
-    return LinkedRegion(
-        rows[residents],
-        nodes.astype(np.int32),
-        names[members],
-        homes[members[n_nodes:]],
-        neighbours,
-        distances,
-    )
+    names, guest_homes = names[members[used]], homes[members[used][n_nodes:]]
+    return LinkedRegion(rows[residents], nodes.astype(np.int32), names, guest_homes, neighbours, distances)

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from ecb_dask.algorithms.embedding.landmarks import Embedding
-from ecb_dask.algorithms.graph.pool import Membership, Pool, PoolBlock, answered_inputs
+from ecb_dask.algorithms.graph.pool import Membership, PoolBlock, answered_inputs
 from ecb_dask.algorithms.graph.smoothing import Neighbourhood
+from ecb_dask.algorithms.structure import Structure
 from ecb_dask.blocks import Executor, Lazy, Rows, share, task, tree_reduce
 from ecb_dask.blocks.shuffle import Records, join
 from ecb_dask.kernels.arrays import Array, Matrix, tiles
 from ecb_dask.kernels.distances import nearest
+from ecb_dask.kernels.neighbors import Neighbors, closest
 from ecb_dask.models.landmarks import landmark_weights
 from ecb_dask.models.scorers import Blend, LandmarkTable, Scorer, mixed
 from ecb_dask.models.space import Space
@@ -58,32 +61,41 @@ class PoolScorer:
 
 
 @dataclass
-class PoolParts:
-    """The pool's rows, as lazy `Part`s.
+class WholePool:
+    """All rows that the graph links: by region, which is a block of the graph, and in order, as `Part`s.
 
     The pass over X is made when a part is first asked for, which a resumed fit may never do.
     """
 
     data: Rows
-    embedding: Embedding
-    sample: Pool
-    near: Lazy  # the sample's Neighbourhood
+    structure: Structure
     membership: Membership
+    limit: str  # why it has no more rows
     scorer: PoolScorer
-    part_rows: int  # about how many of the pool's rows each has
+    part_rows: int  # about how many of the pool's rows each part has
     executor: Executor
+    regions: list[Lazy] = field(default_factory=list)  # of LinkedRegion; a small pool has one
     _kept: list[Lazy] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return self.membership.size
+
+    @property
+    def identity(self) -> tuple:
+        """The values that stand for this pool in a checkpoint's key. None of them depends on the labels."""
+        return self.structure.embedding, self.membership
 
     @property
     def _is_sample(self) -> bool:
         """Whether the sample has all that is needed, so that X is not read."""
-        return self.membership.size == self.sample.membership.size and not self.scorer.reads_features.scorers
+        return self.size == self.structure.pool.membership.size and not self.scorer.reads_features.scorers
 
     @property
     def _blocks_a_part(self) -> int:
         if self._is_sample:
             return len(self.data.bounds)
-        a_block = self.data.bounds[1] * self.membership.size / self.data.n_rows
+        a_block = self.data.bounds[1] * self.size / self.data.n_rows
         return max(int(self.part_rows / a_block), 1)
 
     @property
@@ -106,38 +118,33 @@ class PoolParts:
 
     def _tasks(self) -> tuple[list[Lazy], list[Lazy]]:
         """Return the parts, and the tasks that read X for them."""
-        scorer = share(self.scorer)
-        sampled = task("initial-scores", _sampled, self.sample.blocks[0], self.near, scorer)
+        scorer, embedding = share(self.scorer), self.structure.embedding
+        sampled = task("initial-scores", _sampled, *self.structure.sample, scorer)
         if self._is_sample:
             return [sampled], []
-        blocks, step, length = range(len(self.data.bounds) - 1), self._blocks_a_part, self.data.run_length
-        spans = [blocks[first : first + step] for first in blocks[::step]]
-        runs = [[span[first : first + length] for first in range(0, len(span), length)] for span in spans]
-        shared = self.embedding.space, self.embedding.landmarks, self.membership, scorer, sampled
-        read = self.data.map_runs(
-            "initial-scores", _read, _joined, *shared, runs=[run for part_runs in runs for run in part_runs]
-        )
-        waiting = iter(read)
-        return [
-            tree_reduce("initial-scores", _joined, [next(waiting) for _ in part_runs]) for part_runs in runs
-        ], read
+        blocks, step = range(len(self.data.bounds) - 1), self._blocks_a_part
+        firsts = [number for number in blocks if number % step % self.data.run_length == 0]
+        runs = [range(*span) for span in pairwise([*firsts, len(blocks)])]  # none spans two parts
+        shared = embedding.space, embedding.landmarks, self.membership, scorer, sampled
+        read = self.data.map_runs("initial-scores", _read, _joined, *shared, runs=runs)
+        cuts = np.searchsorted(firsts, [*blocks[::step], len(blocks)])
+        return [tree_reduce("initial-scores", _joined, read[a:b]) for a, b in pairwise(cuts)], read
 
     def points(self) -> Rows:
-        sizes = self.executor.compute([task("initial-scores", _size, part) for part in self.parts])
-        chunks = [task("initial-scores", getattr, part, "points") for part in self.parts]
-        return Rows.from_chunks(chunks, np.cumsum([0, *sizes]), self.embedding.landmarks.shape[1])
+        sizes = [task("initial-scores", attrgetter("rows.size"), part) for part in self.parts]
+        chunks = [task("initial-scores", attrgetter("points"), part) for part in self.parts]
+        bounds = np.cumsum([0, *self.executor.compute(sizes)])
+        return Rows.from_chunks(chunks, bounds, self.structure.embedding.landmarks.shape[1])
 
     def attach(self, rows: Array, points: Array) -> Array:
         """Return each labelled row itself if the pool has it, or else the pool's nearest row."""
         outside = ~self.membership.holds(rows)
         if not outside.any():
             return rows
-        stride = -(-int(outside.sum()) * self.membership.size // MOST_PAIRS)
-        offers = [
-            task("attach", partial(_nearest_rows, points[outside], stride), part) for part in self.parts
-        ]
-        attached = rows.copy()
-        attached[outside] = self.executor.compute([tree_reduce("attach", _nearer, offers)])[0][0]
+        attached, stride = rows.copy(), -(-int(outside.sum()) * self.size // MOST_PAIRS)
+        offers = [task("attach", _nearest_rows, points[outside], part, stride) for part in self.parts]
+        [(best, _)] = self.executor.compute([tree_reduce("attach", partial(closest, k=1), offers)])
+        attached[outside] = best[:, 0]
         return attached
 
 
@@ -160,9 +167,8 @@ def _read(
     places = np.minimum(np.searchsorted(sampled.rows, rows), len(sampled.rows) - 1)
     proba, start, others = sampled.proba[places], sampled.start[places], sampled.rows[places] != rows
     if others.any():
-        proba[others] = start[others] = scorer.by_landmarks(
-            landmark_weights(inputs.points[others], landmarks)[0]
-        )
+        weights = landmark_weights(inputs.points[others], landmarks)[0]
+        proba[others] = start[others] = scorer.by_landmarks(weights)
     rest = scorer.reads_features.proba(inputs) if len(rows) else np.float32(0)
     return Part(rows, inputs.points if others.any() else sampled.points[places], proba + rest, start + rest)
 
@@ -171,17 +177,8 @@ def _joined(parts: list[Records]) -> Part:
     return Part(*join(parts))
 
 
-def _size(part: Part) -> int:
-    return len(part.rows)
-
-
-def _nearest_rows(points: Array, stride: int, part: Part) -> Records:
+def _nearest_rows(points: Array, part: Part, stride: int) -> Neighbors:
     if not len(part.rows):
-        return np.zeros(len(points), np.int64), np.full(len(points), np.inf)
+        return np.zeros((len(points), 1), np.int64), np.full((len(points), 1), np.inf, np.float32)
     index, d2 = nearest(points, part.points[::stride], 1)
-    return part.rows[::stride][index[:, 0]], d2[:, 0]
-
-
-def _nearer(offers: list[Records]) -> Records:
-    rows, d2 = map(np.array, zip(*offers, strict=True))
-    return np.take_along_axis(rows, d2.argmin(axis=0)[None], 0)[0], d2.min(axis=0)
+    return part.rows[::stride][index], d2

@@ -74,7 +74,7 @@ class Pool:
     gram: Matrix  # ZᵀZ, scaled to all rows
 
 
-@stage("landmarks", reads=(), blocks=True)
+@stage("landmarks", reads=())
 def collect_pool(
     stages: Stages, rows: Rows, embedding: Embedding, membership: Membership, settings: Settings
 ) -> Pool:

@@ -9,6 +9,7 @@ from ecb_dask.algorithms.graph.edges import LinkedRegion
 from ecb_dask.algorithms.graph.pool import PoolBlock
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.blocks import Lazy, slices, task
+from ecb_dask.blocks.shuffle import Records, join
 from ecb_dask.kernels.arrays import Matrix, canonical, stack_rows, stochastic_rows
 from ecb_dask.kernels.graphs import broad_weights, mutual_graph, strongest_only, without_faint
 from ecb_dask.models.stored import stored
@@ -21,12 +22,12 @@ class Neighbourhood:
     smoothed: Matrix  # each node's weights on the landmarks; in a small pool, on the nodes themselves
 
 
-def with_smoothed_weights(block: Lazy, region: Lazy, n_nodes: int, wanted: bool) -> Lazy:
-    """Return the lazy `Neighbourhood`.
+def with_smoothed_weights(block: Lazy, found: list[Lazy], n_nodes: int, wanted: bool) -> Lazy:
+    """Return the lazy `Neighbourhood` of the nodes, whose neighbours have been `found`.
 
     Each node starts on its nearest landmark, and then repeatedly takes its neighbours' mean.
     """
-    near = task("neighbours", _unsmoothed, region)
+    near = task("neighbours", _unsmoothed, block, found)
     if n_nodes <= TUNING.exact_rows or not wanted:
         return near
     walks = [task("neighbours", _walk, near, rows) for rows in slices(n_nodes)]
@@ -36,7 +37,8 @@ def with_smoothed_weights(block: Lazy, region: Lazy, n_nodes: int, wanted: bool)
     return task("neighbours", _with_smoothed, near, parts)
 
 
-def _unsmoothed(region: LinkedRegion) -> Neighbourhood:
+def _unsmoothed(block: PoolBlock, found: list[Records]) -> Neighbourhood:
+    region = LinkedRegion(block.rows, block.nodes, block.names, np.empty(0, np.int32), *join(found))
     graph = mutual_graph(region.neighbours, broad_weights(region.distances))
     return Neighbourhood(region, graph, sp.eye_array(graph.shape[0], dtype=np.float32, format="csr"))
 

@@ -46,7 +46,7 @@ def _spread(precision: Matrix, Z: Matrix, reference: Matrix, given: LabelledSet)
     ridges = given.ridges(kernel_spectrum(kernel), kernel, reference @ fields)
     table = (fields @ ridges.weights).astype(np.float32)
     candidates = np.split(reference @ table + ridges.bias, ridges.held_out.shape[1], axis=1)
-    return ridges._replace(weights=table), given.priors(ridges) * [_gap_odds(scores) for scores in candidates]
+    return ridges._replace(weights=table), given.ridge_priors * [_gap_odds(scores) for scores in candidates]
 
 
 def _gap_odds(scores: Array) -> float:
@@ -70,7 +70,7 @@ def _gap_odds(scores: Array) -> float:
 class ClusterView(View):
     """Spreads the labels on the graph of landmark spectral clustering."""
 
-    name: ClassVar[str] = "cluster"
+    name = "cluster"
     edges: ClassVar[Edges] = "broad"
 
     precision: Matrix
@@ -92,7 +92,7 @@ class ClusterView(View):
 class ManifoldView(View):
     """Spreads the labels on the neighbour graph, through landmark weights that were smoothed along it."""
 
-    name: ClassVar[str] = "manifold"
+    name = "manifold"
     edges: ClassVar[Edges] = "broad"
 
     precision: Matrix
@@ -132,8 +132,8 @@ class ManifoldView(View):
 class PathView(ManifoldView):
     """Spreads the labels on the narrow edges, in a pool that is small enough to be solved on its rows."""
 
-    name: ClassVar[str] = "path"
-    edges: ClassVar[Edges] = "narrow"
+    name = "path"
+    edges = "narrow"
 
     def prior(self, given: LabelledSet) -> float:
         return 1 / TUNING.prior_odds  # one stray row can join two chains
@@ -147,8 +147,8 @@ class PathView(ManifoldView):
 class LandmarkPathView(ClusterView):
     """The path view of a larger pool, between the landmarks' cells. Near repeats then count once."""
 
-    name: ClassVar[str] = "path"
-    edges: ClassVar[Edges] = "narrow"
+    name = "path"
+    edges = "narrow"
 
     @classmethod
     def between(cls, landmarks: Array, block: PoolBlock, n_neighbours: int) -> Self:

@@ -1,7 +1,5 @@
 """Classes follow thresholds on single columns, as they often do in tables."""
 
-from typing import ClassVar
-
 import numpy as np
 import scipy.sparse as sp
 from sklearn import config_context
@@ -22,9 +20,9 @@ TREE_CELLS = 2**17  # labels × the root of the columns; with more labels, each 
 
 @stored("forest-view")
 class ForestView(View):
-    name: ClassVar[str] = "forest"
-    supervised: ClassVar[bool] = True
-    slow: ClassVar[bool] = True
+    name = "forest"
+    supervised = True
+    slow = True
 
     def prior(self, given: LabelledSet) -> float:
         return TUNING.table_prior**given.tabular * given.sufficiency
@@ -75,9 +73,5 @@ def _flatten(tree: ExtraTreeRegressor, winners: Array, offset: int) -> tuple[Arr
     splits = nodes.children_left >= 0
     number = np.where(splits, offset + np.cumsum(splits) - 1, ~winners).astype(np.int32)
     children = np.column_stack([number[nodes.children_left[splits]], number[nodes.children_right[splits]]])
-    return (
-        number[:1],
-        nodes.feature[splits].astype(np.int32),
-        nodes.threshold[splits].astype(np.float32),
-        children,
-    )
+    columns, thresholds = nodes.feature[splits].astype(np.int32), nodes.threshold[splits].astype(np.float32)
+    return number[:1], columns, thresholds, children

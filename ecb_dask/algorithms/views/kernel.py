@@ -1,7 +1,5 @@
 """Rows that are close have the same class."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from ecb_dask.algorithms.labelled import LabelledSet
@@ -20,26 +18,17 @@ def fit_kernel(labelled: Matrix, reference: Matrix, given: LabelledSet) -> tuple
     gamma = 1 / median_squared_distance(reference, generator(given.seed, "kernel"))
     gammas = np.full(centres.shape[0], gamma, np.float32)
     kernel = design_matrix(labelled, centres, gammas)
-    return (
-        centres,
-        gammas,
-        given.ridges(kernel_spectrum(kernel), kernel, design_matrix(reference, centres, gammas)),
-    )
+    ridges = given.ridges(kernel_spectrum(kernel), kernel, design_matrix(reference, centres, gammas))
+    return centres, gammas, ridges
 
 
 @stored("kernel-view")
 class KernelView(View):
-    name: ClassVar[str] = "kernel"
-    supervised: ClassVar[bool] = True
-    slow: ClassVar[bool] = True
-
-    def prior(self, given: LabelledSet) -> float:
-        return given.sufficiency
+    name = "kernel"
+    supervised = True
+    slow = True
 
     def fit(self, given: LabelledSet) -> Candidates:
         centres, gammas, ridges = fit_kernel(given.inputs.features, given.reference.features, given)
-        return Candidates(
-            RBFNetwork("features", centres, gammas, ridges.weights, ridges.bias),
-            ridges.held_out,
-            given.priors(ridges),
-        )
+        network = RBFNetwork("features", centres, gammas, ridges.weights, ridges.bias)
+        return Candidates(network, ridges.held_out, given.ridge_priors)

@@ -1,7 +1,5 @@
 """Classes are parted by planes."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from ecb_dask.algorithms.labelled import LabelledSet
@@ -15,8 +13,8 @@ from ecb_dask.models.stored import stored
 
 @stored("linear-view")
 class LinearView(View):
-    name: ClassVar[str] = "linear"
-    supervised: ClassVar[bool] = True
+    name = "linear"
+    supervised = True
 
     def prior(self, given: LabelledSet) -> float:
         return TUNING.prior_odds * given.sufficiency
@@ -27,6 +25,4 @@ class LinearView(View):
         basis = X[: min(MAX_BASIS, 4 * X.shape[1])]
         kernel = dense(X @ basis.T)
         ridges = given.ridges(kernel_spectrum(kernel), kernel, dense(given.reference.features @ basis.T))
-        return Candidates(
-            Linear(basis.T @ ridges.weights, ridges.bias), ridges.held_out, given.priors(ridges)
-        )
+        return Candidates(Linear(basis.T @ ridges.weights, ridges.bias), ridges.held_out, given.ridge_priors)

@@ -3,7 +3,7 @@
 A cell has a bounded number of labels, so the time is linear in them, and each one adds detail.
 """
 
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -49,9 +49,9 @@ def local_views(labels: Labels, raw: list[tuple[Array, Lazy]], given: Lazy) -> l
 
 @stored("local-view")
 class LocalView(View):
-    name: ClassVar[str] = "local"
-    supervised: ClassVar[bool] = True
-    slow: ClassVar[bool] = True
+    name = "local"
+    supervised = True
+    slow = True
 
     scorer: CellNetworks
     held_out: Array
@@ -69,9 +69,6 @@ class LocalView(View):
         identity = np.eye(n_classes, dtype=np.float32), np.zeros(n_classes, np.float32)
         return cls(CellNetworks(given.anchors, parts.centres[used], cells, parts.points, *identity), held_out)
 
-    def prior(self, given: LabelledSet) -> float:
-        return given.sufficiency
-
     def fit(self, given: LabelledSet) -> Candidates:
         return Candidates(self.scorer, self.held_out[:, None], np.ones(1))
 
@@ -88,10 +85,8 @@ def _partition(labels: Labels, placed: list[Records], n_cells: int, given: Label
     # Uniform seeds follow the labels' density, so the cells are about even.
     sample = points[generator(given.seed, "cells").permutation(len(points))[: 100 * n_cells]].astype("f4")
     centres = lloyd(sample, sample[:n_cells], 4)[1]
-    pieces = np.array_split(points, n_cells)
-    cells = np.concatenate(
-        [nearest(piece.astype("f4"), centres, min(2, len(centres)))[0] for piece in pieces]
-    )
+    pieces, k = np.array_split(points, n_cells), min(2, len(centres))
+    cells = np.concatenate([nearest(piece.astype("f4"), centres, k)[0] for piece in pieces])
     return Partitioned(labels.subset(np.flatnonzero(np.isin(labels.rows, rows))), points, centres, cells)
 
 

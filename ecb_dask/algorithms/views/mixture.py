@@ -1,7 +1,5 @@
 """Classes are made of Gaussian clusters that show in the top principal components, amid much noise."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from ecb_dask.algorithms.labelled import LabelledSet
@@ -22,7 +20,7 @@ MAX_COMPONENTS = 400
 
 @stored("mixture-view")
 class MixtureView(View):
-    name: ClassVar[str] = "mixture"
+    name = "mixture"
 
     gates: Array
     gate_bias: Array
@@ -64,4 +62,4 @@ class MixtureView(View):
         )
         ridges = given.ridges(feature_spectrum(Q), Q, reference)
         table = MixtureTable(self.gates, self.gate_bias, ridges.weights, ridges.bias)
-        return Candidates(table, ridges.held_out, given.priors(ridges))
+        return Candidates(table, ridges.held_out, given.ridge_priors)

@@ -1,6 +1,6 @@
 """In a table, rows are alike if each column ranks them alike, whatever its unit or its tails."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,8 +18,8 @@ QUANTILES = np.linspace(0, 1, 13)
 
 @stored("rank-view")
 class RankView(View):
-    name: ClassVar[str] = "ranks"
-    supervised: ClassVar[bool] = True
+    name = "ranks"
+    supervised = True
 
     ramps: Ramps
 
@@ -30,9 +30,8 @@ class RankView(View):
         for column in range(sample.shape[1]):
             values = np.sort(dense(by_column[:, [column]]).ravel())
             knots = np.unique(np.quantile(values, QUANTILES, method="nearest"))
-            ranks = (np.searchsorted(values, knots) + np.searchsorted(values, knots, "right")) / (
-                2 * len(values)
-            )
+            below, up_to = np.searchsorted(values, knots), np.searchsorted(values, knots, "right")
+            ranks = (below + up_to) / (2 * len(values))
             parts.append((np.full(len(knots) - 1, column), knots[:-1], knots[1:], np.diff(ranks)))
         columns, lows, highs, rises = map(np.concatenate, zip(*parts, strict=True))
         return cls(Ramps(columns, lows, highs, np.sqrt(rises).astype(np.float32)))
@@ -44,8 +43,5 @@ class RankView(View):
         labelled, reference = (self.ramps.of(rows.features) for rows in (given.inputs, given.reference))
         centres, gammas, ridges = fit_kernel(labelled, reference, given)
         centres = np.ascontiguousarray(centres)  # as a loaded model has them, since BLAS rounds by the order
-        return Candidates(
-            RankNetwork(self.ramps, centres, gammas, ridges.weights, ridges.bias),
-            ridges.held_out,
-            given.priors(ridges),
-        )
+        network = RankNetwork(self.ramps, centres, gammas, ridges.weights, ridges.bias)
+        return Candidates(network, ridges.held_out, given.ridge_priors)

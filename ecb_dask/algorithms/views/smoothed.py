@@ -1,7 +1,5 @@
 """Classes are round, or parted by planes, once each row has been averaged with its neighbours."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from ecb_dask.algorithms.labelled import LabelledSet
@@ -21,8 +19,8 @@ LOG_ODDS_SCALE = 1 / 32  # brings a Gaussian's log odds to the size of ridge sco
 class SmoothedView(View):
     """Ridge regression and class means, on the smoothed points."""
 
-    name: ClassVar[str] = "smoothed"
-    slow: ClassVar[bool] = True
+    name = "smoothed"
+    slow = True
 
     def prior(self, given: LabelledSet) -> float:
         return TUNING.prior_odds * given.sufficiency**4
@@ -34,7 +32,7 @@ class SmoothedView(View):
             lambda kept: class_means(points[kept], given.targets[kept]), points
         )
         scorer = AnchorLinear(given.anchors, True, np.c_[ridges.weights, weights], np.r_[ridges.bias, bias])
-        return Candidates(scorer, np.hstack([ridges.held_out, held_out]), np.r_[given.priors(ridges), 1] / 2)
+        return Candidates(scorer, np.hstack([ridges.held_out, held_out]), np.r_[given.ridge_priors, 1] / 2)
 
 
 def _first_guess(given: LabelledSet, kept: Array) -> tuple[Array, Array]:
@@ -48,22 +46,20 @@ def _first_guess(given: LabelledSet, kept: Array) -> tuple[Array, Array]:
 class SelfTrainingView(View):
     """Planes through the rows that a ridge regression on the smoothed points is surest of."""
 
-    name: ClassVar[str] = "self-training"
+    name = "self-training"
 
     def prior(self, given: LabelledSet) -> float:
         return given.sufficiency**4
 
     def fit(self, given: LabelledSet) -> Candidates:
-        anchors, shares = given.anchors, np.array([1, 2]) / 3
+        anchors = given.anchors
         points, unlabelled = anchors.placed(given.inputs), anchors.points[: 2 * TUNING.reference_rows]
         smoothed = unit_rows(anchors.smoothed[: len(unlabelled)], anchors.angular)
 
         def train(kept: Array) -> tuple[Array, Array]:
             kept = np.flatnonzero(kept)[:MAX_BASIS]
             weights, bias = _first_guess(given, kept)
-            return self_trained(
-                points[kept], given.targets[kept], unlabelled, smoothed @ weights + bias, shares
-            )
+            return self_trained(points[kept], given.targets[kept], unlabelled, smoothed @ weights + bias)
 
         weights, bias, held_out = given.cross_validated(train, points)
         return Candidates(AnchorLinear(anchors, False, weights, bias), held_out, np.ones(1))
@@ -73,8 +69,8 @@ class SelfTrainingView(View):
 class GaussianView(View):
     """Each class is one Gaussian, and all have one shape. EM moves them from the labels to the rows."""
 
-    name: ClassVar[str] = "gaussian"
-    adapts: ClassVar[bool] = True
+    name = "gaussian"
+    adapts = True
 
     def prior(self, given: LabelledSet) -> float:
         return given.sufficiency**4

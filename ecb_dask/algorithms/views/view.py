@@ -37,9 +37,9 @@ class View(ABC):
     adapts: ClassVar[bool] = False  # to rows unlike the labels, by a model of the rows themselves
     slow: ClassVar[bool] = False  # to apply, so that it needs more weight to be kept
 
-    @abstractmethod
     def prior(self, given: LabelledSet) -> float:
-        """Return the view's weight before any label is held out."""
+        """Return the view's weight before any label is held out. The usual one is 1, given enough labels."""
+        return given.sufficiency
 
     @abstractmethod
     def fit(self, given: LabelledSet) -> Candidates: ...

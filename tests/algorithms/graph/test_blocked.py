@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from ecb_dask.algorithms.graph import blocked
 from ecb_dask.algorithms.graph.blocked import Graph
 from ecb_dask.algorithms.graph.coarse import propagate_coarsely
 from ecb_dask.algorithms.graph.edges import join_regions
@@ -51,7 +52,8 @@ def strips(client):
     return SimpleNamespace(walk=weights / weights.sum(axis=1, keepdims=True), **locals())
 
 
-def test_each_step_equals_the_dense_one(strips):
+def test_each_step_equals_the_dense_one(strips, monkeypatch):
+    monkeypatch.setattr(blocked, "STEPS_A_TASK", 1)
     prior = np.random.default_rng(1).dirichlet([1, 1], 900)
     prior[:2] = np.eye(2)
     expected = prior
@@ -60,7 +62,7 @@ def test_each_step_equals_the_dense_one(strips):
         expected /= expected.sum(axis=1, keepdims=True)
         expected[:2] = np.eye(2)
     priors, schedule = strips.blocks(prior), Schedule(3, 0.1, 0.2)
-    found = strips.graph.propagate(priors, strips.clamps, schedule, priors, strips.executor, steps_a_task=1)
+    found = strips.graph.propagate(priors, strips.clamps, schedule, priors, strips.executor)
     np.testing.assert_allclose(strips.whole(found), expected, atol=1e-5)
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from ecb_dask.kernels.neighbors import Exhaustive
 
 
 def test_a_lone_pair_gets_as_many_neighbours_as_there_are():
-    found = find_neighbors(Rows.from_matrix(np.array([[0.0], [2.0]])), 10, Executor(), seed=0)
+    found = find_neighbors(Rows.from_matrix(np.array([[0.0], [2.0]])), index.Search(10), Executor())
     [(indices, distances)] = Executor().compute(found)
     assert indices.tolist() == [[1], [0]]
     assert distances.tolist() == [[2], [2]]
@@ -35,7 +37,7 @@ def test_no_task_holds_more_rows_than_it_may(monkeypatch):
     monkeypatch.setattr(regional, "Index", recorded)
     X = np.random.default_rng(0).lognormal(size=(30_000, 3))
     X[::2] = 1
-    Executor().compute(find_neighbors(Rows.from_matrix(X), 5, Executor(), seed=0))
+    Executor().compute(find_neighbors(Rows.from_matrix(X), index.Search(5), Executor()))
     assert sum(sizes) >= len(X)
     assert max(sizes) < 1.25 * 4096
 
@@ -43,7 +45,7 @@ def test_no_task_holds_more_rows_than_it_may(monkeypatch):
 def test_tasks_are_not_quadratic_in_the_rows():
     def count(n_rows):
         rows = Rows.from_dask(da.zeros((n_rows, 32), chunks=(2**16, 32)))
-        plan = regional.Plan(None, n_rows // 140_000, 1.0)
+        plan = regional.Plan(SimpleNamespace(n_regions=n_rows // 140_000), 1.0)
         found = regional.search_regions(rows, index.Search(30, "auto", 0.95, None, 0, n_rows), plan)
         return len(found[0].dask) + len(found)
 

@@ -21,16 +21,19 @@ DENSE_PAIR, DENSE_TERM = 0.6e-9, 0.03e-9
 SPARSE_PAIR, SPARSE_TERM = 8e-9, 3e-9
 
 
-@dataclass(frozen=True)
+@dataclass
 class Search:
-    """The settings of a search. `total_rows` share the cost of starting pynndescent; 0 rules it out."""
+    """The settings of a search for each row's k nearest others."""
 
     k: int
-    method: str
-    recall: float
-    effort: int | None
-    seed: int
-    total_rows: int
+    method: str = "auto"
+    recall: float = 0.95  # the share of true neighbours to aim at
+    effort: int | None = None  # recall is given up rather than compare a dense row with more others
+    seed: int = 0
+    total_rows: int = 0  # that share the cost of starting pynndescent; 0 rules it out
+
+    def __post_init__(self) -> None:
+        self.recall = 1 if self.method == "exact" else self.recall
 
 
 class Index:

@@ -30,14 +30,10 @@ MIN_SAMPLE_A_REGION = 8
 
 @dataclass(frozen=True)
 class Plan:
-    """A division into regions.
-
-    `recall` is the share of a row's true neighbours that its home region holds.
-    """
+    """A division into regions."""
 
     tree: SpillTree
-    regions: int
-    recall: float
+    recall: float  # the share of a row's true neighbours that its home region holds
 
 
 def plan_regions(
@@ -69,7 +65,7 @@ def plan_regions(
 def search_regions(rows: Rows, search: Search, plan: Plan) -> list[Lazy]:
     # The search inside a region may miss only what the borders have left of the allowance.
     inside = replace(search, recall=search.recall / max(plan.recall, _recall_at_borders(search)))
-    regions = shuffle("route", rows.map("route", _route, plan.tree, search, rows.n_rows), plan.regions)
+    regions = shuffle("route", rows.map("route", _route, plan.tree, search, rows.n_rows), plan.tree.n_regions)
     bounds = share(rows.bounds)
     answers = [task("neighbours", _search_region, region, inside, bounds) for region in regions]
     return [task("neighbours", _in_order, part) for part in shuffle("return", answers, len(rows.bounds) - 1)]
@@ -104,9 +100,8 @@ def _take(points: Matrix, rows: Array) -> Matrix:
 def _nearest_in_block(block: Matrix, start: int, trial: Records, k: int) -> Neighbors:
     block, (query_rows, queries, _) = block.astype(np.float32, copy=False), trial
     found = Exhaustive(block, min(k + 1, block.shape[0])).query(queries)
-    return closest(
-        [(found.astype(np.int64) + start, pair_distances(queries, block, found))], k, without=query_rows
-    )
+    distances = pair_distances(queries, block, found)
+    return closest([(found.astype(np.int64) + start, distances)], k, without=query_rows)
 
 
 def _least_overlap(
@@ -127,7 +122,7 @@ def _least_overlap(
         # A neighbour draws its query's lot: of identical rows, any that is in the region will do.
         regions, rows, _ = tree.route(neighbors, lots[asker], np.zeros(len(asker), bool))
         hits = np.bincount(rows[regions == homes[asker[rows]]], minlength=len(asker))
-        plan = Plan(tree, count, assured_recall(hits.reshape(len(lots), -1)))
+        plan = Plan(tree, assured_recall(hits.reshape(len(lots), -1)))
         if plan.recall >= _recall_at_borders(search):
             break
     return plan

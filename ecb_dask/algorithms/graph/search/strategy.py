@@ -15,41 +15,30 @@ TASK_ROWS = 2**18
 MAX_SECTIONS = 32  # up to which all pairs of them are searched, if regions would lose too much
 
 
-def find_neighbors(
-    rows: Rows,
-    k: int,
-    executor: Executor,
-    *,
-    seed: int,
-    search: str = "auto",
-    recall: float = 0.95,
-    effort: int | None = None,
-) -> list[Lazy]:
+def find_neighbors(rows: Rows, search: Search, executor: Executor) -> list[Lazy]:
     """Return, for each block, the indices and distances of its rows' k nearest other rows, nearest first.
 
-    There are fewer than k only if there are fewer other rows. `recall` is the share of true neighbours to
-    aim at; `effort`, if given, gives up recall rather than compare a dense row with more others than that.
+    There are fewer than k only if there are fewer other rows.
     """
-    k, recall = min(k, rows.n_rows - 1), 1 if search == "exact" else recall
-    wanted = Search(k, search, recall, effort, seed, rows.n_rows)
+    search = replace(search, k=min(search.k, rows.n_rows - 1), total_rows=rows.n_rows)
     row_bytes = max(executor.compute(rows.map("weigh", _row_bytes))) if rows.sparse else 4 * rows.n_features
     blocks, section_rows = len(rows.bounds) - 1, _capacity(row_bytes)
     if rows.n_rows <= section_rows:
-        return search_blockwise(rows, wanted, blocks)
+        return search_blockwise(rows, search, blocks)
 
     blocks_per_section = max(section_rows // int(rows.bounds[1]), 1)
-    capacity = region_rows(row_bytes, k)
-    plan = plan_regions(rows, wanted, capacity, executor) if recall < 1 and capacity < rows.n_rows else None
-    sections_will_do = blocks <= MAX_SECTIONS * blocks_per_section and search == "auto"
+    capacity, recall = region_rows(row_bytes, search.k), search.recall
+    plan = plan_regions(rows, search, capacity, executor) if recall < 1 and capacity < rows.n_rows else None
+    sections_will_do = blocks <= MAX_SECTIONS * blocks_per_section and search.method == "auto"
     if plan is None or (plan.recall <= recall and sections_will_do):
-        return search_blockwise(rows, replace(wanted, method="auto", total_rows=0), blocks_per_section)
+        return search_blockwise(rows, replace(search, method="auto", total_rows=0), blocks_per_section)
     if plan.recall <= recall:
         message = (
             f"These rows have too little structure to divide, so only about {plan.recall:.0%} of their "
             "true neighbours can be found: reduce the number of features, or use the exact search."
         )
         warnings.warn(message, InputWarning, stacklevel=3)
-    return search_regions(rows, wanted, plan)
+    return search_regions(rows, search, plan)
 
 
 def region_rows(row_bytes: float, k: int) -> int:
