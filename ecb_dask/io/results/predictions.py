@@ -294,7 +294,8 @@ def _write_chunk(
     proba, novelty = (
         np.concatenate(part)[start - first_row : stop - first_row] for part in zip(*parts, strict=True)
     )
-    label, confidence = best_codes(proba), proba.max(axis=1)
+    label = best_codes(proba)
+    confidence = proba[np.arange(len(proba)), label]  # `max` is slow along a short axis
     for name, values in zip(ARRAYS, (proba, confidence, novelty, label), strict=True):
         array = zarr.open_array(zarr_store(f"{result.path}/{name}"), mode="r+", zarr_format=3)
         lines = values.reshape(-1, *array.shape[1:])
