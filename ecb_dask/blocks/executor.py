@@ -51,7 +51,7 @@ class Executor:
 
     def persist(self, wanted: Sequence[Lazy], watch: Sequence[Lazy] = ()) -> list[Lazy]:
         """Compute the values and leave them on the workers. One that is lost is computed again."""
-        if self.client is None:
+        if self.client is None or not wanted:
             return [share(value) for value in self._compute_locally(wanted, watch)]
         with self._submitted(wanted, watch) as (kept, _):
             return kept
