@@ -23,7 +23,7 @@ def summary_text(summary: dict[str, Any], out: str, kept_flags: Sequence[str] = 
     if summary["n_estimators"]:
         lines.append(("refined", f"in {count(summary['n_estimators'], 'round')} of boosting"))
     if (summary.get("n_linked") or inputs["n_rows"]) < inputs["n_rows"] - summary["n_unanswered"]:
-        linked = f"labels spread among {summary['n_linked']:,} of the rows ({summary['pool_limit']})"
+        linked = f"the graph links {summary['n_linked']:,} of the rows ({summary['pool_limit']})"
         lines.append(("neighbours", linked))
     lines += _answers(summary)
     lines += _sources(summary.get("sources", []))

@@ -4,15 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
-from scipy.stats import hypergeom
+from scipy.stats import binom, hypergeom
 
 from ecb_dask.blocks import Lazy, Rows, task
 from ecb_dask.errors import InputError
 from ecb_dask.inference.finish import as_new
 from ecb_dask.io.values import some
 from ecb_dask.kernels.arrays import Array, Matrix
+from ecb_dask.kernels.cells import missing_cells
 from ecb_dask.kernels.draws import generator, sample_members
 from ecb_dask.models.prediction import NOVEL, Prediction
+from ecb_dask.models.space import Scaling
 from ecb_dask.models.usual import MEDIAN, UsualRows
 from ecb_dask.review.changed_sources import changed_sources
 
@@ -24,6 +26,7 @@ LEAST_ROWS = 50  # a handful of rows is seldom meant as a fair sample of anythin
 FEW_ROWS, SURELY_NOVEL = 10, 0.95
 LEAST_MOVE, STANDARD_ERRORS = 0.2, 4.5  # for a column's mean; the first is in standard deviations
 MOST_COLUMNS = 5
+MOST_LOST = 0.02  # of the variance, to cells that the fitted rows had and the new ones lack
 
 
 class Drift(NamedTuple):
@@ -36,10 +39,11 @@ class Drift(NamedTuple):
     columns: tuple[tuple[str, float], ...] = ()  # those whose mean moved most, in standard deviations
     added_error: float = 0.0  # the estimated error, less the mean doubt of the answers
     sources: tuple[str, ...] = ()  # of weak labels, whose words no longer mean what they did
+    emptied: tuple[str, ...] = ()  # columns that lack far more cells than in the fit
 
     @property
     def differs(self) -> bool:
-        return self.mostly_novel or self.more_novel or self.moved or bool(self.sources)
+        return self.mostly_novel or self.more_novel or self.moved or bool(self.sources or self.emptied)
 
     def warning(self) -> str | None:
         """Return what to tell the user, or None if the rows do not differ."""
@@ -47,6 +51,11 @@ class Drift(NamedTuple):
             return None
         names = [name for name, _ in self.columns]
         columns = f" The columns that moved most are {some(names)}." if names else ""
+        if self.emptied:
+            return (
+                f"These rows lack far more cells than the fitted ones, in {some(self.emptied)}, so the "
+                "estimated error does not hold for them; fill those columns in, or fit without them."
+            )
         if self.mostly_novel:
             return (
                 f"Most rows are novel ({self.novel_share:.0%}), far from anything that a label reaches; "
@@ -123,6 +132,7 @@ def compare(model: Any, sample: Matrix, votes: Matrix | None, uniform: bool) -> 
         more_novel=bool(p_far < CHANCE),
         moved=bool(moved),
         columns=_moved_columns(features, usual, model.space.scaling.names),
+        emptied=_emptied_columns(sample[answered], usual, model.space.scaling),
     )
 
 
@@ -150,7 +160,23 @@ def _moved_columns(
     by_chance = STANDARD_ERRORS * np.sqrt(1 / features.shape[0] + 1 / usual.cell_counts.sum())
     most = np.argsort(-np.abs(moves), kind="stable")[:MOST_COLUMNS]
     most = most[np.abs(moves[most]) > max(LEAST_MOVE, by_chance)]
-    return tuple((names[i] if names else f"column {i}", float(moves[i])) for i in most)
+    return tuple((_name(i, names), float(moves[i])) for i in most)
+
+
+def _emptied_columns(sample: Matrix, usual: UsualRows, scaling: Scaling) -> tuple[str, ...]:
+    """Name the columns whose missing cells have grown beyond chance, if much of the variance is lost so."""
+    n_rows, coverage = sample.shape[0], scaling.coverage
+    counts = np.bincount(missing_cells(sample)[1], minlength=sample.shape[1])
+    before = (coverage.n_missing + 1) / (coverage.n_rows + 2) if coverage else 1 / SAMPLE_ROWS
+    grown = binom.sf(counts - 1, n_rows, before) < CHANCE / len(counts)
+    lost = grown * (counts / n_rows - before) * usual.variances
+    if n_rows < FEW_ROWS or lost.sum() <= MOST_LOST * usual.variances.sum():
+        return ()
+    return tuple(_name(i, scaling.names) for i in np.argsort(-lost, kind="stable")[: np.count_nonzero(lost)])
+
+
+def _name(column: int, names: tuple[str, ...] | None) -> str:
+    return names[column] if names else f"column {column}"
 
 
 def moved_classes(fitted: Array, new: Array) -> Array:

@@ -184,3 +184,16 @@ def test_too_much_is_never_filled_in(kept):
 def test_a_worker_s_warning_reaches_the_client(model, client):
     with pytest.warns(InputWarning, match="differ from the fitted ones"):
         model.predict(dd.from_pandas(DAY_2, 3)).compute()
+
+
+def test_a_column_that_has_become_empty_is_named_but_gaps_as_in_the_fit_are_not(model):
+    new = rows(40, 5)[0]
+    with pytest.warns(InputWarning, match="lack far more cells than the fitted ones, in 'a',"):
+        model.predict(new.assign(a=np.nan))
+
+    def with_gaps(table):
+        return table.assign(a=table.a.mask(np.arange(len(table)) % 3 == 0))
+
+    with pytest.warns(InputWarning, match="Missing cells"):
+        used_to_gaps = ECBClassifier(**SMALL).fit(with_gaps(X), few(TRUTH))
+    assert len(used_to_gaps.predict(with_gaps(rows(300, 6)[0]))) == 300  # A warning would be an error.

@@ -23,6 +23,7 @@ class Drawn(NamedTuple):
     rows: Array
     refused: tuple[int, int] | None
     n_missing: Array
+    n_read: int
     kept: list[list[Matrix]]  # for each block, its part of each of the `KeptRows`
 
 
@@ -75,7 +76,7 @@ def _draw(
     cell = refused_cell(block, missing) if len(columns) else None
     refused = (start + cell[0], cell[1]) if cell else None
     kept = [block[numbers[slice(*np.searchsorted(numbers, span))] - start] for numbers in wanted]
-    return Drawn([block[chosen]], start + chosen, refused, np.bincount(columns), [kept])
+    return Drawn([block[chosen]], start + chosen, refused, np.bincount(columns), block.shape[0], [kept])
 
 
 def _stacked(drawn: Drawn, number: int) -> Matrix:
@@ -89,6 +90,7 @@ def _join(draws: list[Drawn]) -> Drawn:
         np.concatenate([drawn.rows for drawn in draws]),
         next((drawn.refused for drawn in draws if drawn.refused), None),
         np.sum([_padded(drawn.n_missing, width) for drawn in draws], axis=0),
+        sum(drawn.n_read for drawn in draws),
         [part for drawn in draws for part in drawn.kept],
     )
 
@@ -108,7 +110,7 @@ def _checked(
         raise InputError('fewer than 2 sampled rows have enough cells: set missing="impute", or add rows')
     order = generator(seed, "shuffle").permutation(rows.shape[0])
     distinct = order[np.isin(order, distinct_rows(rows)[0])]
-    coverage = _coverage(rows, kinds, _padded(drawn.n_missing, rows.shape[1]))
+    coverage = _coverage(rows, kinds, drawn)
     if missing != "impute" and len(distinct) >= FEW_ROWS:
         coverage = replace(coverage, placeholder=_placeholder(rows, coverage.amounts))
     enough = has_enough(rows, missing, coverage)
@@ -127,7 +129,7 @@ def _checked(
     return Sample(rows, drawn.rows, distinct, order, missing, coverage)
 
 
-def _coverage(sample: Matrix, kinds: tuple[Span, ...] | None, n_missing: Array) -> Coverage:
+def _coverage(sample: Matrix, kinds: tuple[Span, ...] | None, drawn: Drawn) -> Coverage:
     """Measure how complete the sample's rows are. The `placeholder` is left for the caller to set."""
     spans = kinds or [Span("vector", sample.shape[1])]
     widths = [span.width for span in spans]
@@ -137,7 +139,8 @@ def _coverage(sample: Matrix, kinds: tuple[Span, ...] | None, n_missing: Array) 
     weights[np.bincount(columns, minlength=len(weights)) == sample.shape[0]] = 0
     usually_missing = np.median(np.bincount(rows, weights[columns], sample.shape[0]))
     most_missing = float(weights.sum() + usually_missing) / 2 + 1e-6  # so that exactly half is enough
-    return Coverage(weights, most_missing, np.flatnonzero(~is_indicator & (weights > 0)), None, n_missing)
+    amounts, n_missing = np.flatnonzero(~is_indicator & (weights > 0)), _padded(drawn.n_missing, len(weights))
+    return Coverage(weights, most_missing, amounts, None, n_missing, drawn.n_read)
 
 
 def _placeholder(sample: Matrix, amounts: Array) -> float | None:
