@@ -67,4 +67,4 @@ class Coverage:
     amounts: Array  # the features that are neither a category's indicators nor empty
     placeholder: float | None  # a value, such as 0 or -9999, that fills all of those in place of data
     n_missing: Array  # of each feature, in all the fitted rows
-    n_rows: int  # that were fitted
+    n_rows: int = 0  # that were fitted, if known

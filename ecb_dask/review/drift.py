@@ -167,7 +167,9 @@ def _emptied_columns(sample: Matrix, usual: UsualRows, scaling: Scaling) -> tupl
     """Name the columns whose missing cells have grown beyond chance, if much of the variance is lost so."""
     n_rows, coverage = sample.shape[0], scaling.coverage
     counts = np.bincount(missing_cells(sample)[1], minlength=sample.shape[1])
-    before = (coverage.n_missing + 1) / (coverage.n_rows + 2) if coverage else 1 / SAMPLE_ROWS
+    before = (
+        (coverage.n_missing + 1) / (coverage.n_rows + 2) if coverage and coverage.n_rows else 1 / SAMPLE_ROWS
+    )
     grown = binom.sf(counts - 1, n_rows, before) < CHANCE / len(counts)
     lost = grown * (counts / n_rows - before) * usual.variances
     if n_rows < FEW_ROWS or lost.sum() <= MOST_LOST * usual.variances.sum():
