@@ -14,6 +14,7 @@ from ecb_dask.kernels.statistics import principal_axes
 from ecb_dask.models.anchors import Anchors
 
 PIVOTS = 48
+SEARCHED_VARIANCE = 0.93  # the axes that hold the rest seldom change which anchors are near a row
 SHORTLIST_NEIGHBOURS = 60  # the anchors that a row is compared with, at least, for each that it keeps
 
 
@@ -26,12 +27,14 @@ def learn_anchors(embedding: Embedding, n_classes: int, n_neighbors: int, seed: 
     anchors = Anchors(space.mean, axes, embedding.directional, np.empty(0), np.empty(0), k, TUNING.own_share)
 
     points = smoothed = anchors.place(features)
-    leading = np.ascontiguousarray(points[:, : 2 * TUNING.axes])  # Further axes seldom change who is near.
-    index = nearest(leading, leading, k + 1)[0]
+    index = nearest(points, points, k + 1)[0]
     graph = weights_matrix(index, np.ones(index.shape, np.float32), len(points))
     walk = stochastic_rows(graph + graph.T)
     for _ in range(TUNING.smoothing_steps):
         smoothed = (1 - TUNING.own_share) * (walk @ smoothed) + TUNING.own_share * points
+    variances = points.var(axis=0).cumsum()
+    n_leading = np.searchsorted(variances, SEARCHED_VARIANCE * variances[-1]) + 1
+    leading = np.ascontiguousarray(points[:, : max(n_leading, 2 * TUNING.axes)])
     anchors = replace(anchors, points=points, smoothed=smoothed, searched_axes=leading.shape[1])
     length = max(len(points) // 4, SHORTLIST_NEIGHBOURS * k)
     if length >= len(points):
