@@ -108,11 +108,14 @@ def _fit(args: argparse.Namespace) -> None:
     from ecb_dask.io.locations import locate
     from ecb_dask.workflow.fit import fit
     from ecb_dask.workflow.folder import RunFolder
+    from ecb_dask.workflow.record.untaken import taking_labels
 
     folder = RunFolder(locate(args.out))
     job = _open_job(args, folder.scratch)
+    assert job.record is not None
     with (
         folder.claim(job.key),
+        taking_labels(job.record, args.labels or (), job.dataset),
         cluster_flags.executor(args, [job.dataset.path], folder.url, job.dataset.rows) as executor,
         live_progress(not args.quiet, executor.client) as progress,
     ):

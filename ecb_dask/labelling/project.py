@@ -35,8 +35,10 @@ from ecb_dask.workflow.record import audits, table
 from ecb_dask.workflow.record.follow import identify_new_rows
 from ecb_dask.workflow.record.identities import identities_at
 from ecb_dask.workflow.record.opening import fresh_record, keep_aside, stored_record
+from ecb_dask.workflow.record.positions import check_positions
 from ecb_dask.workflow.record.record import Record
 from ecb_dask.workflow.record.state import Identity
+from ecb_dask.workflow.record.untaken import taking_labels
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.suggest import audit_rows
 from ecb_dask.workflow.weak import read_hints, with_hints
@@ -76,11 +78,13 @@ class Project:
         # A later session need not repeat the flags that read the data.
         self.inputs, self.dataset, self._listing = take_inputs(record, asked.over(record))
         if self.has_weak_labels:  # Their classes join the record, and a slip in them is told at once.
-            read_hints(record, self.dataset, self.inputs.weak, self.inputs.classes, self.inputs.encoding)
+            how = self.inputs.weak, self.inputs.classes, self.inputs.encoding
+            check_positions(record, self.dataset, read_hints(record, self.dataset, *how)[1].positional)
         identify_new_rows(record, self.dataset, Executor())
         if fresh:
             keep_aside(folder)
-        table.save(record, start=True)
+        with taking_labels(record, asked.labels, self.dataset):
+            table.save(record, start=True)
         self.sheet = LabelSheet(record, self.lock, self.identify)
         self._identities: dict[int, Identity] = {}
         self._embedded: Embedded | None = None

@@ -70,7 +70,7 @@ def doubtful_weak_labels(refit: Refit, executor: Executor) -> dict[int, tuple[st
     rows = refit.rows
     chunks = [task("issues", _proba, part) for part in predict_blocks(rows, refit.fitted, refit.labels)]
     proba = Rows.from_chunks(chunks, rows.bounds, len(refit.names))
-    issues = label_issues(refit.fitted.model, rows.weak, proba, executor, MOST_ROWS)
+    issues = label_issues(refit.fitted.model, rows.weak, proba, executor, MOST_ROWS, refit.labels.rows)
     issues = issues[(issues["source"] != TRUSTED) & (issues["score"] > 0.5)].drop_duplicates("row")
     return {
         int(issue.row): (as_text(issue.suggested), f"{issue.source} said {as_text(issue.given)}")

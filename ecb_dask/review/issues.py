@@ -28,18 +28,21 @@ def label_issues(
     proba: Rows | None = None,
     executor: Executor | None = None,
     most: int = MOST_ISSUES,
+    trusted: Array | None = None,
 ) -> pd.DataFrame:
     """The `most` doubtful labels, likeliest mistake first: row, source, given, suggested, score.
 
     The score is the probability that the label is wrong, and `suggested` is the likeliest other class. For
-    the `weak` labels, `proba` has the fit's probabilities.
+    the `weak` labels, `proba` has the fit's probabilities. They need no checking on the rows that have a
+    `trusted` label, so there only that label can be an issue.
     """
     tables = [_trusted_issues(model.assessment)]
     if weak is not None and len(weak.words):
         assert proba is not None
         assert executor is not None
         votes = [weak.votes(*span) for span in pairwise(proba.bounds.tolist())]
-        parts = proba.map("issues", _weak_issues, model.sources, each=votes)
+        checked = model.assessment.judged.rows if trusted is None else trusted
+        parts = proba.map("issues", _weak_issues, model.sources, checked, each=votes)
         [found] = executor.compute([tree_reduce("issues", partial(_worst, most), parts)], watch=parts)
         names, words = model.assessment.judged.classes, found["word"]
         spelt = np.where(weak.classes >= 0, names.astype(object)[weak.classes], weak.words)
@@ -76,11 +79,12 @@ def _trusted_issues(assessment: Assessment) -> pd.DataFrame:
     )
 
 
-def _weak_issues(proba: Array, start: int, sources: Sources, votes: Matrix) -> Array:
+def _weak_issues(proba: Array, start: int, sources: Sources, checked: Array, votes: Matrix) -> Array:
     rows, said = statements(votes, sources.of_words)
     words = chief_words(said)
     scores = 1 - proba[rows, sources.classes[words]]
     kept = (scores >= LEAST_SCORE) & (sources.classes[words] >= 0)  # A row with no answer has NaN.
+    kept &= ~np.isin(start + rows, checked)
     rows, words = rows[kept], words[kept]
     others = proba[rows]
     others[np.arange(len(rows)), sources.classes[words]] = -1

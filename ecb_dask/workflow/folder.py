@@ -19,6 +19,7 @@ from ecb_dask.workflow.lock import locked
 PREDICTIONS, MODEL, SUMMARY = RESULT = "predictions.zarr", "model.zarr", "summary.json"
 CHECKPOINTS, UNFINISHED, FINISHED = "checkpoints", "unfinished", "finished"
 RECORD, TABLE = "record.journal", "labels.csv"
+UNTAKEN = "untaken.json"  # names the label files of fits that have not finished
 MARKER = ".ecb-run"  # the lock on a disk; in an object store, the key of the fit
 DATA_KEY = "data"  # starts the names of the checkpoints that are checksums of the data
 

@@ -24,8 +24,10 @@ from ecb_dask.workflow.folder import RunFolder
 from ecb_dask.workflow.record import table
 from ecb_dask.workflow.record.follow import check_placed, follow, identify_new_rows
 from ecb_dask.workflow.record.opening import fresh_record, stored_record
+from ecb_dask.workflow.record.positions import check_positions
 from ecb_dask.workflow.record.record import Record
 from ecb_dask.workflow.record.sources import source_name, take_sources
+from ecb_dask.workflow.record.untaken import warn_of_untaken
 from ecb_dask.workflow.run import Run
 from ecb_dask.workflow.same_data import Listing, find_data
 from ecb_dask.workflow.weak import Hints, lasting_spec, read_hints
@@ -158,6 +160,7 @@ def open_job(
                 raise InputError(f"{error} ({flag} is kept from the last fit; {flag} '' drops it)") from error
         raise
     job = make_job(record, *opened, reopen=partial(open_job, asked, folder, fresh, scratch))
+    check_positions(record, job.dataset, job.hints.positional)
     return replace(job, record=record, kept_flags=kept)
 
 
@@ -172,6 +175,7 @@ def last_flags(record: Record, run: Run | None = None) -> InputFlags:
 
 def present_record(folder: RunFolder) -> Record:
     """Return the folder's record, with any edits of its table. Only those need the data."""
+    warn_of_untaken(folder.url)
     record = stored_record(folder)
     if not record.inputs:
         raise InputError(f"{folder.url} has no labels yet; give the --out of `ecb fit` or `ecb label`")

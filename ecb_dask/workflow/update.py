@@ -8,13 +8,15 @@ from ecb_dask.errors import InputError
 from ecb_dask.io.locations import exists, locate
 from ecb_dask.workflow.fit import fit
 from ecb_dask.workflow.folder import RECORD, SUMMARY, RunFolder
-from ecb_dask.workflow.job import last_flags, open_job
+from ecb_dask.workflow.job import Job, last_flags, open_job
 from ecb_dask.workflow.migration import PAGE_INPUTS, has_fitted_labels
 from ecb_dask.workflow.record import table
 from ecb_dask.workflow.record.opening import stored_record
+from ecb_dask.workflow.record.positions import RowsMoved
 from ecb_dask.workflow.record.record import Record
+from ecb_dask.workflow.record.untaken import warn_of_untaken
 from ecb_dask.workflow.run import Run
-from ecb_dask.workflow.same_data import Listing
+from ecb_dask.workflow.same_data import Listing, data_checksum
 
 ExecutorFor = Callable[..., AbstractContextManager[Executor]]  # of a `Dataset`
 
@@ -22,6 +24,7 @@ ExecutorFor = Callable[..., AbstractContextManager[Executor]]  # of a `Dataset`
 def current_run(path: str, executor_for: ExecutorFor, say: Callable[[str], None]) -> tuple[Run, Record]:
     """Return the run and its record. If the labels are newer than the result, they are fitted first."""
     folder = RunFolder(locate(path))
+    warn_of_untaken(folder.url)
     if not any(exists(f"{folder.url}/{name}") for name in (RECORD, PAGE_INPUTS)):
         plain = Run(path)
         return plain, stored_record(plain.folder) if plain.has_new_rows else Record(folder.url)
@@ -34,6 +37,8 @@ def current_run(path: str, executor_for: ExecutorFor, say: Callable[[str], None]
 
     try:
         job = open_job(last_flags(record, run), folder, scratch=folder.scratch)
+    except RowsMoved:
+        raise
     except InputError as error:
         # The result is still that of these labels, on the data as it was.
         if run is not None and not is_behind:
@@ -42,17 +47,26 @@ def current_run(path: str, executor_for: ExecutorFor, say: Callable[[str], None]
             f"the latest labels of {path} have yet to be fitted, and cannot be: {error}"
         ) from error
     assert job.record is not None
-    if run is None or job.state["checksum"] != run.summary.get("record", {}).get("checksum"):
+    if run is None or _differs(job, run):
         cause = "are newer than its result" if is_behind else "have moved with their rows"
         try:
             with folder.claim(job.key), executor_for(job.dataset) as executor:
-                say(f"the {len(job.labels.rows):,} labels of {path} {cause}, so they are fitted first")
+                n_labels = f"{len(job.labels.rows):,}" if len(job.labels.rows) else "weak"
+                say(f"the {n_labels} labels of {path} {cause}, so they are fitted first")
                 fit(job, folder, executor, None)
         except InputError as error:
             remedy = "If its page is open, use Export there, or stop it"
             raise InputError(f"the labels of {path} {cause}, but {error}. {remedy}") from error
         run = Run(path)
     return run, job.record
+
+
+def _differs(job: Job, run: Run) -> bool:
+    """Tell whether the labels have changed or moved. With no trusted label to follow, the data must tell."""
+    if job.state["checksum"] != run.summary.get("record", {}).get("checksum"):
+        return True
+    fitted = run.summary["inputs"]["checksum"]
+    return not len(job.labels.rows) and data_checksum(job.dataset.rows, Executor()) != fitted
 
 
 def _is_fitted_on(run: Run, record: Record) -> bool:

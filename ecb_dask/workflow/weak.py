@@ -26,6 +26,7 @@ from ecb_dask.io.locations import exists, locate, open_file, reading
 from ecb_dask.io.values import as_text, some, spelling_key
 from ecb_dask.kernels.arrays import Array
 from ecb_dask.models.labels import Labels
+from ecb_dask.workflow.record.positions import PositionalSource
 from ecb_dask.workflow.record.record import Record
 
 
@@ -34,6 +35,7 @@ class Hints(NamedTuple):
 
     weak: WeakLabels | None = None
     texts: dict[Any, str] = {}  # noqa: RUF012  What is embedded for each class of --classes.
+    positional: dict[str, PositionalSource] = {}  # noqa: RUF012  By their lasting specs.
 
 
 class ListedColumn(Column):
@@ -68,12 +70,18 @@ def read_hints(
 
     listed = read_classes(classes, encoding) if classes else {}
     texts = dict(zip(map(renamed, record.as_classes(listed)), listed.values(), strict=True))
-    sources = open_sources(specs, dataset, record.markers, encoding, executor) or None
+    sources, positional = open_sources(specs, dataset, record.markers, encoding, executor)
     rows, labels = read_weak(
-        sources, list(texts), dataset.rows, (numbers, values, groups), executor, markers, renamed=renamed
+        sources or None,
+        list(texts),
+        dataset.rows,
+        (numbers, values, groups),
+        executor,
+        markers,
+        renamed=renamed,
     )
     record.keys_for(labels.classes.tolist())  # so that a class with no label keeps its colour
-    return labels, Hints(rows.weak, texts)
+    return labels, Hints(rows.weak, texts, positional)
 
 
 def with_hints(rows: Rows, labels: Labels, hints: Hints, model: Encoder | str | None, stages: Stages) -> Rows:
@@ -109,7 +117,7 @@ def with_sources(
         return rows
     if not (names := getattr(getattr(estimator.model_, "sources", None), "names", ())):
         raise InputError("the run was fitted with no --weak; drop it here, or fit with it")
-    sources: Any = open_sources(specs, dataset, estimator.unlabelled, encoding, executor)
+    sources: Any = open_sources(specs, dataset, estimator.unlabelled, encoding, executor)[0]
     if len(sources) == len(names) and sources.keys().isdisjoint(names):  # New rows' files have other names.
         sources = dict(zip(names, sources.values(), strict=True))
     return read_weak_like(sources, rows, estimator.model_.sources, executor, estimator.unlabelled)
@@ -117,15 +125,18 @@ def with_sources(
 
 def open_sources(
     specs: Sequence[str], dataset: Dataset, markers: Any, encoding: str | None, executor: Executor
-) -> dict[str, Any]:
-    """Each of `--weak` by its name, as `io.labels.weak` takes it."""
+) -> tuple[dict[str, Any], dict[str, PositionalSource]]:
+    """Each of `--weak` by its name, as `io.labels.weak` takes it, and those that are matched by position."""
     files = [posixpath.basename(spec) for spec in specs]
     short = [
         spec if spec in dataset.columns or files.count(file) > 1 else file
         for spec, file in zip(specs, files, strict=True)
     ]
     how = markers or UNLABELLED, encoding, executor
-    return {name: _open_source(spec, dataset, *how) for name, spec in zip(short, specs, strict=True)}
+    opened = {spec: _open_source(spec, dataset, *how) for spec in specs}
+    positional = {spec: found for spec, found in opened.items() if isinstance(found, PositionalSource)}
+    opened |= {spec: found.values for spec, found in positional.items()}
+    return {name: opened[spec] for name, spec in zip(short, specs, strict=True)}, positional
 
 
 def lasting_spec(spec: str, dataset: Dataset) -> str:
@@ -176,10 +187,11 @@ def _open_source(spec: str, dataset: Dataset, markers: Any, encoding: str | None
         with suppress(InputError):  # a vector, which is no data
             matrix = open_data(path).rows
             if matrix.n_rows == dataset.rows.n_rows and matrix.n_features > 1:
-                return matrix
+                return PositionalSource(path, matrix)
     if (found := label_column(path, dataset)) is not None:
-        return found
+        return found if found in dataset.columns.values() else PositionalSource(path, found)
     rows, table = table_rows(path, dataset, markers, encoding, executor, column)
     if column and spelling_key(table.label_column) != spelling_key(column):
         raise InputError(f"{path} has no column {column!r}; check --weak")
-    return ListedColumn(spec, dataset.rows.n_rows, rows, table.values)
+    listed = ListedColumn(spec, dataset.rows.n_rows, rows, table.values)
+    return listed if table.by_id else PositionalSource(path, listed, listed.rows)

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import rasterio
 
+from ecb_dask.errors import InputError
 from ecb_dask.io.results.export import Export
 from ecb_dask.labelling.project import Project
 from ecb_dask.workflow.folder import RECORD, RunFolder
@@ -345,3 +346,80 @@ def test_a_failed_export_keeps_the_last_and_what_a_kill_left_is_cleared(fit, com
     monkeypatch.setattr(Export, "_write_text", full)
     assert command("export", "run", "--out", "out.csv").code == 75
     assert (Path("out.csv").read_text(), set(Path().iterdir())) == (good, files)
+
+
+def write_weak(name, codes):
+    if name == "weak.csv":
+        write(name, dict(enumerate(NAMES[codes])))
+    else:
+        np.save(name, codes if name == "weak.npy" else np.c_[codes, codes])
+
+
+@pytest.mark.parametrize(("name", "n_columns"), [("weak.csv", 4), ("weak.npy", 3), ("matrix.npy", 4)])
+def test_a_weak_source_in_the_old_order_is_refused(name, n_columns, data, fit, refused):
+    data, codes, order = data.iloc[:, :n_columns], np.arange(90) % 3, np.argsort(data["a"].to_numpy())
+    data.to_csv("data.csv", index=False)
+    write_weak(name, codes)
+    fit(flags=["--weak", name])
+    data.iloc[order].to_csv("data.csv", index=False)
+    assert "by position" in fit(code=2).err
+    if "id" not in data:  # The last result's rows could not be matched to the data's.
+        assert "by position" in refused("export", "run", "--out", "out.csv")
+    assert "by position" in fit(flags=["--weak", shutil.copy(name, f"copy-{name}")], code=2).err
+    write_weak(name, np.r_[1, codes[1:]])
+    with pytest.raises(InputError, match="by position"), page():
+        pass
+    write_weak(name, codes[order])
+    fit()
+    assert Run("run").summary["sources"][0]["agreement"] > 0.95
+
+
+def test_weak_labels_alone_outlast_new_rows_and_by_id_a_sort(data, command, refused):
+    words = "fit", "data.csv", "--out", "run", *QUICK
+    data[:60].to_csv("data.csv", index=False)
+    write_weak("weak.csv", np.arange(60) % 3)
+    assert command(*words, "--weak", "weak.csv").code == 0
+    data.to_csv("data.csv", index=False)
+    assert command(*words).code == 0
+    data.sort_values("a").assign(id=data["id"].to_numpy()).to_csv("data.csv", index=False)
+    assert "by position" in refused(*words)
+    write("weak.csv", dict(zip(data["id"], TRUTH, strict=True)), "id")
+    data.sort_values("a").to_csv("data.csv", index=False)
+    assert command(*words).code == 0
+    assert Run("run").summary["sources"][0]["agreement"] > 0.95
+
+
+def test_an_export_follows_a_sort_of_data_with_only_a_weak_column(data, command):
+    data = data.drop(columns="id").assign(said=TRUTH)
+    data.to_csv("data.csv", index=False)
+    command("fit", "data.csv", "--weak", "said", "--out", "run", *QUICK)
+    (data := data.sort_values("a")).to_csv("data.csv", index=False)
+    assert "fitted first" in command("export", "run", "--out", "out.csv").err
+    assert pd.read_csv("out.csv")["label"].tolist() == data["said"].tolist()
+
+
+def test_every_command_names_the_labels_of_a_stopped_fit_until_they_are_taken(fit, command, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    fit()
+    write("second.csv", {20: "cedar"})
+    write("third.csv", {21: "ash"})
+    with monkeypatch.context() as patch:
+        patch.setattr("ecb_dask.workflow.fit._draft_result", stop)
+        fit("labels.csv", "second.csv", code=75)
+    fit("third.csv", flags=["--set", "class_prior=[1]"], code=2)
+    for ended in command("export", "run", "--out", "out.csv"), command("labels", "run"), fit("third.csv"):
+        assert re.search(r"NOT taken the labels in \S*second.csv, as", ended.err)
+    assert "NOT" not in fit("second.csv").err + command("labels", "run").err
+    assert len(listed(command)) == 11
+
+
+def test_a_row_with_a_trusted_label_is_an_issue_only_for_that_label(fit, command):
+    write("labels.csv", dict(enumerate(TRUTH[:30])) | {3: "birch"})
+    write("weak.csv", dict(enumerate(TRUTH)) | {4: "ash", 40: "ash"})
+    fit(flags=["--weak", "weak.csv"])
+    command("export", "run", "--issues", "--out", "issues.csv")
+    issues = pd.read_csv("issues.csv")
+    assert issues.query("row < 30")[["row", "source"]].to_numpy().tolist() == [[3, "trusted"]]
+    assert 40 in issues["row"].tolist()

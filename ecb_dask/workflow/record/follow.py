@@ -24,7 +24,7 @@ def follow(record: Record, dataset: Dataset, executor: Executor) -> bool:
     known = {row: record.identities[row] for row in record.standing if row in record.identities}
     moved = False
     if known and (before != now or now["fingerprint"] is None or is_small(dataset.rows)):
-        as_before = _read_as_before(record, dataset)
+        as_before = read_as_before(before, dataset, record.inputs.get("encoding"))
         found = find_rows(known, as_before, executor)
         identities = identities_at(found.values(), dataset, executor)
         if before["names"] == now["names"]:
@@ -81,13 +81,13 @@ def data_version(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _read_as_before(record: Record, dataset: Dataset) -> Dataset:
-    """Open the data with the record's features and ids, since choosing others does not change the rows."""
-    before, now = record.data, data_version(dataset)
+def read_as_before(before: dict[str, Any], dataset: Dataset, encoding: str | None) -> Dataset:
+    """Open the data with an earlier version's features and ids, as choosing others changes no row."""
+    now = data_version(dataset)
     if before["features"] != now["features"] or before["id"] not in (None, now["id"]):
         for features, id in (before["features"], before["id"]), (before["features"], None):
             with suppress(InputError):
-                return open_data(dataset.path, features, id, record.inputs.get("encoding"))
+                return open_data(dataset.path, features, id, encoding)
     return dataset
 
 

@@ -26,7 +26,7 @@ def identities_at(
 ) -> dict[int, Identity]:
     """Return the id and checksum of some rows. Their blocks are read unless the `checksums` are known."""
     wanted = sorted(rows)
-    checksums = checksums or _checksums_at(np.array(wanted, np.int64), dataset.rows, executor)
+    checksums = checksums or checksums_at(np.array(wanted, np.int64), dataset.rows, executor)
     ids = _unique_ids_at(wanted, dataset.ids, executor)
     return dict(zip(wanted, map(Identity, ids, checksums), strict=True))
 
@@ -66,7 +66,7 @@ def find_rows(known: Mapping[int, Identity], dataset: Dataset, executor: Executo
         found = {row: with_id[identity.id] for row, identity in known.items() if identity.id}
     doubtful = {row: identity.checksum for row, identity in known.items() if len(found.get(row, [0, 0])) > 1}
     inside = np.array(sorted(row for row in doubtful if 0 <= row < dataset.rows.n_rows), np.int64)
-    checksums = dict(zip(inside.tolist(), _checksums_at(inside, dataset.rows, executor), strict=True))
+    checksums = dict(zip(inside.tolist(), checksums_at(inside, dataset.rows, executor), strict=True))
     if all(
         checksums.get(row) == checksum and row in found.get(row, [row]) for row, checksum in doubtful.items()
     ):
@@ -110,7 +110,7 @@ def _row_checksums(block: Matrix, weights: Array) -> Array:
     return row_sums(block, weights, as_zero=lambda values: np.isnan(values) | (values == 0))
 
 
-def _checksums_at(wanted: Array, rows: Rows, executor: Executor) -> list[int]:
+def checksums_at(wanted: Array, rows: Rows, executor: Executor) -> list[int]:
     blocks = _blocks_with(wanted, rows)
     return _joined(executor.compute(rows.map("identify", _chosen, _weights(rows), wanted, blocks=blocks)))
 

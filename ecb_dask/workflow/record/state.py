@@ -67,6 +67,14 @@ class RecordedAudit:
     answers: dict[int, int] = field(default_factory=dict)  # each answered row's class, by its key
 
 
+class SourceSample(NamedTuple):
+    """Some rows of a weak source that is matched by position, as they were when it was last checked."""
+
+    data: dict[str, Any]  # the data's version
+    files: str  # a digest of the names, sizes and times of the source's files
+    lines: list[list[Any]]  # each a row's number, id and checksum, and what the source said of it
+
+
 class Table(NamedTuple):
     """`RUN/labels.csv`, as the record last wrote it."""
 
@@ -85,6 +93,7 @@ class State:
         self.data: dict[str, Any] = {}  # the version of the data that the rows' numbers are right for
         self.identities: dict[int, Identity] = {}
         self.sources: dict[str, Source] = {}
+        self.samples: dict[str, SourceSample] = {}
         self.standing: dict[int, Label] = {}  # each row's latest label, the oldest first
         self.erased_groups: set[str | None] = set()  # wherever they showed
         self.classes: dict[int, Class] = {}
@@ -111,6 +120,9 @@ class State:
 
     def _on_data(self, data: dict[str, Any]) -> None:
         self.data = data
+
+    def _on_sample(self, source: str, data: dict[str, Any], files: str, lines: list[list[Any]]) -> None:
+        self.samples = self.samples | {source: SourceSample(data, files, lines)}
 
     def _on_table(self, checksum: int | None, header: str) -> None:
         self.table = None if checksum is None else Table(checksum, header, self.order)
