@@ -146,7 +146,8 @@ class ECBClassifier(SemiSupervisedClassifier):
             raise AttributeError("A saved model has no label_issues_, which is as long as the data.")
         if self._issues is None:
             proba = as_rows(self.label_distributions_)
-            self._issues: Any = label_issues(self.model_, self._weak, proba, self._executor(proba))
+            executor, trusted = self._executor(proba), self.labels_.rows
+            self._issues: Any = label_issues(self.model_, self._weak, proba, executor, trusted=trusted)
         return self._issues
 
     @property

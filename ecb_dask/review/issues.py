@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ecb_dask.blocks import Executor, Rows, tree_reduce
 from ecb_dask.blocks.weak import WeakLabels
@@ -28,7 +29,7 @@ def label_issues(
     proba: Rows | None = None,
     executor: Executor | None = None,
     most: int = MOST_ISSUES,
-    trusted: Array | None = None,
+    trusted: ArrayLike = (),
 ) -> pd.DataFrame:
     """The `most` doubtful labels, likeliest mistake first: row, source, given, suggested, score.
 
@@ -41,8 +42,7 @@ def label_issues(
         assert proba is not None
         assert executor is not None
         votes = [weak.votes(*span) for span in pairwise(proba.bounds.tolist())]
-        checked = model.assessment.judged.rows if trusted is None else trusted
-        parts = proba.map("issues", _weak_issues, model.sources, checked, each=votes)
+        parts = proba.map("issues", _weak_issues, model.sources, trusted, each=votes)
         [found] = executor.compute([tree_reduce("issues", partial(_worst, most), parts)], watch=parts)
         names, words = model.assessment.judged.classes, found["word"]
         spelt = np.where(weak.classes >= 0, names.astype(object)[weak.classes], weak.words)
@@ -79,12 +79,12 @@ def _trusted_issues(assessment: Assessment) -> pd.DataFrame:
     )
 
 
-def _weak_issues(proba: Array, start: int, sources: Sources, checked: Array, votes: Matrix) -> Array:
+def _weak_issues(proba: Array, start: int, sources: Sources, trusted: ArrayLike, votes: Matrix) -> Array:
     rows, said = statements(votes, sources.of_words)
     words = chief_words(said)
     scores = 1 - proba[rows, sources.classes[words]]
     kept = (scores >= LEAST_SCORE) & (sources.classes[words] >= 0)  # A row with no answer has NaN.
-    kept &= ~np.isin(start + rows, checked)
+    kept &= ~np.isin(start + rows, trusted)
     rows, words = rows[kept], words[kept]
     others = proba[rows]
     others[np.arange(len(rows)), sources.classes[words]] = -1

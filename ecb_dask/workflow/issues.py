@@ -38,7 +38,8 @@ def write_issues(run: Run, dataset: Dataset, out: str, show: Sequence[str], exec
     stored, bounds = share(run.predictions, "source"), run.predictions.bounds
     chunks = [task("issues", Predictions.read, stored, "proba", *span) for span in pairwise(bounds.tolist())]
     proba = Rows.from_chunks(chunks, bounds, len(run.predictions.classes))
-    found = label_issues(run.model.model_, weak, proba, executor, trusted=run.model.labels_.rows)
+    trusted = () if run.has_new_rows else run.model.labels_.rows
+    found = label_issues(run.model.model_, weak, proba, executor, trusted=trusted)
     if run.has_new_rows:  # The trusted labels are on other rows.
         found = found[found["source"] != TRUSTED]
     rows = found["row"].to_numpy()

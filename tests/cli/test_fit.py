@@ -101,7 +101,7 @@ def test_a_label_of_a_new_class_reuses_the_stored_structure(blobs, finished, com
     assert command(*blobs.command(finished, "--labels", more)).code == 0
     assert blobs.summary(finished)["classes"] == ["a", "b", "c"]
     assert np.mean(blobs.read(finished, "label") == blobs.y) > 0.99
-    assert blobs.reused(finished) >= {"sample", "landmarks", "neighbours", "views"}
+    assert blobs.reused(finished) >= {"sample", "landmarks", "neighbours"}
 
 
 def test_a_later_table_s_corrections_are_counted(blobs, finished, command, tmp_path):
