@@ -10,7 +10,7 @@ from ecb_dask.models.stored import stored
 @stored("tuning")
 class Tuning:
     # The embedding. A limit is never a step: `ramp` passes from no effect to all over a factor of 2.
-    sample_rows: int = 10_000  # 10 for each landmark
+    sample_rows: int = 10_000  # 10 for each landmark, and up to twice that of narrow data
     reference_rows: int = 2500  # stand for all rows wherever a mean, an axis or a mixture is wanted
     outlying: float = 20  # times the usual row's distance from the middle, as only fill values are
     like_units: float = 4  # ranges within this factor of each other can have one unit

@@ -55,7 +55,9 @@ class Embedding:
 
 @stage("sample", reads=("structure", "n_landmarks", "metric", "missing", "seed"))
 def embed(stages: Stages, rows: Rows, settings: Settings) -> Embedding:
-    size = min(rows_within(rows, TUNING.sample_rows), rows.n_rows)
+    # More rows show rarer kinds, and narrow ones cost little.
+    size = max(rows_within(rows, TUNING.sample_rows), rows_within(rows, 2 * TUNING.sample_rows, BLOCK_BYTES))
+    size = min(size, rows.n_rows)
     sample = draw_sample(rows, size, settings.missing, settings.seed, stages.executor)
     first = task("principal-axes", _first_embedding, sample, settings, rows.feature_names, rows.kinds)
     projected = [task("principal-axes", _project, sample, first, part) for part in slices(size)]
