@@ -24,7 +24,7 @@ SUITES = {  # the sets, and the number of labels unless each set has only one
 
 @dataclass(frozen=True)
 class Data:
-    X: np.ndarray | sp.csr_matrix
+    X: np.ndarray | sp.csr_array
     y: np.ndarray
     splits: dict[int, np.ndarray]  # for each number of labels, one row of labelled indices a split
 
@@ -38,7 +38,7 @@ def load(folder: Path | str, name: str) -> Data:
     with np.load(Path(folder, f"{name}.npz")) as file:
         stored = {key: file[key] for key in file if key != "extra_symbols"}
     if "indptr" in stored:
-        X = sp.csr_matrix((stored["data"], stored["indices"], stored["indptr"]), tuple(stored["shape"]))
+        X = sp.csr_array((stored["data"], stored["indices"], stored["indptr"]), tuple(stored["shape"]))
     elif "symbols" in stored:
         X = widen_residues(stored["symbols"])
     else:

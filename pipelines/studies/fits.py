@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -104,7 +105,8 @@ class Bench:
     def save(self, key: str, value: Any) -> None:
         if not key.startswith(("evidence", "learners", "rounds")):
             # With the thesis's structure the views bear only on supervised_error_, and take half the time.
-            self._kept[key] = value[:1] if key.startswith("views") and self._thesis else value
+            is_cut = key.startswith("views") and self._thesis
+            self._kept[key] = replace(value, views=value.views[:1]) if is_cut else value
 
     def fit(self, method: str, setting: Setting, labelled: Array) -> Any:
         setting = dict(setting)
