@@ -116,4 +116,4 @@ def _least_of_few(d2: Array, k: int) -> tuple[Array, Array]:
             keys -= step + 1
             taken = least[rank] + 1
     places = least & low
-    return places.T, (least - places).view(d2.dtype).T
+    return places.T.astype(np.intp), (least - places).view(d2.dtype).T
