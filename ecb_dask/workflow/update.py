@@ -65,8 +65,9 @@ def _differs(job: Job, run: Run) -> bool:
     """Tell whether the labels have changed or moved. With no trusted label to follow, the data must tell."""
     if job.state["checksum"] != run.summary.get("record", {}).get("checksum"):
         return True
-    fitted = run.summary["inputs"]["checksum"]
-    return not len(job.labels.rows) and data_checksum(job.dataset.rows, Executor()) != fitted
+    if len(job.labels.rows):
+        return False
+    return data_checksum(job.dataset.rows, Executor()) != run.summary["inputs"]["checksum"]
 
 
 def _is_fitted_on(run: Run, record: Record) -> bool:

@@ -104,7 +104,7 @@ def test_a_query_with_its_own_pca_is_refused(tmp_path):
     ],
 )
 def test_absent_columns_are_filled_as_missing_cells_are(hold):
-    warnings.filterwarnings("ignore", "These rows differ")  # One class has lost the column that marks it.
+    warnings.filterwarnings("ignore", "These rows lack")  # One class has lost the column that marks it.
     frame = pd.DataFrame(blobs(), columns=COLUMNS)
     model, query = fit(frame, missing="impute"), hold(frame[list("fcae")])
     with pytest.warns(InputWarning, match=r"lacks 2 of the 6 fitted columns \('b', 'd'\); they are filled"):
