@@ -3,7 +3,14 @@
 from dataclasses import astuple
 
 from ecb_dask.algorithms.evidence.initial import InitialModel
-from ecb_dask.algorithms.graph.linking import READS, LinkedPool, plan_pool, pool_search, search_pool
+from ecb_dask.algorithms.graph.linking import (
+    LARGE_RECALL,
+    READS,
+    LinkedPool,
+    plan_pool,
+    pool_search,
+    search_pool,
+)
 from ecb_dask.algorithms.graph.parts import WholePool
 from ecb_dask.algorithms.graph.pool import Membership, repeat_grid
 from ecb_dask.algorithms.settings import AUTO_POOL_ROWS, Settings, rows_for_scores
@@ -37,7 +44,8 @@ def link_large_pool(stages: Stages, pool: WholePool, block_rows: int, settings: 
 
     Each region is checkpointed as it is done, and so is the plan that they all follow.
     """
-    search, grid = pool_search(pool.size, settings), repeat_grid(pool.structure.embedding.landmarks)
+    search = pool_search(pool.size, settings, LARGE_RECALL)
+    grid = repeat_grid(pool.structure.embedding.landmarks)
     plan = stages.recall(f"{stages.key}-plan")
     if plan is None:
         plan = astuple(plan_pool(pool.points(), search, block_rows, stages.executor))

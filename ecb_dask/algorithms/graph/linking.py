@@ -26,6 +26,7 @@ from ecb_dask.kernels.spill_tree import SpillTree
 from ecb_dask.models.stored import stored
 
 RECALL = 0.9
+LARGE_RECALL = 0.95  # a large pool is linked only where its graph decides the answers
 EFFORT = 4096  # comparisons a row
 MOST_OVERLAP = 3  # copies of a row; a neighbour that is missed is replaced by one nearly as close
 READS = ("structure", "n_neighbors", "neighbor_search", "seed")
@@ -45,8 +46,8 @@ def link_sample(stages: Stages, embedding: Embedding, pool: Pool, settings: Sett
     return LinkedPool(stages.keep_blocks([near], watch=found)[0])
 
 
-def pool_search(n_rows: int, settings: Settings) -> Search:
-    return Search(settings.neighbours, settings.neighbor_search, RECALL, EFFORT, settings.seed, n_rows)
+def pool_search(n_rows: int, settings: Settings, recall: float = RECALL) -> Search:
+    return Search(settings.neighbours, settings.neighbor_search, recall, EFFORT, settings.seed, n_rows)
 
 
 def plan_pool(points: Rows, search: Search, most_rows: int, executor: Executor) -> SpillTree:
