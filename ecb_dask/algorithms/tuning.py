@@ -55,7 +55,7 @@ class Tuning:
     least_graph_weight: float = 0.1  # boosting along wrong neighbours destroys a good initial model
     propagation_steps: int = 20
     sharpening: float = 0.1  # offsets the blur of one step's mean
-    least_gain: float = 7e-5  # the share of the loss that each centre must remove, as new rows pay for it
+    least_gain: float = 5e-5  # the share of the loss that each centre must remove, as new rows pay for it
 
     # Images.
     image_strength: float = 2.8  # as `strength`; the candidates are few, and differ more than the views do
