@@ -30,7 +30,23 @@ RULES = {
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ConsistencyClassifier(InMemoryClassifier):
+class _DiffusionClassifier(InMemoryClassifier):
+    """The parameters of the graph that both kinds of diffusion run on."""
+
+    n_neighbors: int | None = 10
+    width: float = 0.5
+    rho: float | None = None
+    delta: float = 0.1
+    normalize: bool = False
+
+    _rules = RULES
+
+    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
+        return _bytes_needed(n_rows, labels, self.rho)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ConsistencyClassifier(_DiffusionClassifier):
     """The consistency method, CM: F = (I − αD^-½ W D^-½)⁻¹ Y. With path distances it is GCM.
 
     Parameters
@@ -51,24 +67,14 @@ class ConsistencyClassifier(InMemoryClassifier):
         As in `ECBClassifier`.
     """
 
-    n_neighbors: int | None = 10
-    width: float = 0.5
     alpha: float = 0.99
-    rho: float | None = None
-    delta: float = 0.1
-    normalize: bool = False
-
-    _rules = RULES
-
-    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
-        return _bytes_needed(n_rows, labels, self.rho)
 
     def _solve(self, problem: Problem) -> Interpolation:
         return _propagate(problem, self, self.alpha, Diffusion.consistent)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class HarmonicClassifier(InMemoryClassifier):
+class HarmonicClassifier(_DiffusionClassifier):
     """The Gaussian random field model, GRFM: F_u = (D_uu − W_uu)⁻¹ W_ul Y. With path distances it is GGRFM.
 
     Parameters
@@ -78,17 +84,6 @@ class HarmonicClassifier(InMemoryClassifier):
     metric, missing, unlabelled, n_jobs, verbose, random_state
         As in `ECBClassifier`.
     """
-
-    n_neighbors: int | None = 10
-    width: float = 0.5
-    rho: float | None = None
-    delta: float = 0.1
-    normalize: bool = False
-
-    _rules = RULES
-
-    def _bytes_needed(self, n_rows: int, labels: Labels) -> float:
-        return _bytes_needed(n_rows, labels, self.rho)
 
     def _solve(self, problem: Problem) -> Interpolation:
         return _propagate(problem, self, HARMONIC_ALPHA, Diffusion.harmonic)
@@ -131,7 +126,7 @@ class LDSClassifier(InMemoryClassifier):
 
 def _propagate(
     problem: Problem,
-    method: ConsistencyClassifier | HarmonicClassifier,
+    method: _DiffusionClassifier,
     alpha: float,
     spread: Callable[..., Array],
 ) -> Interpolation:

@@ -118,7 +118,7 @@ class ECBClassifier(SemiSupervisedClassifier):
     sample_size: int | None = None
     n_centers: int | None = None
     pool_size: int | str | None = Settings.pool_size
-    neighbor_search: str = "auto"
+    neighbor_search: str = Settings.neighbor_search
     spatial: str | bool = "auto"
     class_prior: Any = None
     class_weight: Any = None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ecb_dask.algorithms.embedding.landmarks import sample_size
 from ecb_dask.algorithms.graph.linking import MOST_OVERLAP
 from ecb_dask.algorithms.settings import (
     MAX_FITTED_LABELS,
@@ -11,7 +12,6 @@ from ecb_dask.algorithms.settings import (
     SAMPLE_BYTES,
     Settings,
     rows_for_scores,
-    rows_within,
 )
 from ecb_dask.algorithms.tuning import TUNING
 from ecb_dask.algorithms.views.view import MAX_BASIS
@@ -53,7 +53,7 @@ def estimate_needs(job: Job) -> Needs:
     row_bytes = ENTRY_BYTES * min(rows.n_features, SPARSE_ROW_VALUES) if rows.sparse else 4 * rows.n_features
     chunk_rows = block_rows if rows.chunk_bounds is None else int(np.diff(rows.chunk_bounds).max())
     tasks: list[float] = [max(chunk_rows, block_rows) * row_bytes + block_rows * 4 * n_classes]
-    sample = min(rows.n_rows, rows_within(rows, TUNING.sample_rows)) * row_bytes
+    sample = sample_size(rows) * row_bytes
     tasks += [(2 if rows.sparse else 1.5) * sample, min(len(job.labels.rows) * row_bytes, 2 * SAMPLE_BYTES)]
     model = sample + len(job.labels.rows) * (row_bytes + 8 * n_classes) + 4 * TUNING.axes * rows.n_features
     predictions = rows.n_rows * (4 * (n_classes + 3) + (0 if job.dataset.ids is None else 32))

@@ -53,11 +53,15 @@ class Embedding:
         return inputs
 
 
+def sample_size(rows: Rows) -> int:
+    """Return how many rows the embedding is learnt from. More show rarer kinds, and narrow ones are cheap."""
+    size = max(rows_within(rows, TUNING.sample_rows), rows_within(rows, 2 * TUNING.sample_rows, BLOCK_BYTES))
+    return min(size, rows.n_rows)
+
+
 @stage("sample", reads=("structure", "n_landmarks", "metric", "missing", "seed"))
 def embed(stages: Stages, rows: Rows, settings: Settings) -> Embedding:
-    # More rows show rarer kinds, and narrow ones cost little.
-    size = max(rows_within(rows, TUNING.sample_rows), rows_within(rows, 2 * TUNING.sample_rows, BLOCK_BYTES))
-    size = min(size, rows.n_rows)
+    size = sample_size(rows)
     sample = draw_sample(rows, size, settings.missing, settings.seed, stages.executor)
     first = task("principal-axes", _first_embedding, sample, settings, rows.feature_names, rows.kinds)
     projected = [task("principal-axes", _project, sample, first, part) for part in slices(size)]

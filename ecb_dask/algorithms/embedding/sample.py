@@ -23,7 +23,6 @@ class Drawn(NamedTuple):
     rows: Array
     refused: tuple[int, int] | None
     n_missing: Array
-    n_read: int
     kept: list[list[Matrix]]  # for each block, its part of each of the `KeptRows`
 
 
@@ -57,7 +56,7 @@ def draw_sample(rows: Rows, size: int, missing: str, seed: int, executor: Execut
     drawn = tree_reduce("sample", _join, parts)
     sample, *matrices = executor.part(0, 0.9).persist(
         [
-            task("sample", _checked, drawn, missing, rows.feature_names, rows.kinds, seed),
+            task("sample", _checked, drawn, rows.n_rows, missing, rows.feature_names, rows.kinds, seed),
             *(task(kept.name, _stacked, drawn, i) for i, kept in enumerate(unread)),
         ],
         watch=parts,
@@ -76,7 +75,7 @@ def _draw(
     cell = refused_cell(block, missing) if len(columns) else None
     refused = (start + cell[0], cell[1]) if cell else None
     kept = [block[numbers[slice(*np.searchsorted(numbers, span))] - start] for numbers in wanted]
-    return Drawn([block[chosen]], start + chosen, refused, np.bincount(columns), block.shape[0], [kept])
+    return Drawn([block[chosen]], start + chosen, refused, np.bincount(columns), [kept])
 
 
 def _stacked(drawn: Drawn, number: int) -> Matrix:
@@ -90,7 +89,6 @@ def _join(draws: list[Drawn]) -> Drawn:
         np.concatenate([drawn.rows for drawn in draws]),
         next((drawn.refused for drawn in draws if drawn.refused), None),
         np.sum([_padded(drawn.n_missing, width) for drawn in draws], axis=0),
-        sum(drawn.n_read for drawn in draws),
         [part for drawn in draws for part in drawn.kept],
     )
 
@@ -100,7 +98,12 @@ def _padded(counts: Array, width: int) -> Array:
 
 
 def _checked(
-    drawn: Drawn, missing: str, names: tuple[str, ...] | None, kinds: tuple[Span, ...] | None, seed: int
+    drawn: Drawn,
+    n_rows: int,
+    missing: str,
+    names: tuple[str, ...] | None,
+    kinds: tuple[Span, ...] | None,
+    seed: int,
 ) -> Sample:
     if drawn.refused:
         row, column = drawn.refused
@@ -110,7 +113,7 @@ def _checked(
         raise InputError('fewer than 2 sampled rows have enough cells: set missing="impute", or add rows')
     order = generator(seed, "shuffle").permutation(rows.shape[0])
     distinct = order[np.isin(order, distinct_rows(rows)[0])]
-    coverage = _coverage(rows, kinds, drawn)
+    coverage = _coverage(rows, kinds, _padded(drawn.n_missing, rows.shape[1]), n_rows)
     if missing != "impute" and len(distinct) >= FEW_ROWS:
         coverage = replace(coverage, placeholder=_placeholder(rows, coverage.amounts))
     enough = has_enough(rows, missing, coverage)
@@ -129,7 +132,7 @@ def _checked(
     return Sample(rows, drawn.rows, distinct, order, missing, coverage)
 
 
-def _coverage(sample: Matrix, kinds: tuple[Span, ...] | None, drawn: Drawn) -> Coverage:
+def _coverage(sample: Matrix, kinds: tuple[Span, ...] | None, n_missing: Array, n_rows: int) -> Coverage:
     """Measure how complete the sample's rows are. The `placeholder` is left for the caller to set."""
     spans = kinds or [Span("vector", sample.shape[1])]
     widths = [span.width for span in spans]
@@ -139,8 +142,8 @@ def _coverage(sample: Matrix, kinds: tuple[Span, ...] | None, drawn: Drawn) -> C
     weights[np.bincount(columns, minlength=len(weights)) == sample.shape[0]] = 0
     usually_missing = np.median(np.bincount(rows, weights[columns], sample.shape[0]))
     most_missing = float(weights.sum() + usually_missing) / 2 + 1e-6  # so that exactly half is enough
-    amounts, n_missing = np.flatnonzero(~is_indicator & (weights > 0)), _padded(drawn.n_missing, len(weights))
-    return Coverage(weights, most_missing, amounts, None, n_missing, drawn.n_read)
+    amounts = np.flatnonzero(~is_indicator & (weights > 0))
+    return Coverage(weights, most_missing, amounts, None, n_missing, n_rows)
 
 
 def _placeholder(sample: Matrix, amounts: Array) -> float | None:
